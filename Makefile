@@ -1,0 +1,87 @@
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DEFAULT_GOAL := help
+
+# Only the race detector needs cgo. Every further build setting would compile all dependencies once more.
+export CGO_ENABLED := 0
+
+VERSION ?= $(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null || echo v0.0.0-dev)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+
+STAMP = -X github.com/alicloud-ccm/alicloud-ccm/pkg/internal/version.Version=$(VERSION)
+TAGS := peer,reference,packaging
+WITH_CONTROLLER := CCM_BIN="$(CURDIR)/bin/cloud-controller-manager"
+
+# Tests run in their package's directory, so they need absolute paths.
+absolute = $(if $(filter /%,$(firstword $(1))),$(1),$(CURDIR)/$(1))
+pass = $(if $($(1)),$(1)="$(call absolute,$($(1)))")
+require = $(if $($(1)),,$(error $(1) must name $(2)))
+
+.PHONY: help build demo sandbox test test-packaging test-peer test-reference check-calls bench lint vet generate verify dist clean
+.PHONY: sandbox-binary cluster-binaries
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' Makefile
+
+build: ## Build static binaries into bin/
+	go build -ldflags '$(STAMP)' -o bin/ ./cmd/...
+
+demo: build sandbox-binary ## Show the controller at work on a local cluster and a simulated cloud
+	@$(WITH_CONTROLLER) exec bin/sandbox demo
+
+sandbox: build sandbox-binary ## Leave that cluster and cloud running, for kubectl and curl
+	@$(WITH_CONTROLLER) exec bin/sandbox up
+
+# -count=1, because Go's test cache does not notice a change in the binary that a test starts.
+test: ## Run unit and end-to-end tests with the race detector (optional: CALL_LOG_DIR, TEST_ARGS)
+	CGO_ENABLED=1 go build -race -ldflags '$(STAMP)' -o bin/race/ ./cmd/...
+	$(if $(CALL_LOG_DIR),mkdir -p "$(CALL_LOG_DIR)")
+	CGO_ENABLED=1 CCM_BIN="$(CURDIR)/bin/race/cloud-controller-manager" $(call pass,CALL_LOG_DIR) \
+		go test -race -count=1 -timeout 20m ./... $(TEST_ARGS)
+
+test-packaging: build ## Test the chart, the Dockerfile and the workflows
+	$(WITH_CONTROLLER) go test -tags packaging -count=1 ./test/packaging $(TEST_ARGS)
+
+test-peer: build cluster-binaries ## Run the official controller (PEER_BIN) on the simulated cloud, cut off from the network
+	$(call require,PEER_BIN,the official controller's binary)
+	$(WITH_CONTROLLER) $(call pass,PEER_BIN) $(call pass,CALL_LOG_DIR) \
+		go test -tags peer -count=1 -timeout 30m -exec '"$(CURDIR)/hack/isolate"' ./test/peer $(TEST_ARGS)
+
+test-reference: build ## Test against the reference data in REFERENCE_DIR
+	$(call require,REFERENCE_DIR,the folder of reference data)
+	$(WITH_CONTROLLER) $(call pass,REFERENCE_DIR) go test -tags reference -count=1 ./test/reference $(TEST_ARGS)
+
+check-calls: ## Check the calls that "make test" logged in CALL_LOG_DIR against the API schemas in REFERENCE_DIR
+	$(call require,REFERENCE_DIR,the folder of reference data)
+	$(call require,CALL_LOG_DIR,the folder that "make test" logged its calls in)
+	find "$(CALL_LOG_DIR)" -name '*.jsonl' -exec cat {} + | "$(REFERENCE_DIR)/openapi/check-calls" --codes
+
+bench: build cluster-binaries ## Run the benchmark (optional: BENCH_ARGS; PEER_BIN to measure the official controller too)
+	go build -o bin/bench ./test/bench
+	$(WITH_CONTROLLER) $(call pass,PEER_BIN) $(if $(PEER_BIN),hack/isolate) bin/bench $(BENCH_ARGS)
+
+lint: ## Run golangci-lint on all code
+	linter=$$(hack/tool golangci-lint); "$$linter" run --build-tags $(TAGS) ./...
+
+vet: ## Run go vet on all code
+	go vet -tags $(TAGS) ./...
+
+generate: ## Write the generated docs, and the YAML that is rendered from the chart
+	go run ./pkg/cmd/generate
+	hack/render-manifests
+
+verify: ## Check that generated files and go.mod are current
+	hack/verify
+
+dist: ## Build archives, the chart and checksums into dist/ (optional: VERSION, PLATFORMS)
+	hack/dist '$(VERSION)' '$(STAMP)' $(PLATFORMS)
+
+clean: ## Remove bin/ and dist/
+	rm -rf bin dist
+
+sandbox-binary:
+	go build -o bin/sandbox ./test/cmd/sandbox
+
+# Nothing can be downloaded inside hack/isolate.
+cluster-binaries: sandbox-binary
+	bin/sandbox fetch

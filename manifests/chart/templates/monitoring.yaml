@@ -1,0 +1,48 @@
+{{- if .Values.serviceMonitor.enabled }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: cloud-controller-manager-metrics
+  namespace: kube-system
+  labels:
+    {{- include "ccm.labels" . | nindent 4 }}
+spec:
+  clusterIP: None
+  # A replica that is not ready is the one whose metrics are wanted most.
+  publishNotReadyAddresses: true
+  selector:
+    {{- include "ccm.selector" . | nindent 4 }}
+  ports:
+    - {name: metrics, port: {{ .Values.ports.metrics }}, targetPort: metrics}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: cloud-controller-manager
+  namespace: kube-system
+  labels:
+    {{- merge (include "ccm.labels" . | fromYaml) .Values.serviceMonitor.labels | toYaml | nindent 4 }}
+spec:
+  jobLabel: app.kubernetes.io/name
+  selector:
+    matchLabels:
+      {{- include "ccm.selector" . | nindent 6 }}
+  endpoints:
+    - port: metrics
+      interval: {{ .Values.serviceMonitor.interval }}
+      # Labels such as namespace and service name what a metric is about, not the controller's own pod.
+      honorLabels: true
+{{- end }}
+{{- if .Values.prometheusRule.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: cloud-controller-manager
+  namespace: kube-system
+  labels:
+    {{- merge (include "ccm.labels" . | fromYaml) .Values.prometheusRule.labels | toYaml | nindent 4 }}
+spec:
+  {{- .Files.Get "files/alerts.yaml" | required "prometheusRule.enabled needs files/alerts.yaml, which this copy of the chart lacks" | trim | nindent 2 }}
+{{- end }}

@@ -1,0 +1,123 @@
+# Every object goes into kube-system under a fixed name, whatever the release is called: a cluster has one controller.
+
+# Required. It marks this cluster's resources in the cloud, so it must be unique in the account and never change.
+# When replacing the official controller, keep its clusterID ("clusterid" if it had none).
+clusterID: ""
+
+# Other keys of the cloud config's Global section, such as region, vpcid, vswitchid, routeTableIDs or resourceGroupID.
+# They are stored in a ConfigMap, so AccessKeys are refused here: see credentials.
+cloudConfig: {}
+
+# A ConfigMap in kube-system whose key cloud-config.conf holds the whole cloud config, cluster id included.
+# It stands in for clusterID and cloudConfig.
+existingConfigMap: ""
+
+image:
+  # Required. No image is published: build the Dockerfile and push it to a registry that the nodes can reach.
+  repository: ""
+  # Default: the chart's appVersion.
+  tag: ""
+  # sha256:... Wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+routes:
+  # Give each node's pod range a VPC route. Turn it off with Terway or an overlay network.
+  enabled: true
+  # Required with routes: the range that holds all pod ranges, or an IPv4 and an IPv6 range with a comma between them.
+  clusterCIDR: ""
+
+credentials:
+  # instanceRole, accessKey, addonToken, assumeRole or rrsa.
+  mode: instanceRole
+  # For the modes accessKey and assumeRole: a Secret in kube-system that holds the AccessKey as plain text.
+  accessKey:
+    secretName: ""
+    idKey: access-key-id
+    secretKey: access-key-secret
+  # A Secret in kube-system that holds an Addon Token.
+  addonToken:
+    secretName: ""
+    key: addon.token.config
+  assumeRole:
+    roleARN: ""
+  rrsa:
+    roleARN: ""
+    oidcProviderARN: ""
+
+# Where the API server listens. Set it if kube-proxy cannot run before nodes are initialised, or there is none:
+# the default address, that of the Service default/kubernetes, is then unreachable.
+apiServer:
+  host: ""
+  port: 6443
+
+drift:
+  # How often balancers are compared with their Services, such as 30m. Empty: the controller's default, 10m.
+  period: ""
+  # repair or report. Empty: the controller's default, repair.
+  policy: ""
+
+# Let Services take certificates from TLS Secrets. This lets the controller read every Secret in the cluster.
+tlsSecrets:
+  enabled: false
+
+# Add readiness gates to new pods in namespaces labelled k8s.alibabacloud.com/pod-readiness-gate-inject=enabled.
+gateInjection:
+  enabled: false
+  timeoutSeconds: 3
+
+# These two need the Prometheus Operator's CRDs. The labels are those that your Prometheus selects.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# The pods use the host's network, since pod networking needs their routes. These ports must be free on the node.
+ports:
+  health: 10258
+  metrics: 8080
+  webhook: 9443
+
+# Each replica needs a node of its own. Use 1 in a cluster with one node.
+replicas: 2
+
+podDisruptionBudget:
+  enabled: true
+
+priorityClassName: system-cluster-critical
+
+# No memory limit by default: use grows with the number of pods, and a killed controller leaves backends stale.
+resources:
+  requests:
+    cpu: 100m
+    memory: 200Mi
+
+nodeSelector:
+  kubernetes.io/os: linux
+
+nodeAffinity:
+  requiredDuringSchedulingIgnoredDuringExecution:
+    nodeSelectorTerms:
+      - matchExpressions:
+          # Virtual nodes have no host network.
+          - {key: type, operator: NotIn, values: [virtual-kubelet]}
+  preferredDuringSchedulingIgnoredDuringExecution:
+    - weight: 100
+      preference:
+        matchExpressions:
+          - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+
+# Added to the built-in tolerations, which cover control-plane nodes and nodes that wait for this controller.
+extraTolerations: []
+
+podAnnotations: {}
+podLabels: {}
+
+# More flags, such as --v=2.
+extraArgs: []
+# More environment variables, as in a container's env, such as HTTPS_PROXY.
+extraEnv: []
