@@ -1,0 +1,21 @@
+# The compiler runs on the builder's own platform and cross-compiles, so a multi-arch image needs no emulation.
+FROM --platform=$BUILDPLATFORM golang:1.26 AS build
+WORKDIR /src
+COPY go.mod go.sum ./
+ARG GOPROXY=https://proxy.golang.org,direct
+RUN go mod download
+COPY cmd cmd
+COPY pkg pkg
+ARG TARGETOS
+ARG TARGETARCH
+ARG VERSION=v0.0.0-dev
+RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath \
+    -ldflags "-s -w -X github.com/alicloud-ccm/alicloud-ccm/pkg/internal/version.Version=$VERSION" \
+    -o bin/cloud-controller-manager ./cmd/cloud-controller-manager
+
+FROM scratch
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt
+COPY --from=build /src/bin/cloud-controller-manager /cloud-controller-manager
+# The official image's user and entry point, so that its manifests work with this image.
+USER 1200:1200
+ENTRYPOINT ["/cloud-controller-manager"]
