@@ -10,7 +10,7 @@ ARG TARGETOS
 ARG TARGETARCH
 ARG VERSION=v0.0.0-dev
 RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath \
-    -ldflags "-s -w -X github.com/alicloud-ccm/alicloud-ccm/pkg/internal/version.Version=$VERSION" \
+    -ldflags "-s -w -X github.com/alicloud-ccm/alicloud-ccm/pkg/internal/version.release=$VERSION" \
     -o bin/cloud-controller-manager ./cmd/cloud-controller-manager
 
 FROM scratch

@@ -8,7 +8,7 @@ export CGO_ENABLED := 0
 VERSION ?= $(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null || echo v0.0.0-dev)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 
-STAMP = -X github.com/alicloud-ccm/alicloud-ccm/pkg/internal/version.Version=$(VERSION)
+STAMP = -X github.com/alicloud-ccm/alicloud-ccm/pkg/internal/version.release=$(VERSION)
 TAGS := peer,reference,packaging
 WITH_CONTROLLER := CCM_BIN="$(CURDIR)/bin/cloud-controller-manager"
 
