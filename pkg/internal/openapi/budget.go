@@ -1,0 +1,148 @@
+package openapi
+
+import (
+	"context"
+	"math"
+	"sync"
+	"time"
+)
+
+const (
+	// The rate stays between these multiples of the base rate.
+	floorFactor   = 0.1
+	ceilingFactor = 4
+
+	// Throttling this recent suggests that the real limit is near, so the rate
+	// recovers slowly and does not pass the base rate. Later it recovers fast.
+	cautionPeriod = 3 * time.Minute
+	slowDoubling  = 3 * time.Minute
+	fastDoubling  = 45 * time.Second
+
+	// Once work has waited this long, the rate creeps above the base rate,
+	// because many limits are unconfirmed and accounts differ.
+	probeAfter    = 30 * time.Second
+	probeDoubling = 5 * time.Minute
+
+	// Requests overtake each other on the way. Leaving this much of the burst
+	// unused keeps one that arrives early from finding the cloud's bucket empty.
+	jitterAllowance = 250 * time.Millisecond
+)
+
+// budget is the token bucket of one action. It follows the limit that the cloud really applies.
+type budget struct {
+	base, ceiling float64 // calls per second
+	window        time.Duration
+
+	mu           sync.Mutex
+	rate, tokens float64
+	updated      time.Time
+	throttledAt  time.Time
+	waitingSince time.Time
+	queue        queue
+	timer        *time.Timer
+}
+
+func newBudget(limit Rate, fixed bool) *budget {
+	b := &budget{base: limit.perSecond(), window: limit.Window, updated: time.Now()}
+	b.rate, b.ceiling = b.base, b.base*ceilingFactor
+	if fixed {
+		b.ceiling = b.base
+	}
+	b.tokens = b.burst()
+	return b
+}
+
+func (b *budget) burst() float64 {
+	rate := min(b.rate, b.base)
+	return max(1, rate*b.window.Seconds()-max(1, rate*jitterAllowance.Seconds()))
+}
+
+// take waits for one token.
+func (b *budget) take(ctx context.Context) error {
+	b.mu.Lock()
+	b.advance()
+	if b.queue.empty() {
+		b.waitingSince = b.updated
+	}
+	w := b.queue.add(PriorityOf(ctx))
+	b.dispatch()
+	b.mu.Unlock()
+	return b.queue.wait(ctx, w, &b.mu, b.restore)
+}
+
+// refund returns a token that was taken but not used.
+func (b *budget) refund() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.restore()
+}
+
+func (b *budget) restore() {
+	b.tokens++
+	b.advance()
+	b.dispatch()
+}
+
+// throttled slows down after the refusal of a call that got its token at the given time.
+func (b *budget) throttled(granted time.Time) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.advance()
+	b.tokens = min(b.tokens, 0)
+	// Calls that were already under way at the last cut belong to the same episode.
+	if granted.After(b.throttledAt) {
+		b.throttledAt = b.updated
+		if b.rate > b.base {
+			// A probe failed, which says nothing against the base rate.
+			b.rate, b.tokens = max(b.rate/2, b.base), -max(1, b.base*jitterAllowance.Seconds())
+		} else {
+			b.rate = max(b.rate/2, b.base*floorFactor)
+		}
+	}
+	b.dispatch()
+}
+
+func (b *budget) currentRate() float64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.rate
+}
+
+// advance adds the tokens and the rate gained since the last update.
+func (b *budget) advance() {
+	now := time.Now()
+	elapsed := now.Sub(b.updated)
+	b.updated = now
+	earned := b.rate * elapsed.Seconds()
+
+	calm := min(elapsed, max(0, now.Sub(b.throttledAt.Add(cautionPeriod))))
+	switch {
+	case b.rate < b.base:
+		doublings := (elapsed-calm).Seconds()/slowDoubling.Seconds() + calm.Seconds()/fastDoubling.Seconds()
+		b.rate = min(b.base, b.rate*math.Exp2(doublings))
+	case !b.queue.empty() && now.Sub(b.waitingSince) > probeAfter:
+		b.rate = min(b.ceiling, b.rate*math.Exp2(calm.Seconds()/probeDoubling.Seconds()))
+	}
+	b.tokens = min(b.burst(), b.tokens+earned)
+}
+
+// dispatch hands out the tokens at hand and sets the timer for the next one.
+func (b *budget) dispatch() {
+	for !b.queue.empty() && b.tokens >= 1 {
+		b.tokens--
+		b.queue.grant()
+	}
+	if b.timer != nil {
+		b.timer.Stop()
+	}
+	if b.queue.empty() {
+		return
+	}
+	wait := time.Duration((1-b.tokens)/b.rate*float64(time.Second)) + time.Microsecond
+	b.timer = time.AfterFunc(wait, func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.advance()
+		b.dispatch()
+	})
+}

@@ -1,0 +1,121 @@
+package openapi
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// A waiter this old is owed a share of the turns, whatever its priority.
+	agedAfter = 20 * time.Second
+	// An aged waiter gets a turn after being overtaken this many times in a row.
+	maxOvertakes = 4
+	// It goes before an urgent waiter only after this many urgent overtakes in
+	// a row, so that a lone pod change is first however old the backlog is.
+	maxUrgentOvertakes = 9
+)
+
+type waiter struct {
+	priority Priority
+	since    time.Time
+	turn     chan struct{}
+}
+
+// queue orders the waiters for one budget or lock. Its owner's mutex guards it.
+type queue struct {
+	waiters         []*waiter // oldest first
+	overtakes       int
+	urgentOvertakes int
+}
+
+func (q *queue) empty() bool { return len(q.waiters) == 0 }
+
+func (q *queue) add(p Priority) *waiter {
+	w := &waiter{priority: p, since: time.Now(), turn: make(chan struct{})}
+	q.waiters = append(q.waiters, w)
+	return w
+}
+
+// grant gives the turn to the most urgent waiter, or to the oldest when that is owed one.
+func (q *queue) grant() {
+	next := 0
+	for i, w := range q.waiters {
+		if w.priority < q.waiters[next].priority {
+			next = i
+		}
+	}
+	urgent := q.waiters[next].priority == PriorityUrgent
+	switch {
+	case next == 0 || time.Since(q.waiters[0].since) < agedAfter:
+		q.overtakes, q.urgentOvertakes = 0, 0
+	case urgent && q.urgentOvertakes >= maxUrgentOvertakes, !urgent && q.overtakes >= maxOvertakes:
+		next, q.overtakes, q.urgentOvertakes = 0, 0, 0
+	case urgent:
+		q.overtakes++
+		q.urgentOvertakes++
+	default:
+		q.overtakes++
+		q.urgentOvertakes = 0
+	}
+	close(q.waiters[next].turn)
+	q.waiters = slices.Delete(q.waiters, next, next+1)
+}
+
+// wait blocks, without mu, until w has its turn or ctx ends. If both happen at
+// once, it calls giveBack with mu held so that the turn is not lost.
+func (q *queue) wait(ctx context.Context, w *waiter, mu *sync.Mutex, giveBack func()) error {
+	select {
+	case <-w.turn:
+		return nil
+	case <-ctx.Done():
+	}
+	mu.Lock()
+	defer mu.Unlock()
+	if i := slices.Index(q.waiters, w); i >= 0 {
+		q.waiters = slices.Delete(q.waiters, i, i+1)
+	} else {
+		giveBack()
+	}
+	return ctx.Err()
+}
+
+// locks serialises the writes to each cloud resource.
+type locks struct {
+	mu   sync.Mutex
+	held map[string]*queue
+}
+
+func (l *locks) lock(ctx context.Context, resource string) error {
+	if resource == "" {
+		return nil
+	}
+	l.mu.Lock()
+	q, held := l.held[resource]
+	if !held {
+		l.held[resource] = &queue{}
+		l.mu.Unlock()
+		return nil
+	}
+	w := q.add(PriorityOf(ctx))
+	l.mu.Unlock()
+	return q.wait(ctx, w, &l.mu, func() { l.handOver(resource) })
+}
+
+func (l *locks) unlock(resource string) {
+	if resource == "" {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.handOver(resource)
+}
+
+func (l *locks) handOver(resource string) {
+	if q := l.held[resource]; !q.empty() {
+		q.grant()
+		return
+	}
+	delete(l.held, resource)
+}

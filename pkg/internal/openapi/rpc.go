@@ -1,0 +1,126 @@
+package openapi
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/alibabacloud-go/darabonba-openapi/v2/utils"
+	"github.com/alibabacloud-go/tea/dara"
+)
+
+// Params are a call's parameters under their flat wire names, such as "Tag.1.Key".
+type Params map[string]string
+
+// RPC makes one call through Do with the vendor's core client. It adds RegionId,
+// and decodes the JSON answer into out unless that is nil.
+func (g *Gate) RPC(ctx context.Context, call Call, params Params, out any) error {
+	client, ok := g.clients[call.Action.Product()]
+	if !ok {
+		return fmt.Errorf("%s: unknown product", call.Action)
+	}
+	operation := &utils.Params{
+		Action: new(call.Action.Name()), Version: new(apiVersion(call.Action.Product())),
+		Style: new("RPC"), Protocol: new("HTTPS"), Method: new("POST"), Pathname: new("/"),
+		AuthType: new("AK"), ReqBodyType: new("formData"), BodyType: new("string"),
+	}
+	return g.Do(ctx, call, func(ctx context.Context) error {
+		answer, err := client.CallApiWithCtx(ctx, operation, g.request(call.Action, params), &dara.RuntimeOptions{})
+		if err != nil || out == nil {
+			return err
+		}
+		body, _ := answer["body"].(string)
+		if err := json.Unmarshal([]byte(body), out); err != nil {
+			return fmt.Errorf("decoding the answer: %w", err)
+		}
+		return nil
+	})
+}
+
+func (g *Gate) request(action Action, params Params) *utils.OpenApiRequest {
+	request := &utils.OpenApiRequest{Query: map[string]*string{}}
+	form := map[string]any{}
+	put := func(name, value string) {
+		if inBody(action, name) {
+			form[name] = value
+			request.Body = form
+		} else {
+			request.Query[name] = &value
+		}
+	}
+	if takesRegion(action) {
+		put("RegionId", g.options.Region)
+	}
+	for name, value := range params {
+		put(name, value)
+	}
+	if action == "slb:CreateLoadBalancer" && g.options.ASCMContext != "" {
+		request.Headers = map[string]*string{"x-acsproxy-ascm-context": new(g.options.ASCMContext)}
+	}
+	return request
+}
+
+// inBody says where the vendor's schema puts a parameter. Only NLB uses a form body.
+func inBody(action Action, param string) bool {
+	if action.Product() != ProductNLB {
+		return false
+	}
+	switch action.Name() {
+	case "DescribeRegions", "DescribeZones", "GetJobStatus", "GetListenerAttribute", "GetListenerHealthStatus",
+		"GetLoadBalancerAttribute", "ListAsynJobs", "ListListeners", "ListLoadBalancers":
+		return false
+	case "ListServerGroups", "ListSecurityPolicy":
+		return !strings.HasPrefix(param, "Tag.")
+	}
+	return true
+}
+
+func takesRegion(action Action) bool {
+	switch action {
+	case "nlb:DescribeRegions", "nlb:GetJobStatus", "nlb:ListAsynJobs", "ecs:DescribeRegions", "ecs:DescribeInstanceAttribute":
+		return false
+	}
+	return action.Product() != ProductCAS
+}
+
+func apiVersion(product string) string {
+	return map[string]string{
+		ProductSLB: "2014-05-15", ProductNLB: "2022-04-30", ProductVPC: "2016-04-28", ProductECS: "2014-05-26", ProductCAS: "2020-04-07",
+	}[product]
+}
+
+// SDKConfig configures a product's generated client, as in ecs.NewClient(gate.SDKConfig("ecs")).
+// Each call of that client must still be made inside Do.
+func (g *Gate) SDKConfig(product string) *utils.Config {
+	endpoint := g.options.Endpoints[product]
+	if endpoint == "" {
+		endpoint = DefaultEndpoint(product, g.options.Region, g.options.PublicNetwork)
+	}
+	protocol := "HTTPS"
+	if g.options.PlainHTTP {
+		protocol = "HTTP"
+	}
+	return &utils.Config{
+		RegionId:       new(g.options.Region),
+		Endpoint:       &endpoint,
+		Protocol:       &protocol,
+		UserAgent:      new(g.options.UserAgent),
+		Credential:     sdkCredential{g.options.Credentials},
+		HttpClient:     g.wire,
+		ConnectTimeout: new(int(connectTimeout.Milliseconds())),
+		ReadTimeout:    new(int(g.options.Timeout.Milliseconds())),
+	}
+}
+
+// DefaultEndpoint is a product's host in a region, on the Internet or inside a VPC.
+func DefaultEndpoint(product, region string, public bool) string {
+	switch {
+	// The certificate service has VPC endpoints in only some regions, and one endpoint for mainland China.
+	case product == ProductCAS && strings.HasPrefix(region, "cn-") && region != "cn-hongkong":
+		return "cas.aliyuncs.com"
+	case public || product == ProductCAS:
+		return product + "." + region + ".aliyuncs.com"
+	}
+	return product + "-vpc." + region + ".aliyuncs.com"
+}
