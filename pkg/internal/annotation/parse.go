@@ -1,0 +1,261 @@
+package annotation
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/suggest"
+)
+
+// Hold reports whether a Service keeps the official controller's behaviour for a field with this value.
+type Hold func(field, value string) bool
+
+// Parsed is what the annotations of a Service say.
+type Parsed struct {
+	Values   Settings
+	Problems problem.List
+	// Invalid lists the keys whose value could not be read.
+	Invalid []Key
+	// HasUnknown is set if a key could be a misspelling, which would look like a removal.
+	HasUnknown bool
+	spelling   map[Key]string
+}
+
+// Field is the annotation as the Service spells it.
+func (p *Parsed) Field(key Key) string {
+	if spelling, ok := p.spelling[key]; ok {
+		return spelling
+	}
+	return key.Annotation()
+}
+
+// form is a way to spell a key. A higher one wins.
+type form int
+
+const (
+	camelCase form = iota + 1
+	legacy
+	current
+)
+
+// Parse reads the annotations of a Service and reports all mistakes together. hold may be nil.
+func (r *Rules) Parse(annotations map[string]string, hold Hold) *Parsed {
+	if hold == nil {
+		hold = func(string, string) bool { return false }
+	}
+	p := &Parsed{Values: Settings{}, spelling: map[Key]string{}}
+	forms := map[Key]form{}
+	var unknown []string
+	for _, name := range slices.Sorted(maps.Keys(annotations)) {
+		key, spelt := r.table.resolve(name)
+		if spelt == 0 {
+			unknown = append(unknown, name)
+		} else if spelt > forms[key] {
+			forms[key], p.spelling[key] = spelt, name
+		}
+	}
+	for _, row := range r.table.rows {
+		if name, ok := p.spelling[row.Key]; ok {
+			r.read(p, row, forms[row.Key], annotations[name], hold)
+		}
+	}
+	r.holdHealthChecks(p, hold)
+	for _, name := range unknown {
+		r.explainUnknown(p, name, annotations[name], hold)
+	}
+	return p
+}
+
+// Lookup finds the row of an annotation in any spelling, or of a bare key.
+func (t *Table) Lookup(name string) (Row, bool) {
+	if key, spelt := t.resolve(name); spelt != 0 {
+		return t.Row(key)
+	}
+	return t.Row(Key(name))
+}
+
+func (t *Table) resolve(name string) (Key, form) {
+	key, spelt := Key(name), current
+	if suffix, ok := strings.CutPrefix(name, Prefix); ok {
+		key = Key(suffix)
+	} else if suffix, ok := strings.CutPrefix(name, LegacyPrefix); ok {
+		key, spelt = Key(suffix), legacy
+	} else if !strings.Contains(name, "/") {
+		return "", 0
+	}
+	if _, ok := t.byKey[key]; ok && (key != TypeKey || spelt == current) {
+		return key, spelt
+	}
+	if dashed := Key(dashed(string(key))); dashed != key && dashed != TypeKey && key != Key(name) {
+		if _, ok := t.byKey[dashed]; ok {
+			return dashed, camelCase
+		}
+	}
+	return "", 0
+}
+
+// dashed turns HealthCheckURI into health-check-uri, and SLBNetworkType into slb-network-type.
+func dashed(camel string) string {
+	var out strings.Builder
+	runes := []rune(camel)
+	for i, c := range runes {
+		startsWord := i > 0 && unicode.IsUpper(c) &&
+			(unicode.IsLower(runes[i-1]) || unicode.IsUpper(runes[i-1]) && i+1 < len(runes) && unicode.IsLower(runes[i+1]))
+		if startsWord {
+			out.WriteByte('-')
+		}
+		out.WriteRune(unicode.ToLower(c))
+	}
+	return out.String()
+}
+
+func (r *Rules) read(p *Parsed, row Row, spelt form, raw string, hold Hold) {
+	field, rule := p.Field(row.Key), row.For(r.Kind)
+	if rule == nil {
+		if strings.TrimSpace(raw) != "" {
+			p.Problems.Add(guardEffect(row.Guards && row.Key == ACLStatus && !hold(field, raw)), problem.NoEffect, field,
+				"does nothing on this kind of balancer (%s)%s", r.Kind, r.alternative(row.Key))
+		}
+		return
+	}
+	if len(raw) > MaxValueBytes {
+		p.Invalid = append(p.Invalid, row.Key)
+		p.Problems.Add(problem.Blocks, problem.LimitExceeded, field, "the value has %d bytes; the limit is %d", len(raw), MaxValueBytes)
+		return
+	}
+	if spelt == camelCase {
+		if hold(field, raw) {
+			p.Problems.Add(problem.Holds, problem.Adopted, field, "the official controller ignored this spelling, so it stays ignored; rename it to %s", row.Key.Annotation())
+			return
+		}
+		p.Problems.Add(problem.Warns, problem.DeprecatedAnnotation, field, "this spelling is from an old version; rename it to %s", row.Key.Annotation())
+	}
+
+	value, err := rule.Type.Parse(raw)
+	if rule.official != nil && raw != "" {
+		if old := rule.official(raw); (err != nil || old != value) && hold(field, raw) {
+			p.Problems.Add(problem.Holds, problem.Adopted, field, "the official controller read %s as %s, and that reading stays until the value is edited", quote(raw), Show(old))
+			value, err = old, nil
+		}
+	}
+	switch {
+	case err != nil:
+		p.Invalid = append(p.Invalid, row.Key)
+		p.Problems.Add(problem.Blocks, problem.InvalidAnnotation, field, "%v", err)
+	case value == "" && row.Key == DomainExtensions && hold(field, raw):
+		p.Problems.Add(problem.Holds, problem.Adopted, field, "the official controller ignored an empty value, so no domain is removed")
+	case value != "" || rule.EmptyIsValue:
+		p.Values[row.Key] = value
+	}
+}
+
+// Show words a canonical value for a message.
+func Show(value string) string {
+	if value == "" {
+		return "not set"
+	}
+	return quote(value)
+}
+
+func guardEffect(blocks bool) problem.Effect {
+	if blocks {
+		return problem.Blocks
+	}
+	return problem.Warns
+}
+
+// alternative points from a key that the kind lacks to what does the job there.
+func (r *Rules) alternative(key Key) string {
+	switch key {
+	case ACLStatus:
+		return "; remove it, and restrict access with spec.loadBalancerSourceRanges or " + string(SecurityGroupIDs)
+	case SecurityGroupIDs:
+		return "; restrict access with spec.loadBalancerSourceRanges or " + string(ACLID)
+	case VSwitchID, IP:
+		return "; use " + string(ZoneMaps)
+	case ZoneMaps:
+		return "; for an NLB set spec.loadBalancerClass to alibabacloud.com/nlb"
+	case HealthCheckSwitch:
+		return "; use " + string(HealthCheckFlag)
+	case ForwardedProto:
+		return "; use " + string(ProxyProtocol)
+	}
+	return ""
+}
+
+// holdHealthChecks keeps the official controller's habit of reading a group's health check only beside its flag.
+func (r *Rules) holdHealthChecks(p *Parsed, hold Hold) {
+	if p.Values.Has(HealthCheckFlag) {
+		return
+	}
+	for _, rule := range r.byScope[Group] {
+		value, set := p.Values[rule.Key]
+		if set && len(rule.Needs) > 0 && rule.Needs[0].Key == HealthCheckFlag && hold(p.Field(rule.Key), value) {
+			delete(p.Values, rule.Key)
+			p.Problems.Add(problem.Holds, problem.Adopted, p.Field(rule.Key), "the official controller ignored this without %s: on, so it stays ignored", HealthCheckFlag)
+		}
+	}
+}
+
+func (r *Rules) explainUnknown(p *Parsed, name, raw string, hold Hold) {
+	suffix, ours := ownSuffix(name)
+	switch word := dashed(suffix); {
+	case !ours || name == Record:
+		return
+	case word == "slb-network-type" || word == "region" || strings.HasPrefix(word, "private-zone-") || word == "tunnel-type":
+		if word != "private-zone-enable" { // That one is for the virtual node add-on.
+			p.Problems.Add(problem.Warns, problem.NoEffect, name, "this annotation has no effect; remove it")
+		}
+		return
+	}
+	p.HasUnknown = true
+	row, found := r.table.Nearest(suffix)
+	if !found {
+		p.Problems.Add(problem.Warns, problem.UnknownAnnotation, name, "unknown annotation; it is ignored")
+		return
+	}
+	if row.Guards && !p.Values.Has(row.Key) && !hold(name, raw) {
+		p.Problems.Add(problem.Blocks, problem.UnknownAnnotation, name, "unknown annotation; did you mean %s? Nothing is changed until it is corrected or removed", row.Key.Annotation())
+		return
+	}
+	p.Problems.Add(problem.Warns, problem.UnknownAnnotation, name, "unknown annotation; did you mean %s?", row.Key.Annotation())
+}
+
+// Nearest finds the row that a misspelt key most likely means. The word has no prefix.
+func (t *Table) Nearest(word string) (Row, bool) {
+	words := make([]string, len(t.rows))
+	for i, row := range t.rows {
+		words[i] = string(row.Key[strings.LastIndex(string(row.Key), "/")+1:])
+	}
+	nearest, ok := suggest.Nearest(strings.ReplaceAll(dashed(word), "_", "-"), words)
+	if !ok {
+		return Row{}, false
+	}
+	return t.rows[slices.Index(words, nearest)], true
+}
+
+// ownSuffix returns what follows one of our prefixes, even a slightly misspelt one.
+func ownSuffix(name string) (string, bool) {
+	lower := strings.ToLower(name)
+	if len(lower) != len(name) {
+		return "", false
+	}
+	for _, prefix := range []string{Prefix, LegacyPrefix, OwnPrefix} {
+		if strings.HasPrefix(lower, prefix) {
+			return name[len(prefix):], true
+		}
+	}
+	domain, rest, _ := strings.Cut(lower, "/")
+	if !strings.HasPrefix(domain, "service.") || !strings.HasPrefix(rest, "ali") {
+		return "", false
+	}
+	// Drop the words that make up the prefix, however they are spelt.
+	words := strings.Split(rest, "-")[1:]
+	for len(words) > 1 && (strings.HasPrefix(words[0], "cl") || strings.HasPrefix(words[0], "lo") || strings.HasPrefix(words[0], "bal") || words[0] == "lb") {
+		words = words[1:]
+	}
+	return strings.Join(words, "-"), true
+}

@@ -1,0 +1,90 @@
+package applied
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+)
+
+// The labels and finalizers of a Service, exactly as the official controller writes them.
+const (
+	HashLabel          = "service.beta.kubernetes.io/hash"
+	InstanceLabel      = "service.k8s.alibaba/loadbalancer-id"
+	SecurityGroupLabel = "service.k8s.alibaba/security-group-id"
+
+	CLBFinalizer = "service.k8s.alibaba/resources"
+	NLBFinalizer = "service.k8s.alibaba/nlb"
+)
+
+// Finalizer is the finalizer of a kind.
+func Finalizer(kind annotation.Kind) string {
+	if kind == annotation.NLB {
+		return NLBFinalizer
+	}
+	return CLBFinalizer
+}
+
+// Kinds lists the kinds whose finalizer a Service has.
+func Kinds(service *v1.Service) []annotation.Kind {
+	return slices.DeleteFunc([]annotation.Kind{annotation.CLB, annotation.NLB}, func(kind annotation.Kind) bool {
+		return !slices.Contains(service.Finalizers, Finalizer(kind))
+	})
+}
+
+// Hash is the value of HashLabel by the official recipe. While the label matches, the
+// official controller leaves instance and listeners alone, which makes a rollback quiet.
+func Hash(service *v1.Service) string {
+	spec := service.Spec
+	// The recipe works on the JSON form of the fields, so there is no struct to decode into.
+	// These types always encode and decode.
+	encoded, _ := json.Marshal([]any{spec.Ports, spec.Type, spec.ExternalTrafficPolicy, spec.LoadBalancerClass,
+		service.Annotations, service.DeletionTimestamp, spec.LoadBalancerSourceRanges})
+	var document any
+	_ = json.Unmarshal(encoded, &document)
+	text, _ := yaml.Marshal(pruned(document))
+	sum := sha256.Sum224(text)
+	return hex.EncodeToString(sum[:])
+}
+
+// HashMatches reports whether the label stands for the Service as it is now.
+func HashMatches(service *v1.Service) bool {
+	return strings.EqualFold(service.Labels[HashLabel], Hash(service))
+}
+
+// pruned drops everything empty from a JSON value, and returns nil if nothing is left.
+func pruned(value any) any {
+	switch v := value.(type) {
+	case []any:
+		var kept []any
+		for _, item := range v {
+			if item = pruned(item); item != nil {
+				kept = append(kept, item)
+			}
+		}
+		if len(kept) == 0 {
+			return nil
+		}
+		return kept
+	case map[string]any:
+		for key, item := range v {
+			v[key] = pruned(item)
+		}
+		maps.DeleteFunc(v, func(key string, item any) bool { return item == nil || key == "alibabacloud.com/reconcile.hash" })
+		if len(v) == 0 {
+			return nil
+		}
+	case string, float64, bool:
+		if v == "" || v == 0.0 || v == false {
+			return nil
+		}
+	}
+	return value
+}
