@@ -1,0 +1,135 @@
+package sim
+
+import "slices"
+
+// maxTaggedInstances is how many instances a tag filter can yield.
+const maxTaggedInstances = 1000
+
+func ecsProduct() *product {
+	p := &product{
+		name: ProductECS, version: "2014-05-26", reads: perMinute(1000), writes: perMinute(1000),
+		busyCode: "InvalidOperation.Conflict", tokenBusyCode: "InvalidOperation.Conflict", mismatchCode: "IdempotentParameterMismatch",
+	}
+	p.add("DescribeInstances", (*Cloud).describeInstances, tokenPaging(100), numberedPaging(100), tagParams(20),
+		texts("VpcId", "VSwitchId", "ZoneId", "InstanceName", "Status", "InstanceType"),
+		params(flag("DryRun"), jsonStrings("InstanceIds", 100), jsonStrings("PrivateIpAddresses", 100), choice("InstanceNetworkType", "vpc")),
+		textList("AdditionalAttributes", 5), textList("Ipv6Address", 100))
+	p.add("DescribeInstanceStatus", (*Cloud).describeInstanceStatus, numberedPaging(50), textList("InstanceId", 100), texts("ZoneId"))
+	p.add("DescribeNetworkInterfaces", (*Cloud).describeENIs, tokenPaging(500), numberedPaging(1000),
+		texts("InstanceId", "VpcId", "VSwitchId", "Type", "PrimaryIpAddress", "Status"),
+		textList("NetworkInterfaceId", 100), textList("PrivateIpAddress", 100), textList("Ipv6Address", 100))
+	p.add("ModifyNetworkInterfaceAttribute", (*Cloud).modifyENI, needed("NetworkInterfaceId"), params(flag("SourceDestCheck"))).
+		locking(byParam("NetworkInterfaceId"))
+	addSecurityGroupActions(p)
+	return p
+}
+
+func byParam(name string) func(*Cloud, *request) string {
+	return func(_ *Cloud, r *request) string { return r.get(name) }
+}
+
+// ecsPage pages by token or by number. With tokens, TotalCount means nothing, so it is left out.
+func ecsPage[T any](r *request, rows []*row[T]) ([]*row[T], object, error) {
+	if r.has("MaxResults") || r.has("NextToken") {
+		return tokenPage(r, rows, r.number("MaxResults", 10))
+	}
+	page, reply := numberedPage(r, rows, 10)
+	if r.has("PageNumber") {
+		return page, reply, nil
+	}
+	_, first, err := tokenPage(r, rows, r.number("PageSize", 10))
+	reply["NextToken"] = first["NextToken"]
+	return page, reply, err
+}
+
+func (c *Cloud) describeInstances(r *request) (object, error) {
+	ids, addresses, ipv6s, tags := r.jsonList("InstanceIds"), r.jsonList("PrivateIpAddresses"), r.list("Ipv6Address"), r.tagFilter()
+	rows := matching(c.instances.named(r, ids), func(i *Instance) bool {
+		return among(addresses, i.PrivateIP) && among(ipv6s, i.IPv6) && hasTags(i.Tags, tags) && r.selects(
+			"VpcId", i.VPCID, "VSwitchId", i.VSwitchID, "ZoneId", i.Zone, "InstanceName", i.Name, "Status", i.Status, "InstanceType", i.Type)
+	})
+	if r.denied || ids != nil && len(ids) == 0 {
+		rows = nil
+	}
+	if len(tags) > 0 {
+		rows = cutPage(rows, 1, maxTaggedInstances)
+	}
+	page, reply, err := ecsPage(r, rows)
+	if err != nil {
+		return nil, err
+	}
+	eips := map[string]EIP{}
+	for _, e := range c.eips.all() {
+		eips[e.InstanceID] = *e
+	}
+	withSecondary := slices.Contains(r.list("AdditionalAttributes"), "NETWORK_PRIMARY_ENI_IP")
+	reply["Instances"] = object{"Instance": each(page, func(item *row[Instance]) object {
+		i := item.value
+		interfaces := each(c.enis.children(i.ID), func(e *ENI) object {
+			fields := object{"NetworkInterfaceId": e.ID, "Type": e.Type, "PrimaryIpAddress": e.IPs[0]}
+			if withSecondary {
+				fields["PrivateIpSets"], fields["Ipv6Sets"] = e.renderAddresses()
+			}
+			return fields
+		})
+		return object{
+			"InstanceId": i.ID, "InstanceName": i.Name, "HostName": i.Name, "InstanceType": i.Type, "Status": i.Status,
+			"RegionId": Region, "ZoneId": i.Zone, "InstanceChargeType": i.ChargeType, "SpotStrategy": i.SpotStrategy,
+			"InstanceNetworkType": "vpc", "CreationTime": timestamp(item.created), "ResourceGroupId": ResourceGroupID,
+			"VpcAttributes":     object{"VpcId": i.VPCID, "VSwitchId": i.VSwitchID, "PrivateIpAddress": object{"IpAddress": nonEmpty(i.PrivateIP)}},
+			"PublicIpAddress":   object{"IpAddress": nonEmpty(i.PublicIP)},
+			"InnerIpAddress":    object{"IpAddress": nonEmpty()},
+			"EipAddress":        object{"AllocationId": eips[i.ID].ID, "IpAddress": eips[i.ID].Address},
+			"NetworkInterfaces": object{"NetworkInterface": interfaces},
+			"Tags":              wrappedTags(i.Tags),
+		}
+	})}
+	return reply, nil
+}
+
+func (c *Cloud) describeInstanceStatus(r *request) (object, error) {
+	rows := matching(c.instances.named(r, r.list("InstanceId")), func(i *Instance) bool { return r.selects("ZoneId", i.Zone) })
+	page, reply := numberedPage(r, rows, 10)
+	reply["InstanceStatuses"] = object{"InstanceStatus": each(values(page), func(i *Instance) object {
+		return object{"InstanceId": i.ID, "Status": i.Status}
+	})}
+	return reply, nil
+}
+
+func (e ENI) renderAddresses() (ipv4, ipv6 object) {
+	return object{"PrivateIpSet": each(e.IPs, func(ip string) object { return object{"PrivateIpAddress": ip, "Primary": ip == e.IPs[0]} })},
+		object{"Ipv6Set": each(e.IPv6s, func(ip string) object { return object{"Ipv6Address": ip} })}
+}
+
+func (c *Cloud) describeENIs(r *request) (object, error) {
+	ids, addresses, ipv6s := r.list("NetworkInterfaceId"), r.list("PrivateIpAddress"), r.list("Ipv6Address")
+	if len(ids) == 0 {
+		ids = each(slices.Concat(addresses, ipv6s), func(address string) string { return c.addressOwners[address] })
+	}
+	rows := matching(c.enis.named(r, ids), func(e *ENI) bool {
+		return r.selects("InstanceId", e.InstanceID, "VpcId", e.VPCID, "VSwitchId", e.VSwitchID, "Type", e.Type,
+			"PrimaryIpAddress", e.IPs[0], "Status", "InUse") && among(addresses, e.IPs...) && among(ipv6s, e.IPv6s...)
+	})
+	page, reply, err := ecsPage(r, rows)
+	if err != nil {
+		return nil, err
+	}
+	reply["NetworkInterfaceSets"] = object{"NetworkInterfaceSet": each(values(page), func(e *ENI) object {
+		fields := object{
+			"NetworkInterfaceId": e.ID, "Type": e.Type, "Status": "InUse", "InstanceId": e.InstanceID, "PrivateIpAddress": e.IPs[0],
+			"VpcId": e.VPCID, "VSwitchId": e.VSwitchID, "ZoneId": c.vswitches.get(e.VSwitchID).Zone, "SourceDestCheck": e.SourceDestCheck,
+		}
+		fields["PrivateIpSets"], fields["Ipv6Sets"] = e.renderAddresses()
+		return fields
+	})}
+	return reply, nil
+}
+
+func (c *Cloud) modifyENI(r *request) (object, error) {
+	e := c.enis.get(r.get("NetworkInterfaceId"))
+	if e == nil {
+		return nil, notFound("InvalidEniId.NotFound", r.get("NetworkInterfaceId"))
+	}
+	r.updateFlag(&e.SourceDestCheck, "SourceDestCheck")
+	return nil, nil
+}
