@@ -1,0 +1,201 @@
+package vpc
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/alibabacloud-go/tea/dara"
+	sdk "github.com/alibabacloud-go/vpc-20160428/v6/client"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
+)
+
+const (
+	// MaxRouteBatch is the most routes that one call creates or deletes.
+	MaxRouteBatch = 50
+
+	routePageSize   = 100
+	nextHopInstance = "Instance"
+)
+
+// RouteTable is a table that vSwitches can use.
+type RouteTable struct {
+	ID string
+	// System marks the table of every vSwitch that is bound to no other.
+	System     bool
+	VSwitchIDs []string
+}
+
+// Route is a custom entry of a route table.
+type Route struct {
+	Destination netip.Prefix
+	// InstanceID is set only if the route's one next hop is an ECS instance.
+	InstanceID string
+	// NextHops names the next hops, of whatever kind, for messages.
+	NextHops    string
+	Description string
+	Status      string
+}
+
+// Available reports whether the route carries traffic and can be deleted.
+func (r Route) Available() bool { return r.Status == "Available" }
+
+// RouteTables returns the VPC's tables, without those of gateways.
+func (c *Client) RouteTables(ctx context.Context) ([]RouteTable, error) {
+	type rawTable = sdk.DescribeRouteTableListResponseBodyRouterTableListRouterTableListType
+	found, err := pages(func(page int32) ([]*rawTable, *int32, error) {
+		response, err := do(ctx, c, openapi.Call{Action: describeTables}, c.sdk.DescribeRouteTableListWithOptions,
+			&sdk.DescribeRouteTableListRequest{RegionId: c.region(), VpcId: &c.vpcID, PageNumber: &page, PageSize: new(int32(pageSize))})
+		if err != nil {
+			return nil, nil, err
+		}
+		if response.Body == nil || response.Body.RouterTableList == nil {
+			return nil, nil, errIncomplete(describeTables)
+		}
+		return response.Body.RouterTableList.RouterTableListType, response.Body.TotalCount, nil
+	})
+	var tables []RouteTable
+	for _, raw := range present(found) {
+		if text(raw.AssociateType) == "Gateway" {
+			continue
+		}
+		table := RouteTable{ID: text(raw.RouteTableId), System: text(raw.RouteTableType) == "System"}
+		if raw.VSwitchIds != nil {
+			table.VSwitchIDs = dara.StringSliceValue(raw.VSwitchIds.VSwitchId)
+		}
+		tables = append(tables, table)
+	}
+	return tables, err
+}
+
+// Routes returns all custom routes of a table.
+func (c *Client) Routes(ctx context.Context, tableID string) ([]Route, error) {
+	return c.listRoutes(ctx, tableID, nil)
+}
+
+// RoutesTo returns a table's custom routes to exactly these destinations.
+func (c *Client) RoutesTo(ctx context.Context, tableID string, destinations []netip.Prefix) ([]Route, error) {
+	var routes []Route
+	for chunk := range slices.Chunk(destinations, routePageSize) {
+		var filter []*string
+		for _, destination := range chunk {
+			filter = append(filter, new(destination.String()))
+		}
+		found, err := c.listRoutes(ctx, tableID, filter)
+		if err != nil {
+			return nil, err
+		}
+		routes = append(routes, slices.DeleteFunc(found, func(r Route) bool { return !slices.Contains(chunk, r.Destination) })...)
+	}
+	return routes, nil
+}
+
+func (c *Client) listRoutes(ctx context.Context, tableID string, destinations []*string) ([]Route, error) {
+	request := &sdk.DescribeRouteEntryListRequest{
+		RegionId: c.region(), RouteTableId: &tableID, RouteEntryType: new("Custom"),
+		DestCidrBlockList: destinations, MaxResult: new(int32(routePageSize)),
+	}
+	var routes []Route
+	for {
+		response, err := do(ctx, c, openapi.Call{Action: describeRoutes}, c.sdk.DescribeRouteEntryListWithOptions, request)
+		if err != nil {
+			return nil, err
+		}
+		if response.Body == nil || response.Body.RouteEntrys == nil {
+			return nil, errIncomplete(describeRoutes)
+		}
+		for _, raw := range present(response.Body.RouteEntrys.RouteEntry) {
+			// A destination that is no range is a prefix list, and never a node's.
+			if route := toRoute(raw); route.Destination.IsValid() {
+				routes = append(routes, route)
+			}
+		}
+		if request.NextToken = response.Body.NextToken; text(request.NextToken) == "" {
+			return routes, nil
+		}
+	}
+}
+
+func toRoute(raw *sdk.DescribeRouteEntryListResponseBodyRouteEntrysRouteEntry) Route {
+	route := Route{Description: text(raw.Description), Status: text(raw.Status)}
+	if destination, err := netip.ParsePrefix(text(raw.DestinationCidrBlock)); err == nil {
+		route.Destination = destination.Masked()
+	}
+	if raw.NextHops == nil {
+		return route
+	}
+	hops := present(raw.NextHops.NextHop)
+	var names []string
+	for _, hop := range hops {
+		names = append(names, text(hop.NextHopId))
+	}
+	route.NextHops = strings.Join(names, ", ")
+	if len(hops) == 1 && text(hops[0].NextHopType) == nextHopInstance {
+		route.InstanceID = route.NextHops
+	}
+	return route
+}
+
+// CreateRoutes starts to create at most MaxRouteBatch routes to instances. The
+// cloud can accept the call and refuse some of them: those come back by destination.
+func (c *Client) CreateRoutes(ctx context.Context, tableID string, routes []Route) (refused map[netip.Prefix]error, err error) {
+	request := &sdk.CreateRouteEntriesRequest{RegionId: c.region()}
+	for _, route := range routes {
+		entry := &sdk.CreateRouteEntriesRequestRouteEntries{
+			RouteTableId: &tableID, DstCidrBlock: new(route.Destination.String()), NextHopType: new(nextHopInstance), NextHop: &route.InstanceID,
+		}
+		if route.Description != "" {
+			entry.Description = &route.Description
+		}
+		if route.Destination.Addr().Is6() {
+			entry.IpVersion = new(int32(6))
+		}
+		request.RouteEntries = append(request.RouteEntries, entry)
+	}
+	// A repeat is harmless: a table holds one route per destination.
+	response, err := do(ctx, c, openapi.Call{Action: createRoutes, Resource: c.vpcID, Idempotent: true}, c.sdk.CreateRouteEntriesWithOptions, request)
+	if err != nil || response.Body == nil {
+		return nil, err
+	}
+	refused = map[netip.Prefix]error{}
+	for _, failed := range present(response.Body.FailedRouteEntries) {
+		refuse(refused, routes, text(failed.DstCidrBlock), text(failed.NextHop), &openapi.Error{
+			Action: createRoutes, Code: text(failed.FailedCode), Message: text(failed.FailedMessage), RequestID: text(response.Body.RequestId),
+		})
+	}
+	return refused, nil
+}
+
+// DeleteRoutes is CreateRoutes in reverse. It names each route's next hop too,
+// so a route that has been pointed elsewhere meanwhile stays.
+func (c *Client) DeleteRoutes(ctx context.Context, tableID string, routes []Route) (refused map[netip.Prefix]error, err error) {
+	request := &sdk.DeleteRouteEntriesRequest{RegionId: c.region()}
+	for _, route := range routes {
+		request.RouteEntries = append(request.RouteEntries, &sdk.DeleteRouteEntriesRequestRouteEntries{
+			RouteTableId: &tableID, DstCidrBlock: new(route.Destination.String()), NextHop: &route.InstanceID,
+		})
+	}
+	response, err := do(ctx, c, openapi.Call{Action: deleteRoutes, Resource: c.vpcID, Idempotent: true}, c.sdk.DeleteRouteEntriesWithOptions, request)
+	if err != nil || response.Body == nil {
+		return nil, err
+	}
+	refused = map[netip.Prefix]error{}
+	for _, failed := range present(response.Body.FailedRouteEntries) {
+		refuse(refused, routes, text(failed.DstCidrBlock), text(failed.NextHop), &openapi.Error{
+			Action: deleteRoutes, Code: text(failed.FailedCode), Message: text(failed.FailedMessage), RequestID: text(response.Body.RequestId),
+		})
+	}
+	return refused, nil
+}
+
+// refuse finds the route that a failure is about: by destination, or by next hop if it names none.
+func refuse(refused map[netip.Prefix]error, routes []Route, destination, nextHop string, failure error) {
+	prefix, err := netip.ParsePrefix(destination)
+	for _, route := range routes {
+		if err == nil && route.Destination == prefix || err != nil && route.InstanceID == nextHop {
+			refused[route.Destination] = failure
+		}
+	}
+}
