@@ -1,0 +1,110 @@
+package network
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"net/netip"
+	"slices"
+	"time"
+)
+
+const (
+	// probeTimeout is not scaled: on a busy machine, a slow answer is no sign of a sick pod.
+	probeTimeout = 10 * time.Second
+	minInterval  = 20 * time.Millisecond
+	// ProbeUserAgent marks the HTTP requests of health checks.
+	ProbeUserAgent = "SLBHealthCheck"
+)
+
+// runChecks probes the backends until the listener closes.
+func (f *frontend) runChecks() {
+	for {
+		var next <-chan time.Time
+		if check := f.config.Load().HealthCheck; check != nil {
+			interval := float64(cmp.Or(check.Interval, 2*time.Second)) * f.network.options.HealthTimeScale
+			next = time.After(max(time.Duration(interval), minInterval))
+		}
+		select {
+		case <-f.alive.Done():
+			return
+		case <-f.checkChanged:
+		case <-next:
+			f.checkAll()
+		}
+	}
+}
+
+func (f *frontend) checkAll() {
+	p := f.pool
+	p.mu.Lock()
+	config, members := p.config, p.members
+	p.mu.Unlock()
+	check := config.HealthCheck
+	if check == nil {
+		return
+	}
+	for i, m := range members {
+		backend := config.Backends[i]
+		passed := f.network.probe(f.alive, check, addrPort(backend.IP, cmp.Or(check.Port, backend.Port, config.Port)))
+		p.mu.Lock()
+		m.record(check, passed)
+		p.mu.Unlock()
+	}
+}
+
+func (m *member) record(check *HealthCheck, passed bool) {
+	switch {
+	case m.health == CheckOff: // turned off during the probe
+	case passed:
+		if m.streak = max(m.streak, 0) + 1; m.streak >= check.HealthyThreshold {
+			m.health = Healthy
+		}
+	default:
+		if m.streak = min(m.streak, 0) - 1; -m.streak >= check.UnhealthyThreshold {
+			m.health = Unhealthy
+		}
+	}
+}
+
+// probe runs one check. TCP and UDP checks only read the table, which keeps large fleets cheap.
+func (n *Network) probe(ctx context.Context, check *HealthCheck, address netip.AddrPort) bool {
+	socket, listening := n.table.listening(check.Protocol.transport(), address)
+	if check.Protocol == UDP {
+		return listening
+	}
+	status := n.table.proxyStatus(address)
+	if check.Protocol != HTTP {
+		return listening || status != 0
+	}
+	if listening {
+		status = probeHTTP(ctx, check, address, socket)
+	}
+	if len(check.StatusClasses) == 0 {
+		return status/100 == 2
+	}
+	return slices.Contains(check.StatusClasses, status/100)
+}
+
+// probeHTTP returns the status code of a check, or 0 without an answer.
+func probeHTTP(ctx context.Context, check *HealthCheck, address, socket netip.AddrPort) int {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, check.Method, "http://"+socket.String()+"/", nil)
+	if err != nil {
+		return 0
+	}
+	target, err := request.URL.Parse(check.Path)
+	if err != nil {
+		return 0
+	}
+	request.URL.Path, request.URL.RawQuery = target.Path, target.RawQuery // a path cannot lead to another host
+	request.Host = cmp.Or(check.Host, address.String())
+	request.Header.Set("User-Agent", ProbeUserAgent)
+	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
+	if err != nil {
+		return 0
+	}
+	_ = response.Body.Close()
+	return response.StatusCode
+}
