@@ -14,6 +14,8 @@ var (
 	ErrReadOnly = errors.New("cloud writes are disabled")
 	// ErrClosed is the refusal of a call by a closed gate. It counts as context.Canceled.
 	ErrClosed = fmt.Errorf("the controller is stopping: %w", context.Canceled)
+	// ErrNotLeader is the refusal of a write without a current lease. It counts as context.Canceled.
+	ErrNotLeader = fmt.Errorf("this replica does not hold the lease: %w", context.Canceled)
 )
 
 // Error is a failed cloud call. Its text is one line and holds no secret.

@@ -83,6 +83,7 @@ type Gate struct {
 	mu      sync.Mutex
 	budgets map[Action]*budget
 	health  health
+	fence   time.Time // when set, no write starts after it
 }
 
 // New returns an open gate. It makes no call.
@@ -119,6 +120,21 @@ func (g *Gate) Region() string { return g.options.Region }
 
 // ReadOnly reports whether the gate refuses writes.
 func (g *Gate) ReadOnly() bool { return g.options.ReadOnly }
+
+// AllowWritesUntil refuses writes with ErrNotLeader from the given time on,
+// until it is called again. A leader calls it with each renewal of its lease,
+// so that even a process that was frozen meanwhile cannot write without one.
+func (g *Gate) AllowWritesUntil(deadline time.Time) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.fence = deadline
+}
+
+func (g *Gate) fenced() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return !g.fence.IsZero() && !time.Now().Before(g.fence)
+}
 
 // Close refuses all further calls with ErrClosed, those that are waiting too,
 // and waits until the requests on the wire have their answers or ctx ends.
@@ -223,6 +239,10 @@ func (g *Gate) attempt(ctx context.Context, call Call, budget *budget, send func
 	if ctx.Err() != nil || g.open.Err() != nil {
 		budget.refund()
 		return g.interrupted(ctx, call.Action), true
+	}
+	if !call.Action.IsRead() && g.fenced() {
+		budget.refund()
+		return withheld(call.Action, ErrNotLeader), true
 	}
 
 	sent := time.Now()

@@ -1,0 +1,174 @@
+package manager
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/klog/v2"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
+)
+
+const releaseTimeout = 2 * time.Second
+
+// lease is the election's lock. It watches the elector's reads and writes,
+// because the elector itself reports a lost lease only at its renew deadline.
+type lease struct {
+	resourcelock.Interface
+	flags electionFlags
+	gate  *openapi.Gate
+
+	mu      sync.Mutex
+	renewed time.Time // zero until the lease is won
+	err     error     // of the latest request
+	lose    context.CancelCauseFunc
+}
+
+func (m *manager) newLease() (*lease, error) {
+	host, err := os.Hostname()
+	if err != nil {
+		return nil, fmt.Errorf("naming this replica: %w", err)
+	}
+	e := m.flags.election
+	// This makes a client of its own, so a renewal never queues behind the controllers' requests.
+	lock, err := resourcelock.NewFromKubeconfig(e.lock, e.namespace, e.name,
+		resourcelock.ResourceLockConfig{Identity: host + "_" + string(uuid.NewUUID()), EventRecorder: m.kube.EventRecorder},
+		m.kube.Kubeconfig, e.renewDeadline)
+	if err != nil {
+		return nil, fmt.Errorf("setting up leader election: %w", err)
+	}
+	m.gate.AllowWritesUntil(time.Now())
+	return &lease{Interface: lock, flags: e, gate: m.gate}, nil
+}
+
+// hold waits for the lease and runs lead, whose context ends with ctx or when
+// the lease is lost. The lease is renewed until lead has returned, and then released.
+func (l *lease) hold(ctx context.Context, lead func(context.Context) error) error {
+	term, lose := context.WithCancelCause(ctx)
+	defer lose(nil)
+	l.lose = lose
+	won := make(chan struct{})
+	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
+		Lock: l, Name: l.flags.name,
+		LeaseDuration: l.flags.leaseDuration, RenewDeadline: l.flags.renewDeadline, RetryPeriod: l.flags.retryPeriod,
+		Callbacks: leaderelection.LeaderCallbacks{
+			OnStartedLeading: func(context.Context) { close(won) },
+			OnStoppedLeading: func() { l.lost("it could not be renewed in time") },
+		},
+	})
+	if err != nil {
+		return fmt.Errorf("setting up leader election: %w", err)
+	}
+	campaign, withdraw := context.WithCancel(context.WithoutCancel(ctx))
+	var running sync.WaitGroup
+	running.Go(func() { elector.Run(campaign) })
+
+	select {
+	case <-won:
+		err = lead(term)
+	case <-term.Done():
+	}
+	if ctx.Err() == nil && term.Err() != nil {
+		err = context.Cause(term)
+	}
+	withdraw()
+	running.Wait()
+	l.release(context.WithoutCancel(ctx))
+	return err
+}
+
+func (l *lease) lost(why string) {
+	l.gate.AllowWritesUntil(time.Now())
+	l.lose(fmt.Errorf("lost the lease %s: %s", l.Describe(), why))
+}
+
+// release lets a standby lead without waiting for the lease to expire.
+func (l *lease) release(ctx context.Context) {
+	if l.lastRenewal().IsZero() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, releaseTimeout)
+	defer cancel()
+	for {
+		record, _, err := l.Interface.Get(ctx)
+		if err == nil && record.HolderIdentity == l.Identity() {
+			now := metav1.Now()
+			err = l.Interface.Update(ctx, resourcelock.LeaderElectionRecord{
+				LeaseDurationSeconds: 1, AcquireTime: now, RenewTime: now, LeaderTransitions: record.LeaderTransitions})
+		}
+		if apierrors.IsConflict(err) {
+			continue // An abandoned renewal arrived late.
+		}
+		if err != nil {
+			klog.ErrorS(err, "Cannot release the lease; a standby will lead when it expires")
+		}
+		return
+	}
+}
+
+func (l *lease) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
+	record, raw, err := l.Interface.Get(ctx)
+	l.record(err, time.Time{})
+	if err == nil && record.HolderIdentity != l.Identity() && record.HolderIdentity != "" && !l.lastRenewal().IsZero() {
+		l.lost("it is held by " + record.HolderIdentity)
+	}
+	return record, raw, err
+}
+
+func (l *lease) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	start := time.Now()
+	err := l.Interface.Create(ctx, record)
+	l.record(err, start)
+	return err
+}
+
+func (l *lease) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	start := time.Now()
+	err := l.Interface.Update(ctx, record)
+	l.record(err, start)
+	return err
+}
+
+// record notes a request's result; wrote is when it started, if it was a write.
+func (l *lease) record(err error, wrote time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.err = err
+	if apierrors.IsNotFound(err) && wrote.IsZero() || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
+		l.err = nil // The usual course of an election.
+	}
+	if err == nil && !wrote.IsZero() {
+		l.renewed = wrote
+		l.gate.AllowWritesUntil(wrote.Add(l.flags.leaseDuration.Truncate(time.Second))) // The record holds whole seconds.
+	}
+}
+
+func (l *lease) lastRenewal() time.Time {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.renewed
+}
+
+// ready fails while this replica could not take or keep the lease.
+func (l *lease) ready(context.Context) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.err
+}
+
+// live fails when the leader is well behind with its renewals.
+func (l *lease) live(context.Context) error {
+	if renewed := l.lastRenewal(); !renewed.IsZero() && time.Since(renewed) > l.flags.retryPeriod+l.flags.renewDeadline/2 {
+		return errors.New("not renewed for " + time.Since(renewed).Round(time.Second).String())
+	}
+	return nil
+}

@@ -1,0 +1,199 @@
+package manager
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/cloud-provider/app"
+	appconfig "k8s.io/cloud-provider/app/config"
+	controllermanager "k8s.io/controller-manager/app"
+	"k8s.io/controller-manager/controller"
+	"k8s.io/klog/v2"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/version"
+)
+
+const (
+	// drainTimeout is how long a stop waits for cloud requests that are on the wire.
+	drainTimeout = 2 * time.Second
+	watchPeriod  = 2 * time.Second
+)
+
+// manager holds what the controllers are built from.
+type manager struct {
+	flags    *flags
+	settings config.Settings
+	gate     *openapi.Gate
+	metrics  *metrics.Metrics
+	// kube has ClientBuilder, SharedInformers and EventBroadcaster. Informers
+	// that are requested by the time the controllers have started run in the leader.
+	kube *appconfig.CompletedConfig
+
+	liveness, readiness checks
+}
+
+func run(ctx context.Context, f *flags) error {
+	m := &manager{flags: f, metrics: metrics.New()}
+	cloud, err := config.Connect(ctx, config.Options{
+		Path: f.cloudConfig, PublicNetwork: f.network == "public", DisableIMDSv2: !f.imdsV2,
+		ReadOnly: f.dryRun, ThrottleAttempts: f.throttleAttempts, Metrics: m.metrics,
+	})
+	if err != nil {
+		return err
+	}
+	m.gate, m.settings = cloud.Gate, cloud.Settings
+	f.applySettings(m.settings)
+	if m.kube, err = frameworkConfig(f); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	var reached atomic.Bool
+	m.addChecks(cloud, &reached)
+	if !f.dryRun { // A dry run may share a host with the controller that is serving.
+		stop, err := m.serve()
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
+	klog.InfoS("Starting", "version", version.Get().Version, "clusterID", m.settings.ClusterID,
+		"region", m.settings.Region, "vpc", m.settings.VPCID, "credential", cloud.Credentials.Source())
+	for _, warning := range append(f.warnings, cloud.Warnings...) {
+		klog.Warning(warning)
+	}
+
+	w := &wiring{controllers: map[string]app.InitFunc{}}
+	if err := m.wire(ctx, w); err != nil {
+		return err
+	}
+	if f.dryRun {
+		if w.dryRun == nil {
+			return errors.New("--dry-run checks Services: select service or nlb in --controllers")
+		}
+		if err := cloud.Probe(ctx); err != nil {
+			return err
+		}
+		return w.dryRun(ctx)
+	}
+
+	// A replica that cannot use the cloud must not take the lease from one that can.
+	if !awaitCloud(ctx, cloud) {
+		return nil
+	}
+	go watchCloud(ctx, cloud)
+	lead := func(ctx context.Context) error { return m.lead(ctx, w) }
+	if !f.election.enabled {
+		reached.Store(true)
+		return lead(ctx)
+	}
+	lease, err := m.newLease()
+	if err != nil {
+		return err
+	}
+	m.liveness.add("lease", lease.live)
+	m.readiness.add("lease", lease.ready)
+	reached.Store(true)
+	return lease.hold(ctx, lead)
+}
+
+func (m *manager) addChecks(cloud *config.Cloud, reached *atomic.Bool) {
+	m.readiness.add("cloud", func(ctx context.Context) error {
+		if _, err := cloud.Credentials.Credential(ctx); err != nil {
+			return err
+		}
+		if err := m.gate.Health(); err != nil || reached.Load() {
+			return err
+		}
+		return errors.New("not reached yet")
+	})
+	api := m.kube.ClientBuilder.ClientOrDie("readiness").Discovery().RESTClient()
+	m.readiness.add("kubernetes", func(ctx context.Context) error {
+		return api.Get().AbsPath("/version").Do(ctx).Error()
+	})
+}
+
+// awaitCloud returns true once the cloud has answered, or false when ctx ends.
+func awaitCloud(ctx context.Context, cloud *config.Cloud) bool {
+	for logged := (time.Time{}); ; {
+		err := cloud.Probe(ctx)
+		if err == nil || ctx.Err() != nil {
+			return ctx.Err() == nil
+		}
+		if time.Since(logged) > time.Minute {
+			klog.ErrorS(err, "Cannot use the cloud API; waiting for it")
+			logged = time.Now()
+		}
+		select {
+		case <-time.After(watchPeriod):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// watchCloud keeps the credential fresh in an idle replica, and notices the end
+// of an outage. It makes no cloud call while all is well.
+func watchCloud(ctx context.Context, cloud *config.Cloud) {
+	for {
+		select {
+		case <-time.After(watchPeriod):
+		case <-ctx.Done():
+			return
+		}
+		if _, err := cloud.Credentials.Credential(ctx); err == nil && cloud.Gate.Health() != nil {
+			awaitCloud(ctx, cloud)
+		}
+	}
+}
+
+// lead runs the controllers until ctx ends or one cannot start, then closes the gate.
+func (m *manager) lead(ctx context.Context, w *wiring) error {
+	m.metrics.Leader.Set(1)
+	defer m.metrics.Leader.Set(0)
+	term, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+
+	// The framework would answer a controller's error with a stack dump, and keep the lease.
+	guarded := map[string]app.InitFunc{}
+	for name, start := range w.controllers {
+		guarded[name] = func(ctx context.Context, c controllermanager.ControllerContext) (controller.Interface, bool, error) {
+			started, enabled, err := start(ctx, c)
+			if err != nil {
+				fail(fmt.Errorf("starting %s: %w", name, err))
+			}
+			return started, enabled && err == nil, nil
+		}
+	}
+	go func() {
+		// It does the same if the API server is away for ten seconds at the start.
+		for controllermanager.WaitForAPIServer(m.kube.VersionedClient, time.Second) != nil {
+			klog.InfoS("Waiting for the Kubernetes API server", "host", m.kube.Kubeconfig.Host)
+			select {
+			case <-time.After(watchPeriod):
+			case <-term.Done():
+				return
+			}
+		}
+		fail(app.Run(m.kube, provider.New(w.parts), guarded, nil, term.Done()))
+	}()
+
+	<-term.Done()
+	klog.InfoS("Stopping")
+	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
+	defer cancel()
+	if err := m.gate.Close(drain); err != nil {
+		klog.ErrorS(err, "Not waiting any longer; the next leader reads the cloud before it writes")
+	}
+	if ctx.Err() == nil {
+		return context.Cause(term)
+	}
+	return nil
+}

@@ -1,0 +1,184 @@
+package manager
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/cloud-provider/names"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider"
+)
+
+// selection is what --controllers and --configure-cloud-routes ask for.
+type selection struct{ node, nodeLifecycle, route, clb, nlb bool }
+
+// complete checks the flags, reporting all mistakes together, and derives the remaining fields.
+func (f *flags) complete(given *pflag.FlagSet) error {
+	var mistakes config.Mistakes
+	if f.cloudConfig == "" {
+		mistakes.Addf("--cloud-config is required")
+	}
+	if f.network != "vpc" && f.network != "public" {
+		mistakes.Addf("--network must be vpc or public, not %q", f.network)
+	}
+	if f.securePort != 0 {
+		mistakes.Addf("--secure-port must be 0: use --health-probe-bind-addr and --metrics-bind-addr")
+	}
+	if f.logging.format != "text" && f.logging.format != "json" {
+		mistakes.Addf("--logging-format must be text or json, not %q", f.logging.format)
+	}
+	f.selectControllers(&mistakes)
+	f.parseClusterCIDR(&mistakes)
+	f.checkNumbers(&mistakes)
+	f.election.check(&mistakes)
+
+	if f.cloudProvider != provider.Name {
+		f.warnings = append(f.warnings, fmt.Sprintf("--cloud-provider=%s has no effect: the provider is %s", f.cloudProvider, provider.Name))
+	}
+	Flags().FlagSets[ignoredFlags].VisitAll(func(flag *pflag.Flag) {
+		if given.Changed(flag.Name) {
+			f.warnings = append(f.warnings, fmt.Sprintf("--%s has no effect: %s", flag.Name, flag.Usage))
+		}
+	})
+	return mistakes.Err()
+}
+
+func (f *flags) selectControllers(mistakes *config.Mistakes) {
+	s := &f.selected
+	parts := map[string][]*bool{
+		"*":       {&s.node, &s.nodeLifecycle, &s.route, &s.clb, &s.nlb},
+		"node":    {&s.node, &s.nodeLifecycle},
+		"route":   {&s.route},
+		"service": {&s.clb},
+		"nlb":     {&s.nlb},
+
+		// The names that other providers use.
+		"cloud-node":                       {&s.node},
+		"cloud-node-lifecycle":             {&s.nodeLifecycle},
+		names.CloudNodeController:          {&s.node},
+		names.CloudNodeLifecycleController: {&s.nodeLifecycle},
+		names.NodeRouteController:          {&s.route},
+		names.ServiceLBController:          {&s.clb, &s.nlb},
+	}
+	unsupported := map[string]string{"ingress": "ALB Ingress", "pvtz": "PrivateZone"}
+	var leftOut []*bool
+	for _, item := range f.controllerNames {
+		name, without := strings.CutPrefix(strings.TrimSpace(item), "-")
+		switch {
+		case name == "", without && unsupported[name] != "":
+		case unsupported[name] != "":
+			mistakes.Addf("--controllers: %s (%s) is not supported; remove it, and run that controller separately", name, unsupported[name])
+		case parts[name] == nil:
+			mistakes.Addf("--controllers: unknown controller %q; there are node, route, service and nlb", name)
+		case without:
+			leftOut = append(leftOut, parts[name]...)
+		default:
+			for _, part := range parts[name] {
+				*part = true
+			}
+		}
+	}
+	for _, part := range leftOut {
+		*part = false
+	}
+	s.route = s.route && f.configureRoutes
+	if *s == (selection{}) {
+		mistakes.Addf("--controllers selects nothing to run")
+	}
+}
+
+func (f *flags) parseClusterCIDR(mistakes *config.Mistakes) {
+	if strings.TrimSpace(f.clusterCIDR) == "" {
+		if f.selected.route {
+			mistakes.Addf("--cluster-cidr is required, unless --configure-cloud-routes=false")
+		}
+		return
+	}
+	for item := range strings.SplitSeq(f.clusterCIDR, ",") {
+		cidr, err := netip.ParsePrefix(strings.TrimSpace(item))
+		switch {
+		case err != nil && !f.selected.route:
+			f.warnings = append(f.warnings, fmt.Sprintf("--cluster-cidr: %q is not a range, and is ignored since routes are off", item))
+		case err != nil:
+			mistakes.Addf("--cluster-cidr: %q is not a range such as 172.16.0.0/16", item)
+		case f.selected.route && slices.ContainsFunc(f.clusterCIDRs, func(p netip.Prefix) bool { return p.Addr().Is4() == cidr.Addr().Is4() }):
+			mistakes.Addf("--cluster-cidr takes at most one range per address family")
+		default:
+			f.clusterCIDRs = append(f.clusterCIDRs, cidr.Masked())
+		}
+	}
+}
+
+func (f *flags) checkNumbers(mistakes *config.Mistakes) {
+	// The official controller takes 0 for its default.
+	f.backendBatchSize = cmp.Or(f.backendBatchSize, defaultBackendBatch)
+	f.nodeBatchSize = cmp.Or(f.nodeBatchSize, maxNodeBatch)
+	const many = 10000
+	for _, n := range []struct {
+		name               string
+		value, least, most int
+	}{
+		{"sg-batch-size", f.backendBatchSize, 1, maxBackendBatch},
+		{"node-reconcile-batch-size", f.nodeBatchSize, 1, maxNodeBatch},
+		{"route-reconcile-batch-size", f.routeBatchSize, 1, maxRouteBatch},
+		{"concurrent-service-syncs", f.serviceWorkers, 1, many},
+		{"concurrent-node-syncs", f.nodeWorkers, 0, many},
+		{"max-concurrent-actions", f.maxConcurrentActions, 1, many},
+		{"max-throttling-retry-times", f.throttleAttempts, 1, many},
+	} {
+		if n.value < n.least || n.value > n.most {
+			mistakes.Addf("--%s must be from %d to %d, not %d", n.name, n.least, n.most, n.value)
+		}
+	}
+	for _, d := range []struct {
+		name  string
+		value time.Duration
+	}{
+		{"route-reconciliation-period", f.routePeriod},
+		{"node-monitor-period", f.nodeMonitorPeriod},
+		{"node-status-update-frequency", f.nodeStatusPeriod},
+	} {
+		if d.value < 100*time.Millisecond {
+			mistakes.Addf("--%s must be at least 100ms, not %s", d.name, d.value)
+		}
+	}
+	if f.kubeQPS > 0 && f.kubeBurst < 1 {
+		mistakes.Addf("--kube-api-burst must be at least 1")
+	}
+	if !(f.aggregationSeconds <= 600) { // Written so that NaN fails too.
+		mistakes.Addf("--node-event-aggregation-wait-seconds must be at most 600")
+	}
+	f.aggregationWait = time.Duration(max(0, f.aggregationSeconds) * float64(time.Second))
+}
+
+func (e electionFlags) check(mistakes *config.Mistakes) {
+	if !e.enabled {
+		return
+	}
+	if e.lock != "leases" {
+		mistakes.Addf("--leader-elect-resource-lock must be leases, not %q", e.lock)
+	}
+	if e.name == "" || e.namespace == "" {
+		mistakes.Addf("--leader-elect-resource-name and --leader-elect-resource-namespace must not be empty")
+	}
+	if e.leaseDuration < time.Second || e.leaseDuration <= e.renewDeadline {
+		mistakes.Addf("--leader-elect-lease-duration must be at least 1s, and longer than --leader-elect-renew-deadline")
+	}
+	if e.retryPeriod <= 0 || float64(e.renewDeadline) <= leaderelection.JitterFactor*float64(e.retryPeriod) {
+		mistakes.Addf("--leader-elect-retry-period must be positive, and --leader-elect-renew-deadline over %v times as long", leaderelection.JitterFactor)
+	}
+}
+
+// applySettings lets the cloud config's worker counts take effect.
+func (f *flags) applySettings(settings config.Settings) {
+	f.serviceWorkers = cmp.Or(settings.ServiceWorkers, f.serviceWorkers)
+	// The stock controller asks about one node per worker, so a full batch needs as many workers.
+	f.nodeWorkers = cmp.Or(f.nodeWorkers, f.nodeBatchSize*max(1, settings.NodeWorkers))
+}

@@ -1,0 +1,69 @@
+// Package config turns the cloud config file, the environment and instance
+// metadata into settings and a ready gate to the cloud.
+package config
+
+import (
+	"slices"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
+)
+
+// The values of defaultLoadBalancerKind.
+const (
+	KindCLB = "clb"
+	KindNLB = "nlb"
+)
+
+// Settings are what the controllers need to know of the configuration. They hold no secret.
+type Settings struct {
+	ClusterID string
+	// ClusterTagKey is the tag by which an instance is looked up from its address.
+	ClusterTagKey string
+	Region        string
+	VPCID         string
+	// VSwitchIDs are where a private CLB goes by default. The list is empty only
+	// if the config has none and the controller runs outside the cluster's VPC.
+	VSwitchIDs      []string
+	ResourceGroupID string
+	RouteTableIDs   []string
+
+	// PodBackends makes pods the default backends, instead of nodes.
+	PodBackends      bool
+	DisablePublicSLB bool
+	// DefaultLoadBalancerKind, KindCLB or KindNLB, serves new Services that have no class.
+	DefaultLoadBalancerKind string
+	// ReuseNamespaces is nil when every namespace may reuse; see MayReuse.
+	ReuseNamespaces []string
+
+	// ServiceWorkers and NodeWorkers are 0 unless the config sets them.
+	ServiceWorkers int
+	NodeWorkers    int
+
+	Features Features
+	APIRates openapi.FixedRates
+}
+
+// Features are the config's feature gates.
+type Features struct {
+	IPv6DualStack              bool
+	LoadBalancerTypeAnnotation bool
+	FilterServiceOnNodeChange  bool
+}
+
+// MayReuse reports whether a namespace's Services may claim an existing instance, group or address.
+func (s Settings) MayReuse(namespace string) bool {
+	return s.ReuseNamespaces == nil || slices.Contains(s.ReuseNamespaces, namespace)
+}
+
+// File is a parsed cloud config.
+type File struct {
+	Settings
+	// Warnings name what was accepted but has no effect, or looks like a mistake.
+	Warnings []string
+
+	accessKey      openapi.Credential
+	accountID      string
+	role           string
+	roleExternalID string
+	addonTokenFile string
+}
