@@ -83,5 +83,5 @@ sandbox-binary:
 	go build -o bin/sandbox ./test/cmd/sandbox
 
 # Nothing can be downloaded inside hack/isolate.
-cluster-binaries: sandbox-binary
-	bin/sandbox fetch
+cluster-binaries:
+	go run ./test/cmd/fetch
