@@ -3,7 +3,6 @@ package metrics
 
 import (
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -29,7 +28,8 @@ const (
 )
 
 // Metrics is one registry and the metrics that several packages share. A
-// package with metrics of its own declares them with the New…Vec methods.
+// package with metrics of its own declares them with the New…Vec methods, giving
+// name, help and labels as literals: the reference page is generated from those calls.
 type Metrics struct {
 	// The official controller's metrics. Observe latencies with Milliseconds.
 	NodeLatency     *prometheus.HistogramVec // verb
@@ -53,14 +53,8 @@ type Metrics struct {
 	declared map[string]declaration
 }
 
-// Description is a metric's row in the reference page.
-type Description struct {
-	Name, Type, Help string
-	Labels           []string
-}
-
 type declaration struct {
-	Description
+	labels    []string
 	collector prometheus.Collector
 }
 
@@ -113,43 +107,28 @@ func (m *Metrics) Gatherer() prometheus.Gatherer { return m.registry }
 
 // NewGaugeVec declares a gauge, or returns the one already declared under that name.
 func (m *Metrics) NewGaugeVec(name, help string, labels ...string) *prometheus.GaugeVec {
-	return declare(m, Description{name, "gauge", help, labels},
-		prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels))
+	return declare(m, name, labels, prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels))
 }
 
 // NewCounterVec declares a counter, or returns the one already declared under that name.
 func (m *Metrics) NewCounterVec(name, help string, labels ...string) *prometheus.CounterVec {
-	return declare(m, Description{name, "counter", help, labels},
-		prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels))
+	return declare(m, name, labels, prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels))
 }
 
 // NewHistogramVec declares a histogram, or returns the one already declared under that name.
 func (m *Metrics) NewHistogramVec(name, help string, buckets []float64, labels ...string) *prometheus.HistogramVec {
-	return declare(m, Description{name, "histogram", help, labels},
-		prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, labels))
+	return declare(m, name, labels, prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, labels))
 }
 
 // declare panics if a name is reused for another kind of metric, which is a programming error.
-func declare[C prometheus.Collector](m *Metrics, d Description, collector C) C {
+func declare[C prometheus.Collector](m *Metrics, name string, labels []string, collector C) C {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	earlier := m.declared[d.Name]
-	if same, ok := earlier.collector.(C); ok && slices.Equal(earlier.Labels, d.Labels) {
+	earlier := m.declared[name]
+	if same, ok := earlier.collector.(C); ok && slices.Equal(earlier.labels, labels) {
 		return same
 	}
 	m.registry.MustRegister(collector)
-	m.declared[d.Name] = declaration{d, collector}
+	m.declared[name] = declaration{labels, collector}
 	return collector
-}
-
-// Descriptions lists every declared metric, sorted by name.
-func (m *Metrics) Descriptions() []Description {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	all := make([]Description, 0, len(m.declared))
-	for _, d := range m.declared {
-		all = append(all, d.Description)
-	}
-	slices.SortFunc(all, func(a, b Description) int { return strings.Compare(a.Name, b.Name) })
-	return all
 }
