@@ -21,7 +21,9 @@ type Parsed struct {
 	Invalid []Key
 	// HasUnknown is set if a key could be a misspelling, which would look like a removal.
 	HasUnknown bool
-	spelling   map[Key]string
+	// Misspelt lists the guarding keys that seem to be meant by an unknown one.
+	Misspelt []Key
+	spelling map[Key]string
 }
 
 // Field is the annotation as the Service spells it.
@@ -218,6 +220,7 @@ func (r *Rules) explainUnknown(p *Parsed, name, raw string, hold Hold) {
 		return
 	}
 	if row.Guards && !p.Values.Has(row.Key) && !hold(name, raw) {
+		p.Misspelt = append(p.Misspelt, row.Key)
 		p.Problems.Add(problem.Blocks, problem.UnknownAnnotation, name, "unknown annotation; did you mean %s? Nothing is changed until it is corrected or removed", row.Key.Annotation())
 		return
 	}

@@ -1,0 +1,184 @@
+package lb
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"k8s.io/klog/v2"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
+)
+
+// ErrSkipped is the result of a step that was not tried, because an earlier one failed.
+var ErrSkipped = errors.New("an earlier step failed")
+
+// StepResult is how a step ended.
+type StepResult struct {
+	*Step
+	Err error
+}
+
+// execution is one application of a plan. Steps run as soon as those that they wait for have ended.
+type execution struct {
+	driver Driver
+	traits Traits
+	owner  Owner
+	slots  chan struct{}
+
+	mu       sync.Mutex
+	observed *Observed
+	// ids maps placeholders to the ids of what was created.
+	ids map[string]string
+	// born lists what was created, and refused the members that the cloud would not take.
+	born    []string
+	refused map[Target]error
+}
+
+func (x *execution) run(ctx context.Context, plan *Plan) []StepResult {
+	results := make([]StepResult, len(plan.Steps))
+	index := make(map[*Step]int, len(plan.Steps))
+	ended := make([]chan struct{}, len(plan.Steps))
+	for i, step := range plan.Steps {
+		index[step], ended[i] = i, make(chan struct{})
+	}
+	var running sync.WaitGroup
+	for i, step := range plan.Steps {
+		running.Go(func() {
+			defer close(ended[i])
+			for _, earlier := range slices.Concat(step.needs, step.after) {
+				if j, planned := index[earlier]; planned && j < i {
+					<-ended[j]
+				}
+			}
+			results[i] = StepResult{Step: step, Err: ErrSkipped}
+			if !slices.ContainsFunc(step.needs, func(need *Step) bool { return index[need] > i || results[index[need]].Err != nil }) {
+				results[i].Err = x.perform(ctx, step)
+			}
+		})
+	}
+	running.Wait()
+	return results
+}
+
+func (x *execution) perform(ctx context.Context, planned *Step) error {
+	if planned.Op == Fail {
+		return planned.Err
+	}
+	x.slots <- struct{}{}
+	defer func() { <-x.slots }()
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	step := x.resolve(planned)
+	if step.whenFilled != nil && !x.hasMember(step.Group.ID, func(m Member) bool { return step.whenFilled[m.Target] }) {
+		return ErrSkipped
+	}
+	err := x.send(ctx, step)
+	switch {
+	case step.Op == CreateGroup && len(step.Members) > 0 && (errors.Is(err, ErrBadMember) || openapi.IsQuota(err)):
+		// The members may be at fault and not the group, so they go separately.
+		members := step.Members
+		step.Members = nil
+		if err := x.send(ctx, step); err != nil {
+			return err
+		}
+		add := x.resolve(&Step{Op: AddMembers, Resource: step.Resource, Group: step.Group, Members: members})
+		return x.isolate(ctx, add, x.send(ctx, add))
+	case step.Op == AddMembers:
+		return x.isolate(ctx, step, err)
+	}
+	return err
+}
+
+// isolate halves a refused batch until only the members at fault are left out. Over a quota, it
+// does so only while the group is empty: the aim is then that some traffic flows.
+func (x *execution) isolate(ctx context.Context, step Step, err error) error {
+	bad := errors.Is(err, ErrBadMember)
+	if bad && len(step.Members) == 1 {
+		x.mu.Lock()
+		defer x.mu.Unlock()
+		x.refused[step.Members[0].Target] = err
+		return nil
+	}
+	starved := openapi.IsQuota(err) && len(step.Members) > 1 && !x.hasMember(step.Group.ID, func(Member) bool { return true })
+	if !bad && !starved {
+		return err
+	}
+	for half := range slices.Chunk(step.Members, (len(step.Members)+1)/2) {
+		step.Members = half
+		if err := x.isolate(ctx, step, x.send(ctx, step)); err != nil {
+			return err
+		}
+		if starved {
+			return err
+		}
+	}
+	return nil
+}
+
+func (x *execution) send(ctx context.Context, step Step) error {
+	x.mu.Lock()
+	var instance Instance
+	if x.observed.Instance != nil {
+		instance = *x.observed.Instance
+	}
+	x.mu.Unlock()
+
+	result, err := x.driver.Apply(ctx, x.owner, instance, step)
+	if err != nil {
+		return fmt.Errorf("%s: %w", &step, err)
+	}
+	if step.Op.Writes() {
+		klog.FromContext(ctx).Info("Applied", "step", string(step.Op), "resource", step.Resource, "changes", len(step.Changes))
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if step.makes != "" {
+		x.ids[step.makes] = result.ID
+	}
+	if id := x.observed.note(x.traits, step, result); id != "" {
+		x.born = append(x.born, id)
+	}
+	return nil
+}
+
+func (x *execution) hasMember(groupID string, matches func(Member) bool) bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	group := x.observed.Group(groupID)
+	return group != nil && slices.ContainsFunc(group.Members, matches)
+}
+
+// resolve returns a copy of a step with ids in place of placeholders.
+func (x *execution) resolve(planned *Step) Step {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	id := func(value string) string {
+		if made, ok := x.ids[value]; ok {
+			return made
+		}
+		return value
+	}
+	settings := func(planned annotation.Settings) annotation.Settings {
+		resolved := planned.With()
+		for _, key := range []annotation.Key{annotation.SecurityGroupIDs, annotation.ACLID, annotation.CertID} {
+			if items := resolved.List(key); strings.Contains(resolved[key], "(") {
+				for i := range items {
+					items[i] = id(items[i])
+				}
+				resolved[key] = annotation.Set(items)
+			}
+		}
+		return resolved
+	}
+	step := *planned
+	step.ID, step.Resource, step.Group.ID = id(step.ID), id(step.Resource), id(step.Group.ID)
+	step.Listener.ID, step.Listener.GroupID = id(step.Listener.ID), id(step.Listener.GroupID)
+	step.Settings, step.Wanted = settings(step.Settings), settings(step.Wanted)
+	return step
+}

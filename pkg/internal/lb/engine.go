@@ -1,0 +1,163 @@
+package lb
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
+)
+
+// Options tune an engine. Zero means the default.
+type Options struct {
+	// Concurrency is the most calls at once for one Service.
+	Concurrency int
+	// MaxAge is how long an observed state is trusted.
+	MaxAge time.Duration
+	// VisibilityLag is how long a new resource may be missing from the cloud's lists.
+	VisibilityLag time.Duration
+	// Recheck is the time until a backend that could not be registered is tried again.
+	Recheck time.Duration
+}
+
+// Engine syncs the balancers of one kind. Calls for different Services may overlap, but not those for one.
+type Engine struct {
+	traits  Traits
+	driver  Driver
+	network Network
+	options Options
+	started time.Time
+
+	mu          sync.Mutex
+	services    map[string]*serviceState
+	cidrs       []netip.Prefix
+	cidrsReadAt time.Time
+}
+
+// serviceState is what the engine remembers of a Service. All of it can be lost.
+type serviceState struct {
+	// observed is kept up to date by each write. It is stale after one with an unknown effect.
+	observed *Observed
+	reuseID  string
+	readAt   time.Time
+	stale    bool
+	// born holds when we created a resource. Until doubtUntil, one may exist that no read shows.
+	born       map[string]time.Time
+	doubtUntil time.Time
+
+	interfaces map[podAddress]string
+	refused    map[Target]refusal
+	// backendsHash stands for the wanted backends at the last sync that registered them all.
+	backendsHash string
+}
+
+// NewEngine returns an engine that has read nothing yet.
+func NewEngine(traits Traits, driver Driver, network Network, options Options) *Engine {
+	options.Concurrency = cmp.Or(options.Concurrency, 10)
+	options.MaxAge = cmp.Or(options.MaxAge, 10*time.Minute)
+	options.VisibilityLag = cmp.Or(options.VisibilityLag, 10*time.Second)
+	options.Recheck = cmp.Or(options.Recheck, 10*time.Second)
+	return &Engine{traits: traits, driver: driver, network: network, options: options, started: time.Now(), services: map[string]*serviceState{}}
+}
+
+// Traits returns the traits of the engine's kind.
+func (e *Engine) Traits() Traits { return e.traits }
+
+// Driver returns the driver of the engine's kind.
+func (e *Engine) Driver() Driver { return e.driver }
+
+// Forget drops what is remembered of a Service, given its default name.
+func (e *Engine) Forget(defaultName string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	delete(e.services, defaultName)
+}
+
+func (e *Engine) state(d *Desired) *serviceState {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	state := e.services[d.Owner.DefaultName]
+	if state == nil {
+		state = &serviceState{born: map[string]time.Time{}, refused: map[Target]refusal{}}
+		// The previous leader was in the middle of creating something.
+		if d.Record.Hash == "" && (d.Record.Creating != "" || d.Record.Instance != "") {
+			state.doubtUntil = e.started.Add(e.options.VisibilityLag)
+		}
+		e.services[d.Owner.DefaultName] = state
+	}
+	return state
+}
+
+// Result is how a sync went.
+type Result struct {
+	// Observed is the state after the sync, and Plan what was planned before any filter.
+	Observed *Observed
+	Plan     *Plan
+	Steps    []StepResult
+	// Problems are those of the plan and of the backends, not those of the desired state.
+	Problems problem.List
+	// Drift lists what an audit found changed from outside.
+	Drift []Change
+	// Postponed is set if steps must wait. RetryAfter asks for another sync.
+	Postponed  bool
+	RetryAfter time.Duration
+	// LookupErr is why pods could not be looked up. The rest was synced without them.
+	LookupErr error
+}
+
+// Failures lists the steps that were tried and failed.
+func (r *Result) Failures() []StepResult {
+	return without(r.Steps, func(s StepResult) bool { return s.Err == nil || errors.Is(s.Err, ErrSkipped) })
+}
+
+// Done reports whether all planned steps of a sort succeeded.
+func (r *Result) Done(sort func(Op) bool) bool {
+	for _, step := range r.Steps {
+		if step.Err != nil && sort(step.Op) {
+			return false
+		}
+	}
+	return !r.Postponed
+}
+
+// execute applies a plan, and keeps what is remembered true whatever happens.
+func (e *Engine) execute(ctx context.Context, state *serviceState, d *Desired, plan *Plan) []StepResult {
+	if len(plan.Steps) == 0 {
+		return nil
+	}
+	x := &execution{driver: e.driver, traits: e.traits, owner: d.Owner, slots: make(chan struct{}, e.options.Concurrency),
+		observed: state.observed.clone(), ids: map[string]string{}, refused: map[Target]error{}}
+	results := x.run(ctx, plan)
+	now := time.Now()
+	state.observed = x.observed
+	for _, key := range x.born {
+		state.born[key] = now
+	}
+	for target, err := range x.refused {
+		state.refused[target] = refusal{err: err, until: now.Add(e.options.Recheck)}
+		// The pod may have moved to another interface.
+		for key := range state.interfaces {
+			if key.ip == target.IP {
+				delete(state.interfaces, key)
+			}
+		}
+	}
+	for _, result := range results {
+		switch err := result.Err; {
+		case err == nil || !result.Op.Writes() || errors.Is(err, ErrSkipped):
+		case openapi.OutcomeUnknown(err):
+			if state.stale = true; result.Op.creates() {
+				state.doubtUntil = now.Add(e.options.VisibilityLag)
+			}
+		case result.Op.OnMembers() && (errors.Is(err, context.Canceled) || openapi.IsThrottled(err) || openapi.IsQuota(err) || openapi.NotSent(err)):
+			// Nothing changed. Other steps can be several calls, of which some may have been made.
+		default:
+			state.stale = true
+		}
+	}
+	return results
+}

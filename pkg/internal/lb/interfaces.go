@@ -1,0 +1,136 @@
+package lb
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
+)
+
+// Network is what the engine needs to know of the VPC.
+type Network interface {
+	// InterfacesByAddress returns the ids of the network interfaces that hold the addresses.
+	InterfacesByAddress(ctx context.Context, addresses []netip.Addr) (map[netip.Addr]string, error)
+	CIDRs(ctx context.Context) ([]netip.Prefix, error)
+	ElasticIP(ctx context.Context, address string) (ElasticIP, bool, error)
+}
+
+// podAddress is an address for as long as one pod has it. The next pod may get it on another interface.
+type podAddress struct{ uid, ip string }
+
+// refusal is the cloud's answer to a member that it would not take.
+type refusal struct {
+	err   error
+	until time.Time
+}
+
+// resolveInterfaces fills in the interface of each pod backend, and asks the cloud only about new pods.
+// A pod without one is left out, or keeps the entry that it has. It reports whether to look again later.
+func (e *Engine) resolveInterfaces(ctx context.Context, state *serviceState, d *Desired) (problems problem.List, again bool, err error) {
+	var pods []*Backend
+	for _, wanted := range d.Groups {
+		group := e.traits.MatchGroup(d.Owner, wanted, state.observed)
+		if group == nil {
+			group = &Group{Settings: wanted.Settings}
+		}
+		for i := range wanted.Backends {
+			if backend := &wanted.Backends[i]; backend.InstanceID == "" && !group.ByAddress() {
+				pods = append(pods, backend)
+			}
+		}
+	}
+	known := make(map[podAddress]string, len(pods))
+	unknown := map[netip.Addr][]*Backend{}
+	var addresses []netip.Addr
+	for _, pod := range pods {
+		key := podAddress{pod.UID, pod.IP}
+		if id, ok := state.interfaces[key]; ok {
+			pod.InterfaceID, known[key] = id, id
+		} else if addr, err := netip.ParseAddr(pod.IP); err == nil && !pod.Draining {
+			if unknown[addr] == nil {
+				addresses = append(addresses, addr)
+			}
+			unknown[addr] = append(unknown[addr], pod)
+		}
+	}
+	state.interfaces = known
+	if len(addresses) == 0 {
+		return nil, false, nil
+	}
+	found, err := e.network.InterfacesByAddress(ctx, addresses)
+	if err != nil {
+		return nil, false, fmt.Errorf("look up the network interfaces of pods: %w", err)
+	}
+	var inside, outside []string
+	for _, addr := range addresses {
+		for _, pod := range unknown[addr] {
+			if pod.InterfaceID = found[addr]; pod.InterfaceID != "" {
+				known[podAddress{pod.UID, pod.IP}] = pod.InterfaceID
+			}
+		}
+		switch name := strings.TrimSpace(unknown[addr][0].Name + " " + addr.String()); {
+		case found[addr] != "":
+		case e.outsideVPC(ctx, addr):
+			outside = append(outside, name)
+		default:
+			inside = append(inside, name)
+		}
+	}
+	if len(outside) > 0 {
+		problems.Add(problem.Degrades, problem.BackendOutsideVPC, "", "pods outside the VPC cannot be backends (%s); use node backends, or a network plugin that gives pods VPC addresses", Some(outside))
+	}
+	if len(inside) > 0 {
+		problems.Add(problem.Degrades, problem.BackendSkipped, "", "no network interface in the VPC has the address of these pods: %s", Some(inside))
+	}
+	return problems, len(inside) > 0, nil
+}
+
+// outsideVPC reports whether an address is certainly in none of the VPC's ranges.
+func (e *Engine) outsideVPC(ctx context.Context, addr netip.Addr) bool {
+	e.mu.Lock()
+	cidrs, readAt := e.cidrs, e.cidrsReadAt
+	e.mu.Unlock()
+	if time.Since(readAt) > e.options.MaxAge {
+		var err error
+		if cidrs, err = e.network.CIDRs(ctx); err != nil {
+			return false
+		}
+		e.mu.Lock()
+		e.cidrs, e.cidrsReadAt = cidrs, time.Now()
+		e.mu.Unlock()
+	}
+	return !slices.ContainsFunc(cidrs, func(cidr netip.Prefix) bool { return cidr.Contains(addr) })
+}
+
+// skipRefused takes members that the cloud refused a moment ago out of a plan, so that each sync does not search for them again.
+func (s *serviceState) skipRefused(plan *Plan) *Plan {
+	wanted := map[Target]bool{}
+	for _, step := range plan.Steps {
+		if step.Op == AddMembers && len(s.refused) > 0 {
+			step.Members = without(step.Members, func(m Member) bool {
+				wanted[m.Target] = time.Now().Before(s.refused[m.Target].until)
+				return wanted[m.Target]
+			})
+		}
+	}
+	for target := range s.refused {
+		if !wanted[target] {
+			delete(s.refused, target)
+		}
+	}
+	return plan.Only(func(step *Step) bool { return step.Op != AddMembers || len(step.Members) > 0 })
+}
+
+// Some lists the first few of many names.
+func Some(names []string) string {
+	const shown = 5
+	names = Union(names)
+	if len(names) > shown {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+	}
+	return strings.Join(names, ", ")
+}

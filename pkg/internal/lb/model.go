@@ -1,0 +1,202 @@
+// Package lb is the one engine behind both kinds of load balancer. It compares a desired
+// state with an observed one, plans the difference as a value, and applies the plan through
+// a driver. It knows no product and no Kubernetes client.
+package lb
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+)
+
+// Observed is what the cloud holds for one Service. The engine never changes one that it has handed out.
+type Observed struct {
+	// Instance is nil if there is none. Groups and firewalls can outlive it.
+	Instance     *Instance
+	Listeners    []Listener
+	Groups       []Group
+	Firewalls    []Firewall
+	Certificates []Certificate
+	// ElasticIPs holds the addresses that were asked about, if the account has them.
+	ElasticIPs map[string]ElasticIP
+	// CertificateExpiry is when the first certificate of the listeners expires, if known.
+	CertificateExpiry time.Time
+	// An error here says that the part is unknown, which is not the same as empty.
+	FirewallErr, CertificateErr, AddressErr error
+}
+
+// Instance is a load balancer.
+type Instance struct {
+	ID, VPCID string
+	// A balancer has either an address or a host name.
+	Address, Hostname string
+	// PublicIPs are the elastic IPs that are bound to it.
+	PublicIPs    []string
+	Provisioning bool
+	// Deletion and console edits can each be locked.
+	DeleteProtected, EditProtected bool
+	Settings                       annotation.Settings
+	Tags                           map[string]string
+}
+
+// Port identifies a listener. End is set for a range that starts at Number.
+type Port struct {
+	Protocol    annotation.Protocol
+	Number, End int32
+}
+
+func (p Port) String() string {
+	if p.End != 0 {
+		return fmt.Sprintf("%d-%d/%s", p.Number, p.End, p.Protocol)
+	}
+	return fmt.Sprintf("%d/%s", p.Number, p.Protocol)
+}
+
+// Overlaps reports whether two listeners cannot exist side by side.
+func (p Port) Overlaps(other Port) bool {
+	return p.Protocol.Transport() == other.Protocol.Transport() &&
+		p.Number <= max(other.Number, other.End) && other.Number <= max(p.Number, p.End)
+}
+
+// Listener is a port of a balancer.
+type Listener struct {
+	Port
+	// ID is empty where the port identifies the listener.
+	ID          string
+	Description string
+	GroupID     string
+	// RedirectTo is the HTTPS port that an HTTP listener sends clients to.
+	RedirectTo int32
+	Stopped    bool
+	Settings   annotation.Settings
+}
+
+// Group is a set of backends.
+type Group struct {
+	ID, Name string
+	// Protocol is that of the listeners, where groups have one.
+	Protocol annotation.Protocol
+	// AnyPort groups serve a port range. DualStack groups take IPv6 backends, and with
+	// Affinity keep a client in its address family.
+	AnyPort, DualStack, Affinity bool
+	// UsedElsewhere is set if something other than this balancer's listeners points at the group.
+	UsedElsewhere bool
+	Settings      annotation.Settings
+	Tags          map[string]string
+	Members       []Member
+}
+
+// ByAddress reports whether the group takes addresses rather than instances and interfaces.
+func (g Group) ByAddress() bool { return g.Settings[annotation.ServerGroupType] == "Ip" }
+
+// MemberType says what a member's ID names.
+type MemberType string
+
+// The types of members. A driver passes on any other type that the cloud reports.
+const (
+	InstanceMember  MemberType = "ecs"
+	InterfaceMember MemberType = "eni"
+	AddressMember   MemberType = "ip"
+)
+
+// Target identifies a member. An instance has no IP here, as the cloud fills that in by itself.
+type Target struct {
+	Type   MemberType
+	ID, IP string
+	Port   int32
+}
+
+func (t Target) String() string {
+	if addr, err := netip.ParseAddr(t.IP); err == nil {
+		return netip.AddrPortFrom(addr, uint16(t.Port)).String() //nolint:gosec // Ports fit.
+	}
+	return t.ID + ":" + strconv.Itoa(int(t.Port))
+}
+
+// Member is a backend in a group.
+type Member struct {
+	Target
+	Weight      int
+	Description string
+}
+
+// Firewall enforces a Service's source ranges: an access control list or a security group.
+type Firewall struct {
+	ID    string
+	Rules []SourceRule
+}
+
+// SourceRule admits or drops a range of clients.
+type SourceRule struct {
+	ID     string
+	Source netip.Prefix
+	Accept bool
+	// Priority is 0 where rules have none.
+	Priority int
+	// Foreign rules were made by someone else.
+	Foreign bool
+}
+
+func (r SourceRule) String() string {
+	if !r.Source.IsValid() {
+		return "rule " + r.ID
+	}
+	if r.Accept {
+		return "accept " + r.Source.String()
+	}
+	return "drop " + r.Source.String()
+}
+
+func (r SourceRule) sameAs(other SourceRule) bool {
+	return r.Source == other.Source && r.Accept == other.Accept && r.Priority == other.Priority
+}
+
+// Certificate is a certificate that we uploaded from a Secret.
+type Certificate struct {
+	ID, Name string
+}
+
+// ElasticIP is a public address of the account.
+type ElasticIP struct {
+	ID, Address string
+	// BoundTo is the id of whatever holds the address.
+	BoundTo string
+}
+
+// Group finds a group by its id.
+func (o *Observed) Group(id string) *Group {
+	if i := slices.IndexFunc(o.Groups, func(g Group) bool { return g.ID == id }); i >= 0 {
+		return &o.Groups[i]
+	}
+	return nil
+}
+
+// Listener finds a listener by its port.
+func (o *Observed) Listener(port Port) *Listener {
+	if i := slices.IndexFunc(o.Listeners, func(l Listener) bool { return l.Port == port }); i >= 0 {
+		return &o.Listeners[i]
+	}
+	return nil
+}
+
+// ListenersOf lists the listeners that forward to a group.
+func (o *Observed) ListenersOf(groupID string) []Listener {
+	return slices.DeleteFunc(slices.Clone(o.Listeners), func(l Listener) bool { return l.GroupID != groupID })
+}
+
+// clone copies enough that elements can be replaced. Their maps and slices are shared, and must be replaced whole.
+func (o *Observed) clone() *Observed {
+	c := *o
+	if o.Instance != nil {
+		c.Instance = new(*o.Instance)
+	}
+	c.Listeners, c.Groups = slices.Clone(o.Listeners), slices.Clone(o.Groups)
+	c.Firewalls, c.Certificates = slices.Clone(o.Firewalls), slices.Clone(o.Certificates)
+	c.ElasticIPs = maps.Clone(o.ElasticIPs)
+	return &c
+}

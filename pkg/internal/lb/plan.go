@@ -1,0 +1,90 @@
+package lb
+
+import (
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
+)
+
+// planner builds one plan. Its methods are spread over the plan_ files, one for each kind of resource.
+type planner struct {
+	Traits
+	desired  *Desired
+	observed *Observed
+	plan     *Plan
+
+	// created is the creation of the instance, and ready the last step before it takes listeners.
+	created, ready *Step
+	// guards must succeed before a port opens.
+	guards []*Step
+	// firewall and certificate are the ids, or placeholders, of those in use.
+	firewall, certificate string
+	uploaded              *Step
+	groups                []plannedGroup
+	// releases maps the id of a group to the steps that take listeners off it.
+	releases map[string][]*Step
+	// listenerSteps change or delete existing listeners, and detached changes the instance's firewalls.
+	listenerSteps []*Step
+	detached      *Step
+}
+
+func newPlanner(traits Traits, desired *Desired, observed *Observed) *planner {
+	return &planner{Traits: traits, desired: desired, observed: observed,
+		plan: &Plan{FailedPorts: map[Port]problem.Reason{}}, releases: map[string][]*Step{}}
+}
+
+// NewPlan works out the steps that bring the cloud to the desired state. It makes before it breaks:
+// a group is filled before a listener points at it, and access is restricted before a port opens.
+func NewPlan(traits Traits, desired *Desired, observed *Observed) *Plan {
+	p := newPlanner(traits, desired, observed)
+	if !p.admitInstance() {
+		return p.plan
+	}
+	p.planCreation()
+	p.planFirewall()
+	p.planInstance()
+	p.planTags()
+	p.planAddress()
+	p.planUpload()
+	p.planGroups()
+	if desired.OwnsListeners {
+		p.planListeners()
+	}
+	p.planStaleGroups()
+	p.planStaleFirewalls()
+	p.planStaleCertificates()
+
+	p.plan.Steps = sortSteps(p.plan.Steps)
+	if p.blocked() {
+		return p.plan.MembersOnly()
+	}
+	return p.plan
+}
+
+func (p *planner) blocked() bool { return p.desired.Problems.Blocked() || p.plan.Problems.Blocked() }
+
+func (p *planner) add(step *Step) *Step {
+	p.plan.Steps = append(p.plan.Steps, step)
+	return step
+}
+
+func (p *planner) fail(resource string, err error) *Step {
+	return p.add(&Step{Op: Fail, Resource: resource, Err: err})
+}
+
+func (p *planner) report(effect problem.Effect, reason problem.Reason, key annotation.Key, format string, args ...any) {
+	field := ""
+	if key != "" {
+		field = key.Annotation()
+	}
+	p.plan.Problems.Add(effect, reason, field, format, args...)
+}
+
+func (p *planner) mine(text string) bool { return p.Mine(p.desired.Owner, text) }
+
+func (p *planner) reused() bool { return p.desired.ReuseID != "" }
+
+// placeholder stands for the id of something that an earlier step creates.
+func placeholder(what string) string { return "(new " + what + ")" }
+
+func missing(what, name string) []Change { return []Change{{Field: what, Wanted: name}} }
+func surplus(what, name string) []Change { return []Change{{Field: what, Found: name}} }

@@ -1,0 +1,66 @@
+package lb
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
+)
+
+// AddressField is the field of a Service that names its address.
+const AddressField = "spec.loadBalancerIP"
+
+func isAddress(text string) bool {
+	_, err := netip.ParseAddr(text)
+	return err == nil
+}
+
+// planAddress gives the balancer the elastic IP that the Service names, or says why not. It never settles for another.
+func (p *planner) planAddress() {
+	d, instance := p.desired, p.observed.Instance
+	refuse := func(reason problem.Reason, format string, args ...any) {
+		p.plan.Problems.Add(problem.Blocks, reason, AddressField, format, args...)
+	}
+	if d.Address == "" || instance != nil && (instance.Address == d.Address || slices.Contains(instance.PublicIPs, d.Address)) {
+		p.planUnbind(d.Address)
+		return
+	}
+	eip, exists := p.observed.ElasticIPs[d.Address]
+	public := !strings.EqualFold(p.instanceSettings()[annotation.AddressType], "intranet")
+	switch {
+	case p.observed.AddressErr != nil:
+		failed := p.fail(d.Address, p.observed.AddressErr)
+		if p.created != nil {
+			p.created.need(failed)
+		}
+	case !exists:
+		refuse(problem.AddressUnavailable, "%s is not an elastic IP of this account and region", d.Address)
+	case eip.BoundTo != "":
+		refuse(problem.AddressUnavailable, "the elastic IP %s is bound to %s; unbind it, or name another", d.Address, eip.BoundTo)
+	case d.ForbidPublic:
+		refuse(problem.Forbidden, "this cluster forbids public balancers (disablePublicSLB)")
+	case p.BindsAddress && public:
+		refuse(problem.AddressUnavailable, "an elastic IP can only be bound to an instance with %s: intranet, and that cannot change later", annotation.AddressType)
+	case p.BindsAddress:
+		// An instance holds one elastic IP, so the old one must go first. Binding makes its ports public.
+		bind := &Step{Op: BindAddress, Resource: d.Address, ID: eip.ID, Name: d.Address, Changes: missing(AddressField, d.Address)}
+		p.add(bind.need(p.ready, p.planUnbind(d.Address)).need(p.guards...))
+	case instance != nil || !public:
+		refuse(problem.AddressUnavailable, "an elastic IP can only be given to a new public instance; use %s to change a zone's address", annotation.ZoneMaps)
+	default:
+		p.created.ID = eip.ID
+		p.created.Changes = append(p.created.Changes, missing(AddressField, d.Address)...)
+	}
+}
+
+// planUnbind frees the elastic IP that we bound earlier, unless it is the one to keep.
+func (p *planner) planUnbind(keep string) *Step {
+	address, instance := p.desired.Record.ElasticIP, p.observed.Instance
+	eip, exists := p.observed.ElasticIPs[address]
+	if !exists || address == keep || !p.BindsAddress || p.reused() || instance == nil || eip.BoundTo != instance.ID {
+		return nil
+	}
+	return p.add(&Step{Op: UnbindAddress, Resource: address, ID: eip.ID, Name: address, Disruptive: true, Changes: surplus(AddressField, address)})
+}

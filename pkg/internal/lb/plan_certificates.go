@@ -1,0 +1,65 @@
+package lb
+
+import (
+	"slices"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+)
+
+// planUpload makes sure that the certificate of the Service's Secret is in the cloud.
+// While the Secret is broken, listeners keep what they have and new ones get the same.
+func (p *planner) planUpload() {
+	d := p.desired
+	if !d.UsesSecret {
+		return
+	}
+	if d.KeyPair == nil {
+		for _, listener := range p.observed.Listeners {
+			if id := listener.Settings[annotation.CertID]; id != "" && p.mine(listener.Description) {
+				p.certificate = id
+			}
+		}
+		return
+	}
+	name := d.Owner.CertificatePrefix() + d.KeyPair.Fingerprint
+	if i := slices.IndexFunc(p.observed.Certificates, func(c Certificate) bool { return c.Name == name }); i >= 0 {
+		p.certificate = p.observed.Certificates[i].ID
+		return
+	}
+	p.certificate = placeholder("certificate")
+	if err := p.observed.CertificateErr; err != nil {
+		p.uploaded = p.fail(string(annotation.TLSSecret), err)
+		return
+	}
+	p.uploaded = p.add(&Step{Op: UploadCertificate, Resource: name, Name: name, KeyPair: d.KeyPair, makes: p.certificate,
+		Wanted: p.instanceSettings(), Changes: missing("certificate", name)})
+}
+
+// planStaleCertificates deletes our uploads once no listener uses them.
+func (p *planner) planStaleCertificates() {
+	for _, certificate := range p.observed.Certificates {
+		if certificate.ID == p.certificate {
+			continue
+		}
+		var swaps []*Step
+		kept := false
+		for _, listener := range p.observed.Listeners {
+			if listener.Settings[annotation.CertID] != certificate.ID {
+				continue
+			}
+			i := slices.IndexFunc(p.listenerSteps, func(s *Step) bool {
+				return s.Listener.Port == listener.Port && (s.Op == DeleteListener || s.Settings.Has(annotation.CertID))
+			})
+			if kept = kept || i < 0; i >= 0 {
+				swaps = append(swaps, p.listenerSteps[i])
+			}
+		}
+		if !kept {
+			p.deleteCertificate(certificate).need(swaps...)
+		}
+	}
+}
+
+func (p *planner) deleteCertificate(certificate Certificate) *Step {
+	return p.add(&Step{Op: DeleteCertificate, Resource: certificate.Name, ID: certificate.ID, Changes: surplus("certificate", certificate.Name)})
+}

@@ -1,0 +1,147 @@
+package lb
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
+)
+
+// SourceRangesField is the field of a Service that restricts its clients.
+const SourceRangesField = "spec.loadBalancerSourceRanges"
+
+// The priorities of a security group's rules; a lower one wins.
+const (
+	acceptPriority = 1
+	dropPriority   = 100
+)
+
+// wantedSources returns the rules for the instance's address families, and none if everyone is admitted.
+func (p *planner) wantedSources() []SourceRule {
+	if len(p.desired.SourceRanges) == 0 {
+		return nil
+	}
+	version := p.instanceSettings()[annotation.IPVersion]
+	var rules []SourceRule
+	for _, source := range p.desired.SourceRanges {
+		if source.Addr().Is4() && version != "ipv6" || source.Addr().Is6() && (version == "ipv6" || version == "DualStack") {
+			rules = append(rules, SourceRule{Source: source, Accept: true})
+		}
+	}
+	if len(rules) == 0 {
+		// An empty allow list would admit everyone.
+		p.plan.Problems.Add(problem.Blocks, problem.SourceRangesUnmet, SourceRangesField, "no range is of the balancer's address family; add one that is")
+		return nil
+	}
+	if p.FirewallOn == annotation.Listener {
+		if slices.ContainsFunc(rules, func(r SourceRule) bool { return r.Source.Bits() == 0 }) {
+			return nil
+		}
+		return rules
+	}
+	for i := range rules {
+		rules[i].Priority = acceptPriority
+	}
+	rules = append(rules, SourceRule{Source: netip.PrefixFrom(netip.IPv4Unspecified(), 0), Priority: dropPriority})
+	if version == "DualStack" {
+		rules = append(rules, SourceRule{Source: netip.PrefixFrom(netip.IPv6Unspecified(), 0), Priority: dropPriority})
+	}
+	return rules
+}
+
+func (p *planner) planFirewall() {
+	wanted := p.wantedSources()
+	if len(wanted) == 0 {
+		return
+	}
+	p.firewall = placeholder("firewall")
+	if err := p.observed.FirewallErr; err != nil {
+		p.guards = append(p.guards, p.fail(SourceRangesField, err))
+		return
+	}
+	var firewall Firewall
+	var created *Step
+	if len(p.observed.Firewalls) > 0 {
+		firewall = p.observed.Firewalls[max(0, slices.IndexFunc(p.observed.Firewalls, p.attached))]
+		p.firewall = firewall.ID
+	} else {
+		created = p.add(&Step{Op: CreateFirewall, makes: p.firewall, Wanted: p.instanceSettings(), Changes: missing("firewall", "one for the source ranges")}).need(p.created)
+	}
+	lacking := func(rules, from []SourceRule) []SourceRule {
+		return slices.DeleteFunc(slices.Clone(rules), func(r SourceRule) bool { return slices.ContainsFunc(from, r.sameAs) })
+	}
+	var added *Step
+	if rules := lacking(wanted, firewall.Rules); len(rules) > 0 {
+		added = p.add(&Step{Op: AddSources, Resource: p.firewall, ID: p.firewall, Sources: rules}).need(created)
+		for _, rule := range rules {
+			added.Changes = append(added.Changes, missing("source range", rule.String())...)
+		}
+		p.guards = append(p.guards, added)
+	}
+	remove := &Step{Op: RemoveSources, Resource: p.firewall, ID: p.firewall}
+	for _, rule := range lacking(firewall.Rules, wanted) {
+		if rule.Foreign {
+			p.plan.Foreign = append(p.plan.Foreign, Change{Resource: firewall.ID, Field: "source range", Found: rule.String()})
+			continue
+		}
+		remove.Sources = append(remove.Sources, rule)
+		remove.Changes = append(remove.Changes, surplus("source range", rule.String())...)
+	}
+	if len(remove.Sources) > 0 {
+		// Never before the new rules are in: an empty allow list admits everyone.
+		p.guards = append(p.guards, p.add(remove.need(added)))
+	}
+}
+
+func (p *planner) attached(firewall Firewall) bool {
+	return slices.Contains(p.instanceSettings().List(annotation.SecurityGroupIDs), firewall.ID) ||
+		slices.ContainsFunc(p.observed.Listeners, func(l Listener) bool { return restrictedBy(l.Settings, firewall.ID) })
+}
+
+func restrictedBy(settings annotation.Settings, id string) bool {
+	return settings.IsOn(annotation.ACLStatus) && slices.Contains(settings.List(annotation.ACLID), id)
+}
+
+func (p *planner) ownFirewall(id string) bool {
+	return slices.ContainsFunc(p.observed.Firewalls, func(f Firewall) bool { return f.ID == id })
+}
+
+// attachFirewall adds to the wanted settings of a resource what attaches our firewall, or detaches one that is no longer wanted.
+func (p *planner) attachFirewall(wanted, found annotation.Settings, scope annotation.Scope) {
+	if scope != p.FirewallOn || p.desired.KeepFirewall {
+		return
+	}
+	switch {
+	case scope == annotation.Instance && p.firewall != "":
+		// Any other group could admit more, so only those that the Service names stay.
+		wanted[annotation.SecurityGroupIDs] = annotation.Set(append(wanted.List(annotation.SecurityGroupIDs), p.firewall))
+	case scope == annotation.Instance:
+		if groups := found.List(annotation.SecurityGroupIDs); !wanted.Has(annotation.SecurityGroupIDs) && slices.ContainsFunc(groups, p.ownFirewall) {
+			wanted[annotation.SecurityGroupIDs] = annotation.Set(slices.DeleteFunc(groups, p.ownFirewall))
+		}
+	case p.firewall != "":
+		wanted[annotation.ACLStatus], wanted[annotation.ACLType], wanted[annotation.ACLID] = annotation.On, "white", p.firewall
+	case !wanted.Has(annotation.ACLStatus) && found.IsOn(annotation.ACLStatus) && p.ownFirewall(found[annotation.ACLID]):
+		wanted[annotation.ACLStatus] = annotation.Off
+	}
+}
+
+func (p *planner) planStaleFirewalls() {
+	if p.desired.KeepFirewall {
+		return
+	}
+	for _, firewall := range p.observed.Firewalls {
+		// A listener that we leave alone keeps its restriction.
+		kept := slices.ContainsFunc(p.observed.Listeners, func(l Listener) bool {
+			return restrictedBy(l.Settings, firewall.ID) && !slices.ContainsFunc(p.listenerSteps, func(s *Step) bool { return s.Listener.Port == l.Port })
+		})
+		if firewall.ID != p.firewall && !kept {
+			p.deleteFirewall(firewall).need(p.detached).need(p.listenerSteps...)
+		}
+	}
+}
+
+func (p *planner) deleteFirewall(firewall Firewall) *Step {
+	return p.add(&Step{Op: DeleteFirewall, Resource: firewall.ID, ID: firewall.ID, Changes: surplus("firewall", firewall.ID)})
+}

@@ -1,0 +1,225 @@
+package lb
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
+)
+
+// reuseTagLimit is the number of tags from which a reused instance is not given one more.
+const reuseTagLimit = 10
+
+// admitInstance reports whether anything may be done with the instance, or in its place.
+func (p *planner) admitInstance() bool {
+	d, instance := p.desired, p.observed.Instance
+	switch {
+	case p.reused() && instance == nil:
+		reason := problem.ReuseRefused
+		if len(d.Published) > 0 {
+			reason = problem.BalancerLost
+		}
+		p.report(problem.Blocks, reason, annotation.ID, "the instance %s does not exist in this region and account", d.ReuseID)
+	case p.reused() && madeForKubernetes(instance) != "":
+		p.report(problem.Blocks, problem.ReuseRefused, annotation.ID,
+			"the instance %s has the tag %s, so it was made for a Service or a cluster; name one that you created yourself", instance.ID, madeForKubernetes(instance))
+	case p.reused() && !p.addressFits():
+		p.report(problem.Blocks, problem.ReuseRefused, annotation.ID,
+			"the Service already has the address %s, which is not that of %s; restore the annotation, or create a new Service", d.Published[0], instance.ID)
+	case instance == nil && len(d.Published) > 0 && !p.mayRecreate():
+		p.report(problem.Blocks, problem.BalancerLost, "",
+			"the balancer with the address %s is gone, and a new one would have another address; to create one, annotate the Service with %s=%s",
+			d.Published[0], annotation.Recreate, cmp.Or(d.Hint, d.Published[0]))
+	default:
+		return true
+	}
+	return false
+}
+
+// madeForKubernetes returns the tag that forbids reuse. It also protects the API server's balancer.
+func madeForKubernetes(instance *Instance) string {
+	for _, key := range []string{annotation.OwnerTag, annotation.ClusterTag} {
+		if _, ok := instance.Tags[key]; ok {
+			return key
+		}
+	}
+	return ""
+}
+
+// addressFits guards a Service that has an address against being pointed at another instance.
+func (p *planner) addressFits() bool {
+	d, instance := p.desired, p.observed.Instance
+	if len(d.Published) == 0 || d.Hint == instance.ID {
+		return true
+	}
+	if d.Hint != "" {
+		return false
+	}
+	return d.PublishElasticIPs || slices.ContainsFunc(d.Published, func(published string) bool {
+		ownName := instance.Hostname == "" && !isAddress(published) // From the hostname annotation.
+		return ownName || published == instance.Address || published == instance.Hostname
+	})
+}
+
+func (p *planner) mayRecreate() bool {
+	d := p.desired
+	return d.Recreate != "" && (d.Recreate == d.Hint || slices.Contains(d.Published, d.Recreate))
+}
+
+// instanceSettings are the present settings of the instance, or those that a new one will have.
+func (p *planner) instanceSettings() annotation.Settings {
+	if p.observed.Instance != nil {
+		return p.observed.Instance.Settings
+	}
+	return p.desired.Defaults.With(p.desired.Instance)
+}
+
+// effectiveInstance drops the asked settings that do nothing, and says so.
+func (p *planner) effectiveInstance() annotation.Settings {
+	wanted := p.desired.Instance.With()
+	for _, rule := range p.In(annotation.Instance, "") {
+		need, idle := p.Unmet(rule, "", p.desired.Instance, p.instanceSettings())
+		if !idle || !wanted.Has(rule.Key) {
+			continue
+		}
+		empty := wanted[rule.Key] == ""
+		delete(wanted, rule.Key)
+		if need.Strict && p.observed.Instance == nil {
+			p.report(problem.Blocks, problem.InvalidAnnotation, rule.Key, "needs %s", ExplainNeed(need))
+		} else if !empty {
+			p.report(problem.Warns, problem.NoEffect, rule.Key, "does nothing without %s", ExplainNeed(need))
+		}
+	}
+	return wanted
+}
+
+func (p *planner) planCreation() {
+	if instance := p.observed.Instance; instance != nil {
+		if instance.Provisioning {
+			p.ready = p.add(&Step{Op: AwaitInstance, Resource: instance.ID})
+		}
+		return
+	}
+	d := p.desired
+	first, _ := p.splitLater(d.Defaults.With(p.effectiveInstance()), annotation.Instance, "")
+	p.refusePublic(first)
+	tags := d.Owner.Tags()
+	maps.Copy(tags, d.Tags)
+	p.created = p.add(&Step{Op: CreateInstance, Resource: first[annotation.Name], Settings: first, Tags: tags, Changes: describe(first)})
+	for _, key := range slices.Sorted(maps.Keys(d.Tags)) {
+		p.created.Changes = append(p.created.Changes, Change{Field: "tag " + key, Wanted: d.Tags[key]})
+	}
+	p.ready = p.add(&Step{Op: AwaitInstance}).need(p.created)
+}
+
+func (p *planner) refusePublic(written annotation.Settings) {
+	for _, key := range []annotation.Key{annotation.AddressType, annotation.IPv6AddressType} {
+		if p.desired.ForbidPublic && strings.EqualFold(written[key], "internet") {
+			p.report(problem.Blocks, problem.Forbidden, key, "this cluster forbids public balancers (disablePublicSLB); set it to intranet")
+		}
+	}
+}
+
+func (p *planner) planInstance() {
+	c := comparison{scope: annotation.Instance, wanted: p.effectiveInstance(), unproven: p.reused(),
+		resets: annotation.Settings{annotation.Name: p.desired.Owner.DefaultName}}
+	base := Step{Op: UpdateInstance}
+	var changed annotation.Settings
+	if instance := p.observed.Instance; instance == nil {
+		p.attachFirewall(c.wanted, nil, annotation.Instance)
+		_, changed = p.splitLater(p.desired.Defaults.With(c.wanted), annotation.Instance, "")
+	} else {
+		c.found, base.Resource = instance.Settings, instance.ID
+		p.attachFirewall(c.wanted, c.found, annotation.Instance)
+		p.checkCreateOnly(c)
+		changed = p.differences(c)
+	}
+	p.refusePublic(changed)
+
+	steps := p.settingSteps(base, c, changed)
+	var restricted, previous *Step
+	if i := slices.IndexFunc(steps, func(s *Step) bool { return s.Settings.Has(annotation.SecurityGroupIDs) }); i >= 0 {
+		restricted = p.add(steps[i].need(p.ready).need(p.guards...))
+		p.guards, p.detached = append(p.guards, restricted), restricted
+	}
+	for _, step := range steps {
+		if step == restricted {
+			continue
+		}
+		if step.Settings.Has(annotation.AddressType) || step.Settings.Has(annotation.IPv6AddressType) {
+			step.need(p.guards...)
+		}
+		previous = p.add(step.need(p.ready).follow(restricted, previous))
+	}
+}
+
+func (p *planner) checkCreateOnly(c comparison) {
+	for _, rule := range p.In(annotation.Instance, "") {
+		value, asked := c.wanted[rule.Key]
+		// A region without standby zones reports none, whatever was asked.
+		present := c.found[rule.Key]
+		if !asked || rule.Change == annotation.Mutable || present == "" || rule.Type.Satisfied(value, present) {
+			continue
+		}
+		effect := problem.Blocks
+		if rule.Change == annotation.CreateOnlyIgnored {
+			effect = problem.Warns
+		}
+		p.report(effect, problem.ImmutableSetting, rule.Key,
+			"is %s, but the instance has %s and that cannot change; restore the value, or create a new Service", annotation.Show(value), annotation.Show(present))
+	}
+}
+
+func (p *planner) planTags() {
+	d, instance := p.desired, p.observed.Instance
+	if instance == nil {
+		return
+	}
+	wanted := map[string]string{}
+	_, hasClusterTag := instance.Tags[annotation.ClusterTag]
+	switch {
+	case !p.reused():
+		wanted = d.Owner.Tags()
+		if hasClusterTag || d.Record.Adopted { // Old instances never had it.
+			delete(wanted, annotation.ClusterTag)
+		}
+	case p.TagsReuse && len(instance.Tags) < reuseTagLimit:
+		wanted[annotation.ReuseTag] = "true"
+	}
+	maps.Copy(wanted, d.Tags)
+
+	untag := &Step{Op: UntagInstance, Resource: instance.ID, Tags: map[string]string{}}
+	for _, key := range d.Record.Tags {
+		_, asked := wanted[key]
+		if value, present := instance.Tags[key]; present && !asked && !annotation.IsReservedTag(key) && !d.SuspendResets {
+			untag.Tags[key] = value
+			untag.Changes = append(untag.Changes, Change{Field: "tag " + key, Found: value})
+		}
+	}
+	if len(untag.Tags) == 0 {
+		untag = nil
+	} else {
+		p.add(untag.need(p.ready))
+	}
+	if step := tagStep(TagInstance, instance.ID, wanted, instance.Tags); step != nil {
+		p.add(step.need(p.ready).follow(untag))
+	}
+}
+
+// tagStep sets the wanted tags that are missing or differ. It is nil if none is.
+func tagStep(op Op, resource string, wanted, found map[string]string) *Step {
+	step := &Step{Op: op, Resource: resource, Tags: map[string]string{}}
+	for _, key := range slices.Sorted(maps.Keys(wanted)) {
+		if value, present := found[key]; !present || value != wanted[key] {
+			step.Tags[key] = wanted[key]
+			step.Changes = append(step.Changes, Change{Field: "tag " + key, Found: value, Wanted: wanted[key]})
+		}
+	}
+	if len(step.Tags) == 0 {
+		return nil
+	}
+	return step
+}

@@ -1,0 +1,256 @@
+package lb
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
+)
+
+// listenerPlan tracks the listeners while they are planned.
+type listenerPlan struct {
+	*planner
+	// kept holds the existing listeners that stay, deleted those that go, and created the new ones.
+	kept             map[Port]bool
+	deleted, created map[Port]*Step
+}
+
+func (p *planner) planListeners() {
+	l := listenerPlan{planner: p, kept: map[Port]bool{}, deleted: map[Port]*Step{}, created: map[Port]*Step{}}
+	// A redirect needs its target, so the others go first.
+	for _, redirects := range []bool{false, true} {
+		for _, wanted := range p.desired.Listeners {
+			if (wanted.RedirectTo != 0) == redirects {
+				l.planListener(wanted)
+			}
+		}
+	}
+	for _, listener := range p.observed.Listeners {
+		if p.mine(listener.Description) && !l.kept[listener.Port] && !l.protected(listener.Port) {
+			l.delete(listener)
+		}
+	}
+	l.deleteRedirectsFirst()
+}
+
+// protected reports whether a listener is on a port that cannot be served as asked, and so stays as it is.
+func (l listenerPlan) protected(port Port) bool {
+	for _, ports := range []map[Port]problem.Reason{l.desired.SkippedPorts, l.plan.FailedPorts} {
+		if slices.ContainsFunc(slices.Collect(maps.Keys(ports)), port.Overlaps) {
+			return true
+		}
+	}
+	return false
+}
+
+func (l listenerPlan) refuse(port Port, reason problem.Reason, format string, args ...any) {
+	l.plan.FailedPorts[port] = reason
+	l.plan.Problems.Add(problem.Fails, reason, "port "+port.String(), format, args...)
+}
+
+func (l listenerPlan) planListener(wanted WantedListener) {
+	if l.groups[wanted.Group].id == "" {
+		l.plan.FailedPorts[wanted.Port] = problem.PortUnsupported // The group has said why.
+		return
+	}
+	var existing *Listener
+	var replaced []Listener
+	for _, listener := range l.observed.Listeners {
+		if !listener.Overlaps(wanted.Port) {
+			continue
+		}
+		owner, named := l.Named(listener.Description)
+		switch mine := l.mine(listener.Description); {
+		case !mine && named && l.reused():
+			l.refuse(wanted.Port, problem.PortConflict, "the listener %s belongs to the Service %s/%s of cluster %s; choose another port", listener.Port, owner.Namespace, owner.Service, owner.ClusterID)
+			return
+		case !mine && listener.Port != wanted.Port:
+			l.refuse(wanted.Port, problem.PortConflict, "the listener %s was not made by this Service; delete it, or choose another port", listener.Port)
+			return
+		case listener.Port == wanted.Port && listener.RedirectTo == wanted.RedirectTo:
+			existing = &listener
+		default:
+			replaced = append(replaced, listener)
+		}
+	}
+	wanted.Settings = wanted.Settings.With()
+	if wanted.Port.Protocol.EndsTLS() && l.certificate != "" {
+		wanted.Settings[annotation.CertID] = l.certificate
+	}
+	if existing != nil {
+		l.update(wanted, *existing)
+	} else {
+		l.create(wanted, replaced)
+	}
+}
+
+func (l listenerPlan) create(wanted WantedListener, replaced []Listener) {
+	port, group := wanted.Port, l.groups[wanted.Group]
+	target := Port{Protocol: annotation.HTTPS, Number: wanted.RedirectTo}
+	if port.Protocol.EndsTLS() && wanted.Settings[annotation.CertID] == "" {
+		l.refuse(port, problem.InvalidCertificate, "needs a certificate; set %s or %s", annotation.CertID.Annotation(), annotation.TLSSecret)
+		return
+	}
+	if found := l.observed.Listener(target); wanted.RedirectTo != 0 && l.created[target] == nil && !l.kept[target] && (found == nil || l.mine(found.Description)) {
+		l.refuse(port, problem.PortUnsupported, "%s redirects to port %d, which has no HTTPS listener", annotation.ForwardPort, wanted.RedirectTo)
+		return
+	}
+	var inherited annotation.Settings
+	if len(replaced) > 0 {
+		inherited = replaced[0].Settings
+	}
+	l.attachFirewall(wanted.Settings, inherited, annotation.Listener)
+	// A change of protocol must not open a port that was restricted.
+	if inherited.IsOn(annotation.ACLStatus) && !wanted.Settings.Has(annotation.ACLStatus) {
+		for _, key := range []annotation.Key{annotation.ACLStatus, annotation.ACLType, annotation.ACLID} {
+			wanted.Settings[key] = inherited[key]
+		}
+	}
+	first, later := l.splitLater(wanted.Settings, annotation.Listener, port.Protocol)
+	listener := Listener{Port: port, ID: placeholder("listener " + port.String()), Description: wanted.Description, RedirectTo: wanted.RedirectTo}
+	if wanted.RedirectTo == 0 {
+		listener.GroupID = group.id
+	}
+
+	// Whatever the new listener needs is made sure of before the old one goes.
+	verified := l.verify(listener, wanted.Settings, len(replaced) > 0)
+	prepare := func(step *Step) *Step {
+		l.awaitGroup(step, listener, group)
+		if port.Protocol.EndsTLS() {
+			step.need(l.uploaded)
+		}
+		return step.need(l.ready, verified, l.created[target]).need(l.guards...)
+	}
+	step := prepare(&Step{Op: CreateListener, Resource: port.String(), Listener: listener, Settings: first, makes: listener.ID,
+		Changes: append(missing("listener", port.String()), describe(first)...)})
+	if wanted.RedirectTo != 0 {
+		step.Changes = append(step.Changes, missing(string(annotation.ForwardPort), strconv.Itoa(int(wanted.RedirectTo)))...)
+	}
+	for _, old := range replaced {
+		step.need(prepare(l.delete(old)))
+	}
+	l.created[port] = l.add(step)
+
+	c := comparison{scope: annotation.Listener, protocol: port.Protocol, wanted: wanted.Settings}
+	extras := l.settingSteps(Step{Op: UpdateListener, Resource: port.String(), Listener: listener}, c, later)
+	for _, extra := range extras {
+		l.add(extra.need(step))
+	}
+	if l.CreatedStopped {
+		l.add(&Step{Op: StartListener, Resource: port.String(), Listener: listener}).need(step).follow(extras...)
+	}
+}
+
+// awaitGroup holds a step back until the listener's group has backends.
+func (l listenerPlan) awaitGroup(step *Step, listener Listener, group plannedGroup) {
+	if listener.GroupID == "" {
+		return
+	}
+	step.need(group.created).follow(group.adds...)
+	step.Group.ID = group.id
+	// A port that serves nothing yet loses nothing by opening on an empty group.
+	if step.Op != CreateListener && len(group.active) > 0 {
+		step.whenFilled = group.active
+	}
+}
+
+// verify checks the certificates that a listener is about to get, and before a replacement its access lists too.
+func (l listenerPlan) verify(listener Listener, settings annotation.Settings, replacing bool) *Step {
+	checked := annotation.Settings{}
+	for key, value := range settings {
+		if value != "" && value != l.certificate && value != l.firewall &&
+			(key == annotation.CertID || key == annotation.DomainExtensions || key == annotation.ACLID && replacing) {
+			checked[key] = value
+		}
+	}
+	if !l.Verifies || len(checked) == 0 {
+		return nil
+	}
+	return l.add(&Step{Op: VerifyListener, Resource: listener.Port.String(), Listener: listener, Settings: checked})
+}
+
+func (l listenerPlan) update(wanted WantedListener, existing Listener) {
+	l.kept[existing.Port] = true
+	group := l.groups[wanted.Group]
+	c := comparison{scope: annotation.Listener, protocol: existing.Protocol, wanted: wanted.Settings, found: existing.Settings,
+		unproven: l.reused() && !l.mine(existing.Description)}
+	if port := l.desired.Groups[wanted.Group].BackendPort; port != 0 {
+		c.resets = annotation.Settings{annotation.HealthCheckPort: strconv.Itoa(int(port))}
+	}
+	l.attachFirewall(c.wanted, c.found, annotation.Listener)
+	changed := l.differences(c)
+
+	listener := existing
+	listener.Description = wanted.Description
+	var changes []Change
+	if existing.RedirectTo != 0 {
+		// A redirect has no attributes that matter, but for who may reach it.
+		maps.DeleteFunc(changed, func(key annotation.Key, _ string) bool { return !isAccessKey(key) })
+	} else {
+		if listener.GroupID = group.id; existing.GroupID != group.id {
+			changes = append(changes, Change{Field: "server group", Found: existing.GroupID, Wanted: group.id})
+		}
+		if existing.Description != wanted.Description {
+			changes = append(changes, Change{Field: "description", Found: existing.Description, Wanted: wanted.Description})
+		}
+	}
+
+	base := Step{Op: UpdateListener, Resource: existing.Port.String(), Listener: listener, Found: c.found, Wanted: c.wanted}
+	steps := l.settingSteps(base, c, changed)
+	i := slices.IndexFunc(steps, func(s *Step) bool { return s.Action == "" })
+	if i < 0 && len(changes) > 0 {
+		i, steps = len(steps), append(steps, &base)
+	}
+	var main *Step
+	if i >= 0 {
+		main = steps[i]
+		main.Changes = append(changes, main.Changes...)
+		if listener.GroupID != existing.GroupID {
+			l.awaitGroup(main, listener, group)
+			l.releases[existing.GroupID] = append(l.releases[existing.GroupID], main)
+		}
+		if slices.ContainsFunc(slices.Collect(maps.Keys(main.Settings)), isAccessKey) {
+			main.need(l.guards...)
+		}
+		if main.Settings.Has(annotation.CertID) {
+			main.need(l.uploaded)
+		}
+		l.listenerSteps = append(l.listenerSteps, main)
+	}
+	for _, step := range steps {
+		l.add(step.need(l.ready, l.verify(listener, step.Settings, false)))
+	}
+	if existing.Stopped {
+		start := &Step{Op: StartListener, Resource: existing.Port.String(), Listener: existing, Changes: []Change{{Field: "status", Found: "stopped", Wanted: "running"}}}
+		l.add(start.need(l.ready, main).need(l.guards...))
+	}
+}
+
+func isAccessKey(key annotation.Key) bool {
+	return key == annotation.ACLStatus || key == annotation.ACLID || key == annotation.ACLType
+}
+
+func (l listenerPlan) delete(listener Listener) *Step {
+	if step := l.deleted[listener.Port]; step != nil {
+		return step
+	}
+	step := l.add(&Step{Op: DeleteListener, Resource: listener.Port.String(), Listener: listener, Disruptive: true, Changes: surplus("listener", listener.Port.String())})
+	l.deleted[listener.Port] = step
+	l.releases[listener.GroupID] = append(l.releases[listener.GroupID], step)
+	l.listenerSteps = append(l.listenerSteps, step)
+	return step
+}
+
+// deleteRedirectsFirst orders the deletions, as the cloud refuses to delete a listener that another redirects to.
+func (l listenerPlan) deleteRedirectsFirst() {
+	for _, step := range l.listenerSteps {
+		if step.Op != DeleteListener || step.Listener.RedirectTo == 0 {
+			continue
+		}
+		if target := l.deleted[Port{Protocol: annotation.HTTPS, Number: step.Listener.RedirectTo}]; target != nil {
+			target.need(step)
+		}
+	}
+}

@@ -1,0 +1,132 @@
+package lb
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
+)
+
+// comparison is the settings of one existing resource, beside those that are asked of it.
+type comparison struct {
+	scope         annotation.Scope
+	protocol      annotation.Protocol
+	wanted, found annotation.Settings
+	// resets gives the defaults that depend on the Service.
+	resets annotation.Settings
+	// unproven is set where only the record says that we applied a setting.
+	unproven bool
+}
+
+// differences returns the mutable settings that must be written, resets included.
+func (p *planner) differences(c comparison) annotation.Settings {
+	// A rule's needs come before it in the table, so target is always far enough along to judge them.
+	target, changed := c.wanted.With(), annotation.Settings{}
+	for _, rule := range p.In(c.scope, c.protocol) {
+		if !c.wanted.Has(rule.Key) && slices.Contains(p.desired.Record.Settings, rule.Key) {
+			p.handleRemoval(c, rule, target)
+		}
+		if value, ok := target[rule.Key]; ok && rule.Change == annotation.Mutable && !rule.Type.Satisfied(value, found(c, rule)) {
+			changed[rule.Key] = value
+		}
+	}
+	return changed
+}
+
+// found is the present value. The cloud leaves out a switch that is off and a number that is 0.
+func found(c comparison, rule *annotation.Rule) string {
+	if value, ok := c.found[rule.Key]; ok {
+		return value
+	}
+	if byDefault := rule.DefaultOn(c.protocol); byDefault == annotation.Off || byDefault == "0" {
+		return byDefault
+	}
+	return ""
+}
+
+// handleRemoval deals with a setting that we applied and that is no longer asked for.
+func (p *planner) handleRemoval(c comparison, rule *annotation.Rule, target annotation.Settings) {
+	present, byDefault := c.found[rule.Key], cmp.Or(c.resets[rule.Key], rule.DefaultOn(c.protocol))
+	if present == "" || rule.Change != annotation.Mutable && byDefault == "" {
+		return
+	}
+	_, idle := p.Unmet(rule, c.protocol, target, c.found)
+	resets := !idle && rule.Removal == annotation.Reset && byDefault != "" && !c.unproven && !p.desired.SuspendResets
+	if resets {
+		target[rule.Key] = byDefault
+	}
+	// A check port that was reset to the backend's port must go on following that port.
+	follows := rule.Key == annotation.HealthCheckPort && rule.Default == ""
+	if follows || !resets && present != byDefault {
+		p.plan.Lingering = Union(p.plan.Lingering, []annotation.Key{rule.Key})
+	}
+	if !resets && !idle && present != byDefault {
+		why := "set the annotation to the value that you want"
+		if rule.Removal == annotation.Reset && p.desired.SuspendResets {
+			why = "it is reset once the Service has no unknown annotation"
+		}
+		p.report(problem.Warns, problem.SettingKept, rule.Key, "was removed, but the %s keeps %s; %s", c.scope, annotation.Show(present), why)
+	}
+}
+
+// settingSteps makes one step from base for each action that the changed settings need, in the table's order.
+func (p *planner) settingSteps(base Step, c comparison, changed annotation.Settings) []*Step {
+	var steps []*Step
+	for _, rule := range p.In(c.scope, c.protocol) {
+		value, ok := changed[rule.Key]
+		if !ok {
+			continue
+		}
+		i := slices.IndexFunc(steps, func(s *Step) bool { return s.Action == rule.Update })
+		if i < 0 {
+			step := base
+			step.Action, step.Settings, step.Found, step.Wanted = rule.Update, annotation.Settings{}, c.found, c.wanted
+			i, steps = len(steps), append(steps, &step)
+		}
+		step := steps[i]
+		step.Settings[rule.Key] = value
+		step.Changes = append(step.Changes, Change{Field: string(rule.Key), Found: c.found[rule.Key], Wanted: value})
+		step.Disruptive = step.Disruptive || rule.Disruptive && c.found != nil
+	}
+	return steps
+}
+
+// splitLater divides the settings of a new resource into those of the create call and those that follow it.
+func (p *planner) splitLater(wanted annotation.Settings, scope annotation.Scope, protocol annotation.Protocol) (first, later annotation.Settings) {
+	first, later = p.Complete(wanted, scope, protocol), annotation.Settings{}
+	for _, rule := range p.In(scope, protocol) {
+		// Parsing drops a placeholder, which is no valid value yet.
+		value := wanted[rule.Key]
+		if value != "" && !first.Has(rule.Key) {
+			if _, idle := p.Unmet(rule, protocol, wanted, nil); !idle {
+				first[rule.Key] = value
+			}
+		}
+		if rule.Later && first.Has(rule.Key) {
+			delete(first, rule.Key)
+			if value != rule.DefaultOn(protocol) {
+				later[rule.Key] = value
+			}
+		}
+	}
+	return first, later
+}
+
+// describe lists the settings of a new resource as changes.
+func describe(settings annotation.Settings) []Change {
+	var changes []Change
+	for _, key := range slices.Sorted(maps.Keys(settings)) {
+		changes = append(changes, Change{Field: string(key), Wanted: settings[key]})
+	}
+	return changes
+}
+
+// ExplainNeed words what a setting lacks.
+func ExplainNeed(need annotation.Need) string {
+	if need.Value == "" {
+		return string(need.Key)
+	}
+	return string(need.Key) + ": " + need.Value
+}

@@ -1,0 +1,239 @@
+package lb
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
+)
+
+// Mode is how much a sync does.
+type Mode int
+
+const (
+	// Backends syncs the members of existing groups, from the cached state if there is one.
+	Backends Mode = iota
+	// Apply reads afresh and applies every difference.
+	Apply
+	// Audit reads afresh. The configuration was applied before, so a difference is drift.
+	Audit
+)
+
+// ErrOutdated says that the Service or its endpoints have changed since the desired state was built.
+var ErrOutdated = errors.New("the cached Service or its endpoints are out of date")
+
+// Hooks connect a sync to the Service that it is for.
+type Hooks interface {
+	// Claim records on the Service what is about to be written. If the plan creates
+	// an instance, which params stands for, it returns a token that outlives a crash.
+	Claim(ctx context.Context, intent Intent) (token string, err error)
+	// Confirm checks the desired state against the API server before something is lost for good.
+	Confirm(ctx context.Context) error
+}
+
+// Intent is what a plan is about to do.
+type Intent struct {
+	// Instance is the existing instance. Params stands for the parameters of a new one.
+	Instance, Params string
+	// Creates is set if any resource is created, and Firewall and Certificate if one of those is.
+	Creates, Firewall, Certificate bool
+}
+
+// Request is one sync.
+type Request struct {
+	Desired *Desired
+	Mode    Mode
+	// ReportOnly leaves drift as it is. Backends still follow pods.
+	ReportOnly bool
+	Hooks      Hooks
+}
+
+// Preview reads afresh and plans, and writes nothing.
+func (e *Engine) Preview(ctx context.Context, d *Desired, deletion bool) (*Result, error) {
+	state := &serviceState{}
+	if err := e.read(ctx, state, d); err != nil {
+		return nil, err
+	}
+	if deletion {
+		plan := NewDeletionPlan(e.traits, d, state.observed)
+		return &Result{Observed: state.observed, Plan: plan, Problems: plan.Problems}, nil
+	}
+	problems, _, err := e.resolveInterfaces(ctx, state, d)
+	if err != nil {
+		return nil, err
+	}
+	plan := NewPlan(e.traits, d, state.observed)
+	return &Result{Observed: state.observed, Plan: plan, Problems: slices.Concat(plan.Problems, problems)}, nil
+}
+
+// Sync brings the cloud to the desired state. An error means that nothing was written; failed steps are in the result.
+func (e *Engine) Sync(ctx context.Context, request Request) (*Result, error) {
+	d, state := request.Desired, e.state(request.Desired)
+	fresh := request.Mode != Backends || state.observed == nil || state.stale || state.reuseID != d.ReuseID || time.Since(state.readAt) > e.options.MaxAge
+	if fresh {
+		if err := e.read(ctx, state, d); err != nil {
+			return nil, err
+		}
+	}
+	result := &Result{}
+	lookups, again, err := e.resolveInterfaces(ctx, state, d)
+	result.LookupErr = err
+
+	plan := e.choose(state, request, result)
+	if risky := func(s *Step) bool { return s.empties || s.shared }; !fresh && plan.has(risky) {
+		reread := state.observed.clone()
+		if err := e.readMembers(ctx, reread, func(g Group) bool {
+			return plan.has(func(s *Step) bool { return risky(s) && s.Group.ID == g.ID })
+		}); err != nil {
+			state.stale = true
+			return nil, err
+		}
+		state.observed = reread
+		plan = e.choose(state, request, result)
+	}
+	if err := e.prepare(ctx, request.Hooks, state, plan); err != nil {
+		return nil, err
+	}
+	result.Steps = e.execute(ctx, state, d, plan)
+	if madeRoom(result.Steps) && !state.stale {
+		first := *result
+		result.Steps = e.execute(ctx, state, d, e.choose(state, request, result).Only(func(s *Step) bool { return s.Op == AddMembers }))
+		result.Steps = append(without(first.Steps, func(s StepResult) bool { return s.Op == AddMembers }), result.Steps...)
+		result.Plan, result.Drift = first.Plan, first.Drift
+	}
+
+	result.Observed = state.observed
+	result.Problems = slices.Concat(result.Plan.Problems, lookups, state.refusals())
+	if again || len(state.refused) > 0 {
+		result.RetryAfter = max(result.RetryAfter, e.options.Recheck)
+	}
+	state.backendsHash = ""
+	if result.RetryAfter == 0 && result.LookupErr == nil && result.Done(func(Op) bool { return true }) && !result.Problems.Blocked() && !d.Problems.Blocked() {
+		state.backendsHash = d.BackendsHash()
+	}
+	return result, nil
+}
+
+// choose plans, and returns the part of the plan that this sync may carry out.
+func (e *Engine) choose(state *serviceState, request Request, result *Result) *Plan {
+	d := request.Desired
+	plan := NewPlan(e.traits, d, state.observed)
+	result.Plan, result.Drift = plan, nil
+	// If pods and nodes are as they were at the last sync, a difference in the members came from outside.
+	membersDrifted := (request.Mode == Audit || request.ReportOnly) && state.backendsHash == d.BackendsHash()
+	if request.Mode == Audit {
+		result.Drift = drift(plan, membersDrifted)
+	}
+	switch {
+	case request.Mode != Apply && request.ReportOnly && membersDrifted:
+		plan = plan.Only(func(*Step) bool { return false })
+	case request.Mode == Backends || request.Mode == Audit && request.ReportOnly:
+		plan = plan.MembersOnly()
+	}
+	if wait := state.doubtUntil.Sub(state.readAt); wait > 0 && plan.has(func(s *Step) bool { return s.Op.creates() }) {
+		plan = plan.Only(func(s *Step) bool { return !s.Op.creates() })
+		result.Postponed, result.RetryAfter = true, wait
+	}
+	return state.skipRefused(plan)
+}
+
+func drift(plan *Plan, withMembers bool) []Change {
+	var changes []Change
+	for _, step := range plan.Writes() {
+		if step.Op.OnMembers() && !withMembers {
+			continue
+		}
+		for i, change := range step.Changes {
+			// Of something that is missing, only that fact counts, not each of its settings.
+			if change.Resource = step.Resource; i == 0 || step.makes == "" {
+				changes = append(changes, change)
+			}
+		}
+	}
+	return changes
+}
+
+// prepare does what must come before the first write.
+func (e *Engine) prepare(ctx context.Context, hooks Hooks, state *serviceState, plan *Plan) error {
+	if len(plan.Writes()) == 0 {
+		return nil
+	}
+	if plan.has(func(s *Step) bool { return s.empties || s.Op.deletes() }) {
+		if err := hooks.Confirm(ctx); err != nil {
+			return err
+		}
+	}
+	does := func(op Op) bool { return plan.has(func(s *Step) bool { return s.Op == op }) }
+	intent := Intent{Creates: plan.has(func(s *Step) bool { return s.Op.creates() }), Firewall: does(CreateFirewall), Certificate: does(UploadCertificate)}
+	if instance := state.observed.Instance; instance != nil {
+		intent.Instance = instance.ID
+	}
+	creation := slices.IndexFunc(plan.Steps, func(s *Step) bool { return s.Op == CreateInstance })
+	if creation >= 0 {
+		intent.Params = digest(plan.Steps[creation].Changes)
+	}
+	token, err := hooks.Claim(ctx, intent)
+	if creation >= 0 {
+		plan.Steps[creation].Token = token
+	}
+	return err
+}
+
+// madeRoom reports whether backends were refused for a quota that later steps have eased.
+func madeRoom(steps []StepResult) bool {
+	return slices.ContainsFunc(steps, func(s StepResult) bool { return s.Op == AddMembers && openapi.IsQuota(s.Err) }) &&
+		slices.ContainsFunc(steps, func(s StepResult) bool { return s.Err == nil && (s.Op == RemoveMembers || s.Op == DeleteGroup) })
+}
+
+func (s *serviceState) refusals() problem.List {
+	if len(s.refused) == 0 {
+		return nil
+	}
+	byName := map[string]error{}
+	for target, refused := range s.refused {
+		byName[target.String()] = refused.err
+	}
+	names := slices.Sorted(maps.Keys(byName))
+	return problem.List{problem.New(problem.Degrades, problem.BackendSkipped, "", "the cloud does not take %s: %v", Some(names), byName[names[0]])}
+}
+
+// Delete releases what a Service has in the cloud. The result says whether that is finished.
+func (e *Engine) Delete(ctx context.Context, d *Desired, hooks Hooks) (*Result, error) {
+	if err := hooks.Confirm(ctx); err != nil {
+		return nil, err
+	}
+	state, result := e.state(d), &Result{}
+	release := func(state *serviceState, d *Desired) {
+		result.Plan = NewDeletionPlan(e.traits, d, state.observed)
+		result.Steps = append(result.Steps, e.execute(ctx, state, d, result.Plan)...)
+		result.Problems, result.Observed = append(result.Problems, result.Plan.Problems...), state.observed
+	}
+	if d.ReuseID != "" && !d.Record.Reused {
+		// The id may have been added after an instance was made for the Service.
+		own, ownState := *d, &serviceState{born: map[string]time.Time{}}
+		own.ReuseID = ""
+		if err := e.read(ctx, ownState, &own); err != nil {
+			return nil, err
+		}
+		if instance := ownState.observed.Instance; instance != nil && instance.Tags[annotation.OwnerTag] == d.Owner.DefaultName {
+			// Whoever names the Service's own instance as one to reuse does not expect to lose it.
+			own.Preserve = d.Preserve || instance.ID == d.ReuseID
+			if release(ownState, &own); instance.ID == d.ReuseID || len(result.Failures()) > 0 {
+				return result, nil
+			}
+		}
+	}
+	if err := e.read(ctx, state, d); err != nil {
+		return nil, err
+	}
+	release(state, d)
+	if wait := state.doubtUntil.Sub(state.readAt); wait > 0 {
+		result.Postponed, result.RetryAfter = true, wait
+	}
+	return result, nil
+}
