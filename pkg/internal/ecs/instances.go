@@ -83,6 +83,27 @@ func (c *Client) InstancesByAddress(ctx context.Context, addresses []netip.Addr,
 	return byAddress, nil
 }
 
+// AbsentInstances returns those of the IDs that name no instance in the
+// controller's region. Unlike Instances, it fails if the permission to look is missing.
+func (c *Client) AbsentInstances(ctx context.Context, ids []string) (map[string]bool, error) {
+	found, err := c.Instances(ctx, c.Region(), ids)
+	if err != nil {
+		return nil, err
+	}
+	absent := map[string]bool{}
+	for _, id := range ids {
+		if _, ok := found[id]; !ok {
+			absent[id] = true
+		}
+	}
+	if len(absent) > 0 {
+		if err := c.CheckInstanceAccess(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return absent, nil
+}
+
 // CheckInstanceAccess returns nil only if the cloud confirms that the
 // credential may list the instances of the controller's region.
 func (c *Client) CheckInstanceAccess(ctx context.Context) error {

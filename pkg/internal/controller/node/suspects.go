@@ -1,0 +1,74 @@
+package node
+
+import (
+	"fmt"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	cloudapi "k8s.io/cloud-provider/api"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/nodeinfo"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/instances"
+)
+
+const (
+	// maxSuspects is how many nodes are asked about at once: a whole cluster, so that the brake sees them together.
+	maxSuspects  = 5000
+	firstRecheck = time.Second
+)
+
+// suspects decides when the lifecycle controller asks the cloud about nodes
+// that are not ready: at once when one changes, then less and less often. All
+// are asked about together, because they then share their calls.
+type suspects struct {
+	nodes   corelisters.NodeLister
+	longest time.Duration
+
+	// Written only between the controller's passes.
+	known map[string]*v1.Node
+	delay time.Duration
+	next  time.Time
+}
+
+// due returns the nodes of the controller's next pass.
+func (s *suspects) due() ([]*v1.Node, error) {
+	all, err := s.nodes.List(labels.Everything())
+	if err != nil {
+		return nil, fmt.Errorf("listing nodes: %w", err)
+	}
+	var due []*v1.Node
+	current, changed := map[string]*v1.Node{}, false
+	for _, node := range all {
+		ready := nodeinfo.Condition(node, v1.NodeReady)
+		if ready == v1.ConditionTrue && !nodeinfo.HasTaint(node, cloudapi.TaintNodeShutdown) {
+			continue
+		}
+		// A node is not ready while it starts, which says nothing about its instance.
+		starting := nodeinfo.IsUninitialized(node) && ready != v1.ConditionUnknown
+		if _, managed := nodeinfo.ManagedInstance(node); !managed || starting || node.DeletionTimestamp != nil {
+			continue
+		}
+		current[node.Name], due = node, append(due, node)
+		changed = changed || differs(s.known[node.Name], node)
+	}
+	s.known = current
+
+	switch {
+	case changed:
+		s.delay = firstRecheck
+	case time.Now().Before(s.next):
+		return nil, nil
+	default:
+		s.delay = min(max(2*s.delay, firstRecheck), s.longest)
+	}
+	s.next = time.Now().Add(s.delay)
+	return due, nil
+}
+
+func differs(before, now *v1.Node) bool {
+	return before == nil || before.UID != now.UID ||
+		nodeinfo.Condition(before, v1.NodeReady) != nodeinfo.Condition(now, v1.NodeReady) ||
+		before.Annotations[instances.AnnotationAllowDeletion] != now.Annotations[instances.AnnotationAllowDeletion]
+}

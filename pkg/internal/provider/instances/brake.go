@@ -1,0 +1,144 @@
+package instances
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/batch"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/ecs"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/nodeinfo"
+)
+
+// AnnotationAllowDeletion, set to "true" on a Node, releases the brake for it.
+const AnnotationAllowDeletion = "alicloud-ccm.io/allow-deletion"
+
+const (
+	// secondLook separates the two reads that prove an absence.
+	secondLook = 500 * time.Millisecond
+
+	// The brake engages when more than brakeMinimum nodes, and more than one
+	// in brakeShare, lose their instances within brakeMemory.
+	brakeMinimum = 2
+	brakeShare   = 5
+	brakeMemory  = 10 * time.Minute
+)
+
+// brake confirms that instances are gone, and keeps their nodes when so many
+// vanish at once that a credential for the wrong account is the likelier cause.
+type brake struct {
+	options Options
+	surveys *batch.Batcher[types.UID, bool]
+	gauge   prometheus.Gauge
+
+	mu      sync.Mutex
+	allowed map[types.UID]time.Time
+	held    map[types.UID]bool
+}
+
+func newBrake(options Options) *brake {
+	b := &brake{
+		options: options,
+		allowed: map[types.UID]time.Time{},
+		held:    map[types.UID]bool{},
+		gauge: options.Metrics.NewGaugeVec("ccm_nodes_deletion_halted",
+			"Nodes whose instances are gone, but that are kept because too many vanished at once.").WithLabelValues(),
+	}
+	b.surveys = batch.New(batch.Options{Window: secondLook}, b.survey)
+	return b
+}
+
+// confirm reports whether a node, whose instance one read has missed, may be deleted.
+func (b *brake) confirm(ctx context.Context, node *v1.Node) (bool, error) {
+	deletable, _, err := b.surveys.Get(ctx, node.UID)
+	return deletable, err
+}
+
+// survey judges the candidates by all nodes that are not ready and a sample of
+// the rest, so that a mass loss shows before the first node is deleted.
+func (b *brake) survey(ctx context.Context, candidates []types.UID) (map[types.UID]bool, error) {
+	nodes, err := b.options.Nodes.List(labels.Everything())
+	if err != nil {
+		return nil, fmt.Errorf("listing nodes: %w", err)
+	}
+	var ids []string
+	surveyed, fleet, sampled := map[*v1.Node]string{}, map[types.UID]bool{}, 0
+	for _, node := range nodes {
+		id, managed := nodeinfo.ManagedInstance(node)
+		if !managed || id.Region != b.options.ECS.Region() {
+			continue
+		}
+		fleet[node.UID] = true
+		if nodeinfo.Condition(node, v1.NodeReady) == v1.ConditionTrue {
+			if sampled++; sampled > ecs.MaxBatch {
+				continue
+			}
+		}
+		surveyed[node], ids = id.InstanceID, append(ids, id.InstanceID)
+	}
+	absent, err := b.options.ECS.AbsentInstances(ctx, ids)
+	if err != nil {
+		return nil, err
+	}
+
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	maps.DeleteFunc(b.allowed, func(_ types.UID, at time.Time) bool { return time.Since(at) > brakeMemory })
+	missing, lost := map[types.UID]*v1.Node{}, map[types.UID]bool{}
+	for node, id := range surveyed {
+		if absent[id] {
+			missing[node.UID], lost[node.UID] = node, true
+		}
+	}
+	for uid := range b.allowed {
+		lost[uid], fleet[uid] = true, true
+	}
+	noneVisible := len(surveyed) > 1 && len(missing) == len(surveyed)
+	halted := noneVisible || len(lost) > max(brakeMinimum, len(fleet)/brakeShare)
+
+	deletable := map[types.UID]bool{}
+	for _, uid := range candidates {
+		delete(b.held, uid)
+		switch node := missing[uid]; {
+		case node == nil:
+		case node.Annotations[AnnotationAllowDeletion] == "true":
+			deletable[uid] = true
+		case !halted:
+			deletable[uid], b.allowed[uid] = true, time.Now()
+		default:
+			b.held[uid] = true
+			b.options.Recorder.Eventf(node, v1.EventTypeWarning, reasonDeletionHalted,
+				"Instance %s is gone, but the node is kept, because the instances of %d of %d nodes vanished at once. "+
+					"Check the credential's account and resource group; if the loss is real, annotate the node with %s=true",
+				surveyed[node], len(lost), len(fleet), AnnotationAllowDeletion)
+		}
+	}
+	return deletable, nil
+}
+
+func (b *brake) forget(node *v1.Node) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.held, node.UID)
+}
+
+// updateGauge drops the held nodes that have since recovered, or were deleted or excluded.
+func (b *brake) updateGauge(nodes []*v1.Node) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	still := map[types.UID]bool{}
+	for _, node := range nodes {
+		if b.held[node.UID] && !nodeinfo.IsExcluded(node) && nodeinfo.Condition(node, v1.NodeReady) == v1.ConditionUnknown {
+			still[node.UID] = true
+		}
+	}
+	b.held = still
+	b.gauge.Set(float64(len(still)))
+}

@@ -1,0 +1,218 @@
+package routes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/nodeinfo"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/vpc"
+)
+
+// table is the cached content of a route table. Between two calls of
+// ListRoutes, only the one goroutine that writes to the table touches it.
+type table struct {
+	vpc.RouteTable
+	// wanted says that every node needs a route here.
+	wanted bool
+	// routes is nil until the table has been read.
+	routes map[netip.Prefix]vpc.Route
+	read   schedule
+}
+
+// has reports whether the link carries traffic.
+func (t *table) has(l link) bool {
+	route := t.routes[l.destination]
+	return route.InstanceID == l.instanceID && route.Available()
+}
+
+// schedule times a read that is repeated every period, and sooner when it fails.
+type schedule struct {
+	failure
+	next time.Time
+}
+
+func (s *schedule) due() bool { return !time.Now().Before(s.next) }
+
+func (s *schedule) record(err error, period time.Duration) {
+	if err == nil {
+		*s = schedule{next: time.Now().Add(period)}
+		return
+	}
+	s.failure = s.again(err)
+	s.next = s.retryAt
+}
+
+// tables keeps the cache of all tables current.
+type tables struct {
+	options   Options
+	all       []*table
+	discovery schedule
+	// vSwitches maps nodes' instances to their vSwitches, or to "" if ECS does not list them.
+	vSwitches map[string]string
+	// gone says, of the next hops that were asked about in this period, whether they no longer exist.
+	gone map[string]bool
+}
+
+// refresh reads what is due. A table that cannot be read keeps its last
+// content, and an error in its schedule. The error returned means that it is
+// unknown which tables are wanted.
+func (ts *tables) refresh(ctx context.Context, nodes []*v1.Node, nodeJoined bool) error {
+	if ts.discovery.due() {
+		ts.gone = map[string]bool{}
+		maps.DeleteFunc(ts.vSwitches, func(_, vSwitch string) bool { return vSwitch == "" })
+		ts.discovery.record(ts.discover(ctx, nodes, true), ts.options.Period)
+	} else if ts.discovery.err == nil {
+		// A new node may be in a new vSwitch, with a new table.
+		if err := ts.discover(ctx, nodes, nodeJoined); err != nil {
+			ts.discovery.record(err, ts.options.Period)
+		}
+	}
+	if ts.discovery.err != nil {
+		return ts.discovery.err
+	}
+	for _, t := range ts.all {
+		if t.read.due() {
+			t.read.record(ts.read(ctx, t), ts.options.Period)
+		}
+	}
+	return nil
+}
+
+// next is when refresh has something to read again.
+func (ts *tables) next() time.Time {
+	next := ts.discovery.next
+	for _, t := range ts.all {
+		if ts.discovery.err == nil && t.read.next.Before(next) {
+			next = t.read.next
+		}
+	}
+	return next
+}
+
+func (ts *tables) read(ctx context.Context, t *table) error {
+	routes, err := ts.options.VPC.Routes(ctx, t.ID)
+	if err != nil {
+		return fmt.Errorf("reading route table %s: %w", t.ID, err)
+	}
+	t.routes = make(map[netip.Prefix]vpc.Route, len(routes))
+	for _, route := range routes {
+		t.routes[route.Destination] = route
+	}
+	return nil
+}
+
+func (ts *tables) discover(ctx context.Context, nodes []*v1.Node, list bool) error {
+	if len(ts.options.TableIDs) > 0 {
+		if ts.all == nil {
+			for _, id := range slices.Compact(slices.Sorted(slices.Values(ts.options.TableIDs))) {
+				ts.all = append(ts.all, &table{RouteTable: vpc.RouteTable{ID: id}, wanted: true})
+			}
+		}
+		return nil
+	}
+	var err error
+	if list {
+		err = ts.list(ctx)
+	}
+	if err == nil {
+		err = ts.choose(ctx, nodes)
+	}
+	if err != nil {
+		return fmt.Errorf("finding the route tables, which routeTableIDs in the cloud config can name instead: %w", err)
+	}
+	return nil
+}
+
+func (ts *tables) list(ctx context.Context) error {
+	found, err := ts.options.VPC.RouteTables(ctx)
+	if err != nil {
+		return err
+	}
+	if len(found) == 0 {
+		return errors.New("the cloud lists none for the VPC; check vpcid and the credential's account")
+	}
+	all := make([]*table, len(found))
+	for i, info := range found {
+		all[i] = &table{}
+		if at := slices.IndexFunc(ts.all, func(t *table) bool { return t.ID == info.ID }); at >= 0 {
+			all[i] = ts.all[at]
+		}
+		all[i].RouteTable = info
+	}
+	ts.all = all
+	return nil
+}
+
+// choose marks the tables that the nodes' vSwitches use.
+func (ts *tables) choose(ctx context.Context, nodes []*v1.Node) error {
+	if len(ts.all) == 1 {
+		ts.all[0].wanted = true
+		return nil
+	}
+	used, err := ts.usedVSwitches(ctx, nodes)
+	if err != nil {
+		return err
+	}
+	needSystem := len(used) == 0
+	for _, t := range ts.all {
+		t.wanted = false
+		for _, vSwitch := range t.VSwitchIDs {
+			t.wanted = t.wanted || used[vSwitch]
+			delete(used, vSwitch)
+		}
+	}
+	for _, t := range ts.all {
+		t.wanted = t.wanted || t.System && (needSystem || len(used) > 0)
+	}
+	return nil
+}
+
+func (ts *tables) usedVSwitches(ctx context.Context, nodes []*v1.Node) (map[string]bool, error) {
+	var unknown []string
+	current := make(map[string]string, len(nodes))
+	for _, node := range nodes {
+		id, managed := nodeinfo.ManagedInstance(node)
+		if !managed {
+			continue
+		}
+		vSwitch, known := ts.vSwitches[id.InstanceID]
+		if current[id.InstanceID] = vSwitch; !known {
+			unknown = append(unknown, id.InstanceID)
+		}
+	}
+	found, err := ts.options.ECS.Instances(ctx, ts.options.ECS.Region(), unknown)
+	if err != nil {
+		return nil, err
+	}
+	for id, instance := range found {
+		current[id] = instance.VSwitchID
+	}
+	ts.vSwitches = current
+	used := map[string]bool{}
+	for _, vSwitch := range current {
+		used[vSwitch] = true
+	}
+	delete(used, "")
+	return used, nil
+}
+
+// lookUpNextHops fills in gone. Each instance is asked about once a period, even if that fails.
+func (ts *tables) lookUpNextHops(ctx context.Context, ids []string) error {
+	slices.Sort(ids)
+	ids = slices.DeleteFunc(slices.Compact(ids), func(id string) bool {
+		_, asked := ts.gone[id]
+		return asked
+	})
+	absent, err := ts.options.ECS.AbsentInstances(ctx, ids)
+	for _, id := range ids {
+		ts.gone[id] = absent[id]
+	}
+	return err
+}

@@ -1,0 +1,302 @@
+package routes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/klog/v2"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/vpc"
+)
+
+const (
+	firstPoll     = 250 * time.Millisecond
+	lastPoll      = 2 * time.Second
+	settleTimeout = time.Minute
+)
+
+var errNotStale = errors.New("the route is in use after all")
+
+// write carries out a batch of changes, each table in a goroutine of its own.
+func (r *Routes) write(ctx context.Context, changes []change) (map[change]error, error) {
+	slices.SortFunc(changes, func(a, b change) int {
+		return cmp.Or(a.destination.Compare(b.destination), cmp.Compare(a.instanceID, b.instanceID))
+	})
+	var writers []*writer
+	var running sync.WaitGroup
+	for _, t := range r.tables.all {
+		w := &writer{Routes: r, table: t, errs: map[change]error{}}
+		writers = append(writers, w)
+		running.Go(func() {
+			w.run(ctx, slices.DeleteFunc(slices.Clone(changes), func(c change) bool {
+				return c.removeFrom != t.ID && (c.removeFrom != "" || !t.wanted)
+			}))
+		})
+	}
+	running.Wait()
+	errs := map[change]error{}
+	for _, w := range writers {
+		maps.Copy(errs, w.errs)
+	}
+	return errs, nil
+}
+
+// writer changes one table, and keeps its cache true. A table refuses writes
+// while any of its routes is pending, so each call is waited out before the next.
+type writer struct {
+	*Routes
+	table *table
+	errs  map[change]error
+}
+
+func (w *writer) run(ctx context.Context, changes []change) {
+	if w.table.routes == nil {
+		w.fail(w.table.read.err, changes...)
+		return
+	}
+	// A creation can run into a route that the cache lacked. The second round deals with that.
+	for range 2 {
+		changes = w.unfinished(changes)
+		// Nothing is deleted, or waited for, on the word of the cache.
+		w.await(ctx, slices.DeleteFunc(slices.Clone(changes), func(c change) bool { return !w.occupied(c) }), 0,
+			func(_ change, route vpc.Route, found bool) bool { return !found || route.Available() })
+		w.clear(ctx, w.unfinished(changes))
+		w.create(ctx, slices.DeleteFunc(w.unfinished(changes), func(c change) bool { return c.removeFrom != "" || w.occupied(c) }))
+	}
+	for _, c := range w.unfinished(changes) {
+		if c.removeFrom == "" {
+			w.fail(fmt.Errorf("the range has a route to %s", w.table.routes[c.destination].NextHops), c)
+		}
+	}
+}
+
+func (w *writer) occupied(c change) bool {
+	_, ok := w.table.routes[c.destination]
+	return ok
+}
+
+// unfinished returns the changes that have neither failed nor come about.
+func (w *writer) unfinished(changes []change) []change {
+	return slices.DeleteFunc(slices.Clone(changes), func(c change) bool {
+		if c.removeFrom != "" {
+			return w.errs[c] != nil || w.table.routes[c.destination].InstanceID != c.instanceID
+		}
+		return w.errs[c] != nil || w.table.has(c.link)
+	})
+}
+
+func (w *writer) fail(err error, changes ...change) {
+	for _, c := range changes {
+		w.errs[c] = fmt.Errorf("route table %s: %w", w.table.ID, err)
+	}
+}
+
+// await reads the changes' destinations until each is settled, and caches what it found.
+func (w *writer) await(ctx context.Context, changes []change, delay time.Duration, settled func(c change, route vpc.Route, found bool) bool) {
+	changes = slices.Clone(changes)
+	for deadline := time.Now().Add(settleTimeout); len(changes) > 0; delay = min(max(firstPoll, delay*5/4), lastPoll) {
+		if time.Now().After(deadline) {
+			w.fail(fmt.Errorf("the route was still changing after %s", settleTimeout), changes...)
+			return
+		}
+		select {
+		case <-time.After(delay):
+		case <-ctx.Done():
+		}
+		fresh, err := w.readFresh(ctx, changes)
+		if err != nil {
+			w.fail(err, changes...)
+			return
+		}
+		changes = slices.DeleteFunc(changes, func(c change) bool {
+			route, found := fresh[c.destination]
+			done := settled(c, route, found)
+			if found {
+				w.table.routes[c.destination] = route
+			} else if done {
+				delete(w.table.routes, c.destination)
+			}
+			return done
+		})
+	}
+}
+
+func (w *writer) readFresh(ctx context.Context, changes []change) (map[netip.Prefix]vpc.Route, error) {
+	var destinations []netip.Prefix
+	for _, c := range changes {
+		destinations = append(destinations, c.destination)
+	}
+	routes, err := w.options.VPC.RoutesTo(ctx, w.table.ID, slices.Compact(destinations))
+	fresh := make(map[netip.Prefix]vpc.Route, len(routes))
+	for _, route := range routes {
+		fresh[route.Destination] = route
+	}
+	return fresh, err
+}
+
+// clear deletes the stale routes, and the conflicts that stand in the way of a creation.
+func (w *writer) clear(ctx context.Context, changes []change) {
+	changes = slices.DeleteFunc(changes, func(c change) bool { return !w.occupied(c) })
+	if len(changes) == 0 {
+		return
+	}
+	_, claims, err := w.currentClaims()
+	if err != nil {
+		w.fail(err, changes...)
+		return
+	}
+	for chunk := range slices.Chunk(w.deletable(ctx, claims, changes), w.options.BatchSize) {
+		doomed := make([]vpc.Route, len(chunk))
+		for i, c := range chunk {
+			doomed[i] = w.table.routes[c.destination]
+		}
+		w.delete(ctx, chunk, doomed)
+		for i, c := range chunk {
+			w.reportDeletion(ctx, claims, c, doomed[i])
+		}
+	}
+}
+
+// deletable judges the routes again, by the nodes as they are now.
+func (w *writer) deletable(ctx context.Context, claims claims, changes []change) []change {
+	var certain, doubtful []change
+	var nextHops []string
+	for _, c := range changes {
+		route := w.table.routes[c.destination]
+		if c.removeFrom == "" {
+			if err := claims.protection(route); err != nil {
+				w.fail(err, c)
+			} else {
+				certain = append(certain, c)
+			}
+			continue
+		}
+		switch claims.judge(route, w.table.wanted) {
+		case stale:
+			certain = append(certain, c)
+		case staleIfInstanceGone:
+			doubtful, nextHops = append(doubtful, c), append(nextHops, c.instanceID)
+		case keep:
+			w.fail(errNotStale, c)
+		}
+	}
+	absent, err := w.options.ECS.AbsentInstances(ctx, nextHops)
+	for _, c := range doubtful {
+		if absent[c.instanceID] {
+			certain = append(certain, c)
+		} else {
+			w.fail(cmp.Or(err, errNotStale), c)
+		}
+	}
+	return certain
+}
+
+func (w *writer) delete(ctx context.Context, changes []change, doomed []vpc.Route) {
+	refused, err := w.options.VPC.DeleteRoutes(ctx, w.table.ID, doomed)
+	var accepted []change
+	nextHops := map[change]string{}
+	for i, c := range changes {
+		if failed := cmp.Or(err, refused[c.destination]); failed != nil && !alreadyUnderWay(failed) {
+			w.fail(failed, c)
+		} else {
+			accepted, nextHops[c] = append(accepted, c), doomed[i].InstanceID
+		}
+	}
+	w.await(ctx, accepted, firstPoll, func(c change, route vpc.Route, _ bool) bool { return route.InstanceID != nextHops[c] })
+}
+
+// alreadyUnderWay recognises the answers to a deletion that is repeated because its first answer was lost.
+func alreadyUnderWay(err error) bool {
+	return openapi.HasCode(err, "VPC_ROUTER_ENTRY_NOT_EXIST", "InvalidRouteEntry.NotFound", "VPC_ROUTE_ENTRY_STATUS_ERROR")
+}
+
+func (w *writer) reportDeletion(ctx context.Context, claims claims, c change, route vpc.Route) {
+	why, subject := "no node uses it", claims.departed[linkOf(route)].node
+	if users := claims.byRange[c.destination]; len(users) > 0 {
+		why, subject = "the range belongs to node "+users[0].Name, referenceTo(users[0])
+	}
+	if subject == nil {
+		// The node went while nobody was watching, so its name is lost.
+		subject = &v1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: route.InstanceID}
+	}
+	if err := w.errs[c]; err != nil {
+		if ctx.Err() == nil {
+			w.options.Recorder.Eventf(subject, v1.EventTypeWarning, reasonDeleteFailed, "Cannot delete the route from %s to %s: %v", c.destination, route.InstanceID, err)
+		}
+		return
+	}
+	klog.FromContext(ctx).Info("Deleted a route", "table", w.table.ID, "destination", c.destination, "nextHop", route.InstanceID, "why", why)
+	w.options.Recorder.Eventf(subject, v1.EventTypeNormal, reasonDeleted,
+		"Deleted the route from %s to %s in %s, because %s", c.destination, route.InstanceID, w.table.ID, why)
+	w.retryQuotaFailures()
+}
+
+// retryQuotaFailures ends the backoff of the nodes for which a deletion has made room.
+func (r *Routes) retryQuotaFailures() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	maps.DeleteFunc(r.failures, func(_ change, failed failure) bool { return openapi.IsQuota(failed.err) })
+}
+
+func (w *writer) create(ctx context.Context, changes []change) {
+	// Of several nodes with one range the first gets it, and the next round tells the others why not.
+	changes = slices.CompactFunc(changes, func(a, b change) bool { return a.destination == b.destination })
+	for chunk := range slices.Chunk(changes, w.options.BatchSize) {
+		w.createBatch(ctx, chunk)
+	}
+}
+
+func (w *writer) createBatch(ctx context.Context, changes []change) {
+	routes := make([]vpc.Route, len(changes))
+	for i, c := range changes {
+		routes[i] = vpc.Route{Destination: c.destination, InstanceID: c.instanceID, NextHops: c.instanceID, Description: w.owner.marker}
+	}
+	refused, err := w.options.VPC.CreateRoutes(ctx, w.table.ID, routes)
+	if len(changes) > 1 && blamesOneRoute(err) {
+		w.createBatch(ctx, changes[:len(changes)/2])
+		w.createBatch(ctx, changes[len(changes)/2:])
+		return
+	}
+
+	var accepted []change
+	for i, c := range changes {
+		failed := cmp.Or(err, refused[c.destination])
+		if failed == nil || openapi.OutcomeUnknown(failed) {
+			// Without a status it counts as no route, but is read again before anything else is done about it.
+			w.table.routes[c.destination] = routes[i]
+		}
+		if failed == nil || mayExist(failed) {
+			accepted = append(accepted, c)
+		} else {
+			w.fail(failed, c)
+		}
+	}
+	w.await(ctx, accepted, firstPoll, func(c change, route vpc.Route, found bool) bool {
+		if failed := cmp.Or(err, refused[c.destination]); failed != nil && !found {
+			// The obstacle is no custom route, or not visible yet. Waiting would hold up the other nodes.
+			w.fail(failed, c)
+			return true
+		}
+		return route.Available()
+	})
+}
+
+// mayExist recognises a refusal that the wanted route itself can be the cause of.
+func mayExist(err error) bool {
+	return openapi.IsConflict(err) || openapi.HasCode(err, "VPC_ROUTE_ENTRY_STATUS_ERROR")
+}
+
+// blamesOneRoute recognises the refusal of a whole call for the sake of one entry.
+func blamesOneRoute(err error) bool {
+	return openapi.IsConflict(err) ||
+		openapi.HasCode(err, "InvalidNextHop.NotFound", "InvalidNextHopId.NotFound", "InvalidInstanceId.NotFound", "InvalidCidrBlock")
+}
