@@ -38,7 +38,7 @@ const (
 	// ClusterCIDR is the range from which nodes get their pod CIDRs, a /24 each.
 	ClusterCIDR = "172.16.0.0/12"
 	// serviceCIDRs has both families, so that a Service may ask for either. The default is IPv4.
-	serviceCIDRs = "198.18.0.0/16,fd00:198::/112"
+	serviceCIDRs = "192.168.0.0/16,fd00:192::/112"
 	startTimeout = 3 * time.Minute
 )
 
