@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/alicloud-ccm/alicloud-ccm/test/sim/network"
 )
 
 // Products, as calls and matchers name them.
@@ -76,7 +78,8 @@ type Options struct {
 
 	// LogDir, if set, is a folder in which this Cloud writes a JSON-lines file of its own, one call a line.
 	LogDir string
-	//NETWORK
+	// Network, if set, carries the balancers' traffic and health checks. Close it after the Cloud.
+	Network *network.Network
 }
 
 // Cloud is one simulated account and the servers in front of it. It is safe for concurrent use.

@@ -50,8 +50,9 @@
 // # Traffic
 //
 // With [Options.Network], balancers get 127.x addresses and forward real
-// connections, and the health calls report real probes. [Cloud.Resolve] turns an
-// NLB's DNS name into addresses to dial. Without a network, addresses are only
+// connections, and the health calls report real probes. Send traffic with the
+// Network's Dial or HTTPClient, which know the NLBs' DNS names, as [Cloud.Resolve]
+// does. Without a network, addresses are only
 // numbers, and a backend is healthy while its server runs, unless
 // [Cloud.SetHealth] says otherwise.
 package sim

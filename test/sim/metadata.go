@@ -39,12 +39,12 @@ func (c *Cloud) metadata(req *http.Request) (status int, body string) {
 	case c.metadataOutage:
 		return http.StatusServiceUnavailable, ""
 	case req.Method == http.MethodPut && req.URL.Path == "/latest/api/token":
-		seconds := atoi(req.Header.Get("X-aliyun-ecs-metadata-token-ttl-seconds"))
-		if seconds < 1 || seconds > 21600 {
+		ttl := atoi(req.Header.Get("X-aliyun-ecs-metadata-token-ttl-seconds"))
+		if ttl < 1 || ttl > 21600 {
 			return http.StatusBadRequest, ""
 		}
 		token = rand.Text()
-		c.metadataTokens[token] = time.Now().Add(time.Duration(seconds) * time.Second)
+		c.metadataTokens[token] = time.Now().Add(time.Duration(ttl) * time.Second)
 		return http.StatusOK, token
 	case req.Method != http.MethodGet:
 		return http.StatusMethodNotAllowed, ""

@@ -76,7 +76,7 @@ func (c *Cloud) StartInstance(id string) { c.SetInstanceStatus(id, "Running") }
 func (c *Cloud) SetInstanceStatus(id, status string) {
 	defer c.edit()()
 	c.instances.must(id).Status = status
-	c.touchUsersOfInstance(id)
+	c.touchAll()
 }
 
 // SetInstanceTags replaces the tags of an instance.
@@ -88,8 +88,8 @@ func (c *Cloud) SetInstanceTags(id string, tags map[string]string) {
 // ReleaseInstance deletes an instance and its ENIs. Routes and backends that name it stay, for callers to clean up.
 func (c *Cloud) ReleaseInstance(id string) {
 	defer c.edit()()
-	c.touchUsersOfInstance(c.instances.must(id).ID)
-	for _, e := range c.enis.children(id) {
+	c.touchAll()
+	for _, e := range c.enis.children(c.instances.must(id).ID) {
 		c.removeENI(e.ID)
 	}
 	c.unbindEIPs(id)
@@ -123,6 +123,7 @@ func (c *Cloud) addENI(e ENI) *ENI {
 func (c *Cloud) RemoveENI(id string) {
 	defer c.edit()()
 	c.removeENI(c.enis.must(id).ID)
+	c.touchAll()
 }
 
 func (c *Cloud) removeENI(id string) {
@@ -200,6 +201,14 @@ func (c *Cloud) AddBandwidthPackage(id string) string {
 	defer c.edit()()
 	id = cmp.Or(id, newID("cbwp"))
 	c.bandwidthPackages[id] = true
+	return id
+}
+
+// AddSecurityPolicy adds a custom TLS policy for NLB listeners and returns its ID, which may be left empty.
+func (c *Cloud) AddSecurityPolicy(id string) string {
+	defer c.edit()()
+	id = cmp.Or(id, newID("tls"))
+	c.securityPolicies[id] = true
 	return id
 }
 

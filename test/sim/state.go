@@ -28,6 +28,10 @@ type state struct {
 	addressOwners     map[string]string // the ENI or balancer that holds each private address
 	allocated         map[string]int    // how many addresses each range has handed out
 	attachments       map[Backend]int   // how many groups hold each server; see attachmentKey
+	securityPolicies  map[string]bool
+	claimedGroups     map[string]string        // the NLB group that each listener's running job will switch to
+	changingServers   map[string]serversChange // what each NLB group's running job does to its servers
+	settledStatus     map[string]string        // the status of each NLB listener before its running job
 	lastCertID        int
 }
 
@@ -42,6 +46,8 @@ func newState() state {
 		nlbListeners: newTable[Listener]("NLB listener"), nlbGroups: newTable[ServerGroup]("NLB server group"),
 		bandwidthPackages: map[string]bool{}, addressOwners: map[string]string{},
 		allocated: map[string]int{}, attachments: map[Backend]int{}, lastCertID: 20000000,
+		settledStatus:    map[string]string{},
+		securityPolicies: map[string]bool{}, claimedGroups: map[string]string{}, changingServers: map[string]serversChange{},
 	}
 }
 

@@ -260,3 +260,11 @@ func countedPage[T any](r *request, rows []*row[T], field string, render func(*r
 	reply["MaxResults"], reply["TotalCount"], reply[field] = size, len(rows), each(page, render)
 	return reply, nil
 }
+
+// createdAt is when a resource was made: now, for one that only a lagging read still sees.
+func (t *table[T]) createdAt(id string) time.Time {
+	if found := t.byID[id]; found != nil {
+		return found.created
+	}
+	return time.Now()
+}

@@ -85,10 +85,12 @@ func taggedIn[T resource[T]](pick func(*Cloud) *table[T], tags func(*T) map[stri
 func (t tagging) addTo(p *product, writeParams, listParams []param) {
 	kind := params(choice("ResourceType", slices.Sorted(maps.Keys(t.types))...).required())
 	ids := neededList("ResourceId", t.batch)
-	p.add("TagResources", t.tag, kind, ids, writeParams, tagParams(20), params(list("Tag", 20).required()))
-	p.add("UntagResources", t.untag, kind, ids, writeParams, textList("TagKey", 20), params(flag("All")))
+	p.add("TagResources", t.tag, kind, ids, writeParams, tagParams(20), params(list("Tag", 20).required())).locking(t.lock)
+	p.add("UntagResources", t.untag, kind, ids, writeParams, textList("TagKey", 20), params(flag("All"))).locking(t.lock)
 	p.add("ListTagResources", t.list, kind, textList("ResourceId", t.batch), tagParams(20), listParams)
 }
+
+func (tagging) lock(_ *Cloud, r *request) string { return r.get("ResourceId.1") }
 
 func (t tagging) targets(c *Cloud, r *request) ([]tagged, error) {
 	kind, ids := r.get("ResourceType"), r.list("ResourceId")

@@ -61,7 +61,7 @@ func (c *Cloud) describeVSwitches(r *request) (object, error) {
 
 func (c *Cloud) addEIP(r *request, e EIP) *EIP {
 	e.ID, e.Bandwidth, e.ChargeType = cmp.Or(e.ID, newID("eip")), cmp.Or(e.Bandwidth, "5"), cmp.Or(e.ChargeType, "PayByTraffic")
-	e.Address = c.balancerAddress(e.Address, publicRange, e.ID)
+	e.Address = c.takeAddress(e.Address, publicRange, e.ID)
 	return c.eips.put(r, e)
 }
 
@@ -87,8 +87,13 @@ func (c *Cloud) unbindEIP(e *EIP) {
 	c.touch(e.InstanceID)
 	e.InstanceID, e.InstanceType = "", ""
 	if e.Managed {
-		c.eips.remove(e.ID)
+		c.removeEIP(e)
 	}
+}
+
+func (c *Cloud) removeEIP(e *EIP) {
+	delete(c.addressOwners, e.Address)
+	c.eips.remove(e.ID)
 }
 
 func (c *Cloud) describeEIPs(r *request) (object, error) {
@@ -160,6 +165,6 @@ func (c *Cloud) releaseEIP(_ *request, e *EIP) error {
 	if e.InstanceID != "" {
 		return refuse("IncorrectEipStatus", "The EIP is bound to %s.", e.InstanceID)
 	}
-	c.eips.remove(e.ID)
+	c.removeEIP(e)
 	return nil
 }
