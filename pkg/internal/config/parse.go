@@ -1,7 +1,7 @@
 package config
 
 import (
-	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -72,8 +72,12 @@ func document(data []byte) (*yaml.Node, error) {
 	if iniSection.Match(data) {
 		return nil, errors.New(`the file is in INI format; write JSON or YAML, such as {"Global": {"clusterID": "..."}}`)
 	}
+	source := strings.TrimPrefix(string(data), "\uFEFF")
+	if json.Valid([]byte(source)) { // YAML reads all JSON but for these.
+		source = strings.NewReplacer("\t", " ", `\\`, `\\`, `\/`, "/").Replace(source)
+	}
 	root := &yaml.Node{}
-	decoder := yaml.NewDecoder(bytes.NewReader(bytes.TrimRight(data, " \t")))
+	decoder := yaml.NewDecoder(strings.NewReader(source))
 	for {
 		var doc yaml.Node
 		switch err := decoder.Decode(&doc); {

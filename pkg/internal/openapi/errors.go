@@ -91,16 +91,17 @@ func (e *Error) class() class {
 		return classUnknown // an earlier attempt is still running
 	case has("busy", "configuring", "processing", "increating", "isstopping", "conflict.lock", "distibutelock", "taskconflict",
 		"operationconflict", "invalidoperation.conflict", "concurrentmodification", "innerratelimiting", "listenerstatusnotsupport",
-		"dependencyviolation", "signaturenonceused", "routeentrystatuserror"),
+		"dependencyviolation", "signaturenonceused", "routeentrystatus", "lbstatusnotsupport", "beingcreated", "inmiddlestatus", "operationlocked"),
 		strings.HasPrefix(code, "incorrect") && has("status"):
 		return classBusy
-	case e.Status >= 500 || has("serviceunavailable", "unknownerror", "internalerror"):
+	case e.Status >= 500 || has("serviceunavailable", "unknownerror", "internalerror", "createordertimeout"):
 		return classUnknown
 	case has("accesskey", "securitytoken", "signaturedoesnotmatch", "incompletesignature", "invalidtimestamp"):
 		return classAuthentication
-	case has("forbidden.ram", "nopermission", "accessdenied", "forbidden.subuser", "notauthorized", "unauthorized"), code == "forbidden":
+	case has("forbidden.ram", "nopermission", "permissiondenied", "accessdenied", "forbidden.subuser", "notauthorized", "unauthorized"), code == "forbidden":
 		return classPermission
-	case has("quota", "overlimit", "limitexceed", "countlimit", "notenough", "availableipnotexist", "viptoomanylisteners"):
+	case has("quota", "overlimit", "limitexceed", "exceedlimit", "countlimit", "countexceeded", "resourcelimit",
+		"notenough", "availableipnotexist", "viptoomanylisteners"):
 		return classQuota
 	case has("invalidaction", "invalidapi", "invalidregion", "invalidversion"):
 		return classRefused // these end in NotFound too, but must never pass for a resource being gone
@@ -108,6 +109,8 @@ func (e *Error) class() class {
 		// SLB has no code of its own for a missing server group.
 		code == "invalidparameter" && strings.Contains(e.Message, "VServerGroupId does not exist"):
 		return classNotFound
+	case has("illegalparam", "invalidparam", "networkconflict", "ipversionconflict") && !has("portconflict"):
+		return classRefused // these conflicts lie within the parameters
 	case has("alreadyexist", "duplicate", "inuse", "conflict", "vipexist", "ruleexist", "forwardexist"):
 		return classConflict
 	}

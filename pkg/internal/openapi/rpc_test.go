@@ -1,0 +1,133 @@
+package openapi
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+)
+
+func gateTo(t *testing.T, options Options, handler http.HandlerFunc) (*Gate, *httptest.Server) {
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	options.PlainHTTP, options.Endpoints = true, map[string]string{}
+	for _, product := range Products() {
+		options.Endpoints[product] = server.Listener.Addr().String()
+	}
+	return newGate(t, options), server
+}
+
+func TestRequestShape(t *testing.T) {
+	g, _ := gateTo(t, Options{ASCMContext: "stack"}, func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		fmt.Fprintf(w, `{"Big": 9007199254740993, "Seen": "%s %s ?%s form:%s ascm:%s"}`,
+			r.Header.Get("x-acs-action"), r.Header.Get("x-acs-version"), r.URL.RawQuery, body, r.Header.Get("x-acsproxy-ascm-context"))
+	})
+	for action, want := range map[Action]string{
+		"slb:CreateLoadBalancer":       "2014-05-15 ?Name=a%26b&RegionId=cn-hangzhou&Tag.1.Key=k form: ascm:stack",
+		"nlb:CreateLoadBalancer":       "2022-04-30 ? form:Name=a%26b&RegionId=cn-hangzhou&Tag.1.Key=k ascm:",
+		"nlb:ListServerGroups":         "2022-04-30 ?Tag.1.Key=k form:Name=a%26b&RegionId=cn-hangzhou ascm:",
+		"nlb:ListAsynJobs":             "2022-04-30 ?Name=a%26b&Tag.1.Key=k form: ascm:",
+		"cas:ListUserCertificateOrder": "2020-04-07 ?Name=a%26b&Tag.1.Key=k form: ascm:",
+	} {
+		var out struct {
+			Big  int64
+			Seen string
+		}
+		err := g.RPC(t.Context(), Call{Action: action}, Params{"Name": "a&b", "Tag.1.Key": "k"}, &out)
+		if want = action.Name() + " " + want; err != nil || out.Seen != want || out.Big != 9007199254740993 {
+			t.Errorf("%s: got %+v, %v\nwant %s", action, out, err, want)
+		}
+	}
+}
+
+func TestFailuresOnTheWire(t *testing.T) {
+	const privateKey = "private key material"
+	answer := func(status int, code string, message func(*http.Request) string) http.HandlerFunc {
+		return func(w http.ResponseWriter, r *http.Request) {
+			w.WriteHeader(status)
+			fmt.Fprintf(w, `{"Code": %q, "Message": %q, "RequestId": "req-1"}`, code, message(r))
+		}
+	}
+	echo := func(r *http.Request) string {
+		return fmt.Sprintf("bad\nrequest %s %s %s", r.URL.RawQuery, r.Header.Get("Authorization"), r.Header.Get("x-acs-security-token"))
+	}
+	for name, c := range map[string]struct {
+		handler http.HandlerFunc // nil: nothing listens
+		is      func(error) bool
+		text    string
+	}{
+		"refusal that quotes the request": {answer(400, "InvalidParameter", echo), IsUserFault, "InvalidParameter: bad request Key=[redacted]"},
+		"wrong secret":                    {answer(400, "SignatureDoesNotMatch", echo), IsAuthentication, "secret is wrong, or a proxy altered the request (request id req-1)"},
+		"missing permission":              {answer(403, "Forbidden.RAM", echo), IsPermission, "RAM permission yundun-cert:UploadUserCertificate"},
+		"nothing listens":                 {nil, NotSent, "cannot reach 127.0.0.1"},
+		"reply lost":                      {func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, OutcomeUnknown, "no answer from 127.0.0.1"},
+		"reply cut short":                 {func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"CertId":`) }, OutcomeUnknown, "not a JSON object"},
+		"timeout":                         {func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }, OutcomeUnknown, "no answer"},
+		"a proxy's 404":                   {http.NotFound, func(err error) bool { return !IsNotFound(err) }, "HTTP 404"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			g, server := gateTo(t, Options{Timeout: 2 * time.Second}, c.handler)
+			if c.handler == nil {
+				server.Close()
+			}
+			err := g.RPC(t.Context(), Call{Action: "cas:UploadUserCertificate"}, Params{"Key": privateKey}, nil)
+			if err == nil || !c.is(err) || !strings.Contains(err.Error(), c.text) {
+				t.Fatalf("err = %v", err)
+			}
+			for ; err != nil; err = errors.Unwrap(err) {
+				for _, secret := range []string{"\n", "http://", "material", "the-key", "the+token"} {
+					if strings.Contains(err.Error(), secret) {
+						t.Errorf("%q is in %q", secret, err)
+					}
+				}
+			}
+		})
+	}
+}
+
+func TestCodeClasses(t *testing.T) {
+	for want, codes := range map[class]string{
+		classThrottled: "Throttling Throttling.User Rejected.Throttling",
+		classBusy: `ServiceIsConfiguring ServiceIsStopping BackendServer.configuring OperationBusy System.Busy VServerGroupProcessing
+			OperationFailed.ListenerStatusNotSupport InvalidOperation.ConcurrentModification InnerRateLimiting Conflict.Lock
+			IncorrectStatus.serverGroup ResourceInCreating.listener IncorrectRouteEntryStatus TaskConflict OperationConflict
+			OperationFailed.DistibuteLock InvalidOperation.Conflict DependencyViolation VPC_ROUTE_ENTRY_STATUS_ERROR`,
+		classUnknown:        "ServiceUnavailable UnknownError OperationFailed.TokenIsProcessing LastTokenProcessing",
+		classAuthentication: "InvalidAccessKeyId.NotFound InvalidAccessKeyId.Inactive InvalidSecurityToken.Expired SignatureDoesNotMatch",
+		classPermission:     "Forbidden Forbidden.RAM Forbidden.NoPermission NoPermission",
+		classQuota: `OverQuota VSwitchAvailableIpNotExist ListenerNumberOverLimit QuotaExceeded.QuotaInsufficient
+			ResourceNotEnough.VSwitchIp AuthorizationLimitExceed`,
+		classNotFound: "InvalidLoadBalancerId.NotFound ListenerNotFound AclNotExist ResourceNotFound.serverGroup VPC_ROUTER_ENTRY_NOT_EXIST",
+		classConflict: "ListenerAlreadyExists RspoolVipExist Conflict.Port DuplicatedParam.Server ResourceInUse.ServerGroup",
+		classRefused:  "InvalidParameter InvalidAction.NotFound InvalidRegionId.NotFound IllegalParam.MssConflictWithUdpAndGeneve OperationDenied.DeleteProtectionIsOn",
+	} {
+		for code := range strings.FieldsSeq(codes) {
+			if got := (&Error{Code: code, Status: 400}).class(); got != want {
+				t.Errorf("%s is %s, want %s", code, got, want)
+			}
+		}
+	}
+	missingGroup := fmt.Errorf("syncing: %w", &Error{Code: "InvalidParameter", Message: "The specified VServerGroupId does not exist."})
+	if !IsNotFound(missingGroup) || !HasCode(missingGroup, "Other", "invalidparameter") || IsNotFound(errors.New("NotFound")) {
+		t.Error("the helpers do not see through wrapping, or go by text")
+	}
+}
+
+func TestDefaultEndpoint(t *testing.T) {
+	for want, got := range map[string]string{
+		"slb-vpc.cn-beijing.aliyuncs.com": DefaultEndpoint(ProductSLB, "cn-beijing", false),
+		"nlb.cn-beijing.aliyuncs.com":     DefaultEndpoint(ProductNLB, "cn-beijing", true),
+		"cas.aliyuncs.com":                DefaultEndpoint(ProductCAS, "cn-beijing", false),
+		"cas.eu-central-1.aliyuncs.com":   DefaultEndpoint(ProductCAS, "eu-central-1", false),
+	} {
+		if got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
