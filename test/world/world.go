@@ -121,7 +121,7 @@ func (w *World) startCloud() {
 	w.t.Cleanup(w.Network.Close)
 
 	options := w.options.Cloud
-	options.LogDir = cmp.Or(options.LogDir, os.Getenv("CALL_LOG_DIR"))
+	options.Network, options.LogDir = w.Network, cmp.Or(options.LogDir, os.Getenv("CALL_LOG_DIR"))
 	w.Cloud, err = sim.New(options)
 	w.Must(err)
 	w.atEnd(w.Cloud.Close)

@@ -1,0 +1,110 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
+	"github.com/alicloud-ccm/alicloud-ccm/test/world"
+)
+
+// These describe example.yaml.
+const (
+	workload    = "web"
+	replicas    = 3
+	servicePort = 8000
+)
+
+func demo(w *world.World, n *narrator) {
+	n.show(describeNodes(w)...)
+
+	n.step("Applying a Deployment of %d pods and two Services: web-clb (to nodes) and web-nlb (to pods)", replicas)
+	w.Apply(example)
+	services := []*corev1.Service{world.CLB("web-clb"), world.NLB("web-nlb")}
+	pods := w.WaitRunning(workload, replicas)
+	for _, service := range services {
+		w.WaitReady(service)
+	}
+	n.show(describeCloud(w.Cloud.Snapshot())...)
+
+	n.step("Sending real requests through both")
+	n.show(sendRequests(w, services, pods)...)
+
+	n.step("Scaling to %d pods", replicas+2)
+	w.Cloud.ResetCalls()
+	lines := sendRequests(w, services, w.Scale(workload, replicas+2))
+	n.show(append(lines, "", fmt.Sprintf("Cloud calls for that: %d reads, %d writes",
+		w.Cloud.Count(sim.Match{Reads: true}), w.Cloud.Count(sim.Match{Writes: true})))...)
+
+	n.step("Deleting the Services, and releasing the nodes' instances")
+	w.DeleteService(services...)
+	for _, node := range w.Nodes() {
+		w.ReleaseNode(node)
+		w.WaitNodeGone(node.Name)
+	}
+	w.Eventually("the cloud to be empty", func() error {
+		if left := w.Cloud.Leftovers(); len(left) > 0 {
+			return fmt.Errorf("it still holds %v", left)
+		}
+		return nil
+	})
+	n.show(describeCloud(w.Cloud.Snapshot())...)
+
+	n.step("Reading the controller's metrics")
+	n.show(describeMetrics(w)...)
+
+	if code := w.Controller.Stop(); code != 0 {
+		w.Must(fmt.Errorf("the controller exited with code %d", code))
+	}
+	n.step(`Done. "make sandbox" leaves all this running, for kubectl and curl.`)
+}
+
+func describeNodes(w *world.World) []string {
+	lines := []string{"NODE\tPROVIDER ID\tZONE\tADDRESS\tPOD CIDR"}
+	for _, registered := range w.Nodes() {
+		node := w.GetNode(registered.Name)
+		lines = append(lines, strings.Join([]string{
+			node.Name, node.Spec.ProviderID, node.Labels[corev1.LabelTopologyZone], node.Status.Addresses[0].Address, node.Spec.PodCIDR,
+		}, "\t"))
+	}
+	return lines
+}
+
+// sendRequests fails unless every pod answers through every Service.
+func sendRequests(w *world.World, services []*corev1.Service, pods []corev1.Pod) []string {
+	lines := []string{"POD\tNODE"}
+	for _, pod := range pods {
+		lines = append(lines, pod.Name+"\t"+pod.Spec.NodeName)
+	}
+	for _, service := range services {
+		counts := w.WaitServedBy(w.Target(service, servicePort), pods...)
+		lines[0] += "\tANSWERS VIA " + service.Name
+		for i, pod := range pods {
+			lines[i+1] += fmt.Sprintf("\t%d", counts[pod.Name])
+		}
+	}
+	return lines
+}
+
+// describeMetrics totals each ccm_* series over its labels.
+func describeMetrics(w *world.World) (lines []string) {
+	totals := map[string]float64{}
+	for _, sample := range w.Controller.Metrics() {
+		name := string(sample.Metric["__name__"])
+		if strings.HasPrefix(name, "ccm_") && !strings.HasSuffix(name, "_bucket") && !strings.HasSuffix(name, "_sum") && sample.Value != 0 {
+			totals[name] += float64(sample.Value)
+		}
+	}
+	if len(totals) == 0 {
+		w.Must(errors.New("the controller serves no ccm_* metrics"))
+	}
+	for _, name := range slices.Sorted(maps.Keys(totals)) {
+		lines = append(lines, fmt.Sprintf("%s\t%.6g", name, totals[name]))
+	}
+	return lines
+}

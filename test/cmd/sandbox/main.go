@@ -1,0 +1,75 @@
+// Command sandbox runs the controller between a local Kubernetes control plane and a simulated cloud.
+// It needs no account, no Docker and no privileges. Run it inside the source tree, usually through make.
+package main
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alicloud-ccm/alicloud-ccm/test/cluster"
+	"github.com/alicloud-ccm/alicloud-ccm/test/cluster/binaries"
+	"github.com/alicloud-ccm/alicloud-ccm/test/world"
+)
+
+const usage = `usage: sandbox demo | up | fetch
+
+  demo   create, use, scale and delete a CLB and an NLB, and show each step
+  up     leave the cluster and the cloud running, for kubectl and curl
+  fetch  only install etcd and Kubernetes into the user's cache`
+
+const nodeCount = 3
+
+//go:embed example.yaml
+var example string
+
+func main() {
+	if len(os.Args) != 2 {
+		fmt.Fprintln(os.Stderr, usage)
+		os.Exit(2)
+	}
+	// A closed pipe, as with "| head", must lead to the clean-up too.
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	err := run(ctx, os.Args[1], os.Stdout)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "sandbox:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, command string, out io.Writer) error {
+	switch command {
+	case "demo":
+		return inWorld(ctx, out, demo)
+	case "up":
+		return inWorld(ctx, out, up)
+	case "fetch":
+		_, err := binaries.Find(ctx, out)
+		return err
+	}
+	return fmt.Errorf("unknown command %q\n%s", command, usage)
+}
+
+// inWorld starts everything, runs a script, and leaves nothing behind.
+func inWorld(ctx context.Context, out io.Writer, script func(*world.World, *narrator)) error {
+	pool := world.Pool{ControlPlane: cluster.Options{Progress: out}}
+	n := newNarrator(out)
+	n.step("Starting etcd, kube-apiserver, kube-controller-manager and a simulated Alibaba Cloud")
+	err := pool.Run(ctx, world.Options{NoController: true}, func(w *world.World) {
+		n.step("Starting the cloud-controller-manager")
+		w.StartController(world.ControllerOptions{})
+		n.step("Adding %d nodes, for the controller to initialize and route", nodeCount)
+		w.WaitRouted(w.AddNodes(nodeCount)...)
+		script(w, n)
+	})
+	if err != nil && ctx.Err() != nil {
+		err = errors.New("interrupted")
+	}
+	return errors.Join(err, pool.Close())
+}

@@ -1,0 +1,107 @@
+package main
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/alicloud-ccm/alicloud-ccm/test/world"
+)
+
+const instructions = `
+In another terminal:
+
+  export KUBECONFIG=%[1]s
+  export PATH=%[2]s:"$PATH"    # if you have no kubectl
+  kubectl apply -f %[3]s    # a Deployment, and a Service of each kind
+  kubectl get services
+
+Reach the pods (the exact command for each Service appears below, as soon as it serves):
+
+  CLB:  curl http://EXTERNAL-IP:PORT/
+  NLB:  curl --resolve HOSTNAME:PORT:IP http://HOSTNAME:PORT/    # no DNS server knows its name
+
+Look around:
+
+  curl http://%[4]s/    # what the cloud holds; /json has every detail, /calls the API calls
+  curl -s %[5]s | grep ^ccm_
+  tail -f %[6]s
+
+For an NLB of your own, use loadBalancerClass: %[7]s and the annotation
+  %[8]szone-maps: %[9]s
+
+Ctrl-C stops everything and removes these files.
+
+`
+
+func up(w *world.World, n *narrator) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	w.Must(err)
+	server := &http.Server{Handler: viewer(w.Cloud), ReadHeaderTimeout: time.Minute}
+	go func() { _ = server.Serve(listener) }() // ends with Close
+	defer server.Close()
+
+	n.step("The sandbox is running")
+	fmt.Fprintf(n.out, instructions, w.Cluster.Kubeconfig, filepath.Dir(w.Cluster.Kubectl), w.WriteFile("example.yaml", example),
+		listener.Addr(), w.Controller.MetricsURL, w.Controller.LogPath(), world.NLBClass, world.AnnotationPrefix, world.ZoneMaps)
+
+	var announced []string
+	for {
+		select {
+		case <-w.Context().Done():
+			return
+		case <-w.Controller.Done():
+			w.Must(fmt.Errorf("the controller ended: %s", w.Controller.State()))
+		case <-time.After(500 * time.Millisecond):
+		}
+		w.Must(w.Cluster.Err())
+		services, err := w.Client.CoreV1().Services("").List(w.Context(), metav1.ListOptions{})
+		if err != nil {
+			continue // the next round asks again
+		}
+		current := commands(w, services.Items)
+		for _, line := range current {
+			if !slices.Contains(announced, line) {
+				n.step("%s", line)
+			}
+		}
+		announced = current
+	}
+}
+
+// commands says how to reach each running listener of the Services.
+func commands(w *world.World, services []corev1.Service) (lines []string) {
+	for _, service := range services {
+		host := world.Address(&service)
+		for _, port := range service.Spec.Ports {
+			socket, err := w.Network.Resolve(string(port.Protocol), net.JoinHostPort(host, strconv.Itoa(int(port.Port))))
+			if err != nil {
+				continue // not served, or not yet
+			}
+			line := fmt.Sprintf("%s/%s, port %d:  %s", service.Namespace, service.Name, port.Port, command(port.Protocol, host, socket))
+			if int32(socket.Port()) != port.Port {
+				line += fmt.Sprintf("    # port %d is privileged or taken here", port.Port)
+			}
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
+func command(protocol corev1.Protocol, host string, socket netip.AddrPort) string {
+	switch _, err := netip.ParseAddr(host); {
+	case protocol == corev1.ProtocolUDP:
+		return fmt.Sprintf("echo | nc -u -w1 %s %d", socket.Addr(), socket.Port())
+	case err != nil: // a DNS name
+		return fmt.Sprintf("curl --resolve %[1]s:%[2]d:%[3]s http://%[1]s:%[2]d/", host, socket.Port(), socket.Addr())
+	}
+	return fmt.Sprintf("curl http://%s/", socket)
+}
