@@ -180,5 +180,6 @@ func (e electionFlags) check(mistakes *config.Mistakes) {
 func (f *flags) applySettings(settings config.Settings) {
 	f.serviceWorkers = cmp.Or(settings.ServiceWorkers, f.serviceWorkers)
 	// The stock controller asks about one node per worker, so a full batch needs as many workers.
-	f.nodeWorkers = cmp.Or(f.nodeWorkers, f.nodeBatchSize*max(1, settings.NodeWorkers))
+	// With two, one batch is looked up while the other is written.
+	f.nodeWorkers = cmp.Or(f.nodeWorkers, f.nodeBatchSize*max(2, settings.NodeWorkers))
 }

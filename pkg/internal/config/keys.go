@@ -44,7 +44,7 @@ func Keys() []Key {
 			field(words, func(f *File) *[]string { return &f.RouteTableIDs })},
 		{"resourceGroupID", "", "Resource group of new load balancers, server groups and security groups.",
 			field(word, func(f *File) *string { return &f.ResourceGroupID })},
-		{"kubernetesClusterTag", "`ack.aliyun.com`", "Tag key whose value is the cluster ID, for finding a node's instance by address.",
+		{"kubernetesClusterTag", "`ack.aliyun.com`", "Tag key that an instance must carry to be matched to a node by address. The default is not required.",
 			field(text, func(f *File) *string { return &f.ClusterTagKey })},
 
 		{"defaultLoadBalancerKind", "`clb`", "`clb` or `nlb`: what a new Service without a `loadBalancerClass` gets.",

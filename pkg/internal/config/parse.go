@@ -50,7 +50,7 @@ func Parse(data []byte) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := parser{file: &File{Settings: Settings{ClusterTagKey: "ack.aliyun.com", DefaultLoadBalancerKind: KindCLB}}, keys: Keys(), seen: map[string]*yaml.Node{}}
+	p := parser{file: &File{Settings: Settings{ClusterTagKey: DefaultClusterTagKey, DefaultLoadBalancerKind: KindCLB}}, keys: Keys(), seen: map[string]*yaml.Node{}}
 	p.topLevel(root)
 	p.crossCheck()
 	if len(p.mistakes) > 0 {
@@ -188,7 +188,7 @@ func (p *parser) crossCheck() {
 		f.role = "acs:ram::" + f.accountID + ":role/" + f.role
 	}
 	if f.ClusterID == "" {
-		f.ClusterID = "clusterid"
+		f.ClusterID = DefaultClusterID
 		f.warnf(`clusterID is not set, so it is "clusterid": clusters that share an account need different ones`)
 	}
 }

@@ -43,6 +43,12 @@ type Settings struct {
 	APIRates openapi.FixedRates
 }
 
+// What a config means when it leaves these keys out.
+const (
+	DefaultClusterID     = "clusterid"
+	DefaultClusterTagKey = "ack.aliyun.com"
+)
+
 // Features are the config's feature gates.
 type Features struct {
 	IPv6DualStack              bool
