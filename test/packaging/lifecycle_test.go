@@ -51,7 +51,8 @@ func (o operator) assertNothingLeft() {
 	}
 }
 
-func TestLifecycle(t *testing.T) {
+func startControlPlane(t *testing.T) *cluster.ControlPlane {
+	t.Helper()
 	plane, err := cluster.Start(t.Context(), cluster.Options{NoControllerManager: true})
 	if err != nil {
 		t.Fatal(err)
@@ -61,6 +62,11 @@ func TestLifecycle(t *testing.T) {
 			t.Error(err)
 		}
 	})
+	return plane
+}
+
+func TestLifecycle(t *testing.T) {
+	plane := startControlPlane(t)
 	t.Run("install, upgrade, roll back, uninstall", func(t *testing.T) { helmLifecycle(operator{t, plane}) })
 	t.Run("without Helm", func(t *testing.T) { plainLifecycle(operator{t, plane}) })
 	t.Run("replace another installation", func(t *testing.T) { replaceInstallation(operator{t, plane}) })
