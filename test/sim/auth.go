@@ -2,7 +2,7 @@ package sim
 
 import (
 	"crypto/hmac"
-	"crypto/sha1" //nolint:gosec // Signature V2 is defined with SHA-1.
+	"crypto/sha1"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"

@@ -5,7 +5,7 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
-	"crypto/sha1" //nolint:gosec // The cloud's fingerprints are SHA-1.
+	"crypto/sha1"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
@@ -97,7 +97,7 @@ func (cert Certificate) casNumber() int { return atoi(strings.TrimSuffix(cert.ID
 
 func (cert Certificate) fingerprint(separator string) string {
 	block, _ := pem.Decode([]byte(cert.CertPEM))
-	sum := sha1.Sum(block.Bytes) //nolint:gosec // See the import.
+	sum := sha1.Sum(block.Bytes)
 	return strings.Join(each(sum[:], func(b byte) string { return fmt.Sprintf("%02x", b) }), separator)
 }
 

@@ -63,7 +63,7 @@ type call struct {
 
 // Load reads a recording.
 func Load(path string) (*Recording, error) {
-	data, err := os.ReadFile(path) //nolint:gosec // The caller chooses the file.
+	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("read the recording: %w", err)
 	}
