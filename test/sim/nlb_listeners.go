@@ -296,10 +296,12 @@ func (l Listener) renderForNLB(tagKey, tagValue string) object {
 	fields := nlbListenerAttributes.render(l.Attributes)
 	maps.Copy(fields, object{
 		"ListenerId": l.ID, "LoadBalancerId": l.LoadBalancerID, "ListenerProtocol": l.Protocol, "ListenerPort": l.Port,
-		"StartPort": l.Attributes["StartPort"], "EndPort": l.Attributes["EndPort"], "ListenerStatus": l.Status,
-		"ListenerDescription": l.Description, "ServerGroupId": l.GroupID, "RegionId": Region,
+		"ListenerStatus": l.Status, "ListenerDescription": l.Description, "ServerGroupId": l.GroupID, "RegionId": Region,
 		"ProxyProtocolV2Config": proxyProtocolAttributes.render(l.Attributes), "Tags": renderTags(l.Tags, tagKey, tagValue),
 	})
+	if l.Port == 0 { // The official controller cannot read empty ones, so the cloud does not send those.
+		fields["StartPort"], fields["EndPort"] = l.Attributes["StartPort"], l.Attributes["EndPort"]
+	}
 	return fields
 }
 
