@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 	"github.com/alicloud-ccm/alicloud-ccm/test/world"
@@ -36,6 +37,11 @@ func TestOfficialControllerServesServices(t *testing.T) {
 			expectTraffic(pods)
 			expectTraffic(w.Scale("web", 3))
 			expectTraffic(w.Scale("web", 1))
+			for _, service := range services {
+				if warnings := w.Warnings(service); len(warnings) > 0 {
+					t.Errorf("Service %s: %s: %s", service.Name, warnings[0].Reason, warnings[0].Message)
+				}
+			}
 
 			w.DeleteService(services...)
 			if left := w.Leftovers(); len(left) > 0 {
@@ -58,8 +64,8 @@ func TestOfficialControllerInitializesAndRoutesNodes(t *testing.T) {
 			t.Errorf("%s is labelled with zone %q, want %q", node.Name, zone, node.Instance.Zone)
 		}
 	}
-	w.ReleaseNode(nodes[0])
-	w.WaitNodeGone(nodes[0].Name)
+	// It looks for released instances only every five minutes, so the Node is deleted for it.
+	w.Must(w.Client.CoreV1().Nodes().Delete(t.Context(), nodes[0].Name, metav1.DeleteOptions{}))
 	w.Eventually("its route to go", func() error { return expectRoutes(w, nodes[1:]) })
 	expectUnderstood(t, w)
 }
