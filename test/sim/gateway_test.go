@@ -192,7 +192,7 @@ func TestRAMPolicy(t *testing.T) {
 func TestParameters(t *testing.T) {
 	c := start(t, sim.Options{})
 	for call, code := range map[string]string{
-		"slb CreateLoadBalancer Adress=x":                     "InvalidParameter",
+		"slb CreateLoadBalancer Unknown=x":                    "InvalidParameter",
 		"slb CreateLoadBalancer AddressType=Internet":         "InvalidParameter",
 		"slb CreateLoadBalancer Bandwidth=0":                  "InvalidParameter",
 		"slb CreateLoadBalancer AutoPay=yes":                  "InvalidParameter",
