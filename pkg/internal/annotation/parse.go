@@ -119,7 +119,7 @@ func (r *Rules) read(p *Parsed, row Row, spelt form, raw string, hold Hold) {
 	if rule == nil {
 		if strings.TrimSpace(raw) != "" {
 			p.Problems.Add(guardEffect(row.Guards && row.Key == ACLStatus && !hold(field, raw)), problem.NoEffect, field,
-				"does nothing on this kind of balancer (%s)%s", r.Kind, r.alternative(row.Key))
+				"does nothing on this kind of balancer (%s)%s", r.Kind, Alternative(row.Key))
 		}
 		return
 	}
@@ -169,8 +169,8 @@ func guardEffect(blocks bool) problem.Effect {
 	return problem.Warns
 }
 
-// alternative points from a key that the kind lacks to what does the job there.
-func (r *Rules) alternative(key Key) string {
+// Alternative points from a key that does nothing for a kind or protocol to what does the job there.
+func Alternative(key Key) string {
 	switch key {
 	case ACLStatus:
 		return "; remove it, and restrict access with spec.loadBalancerSourceRanges or " + string(SecurityGroupIDs)
@@ -182,8 +182,16 @@ func (r *Rules) alternative(key Key) string {
 		return "; for an NLB set spec.loadBalancerClass to alibabacloud.com/nlb"
 	case HealthCheckSwitch:
 		return "; use " + string(HealthCheckFlag)
-	case ForwardedProto:
-		return "; use " + string(ProxyProtocol)
+	case HealthCheckFlag:
+		return "; for TCP and UDP use " + string(HealthCheckSwitch)
+	case ForwardedProto, "xforwardedfor-slbport", "xforwardedfor-clientsrcport":
+		return "; for TCP and UDP use " + string(ProxyProtocol)
+	case StickySession:
+		return "; for TCP use spec.sessionAffinity or " + string(PersistenceTimeout)
+	case PersistenceTimeout:
+		return "; for HTTP use " + string(StickySession) + ", otherwise " + string(Scheduler) + ": sch"
+	case CertID, TLSSecret:
+		return "; name the TLS ports in " + string(ProtocolPort)
 	}
 	return ""
 }

@@ -161,3 +161,6 @@ func (r *Rules) Decode(fields map[string]string, scope Scope, protocol Protocol)
 	}
 	return settings
 }
+
+// Keys lists the keys in order.
+func (s Settings) Keys() []Key { return slices.Sorted(maps.Keys(s)) }

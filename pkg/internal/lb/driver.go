@@ -43,6 +43,9 @@ type Applied struct {
 // ErrBadMember marks the refusal of a call because of one of the members in it.
 var ErrBadMember = errors.New("the cloud refused a backend")
 
+// ErrUnsettled marks a write that the cloud accepted, but whose job was not seen to succeed.
+var ErrUnsettled = errors.New("the change was accepted but not seen to complete")
+
 // Traits are the differences between the kinds that the engine must know.
 type Traits struct {
 	*annotation.Rules
@@ -169,4 +172,16 @@ func (f Finder) Find(ctx context.Context, query Query) (*Instance, error) {
 		return hinted, nil
 	}
 	return nil, nil
+}
+
+// ProtectionReason is the reason that the console shows for an instance's edit protection.
+const ProtectionReason = "managed.by.ack"
+
+// ByID indexes instances.
+func ByID(instances []*Instance) map[string]*Instance {
+	byID := make(map[string]*Instance, len(instances))
+	for _, instance := range instances {
+		byID[instance.ID] = instance
+	}
+	return byID
 }

@@ -149,7 +149,7 @@ func (e *Engine) execute(ctx context.Context, state *serviceState, d *Desired, p
 	for _, result := range results {
 		switch err := result.Err; {
 		case err == nil || !result.Op.Writes() || errors.Is(err, ErrSkipped):
-		case openapi.OutcomeUnknown(err):
+		case openapi.OutcomeUnknown(err) || errors.Is(err, ErrUnsettled):
 			if state.stale = true; result.Op.creates() {
 				state.doubtUntil = now.Add(e.options.VisibilityLag)
 			}

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
@@ -36,8 +37,9 @@ type Instance struct {
 	// A balancer has either an address or a host name.
 	Address, Hostname string
 	// PublicIPs are the elastic IPs that are bound to it.
-	PublicIPs    []string
-	Provisioning bool
+	PublicIPs []string
+	// Provisioning lasts until the instance takes listeners, which a Failed one never will.
+	Provisioning, Failed bool
 	// Deletion and console edits can each be locked.
 	DeleteProtected, EditProtected bool
 	Settings                       annotation.Settings
@@ -109,6 +111,17 @@ type Target struct {
 	Type   MemberType
 	ID, IP string
 	Port   int32
+}
+
+// NewTarget reads a member as the cloud reports it.
+func NewTarget(memberType, id, ip string, port int32) Target {
+	target := Target{Type: MemberType(strings.ToLower(memberType)), ID: id, IP: ip, Port: port}
+	if target.Type == InstanceMember || target.Type == "" {
+		target.Type, target.IP = InstanceMember, ""
+	} else if addr, err := netip.ParseAddr(ip); err == nil {
+		target.IP = addr.String()
+	}
+	return target
 }
 
 func (t Target) String() string {

@@ -36,7 +36,7 @@ func newPlanner(traits Traits, desired *Desired, observed *Observed) *planner {
 // a group is filled before a listener points at it, and access is restricted before a port opens.
 func NewPlan(traits Traits, desired *Desired, observed *Observed) *Plan {
 	p := newPlanner(traits, desired, observed)
-	if !p.admitInstance() {
+	if p.plan.Admitted = p.admitInstance(); !p.plan.Admitted {
 		return p.plan
 	}
 	p.planCreation()

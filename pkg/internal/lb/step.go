@@ -158,6 +158,8 @@ type Plan struct {
 	FailedPorts map[Port]problem.Reason
 	// Lingering lists the settings that are no longer asked for, but still have a value of ours.
 	Lingering []annotation.Key
+	// Admitted is set unless the instance is lost, or may not be reused.
+	Admitted bool
 	// GroupIDs holds, for each wanted group, the id of the existing one.
 	GroupIDs []string
 }

@@ -1,0 +1,101 @@
+package clb
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"net/netip"
+	"slices"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb/wire"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
+)
+
+// maxACLEntries is the most entries in one call or page.
+const maxACLEntries = 50
+
+// aclName is the name of the list that enforces a Service's source ranges, and the comment of its entries.
+func aclName(owner lb.Owner) string { return "k8s-clb-" + owner.DefaultName }
+
+// Firewalls implements lb.Driver.
+func (d *Driver) Firewalls(ctx context.Context, owner lb.Owner) ([]lb.Firewall, error) {
+	var reply struct {
+		Acls struct {
+			ACL []struct {
+				ID   string `json:"AclId"`
+				Name string `json:"AclName"`
+			} `json:"Acl"`
+		}
+	}
+	// Names are unique in a region, but the filter also matches parts of them.
+	if err := d.read(ctx, describeACLs, openapi.Params{"AclName": aclName(owner), "PageNumber": "1", "PageSize": wire.Number(maxACLEntries)}, &reply); err != nil {
+		return nil, err
+	}
+	for _, acl := range reply.Acls.ACL {
+		if acl.Name == aclName(owner) {
+			rules, err := d.aclEntries(ctx, owner, acl.ID)
+			if err != nil {
+				return nil, err
+			}
+			return []lb.Firewall{{ID: acl.ID, Rules: rules}}, nil
+		}
+	}
+	return nil, nil
+}
+
+func (d *Driver) aclEntries(ctx context.Context, owner lb.Owner, id string) ([]lb.SourceRule, error) {
+	var rules []lb.SourceRule
+	for page := 1; ; page++ {
+		var reply struct {
+			Entries struct {
+				Entry []struct {
+					Source  string `json:"AclEntryIP"`
+					Comment string `json:"AclEntryComment"`
+				} `json:"AclEntry"`
+			} `json:"AclEntrys"`
+		}
+		if err := d.read(ctx, describeACL, openapi.Params{"AclId": id, "Page": wire.Number(page), "PageSize": wire.Number(maxACLEntries)}, &reply); err != nil {
+			return nil, err
+		}
+		for _, entry := range reply.Entries.Entry {
+			source, _ := netip.ParsePrefix(entry.Source) // What does not parse is reported by its text.
+			rules = append(rules, lb.SourceRule{ID: entry.Source, Source: source, Accept: true, Foreign: entry.Comment != aclName(owner)})
+		}
+		if len(reply.Entries.Entry) < maxACLEntries {
+			return rules, nil
+		}
+	}
+}
+
+func (w writer) createACL(ctx context.Context, step lb.Step) (lb.Applied, error) {
+	params := wire.WithTags(openapi.Params{"AclName": aclName(w.owner), "AddressIPVersion": cmp.Or(step.Wanted[annotation.IPVersion], "ipv4")}, w.owner.Tags())
+	var reply struct {
+		ID string `json:"AclId"`
+	}
+	err := w.gate.RPC(ctx, openapi.Call{Action: createACL}, wire.WithResourceGroup(params, step.Wanted), &reply)
+	return lb.Applied{ID: reply.ID}, err
+}
+
+func (w writer) writeACLEntries(ctx context.Context, step lb.Step) error {
+	action := addACLEntries
+	if step.Op == lb.RemoveSources {
+		action = removeACLEntries
+	}
+	type entry struct {
+		Source  string `json:"entry"`
+		Comment string `json:"comment"`
+	}
+	for rules := range slices.Chunk(step.Sources, maxACLEntries) {
+		entries := make([]entry, len(rules))
+		for i, rule := range rules {
+			entries[i] = entry{Source: rule.Source.String(), Comment: aclName(w.owner)}
+		}
+		text, _ := json.Marshal(entries) //nolint:errchkjson // Strings always encode.
+		if err := w.gate.RPC(ctx, openapi.Call{Action: action, Resource: step.ID}, openapi.Params{"AclId": step.ID, "AclEntrys": string(text)}, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}

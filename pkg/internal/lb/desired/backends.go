@@ -1,0 +1,369 @@
+package desired
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"sync"
+
+	v1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/podinfo"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
+)
+
+// standing is how fit an endpoint is for traffic. A lower one wins when an address appears twice.
+type standing int
+
+const (
+	ready standing = iota
+	// gated endpoints wait for the balancer to take them before they turn ready.
+	gated
+	// terminating endpoints still serve. So may withheld ones, but those must leave whatever else there is.
+	terminating
+	withheld
+	unfit
+)
+
+type endpoint struct {
+	name, uid, node, ip string
+	port                int32
+	standing            standing
+}
+
+type backendBuilder struct {
+	*builder
+	ipv4, ipv6 bool
+	// nodes lists the admitted nodes as backends without port and weight.
+	nodes func() []lb.Backend
+}
+
+// NodeFilter is what the Service adds to the choice of nodes.
+func (s *State) NodeFilter() NodeFilter {
+	return NodeFilter{Labels: s.Values.Pairs(annotation.BackendLabel), SkipCordoned: s.Values.IsOn(annotation.RemoveUnscheduled)}
+}
+
+func newBackendBuilder(b *builder) *backendBuilder {
+	bb := &backendBuilder{builder: b, ipv4: true}
+	bb.nodes = sync.OnceValue(func() []lb.Backend { return bb.admit(b.cluster.Nodes()) })
+	bb.chooseFamilies()
+	for _, key := range []annotation.Key{annotation.BackendLabel, annotation.RemoveUnscheduled} {
+		if b.Mode == PodMode && b.Values.Has(key) {
+			b.report(problem.Warns, problem.NoEffect, key, "does nothing while pods are the backends")
+		}
+	}
+	if b.Mode == LocalMode && b.Values.Has(annotation.DefaultWeight) {
+		b.report(problem.Warns, problem.NoEffect, annotation.DefaultWeight, "does nothing under the Local policy, where a node weighs as much as it has pods")
+	}
+	return bb
+}
+
+func (b *backendBuilder) chooseFamilies() {
+	asked := b.Values[annotation.BackendIPVersion]
+	instanceHasIPv6 := cmp.Or(b.Instance[annotation.IPVersion], b.Defaults[annotation.IPVersion], "ipv4") != "ipv4"
+	switch {
+	case asked == "" && b.Mode == PodMode && instanceHasIPv6 && slices.Equal(b.service.Spec.IPFamilies, []v1.IPFamily{v1.IPv6Protocol}):
+		if !b.held("spec.ipFamilies", "IPv6", "is not used to choose the backends' addresses") {
+			b.ipv4, b.ipv6 = false, true
+		}
+	case asked == "" || asked == "ipv4":
+	case !b.policy.IPv6:
+		b.report(problem.Warns, problem.NoEffect, annotation.BackendIPVersion, "needs the feature gate IPv6DualStack; IPv4 is used")
+	case !instanceHasIPv6:
+		b.report(problem.Warns, problem.NoEffect, annotation.BackendIPVersion, "needs an instance with IPv6 (%s); IPv4 is used", annotation.IPVersion)
+	default:
+		b.ipv4, b.ipv6 = asked == "DualStack", true
+	}
+}
+
+// of returns the backends of a port, and the port that they are reached on.
+func (b *backendBuilder) of(port v1.ServicePort, description string, anyPort bool) ([]lb.Backend, int32) {
+	var backends []lb.Backend
+	backendPort := port.NodePort
+	switch b.Mode {
+	case PodMode:
+		backends, backendPort = podBackends(b.endpoints(port)), port.TargetPort.IntVal
+		if len(backends) > 0 {
+			backendPort = backends[0].Port
+		}
+	case ClusterMode:
+		if backends = slices.Clone(b.nodes()); b.cluster.HasVirtualNodes() {
+			_, virtual := b.byNode(b.endpoints(port))
+			backends = append(backends, podBackends(virtual)...)
+		}
+	case LocalMode:
+		backends = b.localBackends(b.endpoints(port))
+	}
+	for i := range backends {
+		backend := &backends[i]
+		if backend.Description = description; backend.InstanceID != "" {
+			backend.Port = port.NodePort
+		} else if anyPort {
+			backend.Port = 0
+		}
+	}
+	backends = distinct(backends)
+	b.weigh(backends)
+	if !slices.ContainsFunc(backends, func(backend lb.Backend) bool { return !backend.Draining }) {
+		why := "no pod is ready"
+		if b.Mode == ClusterMode || b.Mode == LocalMode && len(b.endpoints(port)) > 0 {
+			why = "no node is ready and passes the filters"
+		}
+		b.Problems.Add(problem.Degrades, problem.NoBackends, "", "port %d has no backends, as %s", port.Port, why)
+	}
+	return backends, backendPort
+}
+
+func (b *backendBuilder) standing(e discoveryv1.Endpoint, pod *v1.Pod) standing {
+	isTrue := func(condition *bool, unset bool) bool {
+		return condition == nil && unset || condition != nil && *condition
+	}
+	serving := isTrue(e.Conditions.Serving, true)
+	switch {
+	case isTrue(e.Conditions.Terminating, false):
+		if serving {
+			return terminating
+		}
+	case pod != nil && podinfo.Withheld(pod):
+		if podinfo.ContainersReady(pod) {
+			return withheld
+		}
+	case isTrue(e.Conditions.Ready, true):
+		return ready
+	case pod != nil && podinfo.HasGate(pod, b.service.Name) && podinfo.ContainersReady(pod) && pod.DeletionTimestamp == nil:
+		return gated
+	}
+	return unfit
+}
+
+func (b *backendBuilder) podOf(e discoveryv1.Endpoint) *v1.Pod {
+	if e.TargetRef == nil || e.TargetRef.Kind != "Pod" {
+		return nil
+	}
+	pod := b.cluster.Pod(b.service.Namespace, e.TargetRef.Name)
+	if pod == nil || e.TargetRef.UID != "" && e.TargetRef.UID != pod.UID {
+		return nil
+	}
+	return pod
+}
+
+// endpoints merges the slices. While no endpoint is ready, terminating ones count as ready, as they do for kube-proxy.
+func (b *backendBuilder) endpoints(port v1.ServicePort) []endpoint {
+	var found []endpoint
+	for _, slice := range b.slices {
+		if (slice.AddressType != discoveryv1.AddressTypeIPv4 || !b.ipv4) && (slice.AddressType != discoveryv1.AddressTypeIPv6 || !b.ipv6) && !b.countsForNodes(slice) {
+			continue
+		}
+		for _, e := range slice.Endpoints {
+			pod := b.podOf(e)
+			item := endpoint{standing: b.standing(e, pod), port: targetPort(port, slice, pod)}
+			if item.standing == unfit || item.port == 0 {
+				continue
+			}
+			if e.TargetRef != nil {
+				item.name, item.uid = e.TargetRef.Name, string(e.TargetRef.UID)
+			}
+			if e.NodeName != nil {
+				item.node = *e.NodeName
+			}
+			for _, address := range e.Addresses {
+				if addr, err := netip.ParseAddr(address); err == nil {
+					item.ip = addr.String()
+					found = append(found, item)
+				}
+			}
+		}
+	}
+	slices.SortFunc(found, func(x, y endpoint) int {
+		return cmp.Or(cmp.Compare(x.ip, y.ip), cmp.Compare(x.port, y.port), cmp.Compare(x.standing, y.standing))
+	})
+	found = slices.CompactFunc(found, func(x, y endpoint) bool { return x.ip == y.ip && x.port == y.port })
+	if !slices.ContainsFunc(found, func(e endpoint) bool { return e.standing == ready }) {
+		for i := range found {
+			if found[i].standing == terminating {
+				found[i].standing = ready
+			}
+		}
+	}
+	return found
+}
+
+// countsForNodes lets the slices of a Service that has only IPv6 say which nodes have its pods.
+func (b *backendBuilder) countsForNodes(slice *discoveryv1.EndpointSlice) bool {
+	return b.Mode == LocalMode && slice.AddressType == discoveryv1.AddressTypeIPv6 && slices.Equal(b.service.Spec.IPFamilies, []v1.IPFamily{v1.IPv6Protocol})
+}
+
+// targetPort resolves a named port for each slice, as old and new pods may give it different numbers. It is 0 if there is none.
+func targetPort(port v1.ServicePort, slice *discoveryv1.EndpointSlice, pod *v1.Pod) int32 {
+	if port.TargetPort.Type == intstr.Int {
+		return port.TargetPort.IntVal
+	}
+	for _, p := range slice.Ports {
+		if p.Port != nil && (p.Name == nil && port.Name == "" || p.Name != nil && *p.Name == port.Name) {
+			return *p.Port
+		}
+	}
+	if pod == nil {
+		return 0
+	}
+	return podinfo.Port(pod, port.TargetPort.StrVal, port.Protocol)
+}
+
+func podBackends(endpoints []endpoint) []lb.Backend {
+	backends := make([]lb.Backend, len(endpoints))
+	for i, e := range endpoints {
+		backends[i] = lb.Backend{Name: e.name, UID: e.uid, IP: e.ip, Port: e.port, Weight: 1, Draining: e.standing > gated}
+	}
+	return backends
+}
+
+// admit turns the ordinary nodes that pass the filters into backends. Those that are leaving drain, unless all are.
+func (b *backendBuilder) admit(nodes []*v1.Node) []lb.Backend {
+	filter := b.NodeFilter()
+	var backends []lb.Backend
+	var unknown []string
+	staying := false
+	for _, node := range nodes {
+		switch facts := FactsOf(node); {
+		case facts.Virtual || !filter.Admits(node, facts):
+		case facts.InstanceID == "":
+			unknown = append(unknown, node.Name)
+		default:
+			staying = staying || !facts.Leaving
+			backends = append(backends, lb.Backend{Name: node.Name, InstanceID: facts.InstanceID, IP: facts.IP, Weight: 1, Draining: facts.Leaving})
+		}
+	}
+	if len(unknown) > 0 {
+		b.Problems.Add(problem.Degrades, problem.BackendSkipped, "", "these nodes have no provider id that names an ECS instance: %s", lb.Some(unknown))
+	}
+	for i := range backends {
+		backends[i].Draining = backends[i].Draining && staying
+	}
+	slices.SortFunc(backends, func(x, y lb.Backend) int { return cmp.Compare(x.Name, y.Name) })
+	return backends
+}
+
+// byNode divides endpoints into those on ordinary nodes, and those on admitted virtual ones.
+func (b *backendBuilder) byNode(endpoints []endpoint) (ordinary map[*v1.Node][]endpoint, virtual []endpoint) {
+	ordinary, filter := map[*v1.Node][]endpoint{}, b.NodeFilter()
+	nodes := map[string]*v1.Node{}
+	var homeless []string
+	for _, e := range endpoints {
+		node, known := nodes[e.node]
+		if !known {
+			node = b.cluster.Node(e.node)
+			nodes[e.node] = node
+		}
+		if node == nil {
+			if e.node == "" && b.Mode == LocalMode {
+				homeless = append(homeless, e.ip)
+			}
+		} else if facts := FactsOf(node); !facts.Virtual {
+			ordinary[node] = append(ordinary[node], e)
+		} else if filter.Admits(node, facts) {
+			if facts.Leaving {
+				e.standing = withheld
+			}
+			virtual = append(virtual, e)
+		}
+	}
+	if len(homeless) > 0 {
+		b.Problems.Add(problem.Degrades, problem.BackendSkipped, "", "these endpoints name no node, which the Local policy needs: %s", lb.Some(homeless))
+	}
+	return ordinary, virtual
+}
+
+// localBackends weighs each node by its ready pods. A pod behind a gate does not count, as kube-proxy sends it nothing.
+func (b *backendBuilder) localBackends(endpoints []endpoint) []lb.Backend {
+	ordinary, virtual := b.byNode(endpoints)
+	var nodes []*v1.Node
+	pods := map[string]int{}
+	for node, hosted := range ordinary {
+		if slices.ContainsFunc(hosted, func(e endpoint) bool { return e.standing != gated }) {
+			nodes = append(nodes, node)
+			pods[node.Name] = len(slices.DeleteFunc(hosted, func(e endpoint) bool { return e.standing != ready }))
+		}
+	}
+	backends := b.admit(nodes)
+	for i := range backends {
+		backend := &backends[i]
+		backend.Weight = pods[backend.Name]
+		backend.Draining = backend.Draining || backend.Weight == 0
+	}
+	return append(backends, podBackends(virtual)...)
+}
+
+// weigh turns the backends' counts of pods into weights from 0 to 100.
+func (b *backendBuilder) weigh(backends []lb.Backend) {
+	total, most := 0, 0
+	for _, backend := range backends {
+		if !backend.Draining {
+			total, most = total+backend.Weight, max(most, backend.Weight)
+		}
+	}
+	share, shared := b.Values.Int(annotation.Weight)
+	each, set := b.Values.Int(annotation.DefaultWeight)
+	sum := 0
+	for i := range backends {
+		switch backend := &backends[i]; {
+		case backend.Draining || shared && share == 0:
+			backend.Weight = 0
+		case shared:
+			backend.Weight = max(1, share*backend.Weight/total)
+		case b.Mode != LocalMode && set:
+			backend.Weight = each
+		case b.Mode != LocalMode:
+			backend.Weight = 100
+		case most > 100:
+			backend.Weight = max(1, 100*backend.Weight/most)
+		}
+		sum += backends[i].Weight
+	}
+	if shared && total > 0 && (sum > share || 4*sum < 3*share) {
+		b.Problems.Add(problem.Degrades, problem.WeightNotMet, b.parsed.Field(annotation.Weight),
+			"cannot be met, as each backend gets a whole weight of at least 1; raise the weights of all who share the group, or use fewer backends")
+	}
+}
+
+// distinct keeps the first of backends that the cloud could not tell apart.
+func distinct(backends []lb.Backend) []lb.Backend {
+	seen := make(map[lb.Target]bool, len(backends))
+	return slices.DeleteFunc(backends, func(backend lb.Backend) bool {
+		target := backend.Target(false)
+		duplicate := seen[target]
+		seen[target] = true
+		return duplicate
+	})
+}
+
+// liveness tells whether a member's pod or node could still serve, whatever the Service's settings.
+// It is asked only about members that are not wanted, so it looks no earlier.
+func (b *backendBuilder) liveness() func(lb.Target) bool {
+	pods := sync.OnceValue(func() map[string]bool {
+		live := map[string]bool{}
+		for _, slice := range b.slices {
+			for _, e := range slice.Endpoints {
+				for _, address := range e.Addresses {
+					live[address] = live[address] || b.standing(e, b.podOf(e)) != unfit
+				}
+			}
+		}
+		return live
+	})
+	nodes := sync.OnceValue(func() map[string]bool {
+		live := map[string]bool{}
+		for _, node := range b.cluster.Nodes() {
+			if facts := FactsOf(node); facts.Usable && !facts.Virtual {
+				live[facts.InstanceID], live[facts.IP] = true, true
+			}
+		}
+		return live
+	})
+	return func(target lb.Target) bool {
+		return target.Type != lb.InstanceMember && pods()[target.IP] || target.Type != lb.InterfaceMember && nodes()[target.ID]
+	}
+}

@@ -1,0 +1,285 @@
+// Package desired turns a Service, its endpoints and the nodes into the state that the engine aims for. It does no I/O.
+package desired
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	cloudprovider "k8s.io/cloud-provider"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/applied"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
+)
+
+// The conditions that tell a Service of ours that lost its record from one that is being adopted.
+const (
+	ReadyCondition        = "LoadBalancerReady"
+	FullyManagedCondition = "LoadBalancerFullyManaged"
+)
+
+// Policy is what the operator has decided for the whole cluster.
+type Policy struct {
+	ClusterID, ResourceGroupID string
+	DefaultKind                annotation.Kind
+	PodBackends, ForbidPublic  bool
+	// TypeAnnotation and IPv6 are the feature gates LoadBalancerTypeAnnotation and IPv6DualStack.
+	TypeAnnotation, IPv6 bool
+	// MayReuse reports whether a namespace may claim an existing instance, group or address. Nil allows all.
+	MayReuse func(namespace string) bool
+	// These are the defaults of annotations.
+	CompleteAdoption, ReportDrift, GateOnRegistration bool
+}
+
+// Cluster is a view of the objects around a Service. What it returns is only read.
+type Cluster interface {
+	Nodes() []*v1.Node
+	// Node and Pod return nil for what does not exist.
+	Node(name string) *v1.Node
+	Pod(namespace, name string) *v1.Pod
+	HasVirtualNodes() bool
+	// KeyPair reads a TLS Secret. Its error is shown on the Service.
+	KeyPair(namespace, name string) (*lb.KeyPair, error)
+}
+
+// Mode says what the backends are.
+type Mode string
+
+// The modes. In the first two, pods on virtual nodes are backends beside the nodes.
+const (
+	ClusterMode Mode = "Cluster"
+	LocalMode   Mode = "Local"
+	PodMode     Mode = "ENI"
+)
+
+// State is the engine's desired state, and what else the Service asks of the controller.
+type State struct {
+	lb.Desired
+	Mode Mode
+	// Values are the annotations that have an effect.
+	Values annotation.Settings
+	// TakingOver is set for a Service of the official controller that has no record yet.
+	TakingOver bool
+	// Held lists the fields that keep the official behaviour, for the record.
+	Held   map[string]string
+	IPMode v1.LoadBalancerIPMode
+
+	Paused, ReportDrift, CompleteAdoption, GateOnRegistration bool
+	// Undeletable is why the balancer must not be released on the Service's word as it stands.
+	Undeletable *problem.Problem
+}
+
+type builder struct {
+	*State
+	policy  Policy
+	traits  lb.Traits
+	service *v1.Service
+	slices  []*discoveryv1.EndpointSlice
+	cluster Cluster
+	parsed  *annotation.Parsed
+	hold    annotation.Hold
+}
+
+// Build works out what a Service asks of a balancer of one kind. Mistakes are in the result's Problems.
+func (p Policy) Build(traits lb.Traits, service *v1.Service, endpoints []*discoveryv1.EndpointSlice, cluster Cluster) *State {
+	b := &builder{State: &State{}, policy: p, traits: traits, service: service, slices: endpoints, cluster: cluster}
+	b.Owner = lb.Owner{Namespace: service.Namespace, Service: service.Name, ClusterID: p.ClusterID,
+		DefaultName: cloudprovider.DefaultLoadBalancerName(service)} //nolint:staticcheck // Existing balancers have this name.
+	holds := b.readHistory()
+	b.readAnnotations()
+	b.buildInstance()
+	b.buildSourceRanges()
+	b.buildAddress()
+	b.checkClaims()
+	b.buildPorts()
+	b.buildCertificate()
+	b.chooseIPMode()
+	b.chooseGateMode()
+	b.Held = holds.Active()
+	return b.State
+}
+
+func (b *builder) readHistory() *applied.Holds {
+	service := b.service
+	record, found, err := applied.Read(service)
+	if err != nil {
+		b.Paused = true
+		b.Problems.Add(problem.Blocks, problem.InvalidAnnotation, annotation.Record, "%v", err)
+	}
+	b.Record, b.Hint = record, cmp.Or(record.Instance, service.Labels[applied.InstanceLabel])
+	b.Record.Firewall = record.Firewall || service.Labels[applied.SecurityGroupLabel] != ""
+	for _, ingress := range service.Status.LoadBalancer.Ingress {
+		b.Published = append(b.Published, cmp.Or(ingress.IP, ingress.Hostname))
+	}
+	// A label on a Service without an address was copied from another, or is left over.
+	if _, err := b.traits.Get(annotation.ID).Type.Parse(b.Hint); err != nil || record.Instance == "" && len(b.Published) == 0 {
+		b.Hint = ""
+	}
+	has := func(conditionType string) bool {
+		return slices.ContainsFunc(service.Status.Conditions, func(c metav1.Condition) bool { return c.Type == conditionType })
+	}
+	b.TakingOver = !found && len(b.Published) > 0 && (!has(ReadyCondition) || has(FullyManagedCondition))
+
+	adoption := word(service, annotation.Adoption.Annotation())
+	b.CompleteAdoption = adoption == "complete" || b.policy.CompleteAdoption && adoption != "conservative"
+	holds := applied.NewHolds(record.Held, b.TakingOver)
+	if b.CompleteAdoption {
+		holds = applied.NewHolds(nil, false)
+	}
+	b.hold = holds.Hold
+	return holds
+}
+
+// held reports whether behaviour that the official controller lacked stays off for now, and announces it.
+func (b *builder) held(field, value, behaviour string) bool {
+	if !b.hold(field, value) {
+		return false
+	}
+	b.Problems.Add(problem.Holds, problem.Adopted, field, "%s", behaviour)
+	return true
+}
+
+func (b *builder) report(effect problem.Effect, reason problem.Reason, key annotation.Key, format string, args ...any) {
+	b.Problems.Add(effect, reason, b.parsed.Field(key), format, args...)
+}
+
+func (b *builder) readAnnotations() {
+	b.parsed = b.traits.Parse(b.service.Annotations, b.hold)
+	b.Values, b.SuspendResets = b.parsed.Values, b.parsed.HasUnknown
+	b.Problems.Append(b.parsed.Problems...)
+	for _, key := range slices.Concat(b.parsed.Invalid, b.parsed.Misspelt) {
+		rule := b.traits.Get(key)
+		b.FrozenBackends = b.FrozenBackends || rule != nil && rule.Scope == annotation.Backends || key == annotation.ServerGroupType || key == annotation.ListenerPortRange
+		b.Paused = b.Paused || key == annotation.Paused
+		if key == annotation.PreserveOnDelete || key == annotation.ID && b.Hint == "" {
+			b.Undeletable = new(problem.New(problem.Blocks, problem.InvalidAnnotation, key.Annotation(), "seems to be meant, but cannot be read; correct or remove it to let the deletion go on"))
+		}
+	}
+	b.bind()
+	for _, rule := range slices.Concat(b.traits.In(annotation.Service, ""), b.traits.In(annotation.Backends, "")) {
+		if need, idle := b.traits.Unmet(rule, "", b.Values, nil); idle && b.Values.Has(rule.Key) {
+			delete(b.Values, rule.Key)
+			b.report(problem.Warns, problem.NoEffect, rule.Key, "does nothing without %s", lb.ExplainNeed(need))
+		}
+	}
+
+	values := b.Values
+	b.OwnsListeners = b.ReuseID == "" || values.IsOn(annotation.ForceOverrideListeners)
+	b.Paused = b.Paused || values.IsOn(annotation.Paused)
+	b.ReportDrift = values[annotation.DriftPolicy] == "report" || b.policy.ReportDrift && values[annotation.DriftPolicy] != "repair"
+	b.Recreate = values[annotation.Recreate]
+	b.Preserve = b.Preserve || values.Has(annotation.PreserveOnDelete)
+	if slices.Contains([]string{"false", "off", "no", "0"}, strings.ToLower(values[annotation.PreserveOnDelete])) {
+		b.report(problem.Warns, problem.NoEffect, annotation.PreserveOnDelete, "any value preserves the balancer, even this one; remove the annotation to have it deleted with the Service")
+	}
+	if values.Has(annotation.TypeKey) && !b.policy.TypeAnnotation && b.traits.Kind != annotation.NLB {
+		b.report(problem.Warns, problem.NoEffect, annotation.TypeKey, "is read only with the feature gate LoadBalancerTypeAnnotation; for an NLB set spec.loadBalancerClass to %s", NLBClass)
+	}
+	if b.policy.Select(b.service).Refused {
+		b.Problems.Add(problem.Blocks, problem.ImmutableSetting, "", "the Service has a %s and now asks for another kind or controller; undo that edit, or change its type to ClusterIP and back, which gives it a new address", b.traits.Kind)
+	}
+}
+
+// bind keeps a Service with the instance that it has, whatever its id annotation says now.
+func (b *builder) bind() {
+	asked, record := b.Values[annotation.ID], b.Record
+	b.ReuseID = asked
+	if record.Instance == "" && (b.Hint == "" || asked == "" || asked == b.Hint) {
+		return
+	}
+	// Without a record, the label tells of an instance that was there before the annotation.
+	bound := ""
+	if record.Reused {
+		bound = record.Instance
+	}
+	if asked == bound {
+		return
+	}
+	b.ReuseID = bound
+	if bound == "" {
+		delete(b.Values, annotation.ID)
+		// Whoever names the Service's own instance as one to reuse does not expect to lose it.
+		b.Preserve = asked == b.Hint
+	} else {
+		b.Values[annotation.ID] = bound
+	}
+	if !slices.Contains(b.parsed.Invalid, annotation.ID) {
+		b.report(problem.Blocks, problem.ImmutableSetting, annotation.ID,
+			"cannot change while the Service uses the instance %s; restore it, or change the Service's type to ClusterIP and back", b.Hint)
+	}
+}
+
+func (b *builder) buildInstance() {
+	b.Instance = b.traits.Pick(b.Values, annotation.Instance, "")
+	b.Tags = b.Values.Pairs(annotation.Tags)
+	b.ForbidPublic = b.policy.ForbidPublic
+	b.PublishElasticIPs = b.Values.Has(annotation.ExternalIPType)
+
+	b.Defaults = annotation.Settings{annotation.Name: b.Owner.DefaultName}
+	if b.policy.ResourceGroupID != "" {
+		b.Defaults[annotation.ResourceGroupID] = b.policy.ResourceGroupID
+	}
+	if b.Instance.Has(annotation.Spec) {
+		b.Defaults[annotation.InstanceChargeType] = "PayBySpec"
+	}
+	families := b.service.Spec.IPFamilies
+	dualStack, err := b.traits.Get(annotation.IPVersion).Type.Parse("DualStack")
+	switch {
+	case !slices.Contains(families, v1.IPv6Protocol):
+	case err == nil:
+		b.Defaults[annotation.IPVersion] = dualStack
+	case families[0] == v1.IPv6Protocol:
+		b.Defaults[annotation.IPVersion] = "ipv6"
+	}
+	if err != nil && len(families) > 1 && !b.Instance.Has(annotation.IPVersion) {
+		b.Problems.Add(problem.Warns, problem.NoEffect, "spec.ipFamilies", "a %s has one address family, and a new one gets the first; use an NLB for both", b.traits.Kind)
+	}
+}
+
+// checkClaims enforces which namespaces may use what exists already.
+func (b *builder) checkClaims() {
+	if b.policy.MayReuse == nil || b.policy.MayReuse(b.service.Namespace) {
+		return
+	}
+	refuse := func(field string) {
+		b.Problems.Add(problem.Blocks, problem.Forbidden, field, "the namespace %s may not claim an existing instance, server group or address; the operator allows that with reuseNamespaces", b.service.Namespace)
+	}
+	if b.ReuseID != "" {
+		b.FrozenBackends = true
+		refuse(b.parsed.Field(annotation.ID))
+	}
+	if b.Address != "" && !slices.Contains(b.Published, b.Address) {
+		refuse(lb.AddressField)
+	}
+	if slices.ContainsFunc(annotation.Zones(b.Values[annotation.ZoneMaps]), func(z annotation.Zone) bool { return z.ElasticIP != "" }) {
+		refuse(b.parsed.Field(annotation.ZoneMaps))
+	}
+}
+
+func (b *builder) buildCertificate() {
+	name := b.Values[annotation.TLSSecret]
+	switch {
+	case name == "":
+	case !b.OwnsListeners || !slices.ContainsFunc(b.Listeners, func(l lb.WantedListener) bool { return l.Port.Protocol.EndsTLS() }):
+		b.report(problem.Warns, problem.NoEffect, annotation.TLSSecret, "does nothing, as no listener of this Service ends TLS%s", annotation.Alternative(annotation.TLSSecret))
+	case b.Values.Has(annotation.CertID):
+		b.report(problem.Blocks, problem.InvalidAnnotation, annotation.TLSSecret, "contradicts %s; keep one", annotation.CertID)
+	default:
+		var err error
+		b.UsesSecret = true
+		if b.KeyPair, err = b.cluster.KeyPair(b.service.Namespace, name); err != nil {
+			b.report(problem.Fails, problem.InvalidCertificate, annotation.TLSSecret, "%v; a certificate that is in use stays", err)
+		}
+	}
+}
+
+func (b *builder) chooseGateMode() {
+	mode := b.Values[annotation.GateMode]
+	b.GateOnRegistration = mode == "registered" || mode == "" && (b.policy.GateOnRegistration ||
+		b.Mode == PodMode && b.held(annotation.GateMode.Annotation(), "", "readiness gates open on registration, not once the balancer finds a pod healthy"))
+}

@@ -1,0 +1,179 @@
+package desired
+
+import (
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
+)
+
+// This file maps the standard fields of a Service to settings.
+
+// MaxSourceRanges is the most source ranges of one Service.
+const MaxSourceRanges = 1000
+
+func (b *builder) buildSourceRanges() {
+	field, texts := lb.SourceRangesField, b.service.Spec.LoadBalancerSourceRanges
+	if text := strings.TrimSpace(b.service.Annotations[v1.AnnotationLoadBalancerSourceRangesKey]); len(texts) == 0 && text != "" {
+		field, texts = v1.AnnotationLoadBalancerSourceRangesKey, strings.Split(text, ",")
+	}
+	if len(texts) == 0 {
+		return
+	}
+	onInstance := b.traits.FirewallOn == annotation.Instance
+	officialDid := onInstance && b.ReuseID == "" && field == lb.SourceRangesField
+	if !officialDid && b.held(field, strings.Join(texts, ","), "is not enforced, so the ports are open to everyone") {
+		b.KeepFirewall = true
+		return
+	}
+	refuse := func(reason problem.Reason, format string, args ...any) {
+		b.Problems.Add(problem.Blocks, reason, field, format, args...)
+	}
+	switch {
+	case len(texts) > MaxSourceRanges:
+		refuse(problem.LimitExceeded, "there are %d ranges; the limit is %d", len(texts), MaxSourceRanges)
+		return
+	case onInstance && b.ReuseID != "":
+		refuse(problem.SourceRangesUnmet, "cannot be enforced on a reused %s, as that would restrict its other listeners too; remove the ranges, and use %s", b.traits.Kind, annotation.SecurityGroupIDs)
+	case !b.OwnsListeners:
+		refuse(problem.SourceRangesUnmet, "cannot be enforced on listeners that this Service does not manage; set %s, or remove the ranges", annotation.ForceOverrideListeners)
+	case b.Values.IsOn(annotation.ACLStatus):
+		refuse(problem.SourceRangesUnmet, "cannot be enforced beside %s: on, as a listener has one access control setting; keep one of the two", annotation.ACLStatus)
+	}
+	for _, text := range texts {
+		if text = strings.TrimSpace(text); text == "" {
+			continue
+		}
+		source, err := netip.ParsePrefix(text)
+		if err != nil {
+			refuse(problem.SourceRangesUnmet, "%s is not a range such as 203.0.113.0/24", annotation.Show(text))
+		} else if !slices.Contains(b.SourceRanges, source.Masked()) {
+			b.SourceRanges = append(b.SourceRanges, source.Masked())
+		}
+	}
+	slices.SortFunc(b.SourceRanges, netip.Prefix.Compare)
+}
+
+func (b *builder) buildAddress() {
+	text := strings.TrimSpace(b.service.Spec.LoadBalancerIP)
+	if text == "" {
+		return
+	}
+	addr, err := netip.ParseAddr(text)
+	// An address that the Service has already needs no holding back.
+	if !slices.Contains(b.Published, text) && b.held(lb.AddressField, text, "is ignored") {
+		return
+	}
+	refuse := func(format string, args ...any) {
+		b.Problems.Add(problem.Blocks, problem.AddressUnavailable, lb.AddressField, format, args...)
+	}
+	inZone := func(z annotation.Zone) bool { return z.PrivateIP == text }
+	switch {
+	case err != nil:
+		refuse("%s is not an IP address", annotation.Show(text))
+	case !addr.IsPrivate():
+		if b.Address = addr.String(); b.traits.BindsAddress {
+			b.Defaults[annotation.AddressType] = "intranet"
+		}
+	case b.traits.Get(annotation.IP) == nil:
+		if !slices.ContainsFunc(annotation.Zones(b.Values[annotation.ZoneMaps]), inZone) {
+			refuse("a %s has a private address in each zone; name it in %s as zone:vSwitch:%s", b.traits.Kind, annotation.ZoneMaps, text)
+		}
+	case b.Instance.Has(annotation.IP) && b.Instance[annotation.IP] != text:
+		refuse("contradicts the annotation %s; keep one", annotation.IP)
+	case !b.Instance.Has(annotation.VSwitchID) && len(b.Published) == 0:
+		refuse("a private address needs the annotation %s", annotation.VSwitchID)
+	default:
+		b.Instance[annotation.IP], b.Defaults[annotation.AddressType] = text, "intranet"
+	}
+}
+
+// implied returns the settings that the Service's fields ask of a port. An annotation wins over them.
+func (b *builder) implied(protocol annotation.Protocol) annotation.Settings {
+	implied := annotation.Settings{}
+	b.implyAffinity(protocol, implied)
+	b.implyNodeCheck(protocol, implied)
+
+	// A backend on its way out gets weight 0. Where that cannot work it is removed, and its connections must outlast that.
+	values := implied.With(b.Values)
+	scheduler := b.traits.Pick(values, b.traits.Get(annotation.Scheduler).Scope, protocol)[annotation.Scheduler]
+	if scheduler == "" {
+		scheduler = b.traits.Get(annotation.Scheduler).Default
+	}
+	removes := !lb.UsesWeights(scheduler) || values.IsOn(annotation.IgnoreWeightUpdate)
+	if removes && b.traits.Get(annotation.ConnectionDrain).AppliesTo(protocol) && !values.Has(annotation.ConnectionDrain) &&
+		!b.held(annotation.ConnectionDrain.Annotation(), scheduler, "is not turned on, so the connections of a backend that leaves may be cut") {
+		implied[annotation.ConnectionDrain], implied[annotation.ConnectionDrainTimeout] = annotation.On, "900"
+	}
+	return implied
+}
+
+func (b *builder) implyAffinity(protocol annotation.Protocol, implied annotation.Settings) {
+	const field, longest = "spec.sessionAffinity", 3600
+	spec := b.service.Spec
+	if spec.SessionAffinity != v1.ServiceAffinityClientIP {
+		return
+	}
+	seconds := int(v1.DefaultClientIPServiceAffinitySeconds)
+	if config := spec.SessionAffinityConfig; config != nil && config.ClientIP != nil && config.ClientIP.TimeoutSeconds != nil {
+		seconds = int(*config.ClientIP.TimeoutSeconds)
+	}
+	if b.held(field, strconv.Itoa(seconds), "is not passed on to the balancer") {
+		return
+	}
+	hashed := strings.HasSuffix(b.Values[annotation.Scheduler], "ch")
+	switch persistence := b.traits.Get(annotation.PersistenceTimeout); {
+	case persistence == nil && (hashed || !b.Values.Has(annotation.Scheduler)):
+		implied[annotation.Scheduler] = "sch"
+	case persistence != nil && persistence.AppliesTo(protocol):
+		implied[annotation.PersistenceTimeout] = strconv.Itoa(min(seconds, longest))
+	case protocol != protocol.Transport() && persistence != nil:
+		if !b.Values.IsOn(annotation.StickySession) {
+			b.Problems.Add(problem.Warns, problem.NoEffect, field, "does nothing on an %s listener; use %s", protocol, annotation.StickySession)
+		}
+	case !hashed:
+		b.Problems.Add(problem.Warns, problem.NoEffect, field, "does nothing on this %s listener without %s: sch", protocol, annotation.Scheduler)
+	}
+}
+
+// implyNodeCheck has the balancer ask kube-proxy whether a node has a ready pod.
+func (b *builder) implyNodeCheck(protocol annotation.Protocol, implied annotation.Settings) {
+	port, values := b.service.Spec.HealthCheckNodePort, b.Values
+	rule := b.traits.Get(annotation.HealthCheckType)
+	_, off := b.traits.Unmet(rule, protocol, values, nil)
+	if b.Mode != LocalMode || port == 0 || protocol == annotation.UDP || !rule.AppliesTo(protocol) || off ||
+		values.Has(annotation.HealthCheckType) || values.Has(annotation.HealthCheckPort) || values.Has(annotation.HealthCheckURI) {
+		return
+	}
+	// A pod on a virtual node would share the group's check, and has no kube-proxy to answer it.
+	if b.held("spec.healthCheckNodePort", strconv.Itoa(int(port)), "is not used for health checks") || b.cluster.HasVirtualNodes() {
+		return
+	}
+	implied[annotation.HealthCheckType], _ = rule.Type.Parse("http") // Both kinds have it, in their own case.
+	implied[annotation.HealthCheckPort], implied[annotation.HealthCheckURI] = strconv.Itoa(int(port)), "/healthz"
+}
+
+// chooseIPMode sends calls from inside the cluster through the balancer where skipping it would change them.
+func (b *builder) chooseIPMode() {
+	if b.traits.Get(annotation.IPMode) == nil {
+		return
+	}
+	var rewrites, addsHeader bool
+	for _, listener := range b.Listeners {
+		rewrites = rewrites || b.OwnsListeners && listener.Port.Protocol != listener.Port.Protocol.Transport()
+		addsHeader = addsHeader || listener.Settings.IsOn(annotation.ProxyProtocol)
+	}
+	b.IPMode = v1.LoadBalancerIPModeVIP
+	if asked := b.Values[annotation.IPMode]; asked != "" {
+		b.IPMode = v1.LoadBalancerIPMode(asked)
+	} else if (rewrites || addsHeader) && !b.held("status.loadBalancer.ingress.ipMode", b.Values[annotation.ProtocolPort]+b.Values[annotation.ProxyProtocol],
+		"stays VIP, so calls from inside the cluster skip the balancer's TLS, headers and PROXY protocol") {
+		b.IPMode = v1.LoadBalancerIPModeProxy
+	}
+}

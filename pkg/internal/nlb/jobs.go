@@ -1,0 +1,146 @@
+package nlb
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb/wire"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
+)
+
+// The bounds on waiting for the cloud.
+const (
+	minPoll     = 20 * time.Millisecond
+	maxPoll     = 5 * time.Second
+	waitTimeout = 5 * time.Minute
+)
+
+// waitMode says how a write waits for its job.
+type waitMode int
+
+const (
+	// waitLocked keeps the resource locked, as it takes no other write until the job ends.
+	waitLocked waitMode = iota
+	// waitUnlocked lets jobs on one instance overlap.
+	waitUnlocked
+	// waitInterruptible is for jobs that can take minutes, which urgent work must not wait for.
+	waitInterruptible
+)
+
+// created is what a write can answer.
+type created struct {
+	JobID      string `json:"JobId"`
+	GroupID    string `json:"ServerGroupId"`
+	ListenerID string `json:"ListenerId"`
+}
+
+// write makes a call with a token of its own, and waits until its job has succeeded.
+func (w writer) write(ctx context.Context, action openapi.Action, resource string, params openapi.Params, mode waitMode) (created, error) {
+	var reply created
+	params["ClientToken"] = openapi.NewToken()
+	await := func(ctx context.Context) error { return w.awaitJob(ctx, action, reply.JobID) }
+	call := openapi.Call{Action: action, Resource: resource, Idempotent: true}
+	if mode == waitLocked {
+		call.Settle = await
+	}
+	if err := w.gate.RPC(ctx, call, params, &reply); err != nil || mode == waitLocked {
+		return reply, err
+	}
+	if mode == waitUnlocked {
+		ctx = context.WithoutCancel(ctx)
+	}
+	if err := await(ctx); err != nil {
+		return reply, fmt.Errorf("%w: %w", lb.ErrUnsettled, err)
+	}
+	return reply, nil
+}
+
+func (d *Driver) awaitJob(ctx context.Context, action openapi.Action, id string) error {
+	if id == "" {
+		return nil
+	}
+	return d.pace.poll(ctx, action, func(ctx context.Context) (bool, error) {
+		status, err := get(ctx, d.jobs, id)
+		if status == "Failed" {
+			return false, fmt.Errorf("the job %s of %s failed; the cloud gives no reason", id, action)
+		}
+		return status == "Succeeded", err
+	})
+}
+
+func (d *Driver) jobStatuses(ctx context.Context, ids []string) (map[string]string, error) {
+	var reply struct {
+		Jobs []struct {
+			ID     string `json:"Id"`
+			Status string
+		}
+	}
+	err := d.gate.RPC(ctx, openapi.Call{Action: listJobs}, wire.WithList(openapi.Params{}, "JobIds", ids...), &reply)
+	statuses := map[string]string{}
+	for _, job := range reply.Jobs {
+		statuses[job.ID] = job.Status
+	}
+	return statuses, err
+}
+
+// pace learns how long each action's job takes, so that most need one look and none is noticed much too late.
+type pace struct {
+	mu sync.Mutex
+	// latest serves for an action that has not been seen yet.
+	latest   time.Duration
+	expected map[openapi.Action]time.Duration
+}
+
+func newPace(first time.Duration) *pace {
+	return &pace{latest: first, expected: map[openapi.Action]time.Duration{}}
+}
+
+func (p *pace) poll(ctx context.Context, action openapi.Action, done func(context.Context) (bool, error)) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, waitTimeout, fmt.Errorf("%s did not finish within %s", action, waitTimeout))
+	defer cancel()
+	started, wait := time.Now(), p.first(action)
+	// slept leaves out the time spent waiting for budget, which says nothing about the job.
+	for slept := wait; ; slept += wait {
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(wait):
+		}
+		asked := time.Since(started)
+		finished, err := done(ctx)
+		if err != nil {
+			return err
+		}
+		if finished {
+			if slept == wait {
+				asked = wait * 9 / 10 // It may have been done earlier.
+			}
+			p.learn(action, min(asked, 2*slept))
+			return nil
+		}
+		wait = min(max(time.Since(started)/4, minPoll), maxPoll)
+	}
+}
+
+func (p *pace) first(action openapi.Action) time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if expected, ok := p.expected[action]; ok {
+		return expected
+	}
+	if action == createLoadBalancer { // Provisioning is the slowest of all.
+		return min(2*p.latest, maxPoll)
+	}
+	return p.latest
+}
+
+func (p *pace) learn(action openapi.Action, took time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.expected[action] = min(max(took, minPoll), maxPoll); action != createLoadBalancer && action != deleteLoadBalancer {
+		p.latest = p.expected[action]
+	}
+}

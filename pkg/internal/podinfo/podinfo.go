@@ -1,0 +1,68 @@
+// Package podinfo answers the questions about a Pod that decide whether it gets traffic.
+package podinfo
+
+import (
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+)
+
+// GatePrefix, followed by a Service's name, is that Service's readiness gate.
+const GatePrefix = "service.readiness.alibabacloud.com/"
+
+// What OpenKruise shows on a pod.
+const (
+	KruiseStateLabel = "lifecycle.apps.kruise.io/state"
+
+	KruisePreparingUpdate = "PreparingUpdate"
+	KruiseUpdating        = "Updating"
+	KruisePreparingDelete = "PreparingDelete"
+
+	kruiseInPlaceGate v1.PodConditionType = "InPlaceUpdateReady"
+	kruisePodGate     v1.PodConditionType = "KruisePodReady"
+)
+
+// Gate is the condition type of a Service's readiness gate.
+func Gate(service string) v1.PodConditionType { return v1.PodConditionType(GatePrefix + service) }
+
+// HasGate reports whether a pod waits for a Service's balancer before it is ready.
+func HasGate(pod *v1.Pod, service string) bool {
+	return slices.Contains(pod.Spec.ReadinessGates, v1.PodReadinessGate{ConditionType: Gate(service)})
+}
+
+// Status returns the status of one of a pod's conditions, or "" if it has none of that type.
+func Status(pod *v1.Pod, conditionType v1.PodConditionType) v1.ConditionStatus {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == conditionType {
+			return condition.Status
+		}
+	}
+	return ""
+}
+
+// ContainersReady reports whether a pod could serve, whatever its gates say.
+func ContainersReady(pod *v1.Pod) bool { return Status(pod, v1.ContainersReady) == v1.ConditionTrue }
+
+// Withheld reports whether OpenKruise is about to change or delete a pod, whose containers may well be ready still.
+func Withheld(pod *v1.Pod) bool {
+	switch pod.Labels[KruiseStateLabel] {
+	case KruisePreparingUpdate, KruiseUpdating, KruisePreparingDelete:
+		return true
+	}
+	return Status(pod, kruiseInPlaceGate) == v1.ConditionFalse || Status(pod, kruisePodGate) == v1.ConditionFalse
+}
+
+// Port resolves a port's name. EndpointSlices before Kubernetes 1.33 miss those of native sidecars.
+func Port(pod *v1.Pod, name string, protocol v1.Protocol) int32 {
+	sidecars := slices.DeleteFunc(slices.Clone(pod.Spec.InitContainers), func(c v1.Container) bool {
+		return c.RestartPolicy == nil || *c.RestartPolicy != v1.ContainerRestartPolicyAlways
+	})
+	for _, container := range slices.Concat(pod.Spec.Containers, sidecars) {
+		for _, port := range container.Ports {
+			if port.Name == name && port.Protocol == protocol {
+				return port.ContainerPort
+			}
+		}
+	}
+	return 0
+}
