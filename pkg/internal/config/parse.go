@@ -37,6 +37,10 @@ func Load(path string) (*File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cloud config: %w", err)
 	}
+	if strings.Trim(string(data), " \t\r\n\uFEFF") == "" {
+		// More likely a failed copy than a wish for the default cluster ID.
+		return nil, fmt.Errorf(`cloud config %s is empty: write "Global: {}" to take every default`, path)
+	}
 	file, err := Parse(data)
 	if err != nil {
 		return nil, fmt.Errorf("cloud config %s: %w", path, err)
@@ -85,7 +89,8 @@ func document(data []byte) (*yaml.Node, error) {
 			return root, nil
 		case err != nil:
 			// The message may quote a value that it took for an alias.
-			return nil, errors.New("not valid JSON or YAML: " + quoted.ReplaceAllString(strings.TrimPrefix(err.Error(), "yaml: "), "'...'"))
+			reason := quoted.ReplaceAllString(strings.TrimPrefix(err.Error(), "yaml: "), "'...'")
+			return nil, errors.New("not valid JSON or YAML: " + reason + likelyCause(source))
 		case len(doc.Content) == 0 || isNull(doc.Content[0]):
 		case root.Kind != 0:
 			return nil, fmt.Errorf("line %d: a second document starts here; keep one", doc.Line)
@@ -95,6 +100,27 @@ func document(data []byte) (*yaml.Node, error) {
 			root = doc.Content[0]
 		}
 	}
+}
+
+// likelyCause names what copying and pasting leaves behind, which the YAML library's errors do not.
+func likelyCause(source string) string {
+	for i, line := range strings.Split(source, "\n") {
+		cause := ""
+		switch trimmed := strings.TrimSpace(line); {
+		case strings.HasPrefix(trimmed, "```"):
+			cause = "is a Markdown fence"
+		case strings.HasPrefix(trimmed, "//"):
+			cause = "is a // comment; use #"
+		case strings.Contains(line, "\u00A0"):
+			cause = "has a no-break space"
+		case strings.HasPrefix(line, "\t") && !strings.HasPrefix(strings.TrimSpace(source), "{"):
+			cause = "is indented with a tab"
+		default:
+			continue
+		}
+		return fmt.Sprintf(" (line %d %s)", i+1, cause)
+	}
+	return ""
 }
 
 type parser struct {

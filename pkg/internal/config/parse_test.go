@@ -99,6 +99,8 @@ func mistakenConfigs() map[string][]string {
 	return map[string][]string{
 		"[Global]\nregion=x":                             {"INI"},
 		`{"Global": {"region": "x"`:                      {"not valid JSON or YAML"},
+		"Global:\n\tregion: x":                           {"line 2 is indented with a tab"},
+		"```\nGlobal: {}":                                {"line 1 is a Markdown fence"},
 		"- a":                                            {"expected an object"},
 		"Globall: {clusterID: c}":                        {`"Global" is missing`, "did you mean Global?"},
 		"Global:\nclusterID: c":                          {`line 2: clusterID must be inside "Global"`},
@@ -178,6 +180,12 @@ func TestSamplesLoadWithoutWarnings(t *testing.T) {
 
 func TestOversizedFileIsRefused(t *testing.T) {
 	if _, err := Load(writeFile(t, cleanYAML+strings.Repeat("#", 1<<20))); err == nil || !strings.Contains(err.Error(), "larger than 1 MiB") {
+		t.Errorf("err = %v", err)
+	}
+}
+
+func TestEmptyFileIsRefused(t *testing.T) {
+	if _, err := Load(writeFile(t, "\r\n")); err == nil || !strings.Contains(err.Error(), "is empty") {
 		t.Errorf("err = %v", err)
 	}
 }
