@@ -22,6 +22,8 @@ type VSwitch struct {
 	Zone     string
 	CIDR     string
 	IPv6CIDR string
+	// RouteTableID binds it to a custom table. Without it, it uses the VPC's system table.
+	RouteTableID string
 }
 
 // RouteTable is a route table of a VPC.

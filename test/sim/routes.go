@@ -67,7 +67,7 @@ func (c *Cloud) describeRouteTables(r *request) (object, error) {
 		return r.selects("VpcId", t.VPCID, "RouteTableId", t.ID, "RouteTableType", t.Type, "RouterId", routerID(t.VPCID))
 	}), 10)
 	reply["RouterTableList"] = object{"RouterTableListType": each(values(page), func(t *RouteTable) object {
-		bound := where(c.vswitches.children(t.VPCID), func(*VSwitch) bool { return t.Type == "System" })
+		bound := where(c.vswitches.children(t.VPCID), func(v *VSwitch) bool { return c.tableOf(v).ID == t.ID })
 		return object{
 			"RouteTableId": t.ID, "RouteTableType": t.Type, "VpcId": t.VPCID, "RouterId": routerID(t.VPCID), "RouterType": "VRouter",
 			"Status": "Available", "AssociateType": "VSwitch",
@@ -75,6 +75,10 @@ func (c *Cloud) describeRouteTables(r *request) (object, error) {
 		}
 	})}
 	return reply, nil
+}
+
+func (c *Cloud) tableOf(v *VSwitch) *RouteTable {
+	return c.routeTables.must(cmp.Or(v.RouteTableID, c.vpcs.get(v.VPCID).RouteTableID))
 }
 
 // systemRanges are the destinations that the VPC routes by itself.

@@ -53,7 +53,7 @@ func (c *Cloud) describeVSwitches(r *request) (object, error) {
 			"VSwitchId": v.ID, "VpcId": v.VPCID, "ZoneId": v.Zone, "Status": "Available", "CidrBlock": v.CIDR,
 			"Ipv6CidrBlock": v.IPv6CIDR, "EnabledIpv6": v.IPv6CIDR != "",
 			"AvailableIpAddressCount": 1<<(32-netip.MustParsePrefix(v.CIDR).Bits()) - reserved - c.allocated[v.CIDR],
-			"RouteTable":              object{"RouteTableId": c.vpcs.get(v.VPCID).RouteTableID, "RouteTableType": "System"},
+			"RouteTable":              object{"RouteTableId": c.tableOf(v).ID, "RouteTableType": c.tableOf(v).Type},
 		}
 	})}
 	return reply, nil

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/nodeinfo"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/instances"
 )
 
 var errChanged = errors.New("the node has changed since its instance was looked up")
@@ -75,7 +77,13 @@ func (n guardedNodes) Update(ctx context.Context, node *v1.Node, _ metav1.Update
 			Taints     []v1.Taint `json:"taints"`
 		} `json:"spec"`
 	}
-	patch.Metadata.ResourceVersion, patch.Metadata.Labels = node.ResourceVersion, node.Labels
+	cache := n.options.Nodes.Lister()
+	cached, err := cache.Get(node.Name)
+	if err != nil {
+		return nil, err
+	}
+	patch.Metadata.ResourceVersion, patch.Metadata.Labels = node.ResourceVersion, maps.Clone(node.Labels)
+	maps.DeleteFunc(patch.Metadata.Labels, func(key, value string) bool { return cached.Labels[key] == value })
 	patch.Spec.ProviderID, patch.Spec.Taints = node.Spec.ProviderID, node.Spec.Taints
 	body, err := json.Marshal(patch)
 	if err != nil {
@@ -86,19 +94,12 @@ func (n guardedNodes) Update(ctx context.Context, node *v1.Node, _ metav1.Update
 	switch {
 	case err == nil:
 		n.options.Metrics.NodeLatency.WithLabelValues(metrics.VerbRemoveTaint).Observe(metrics.Milliseconds(time.Since(start)))
+		// The node is queued again by now, and would be looked up twice if the cache still showed the taint.
+		instances.AwaitCache(ctx, cache, node, func(cached *v1.Node) bool { return !nodeinfo.IsUninitialized(cached) })
 	case !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) && ctx.Err() == nil:
 		n.options.Recorder.Eventf(node, v1.EventTypeWarning, "SyncNodeFailed", "Cannot remove the node's taint: %v", err)
 	}
 	return patched, err
-}
-
-// Patch skips the empty patch that the stock controller sends, on every
-// refresh, for a node with two addresses of one type.
-func (n guardedNodes) Patch(ctx context.Context, name string, kind types.PatchType, body []byte, options metav1.PatchOptions, subresources ...string) (*v1.Node, error) {
-	if string(body) == "{}" {
-		return n.options.Nodes.Lister().Get(name)
-	}
-	return n.NodeInterface.Patch(ctx, name, kind, body, options, subresources...)
 }
 
 // Delete deletes only the very node that was judged, and only if a fresh read shows it still silent and still ours.

@@ -22,6 +22,7 @@ import (
 	stocklifecycle "k8s.io/cloud-provider/controllers/nodelifecycle"
 	stockroute "k8s.io/cloud-provider/controllers/route"
 	controllermetrics "k8s.io/component-base/metrics/prometheus/controllers"
+	_ "k8s.io/controller-manager/pkg/features/register" // The stock route controller reads a feature gate.
 	"k8s.io/klog/v2"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
@@ -66,7 +67,7 @@ func NewInitializer(options Options, provider *instances.Instances) (Runner, err
 		if _, ok := node.Annotations[cloudapi.AnnotationAlphaProvidedIPAddr]; !ok {
 			return node
 		}
-		// The provider honours --node-ip. The stock controller would go on to drop the other internal addresses.
+		// The provider honours --node-ip. The stock controller would look for it among addresses that it is not given.
 		shown := *node
 		shown.Annotations = maps.Clone(node.Annotations)
 		delete(shown.Annotations, cloudapi.AnnotationAlphaProvidedIPAddr)

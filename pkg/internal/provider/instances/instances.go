@@ -11,6 +11,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/cache"
 	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -100,7 +101,9 @@ func Serves(node *v1.Node) bool {
 
 // InstanceMetadata describes a node's instance, and does what the stock node
 // controller omits: it readies a new node for the removal of its taint, and
-// keeps the labels of the others current.
+// keeps the labels of the others current. It writes the addresses itself and
+// returns none, because that controller would write them after the taint has
+// gone, out of order, and again on every refresh.
 func (i *Instances) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
 	// The caller's copy is filtered; this one has all its annotations.
 	if whole, err := i.options.Nodes.Get(node.Name); err == nil && whole.UID == node.UID {
@@ -113,7 +116,8 @@ func (i *Instances) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloud
 	metadata, err := i.sync(ctx, node)
 	i.options.Metrics.NodeLatency.WithLabelValues(metrics.VerbReconcile).Observe(metrics.Milliseconds(time.Since(start)))
 	// An initialised node whose instance is gone is the lifecycle controller's to report.
-	if err != nil && ctx.Err() == nil && (nodeinfo.IsUninitialized(node) || !errors.Is(err, cloudprovider.InstanceNotFound)) {
+	leaving := apierrors.IsNotFound(err) || errors.Is(err, cloudprovider.InstanceNotFound) && !nodeinfo.IsUninitialized(node)
+	if err != nil && ctx.Err() == nil && !leaving {
 		i.options.Recorder.Event(node, v1.EventTypeWarning, reasonSyncFailed, err.Error())
 	}
 	return metadata, err
@@ -136,11 +140,12 @@ func (i *Instances) sync(ctx context.Context, node *v1.Node) (*cloudprovider.Ins
 	if nodeinfo.IsUninitialized(node) {
 		err = i.prepare(ctx, node, instance, metadata)
 	} else {
-		err = i.writeLabels(ctx, node, metadata)
+		err = errors.Join(i.writeLabels(ctx, node, metadata), i.writeStatus(ctx, node, metadata.NodeAddresses))
 	}
 	if err != nil {
 		return nil, err
 	}
+	metadata.NodeAddresses = nil
 	return metadata, nil
 }
 

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
+	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/util/retry"
 	cloudprovider "k8s.io/cloud-provider"
 
@@ -67,37 +68,6 @@ func (i *Instances) allowForwarding(ctx context.Context, node *v1.Node, instance
 	return fmt.Errorf("turning off the source/destination check of %s: %w", instance.PrimaryInterfaceID, err)
 }
 
-// patchMeta holds the preconditions of a patch, and any labels.
-type patchMeta struct {
-	UID             types.UID         `json:"uid,omitempty"`
-	ResourceVersion string            `json:"resourceVersion,omitempty"`
-	Labels          map[string]string `json:"labels,omitempty"`
-}
-
-// patchAddress is an address, or the directive that makes a list replace the old one.
-type patchAddress struct {
-	*v1.NodeAddress
-	Directive string `json:"$patch,omitempty"`
-}
-
-type patchStatus struct {
-	Addresses  []patchAddress     `json:"addresses,omitempty"`
-	Conditions []v1.NodeCondition `json:"conditions,omitempty"`
-}
-
-type nodePatch struct {
-	Metadata patchMeta   `json:"metadata"`
-	Status   patchStatus `json:"status,omitzero"`
-}
-
-func (i *Instances) patch(ctx context.Context, name string, patch nodePatch, subresource ...string) error {
-	body, err := json.Marshal(patch)
-	if err == nil {
-		_, err = i.options.Client.Patch(ctx, name, types.StrategicMergePatchType, body, metav1.PatchOptions{}, subresource...)
-	}
-	return err
-}
-
 // writeLabels overwrites the labels that differ, and never removes one.
 func (i *Instances) writeLabels(ctx context.Context, node *v1.Node, metadata *cloudprovider.InstanceMetadata) error {
 	changed := labelsOf(metadata)
@@ -105,16 +75,29 @@ func (i *Instances) writeLabels(ctx context.Context, node *v1.Node, metadata *cl
 	if len(changed) == 0 {
 		return nil
 	}
-	if err := i.patch(ctx, node.Name, nodePatch{Metadata: patchMeta{UID: node.UID, Labels: changed}}); err != nil {
+	body, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{UID: node.UID, Labels: changed}})
+	if err == nil {
+		_, err = i.options.Client.Patch(ctx, node.Name, types.MergePatchType, body, metav1.PatchOptions{})
+	}
+	if err != nil {
 		return fmt.Errorf("writing the node's labels: %w", err)
 	}
 	return nil
 }
 
-// writeStatus writes the addresses and NetworkUnavailable in one request.
+// setField is one step of a JSON patch. A strategic merge patch will not do:
+// it merges addresses by type, and reorders those that share one.
+type setField struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value"`
+}
+
+func set(path string, value any) setField { return setField{Op: "add", Path: path, Value: value} }
+
+// writeStatus writes the addresses, and a new node's NetworkUnavailable, in one request.
 func (i *Instances) writeStatus(ctx context.Context, node *v1.Node, addresses []v1.NodeAddress) error {
 	read := func() (*v1.Node, error) { return i.options.Nodes.Get(node.Name) }
-	var outdated string
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		current, err := read()
 		read = func() (*v1.Node, error) { return i.options.Client.Get(ctx, node.Name, metav1.GetOptions{}) }
@@ -124,40 +107,48 @@ func (i *Instances) writeStatus(ctx context.Context, node *v1.Node, addresses []
 		if current.UID != node.UID {
 			return errReplaced
 		}
-		status := i.statusChange(current, addresses)
-		if status.Addresses == nil && status.Conditions == nil {
+		changes := i.statusChanges(current, addresses)
+		if len(changes) == 0 {
 			return nil
 		}
 		// Without the version, a stale copy could undo the condition of a node that has just got its route.
-		outdated = current.ResourceVersion
-		return i.patch(ctx, node.Name, nodePatch{Metadata: patchMeta{ResourceVersion: outdated}, Status: status}, "status")
+		body, err := json.Marshal(append(changes, set("/metadata/resourceVersion", current.ResourceVersion)))
+		if err == nil {
+			_, err = i.options.Client.Patch(ctx, node.Name, types.JSONPatchType, body, metav1.PatchOptions{}, "status")
+		}
+		return err
 	})
 	if err != nil {
-		return fmt.Errorf("writing the node's addresses and conditions: %w", err)
+		return fmt.Errorf("writing the node's status: %w", err)
 	}
-	// The stock controller writes next, from the cache. Waiting saves it a
-	// conflict, which it would survive; so running out of time is no error.
-	_ = wait.PollUntilContextTimeout(ctx, cachePoll, cacheTimeout, true, func(context.Context) (bool, error) {
-		cached, err := i.options.Nodes.Get(node.Name)
-		return err == nil && (outdated == "" || cached.ResourceVersion != outdated && slices.Equal(cached.Status.Addresses, addresses)), err
-	})
+	// The stock controller writes next, from the cache. Waiting saves it a conflict.
+	AwaitCache(ctx, i.options.Nodes, node, func(cached *v1.Node) bool { return len(i.statusChanges(cached, addresses)) == 0 })
 	return nil
 }
 
-func (i *Instances) statusChange(node *v1.Node, addresses []v1.NodeAddress) patchStatus {
-	var status patchStatus
-	if !slices.Equal(node.Status.Addresses, addresses) {
-		for _, address := range addresses {
-			status.Addresses = append(status.Addresses, patchAddress{NodeAddress: &address})
-		}
-		status.Addresses = append(status.Addresses, patchAddress{Directive: "replace"})
+// AwaitCache gives a write some time to reach the node cache. That only saves work, so it cannot fail.
+func AwaitCache(ctx context.Context, nodes corelisters.NodeLister, node *v1.Node, arrived func(*v1.Node) bool) {
+	_ = wait.PollUntilContextTimeout(ctx, cachePoll, cacheTimeout, true, func(context.Context) (bool, error) {
+		cached, err := nodes.Get(node.Name)
+		return err == nil && (cached.UID != node.UID || arrived(cached)), err
+	})
+}
+
+func (i *Instances) statusChanges(node *v1.Node, addresses []v1.NodeAddress) []setField {
+	var changes []setField
+	if len(addresses) > 0 && !slices.Equal(node.Status.Addresses, addresses) {
+		changes = append(changes, set("/status/addresses", addresses))
 	}
-	if i.options.CloudRoutes && !nodeinfo.IsExcluded(node) && nodeinfo.Condition(node, v1.NodeNetworkUnavailable) == "" {
-		now := metav1.Now()
-		status.Conditions = []v1.NodeCondition{{
-			Type: v1.NodeNetworkUnavailable, Status: v1.ConditionTrue, Reason: "NoRouteCreated", Message: "Node created without a route",
-			LastHeartbeatTime: now, LastTransitionTime: now,
-		}}
+	if !i.options.CloudRoutes || !nodeinfo.IsUninitialized(node) || nodeinfo.IsExcluded(node) || nodeinfo.Condition(node, v1.NodeNetworkUnavailable) != "" {
+		return changes
 	}
-	return status
+	now := metav1.Now()
+	unrouted := v1.NodeCondition{
+		Type: v1.NodeNetworkUnavailable, Status: v1.ConditionTrue, Reason: "NoRouteCreated", Message: "Node created without a route",
+		LastHeartbeatTime: now, LastTransitionTime: now,
+	}
+	if len(node.Status.Conditions) == 0 {
+		return append(changes, set("/status/conditions", []v1.NodeCondition{unrouted}))
+	}
+	return append(changes, set("/status/conditions/-", unrouted))
 }

@@ -19,9 +19,12 @@ import (
 )
 
 const (
-	firstPoll     = 250 * time.Millisecond
-	lastPoll      = 2 * time.Second
+	firstPoll = 250 * time.Millisecond
+	lastPoll  = 2 * time.Second
+	// settleTimeout is how long a route may stay in a passing state. A change
+	// of which reads show no sign gets only signTimeout, since other nodes wait meanwhile.
 	settleTimeout = time.Minute
+	signTimeout   = 5 * time.Second
 )
 
 var errNotStale = errors.New("the route is in use after all")
@@ -103,15 +106,12 @@ func (w *writer) fail(err error, changes ...change) {
 // await reads the changes' destinations until each is settled, and caches what it found.
 func (w *writer) await(ctx context.Context, changes []change, delay time.Duration, settled func(c change, route vpc.Route, found bool) bool) {
 	changes = slices.Clone(changes)
-	for deadline := time.Now().Add(settleTimeout); len(changes) > 0; delay = min(max(firstPoll, delay*5/4), lastPoll) {
-		if time.Now().After(deadline) {
-			w.fail(fmt.Errorf("the route was still changing after %s", settleTimeout), changes...)
-			return
-		}
+	for start := time.Now(); len(changes) > 0; delay = min(max(firstPoll, delay*5/4), lastPoll) {
 		select {
 		case <-time.After(delay):
 		case <-ctx.Done():
 		}
+		waited := time.Since(start)
 		fresh, err := w.readFresh(ctx, changes)
 		if err != nil {
 			w.fail(err, changes...)
@@ -125,7 +125,16 @@ func (w *writer) await(ctx context.Context, changes []change, delay time.Duratio
 			} else if done {
 				delete(w.table.routes, c.destination)
 			}
-			return done
+			switch passing := found && !route.Available(); {
+			case done:
+			case passing && waited > settleTimeout:
+				w.fail(fmt.Errorf("the route is still %s after %s", route.Status, settleTimeout), c)
+			case !passing && waited > signTimeout:
+				w.fail(fmt.Errorf("the cloud accepted the change, but does not show it after %s", signTimeout), c)
+			default:
+				return false
+			}
+			return true
 		})
 	}
 }
