@@ -74,7 +74,7 @@ func installOnce(ctx context.Context, prefix string, install func() error) error
 
 // Lock waits for an exclusive lock on a file, which it creates if need be.
 func Lock(ctx context.Context, path string) (unlock func(), err error) {
-	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return nil, err
 	}
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)

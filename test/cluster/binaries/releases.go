@@ -29,7 +29,7 @@ type releases struct {
 }
 
 func (r releases) install(ctx context.Context, dir string) error {
-	if err := os.MkdirAll(dir, 0o750); err != nil {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
@@ -96,7 +96,7 @@ func extract(archive, member, target string) error {
 }
 
 func writeProgram(target string, content io.Reader) error {
-	file, err := os.OpenFile(target, os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o750)
+	file, err := os.OpenFile(target, os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o755)
 	if err != nil {
 		return err
 	}
