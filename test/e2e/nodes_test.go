@@ -236,7 +236,9 @@ func TestMassLossOfInstancesHaltsNodeDeletionUntilReleased(t *testing.T) {
 	waitNodeGauge(w, "ccm_nodes_deletion_halted", 3)
 
 	for _, node := range nodes[1:] {
-		w.UpdateNode(node.Name, func(n *corev1.Node) { metav1.SetMetaDataAnnotation(&n.ObjectMeta, "alicloud-ccm.io/allow-deletion", "true") })
+		w.UpdateNode(node.Name, func(n *corev1.Node) {
+			metav1.SetMetaDataAnnotation(&n.ObjectMeta, "alicloud-ccm.io/allow-deletion", "true")
+		})
 	}
 	for _, node := range nodes[1:] {
 		w.WaitNodeGone(node.Name)

@@ -111,7 +111,7 @@ func (f *flags) addNodes(fs *pflag.FlagSet) {
 	fs.IntVar(&f.nodeBatchSize, "node-reconcile-batch-size", maxNodeBatch, "Instances in one lookup, 1 to 100.")
 	fs.IntVar(&f.nodeWorkers, "concurrent-node-syncs", 0, "Nodes that are synced at once. 0 means two full batches.")
 	fs.Float64Var(&f.aggregationSeconds, "node-event-aggregation-wait-seconds", 1, "Seconds between instance lookups while nodes keep joining, unless a batch is full. A lone node does not wait.")
-	fs.DurationVar(&f.nodeMonitorPeriod, "node-monitor-period", time.Minute, "Longest time between checks on the instance of a node that is not ready. The first check is immediate.")
+	fs.DurationVar(&f.nodeMonitorPeriod, "node-monitor-period", time.Minute, "Longest time between checks on the instance of a node that is not ready or not initialised. The first check is immediate.")
 	fs.DurationVar(&f.nodeStatusPeriod, "node-status-update-frequency", 5*time.Minute, "How often the addresses and labels of nodes are refreshed.")
 	fs.BoolVar(&f.skipDisableSourceDestCheck, "skip-disable-source-dest-check", false, "Leave the source/destination check of each node's primary ENI as it is.")
 }

@@ -53,7 +53,7 @@ func (m *manager) wireNodes(ctx context.Context, w *wiring) error {
 		w.controllers[names.CloudNodeController] = starter(w, shared, func(o node.Options) (node.Runner, error) { return node.NewInitializer(o, known) })
 	}
 	if f.selected.nodeLifecycle {
-		w.controllers[names.CloudNodeLifecycleController] = starter(w, shared, node.NewLifecycle)
+		w.controllers[names.CloudNodeLifecycleController] = starter(w, shared, func(o node.Options) (node.Runner, error) { return node.NewLifecycle(o, known) })
 	}
 	return nil
 }

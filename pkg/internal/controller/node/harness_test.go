@@ -73,7 +73,7 @@ func newHarness(t *testing.T) *harness {
 	t.Parallel()
 	return &harness{
 		T: t, cloud: sim.Start(t, sim.Options{}),
-		client:    fake.NewSimpleClientset(), //nolint:staticcheck // Field management is slow, and unused here.
+		client:    fake.NewSimpleClientset(), // Field management is slow, and unused here.
 		instances: instances.Options{CloudRoutes: true, BatchSize: ecs.MaxBatch},
 		routes: routes.Options{
 			ClusterID: "ours", ClusterCIDRs: []netip.Prefix{netip.MustParsePrefix("172.16.0.0/12")}, Period: time.Hour, BatchSize: vpc.MaxRouteBatch,
@@ -100,7 +100,7 @@ func (h *harness) start() {
 		Region: sim.Region, Endpoints: endpoints, PlainHTTP: true, Metrics: h.metrics,
 		Credentials: openapi.Credential{AccessKeyID: sim.AccessKeyID, AccessKeySecret: sim.AccessKeySecret},
 	}))
-	factory := informers.NewSharedInformerFactory(h.client, 0)
+	factory := informers.NewSharedInformerFactory(h.client, time.Hour)
 	nodes := factory.Core().V1().Nodes()
 
 	i, r := h.instances, h.routes
@@ -112,7 +112,7 @@ func (h *harness) start() {
 		Recorder: h, Metrics: h.metrics, StockMetrics: controllermetrics.NewControllerManagerMetrics("test"),
 		Workers: 200, RefreshPeriod: h.refresh, MonitorPeriod: time.Second,
 	}
-	runners := []node.Runner{must(node.NewInitializer(options, known)), must(node.NewLifecycle(options))}
+	runners := []node.Runner{must(node.NewInitializer(options, known)), must(node.NewLifecycle(options, known))}
 	if i.CloudRoutes {
 		runners = append(runners, must(node.NewRouter(options, tables)))
 	}

@@ -2,6 +2,7 @@ package node_test
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -195,6 +196,20 @@ func TestTaintStaysWhileTheStatusCannotBeWritten(t *testing.T) {
 	m := h.join()
 	h.eventually("two attempts", func() bool { return len(h.eventsLike("SyncNodeFailed", "no status today")) >= 2 })
 	h.equal("tainted", nodeinfo.IsUninitialized(h.node(m)), true)
+}
+
+func TestLongFailureDoesNotDelayTheRecovery(t *testing.T) {
+	h := newHarness(t)
+	h.instances.CloudRoutes = false
+	h.start()
+	m := h.register(sim.Instance{ID: "i-late", PrivateIP: "10.0.0.1"})
+	for attempt := range 18 { // enough for the longest backoff
+		h.patch(m, fmt.Sprintf(`{"metadata":{"labels":{"attempt":"%d"}}}`, attempt))
+		h.eventually("a failure", func() bool { return len(h.eventsLike("SyncNodeFailed")) > attempt })
+	}
+	h.waitCalls("DescribeInstances", 2)
+	h.cloud.AddInstance(m.Instance)
+	h.waitInitialized(m)
 }
 
 func TestOneBadNodeFailsAlone(t *testing.T) {

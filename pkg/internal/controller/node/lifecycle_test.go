@@ -167,6 +167,15 @@ func TestBrakeSeesAMassLossBeforeTheFirstDeletion(t *testing.T) {
 	h.waitGauge(haltedGauge, 0)
 }
 
+func TestScaleDownDoesNotEngageTheBrake(t *testing.T) {
+	h, fleet := newFleet(t, 6)
+	for _, m := range fleet[:4] {
+		h.patch(m, `{"spec":{"taints":[{"key":"ToBeDeletedByClusterAutoscaler","effect":"NoSchedule"}]}}`)
+	}
+	h.release(fleet[:5]...)
+	h.waitGone(fleet[:5]...)
+}
+
 func TestAFifthOfALargeClusterMayGoAtOnce(t *testing.T) {
 	h, fleet := newFleet(t, 50)
 	h.cloud.ResetCalls()

@@ -50,7 +50,7 @@ type Options struct {
 	Workers int
 	// RefreshPeriod is how often addresses and labels are compared with the cloud.
 	RefreshPeriod time.Duration
-	// MonitorPeriod is the longest time between two looks at the instance of a node that is not ready.
+	// MonitorPeriod is the longest time between two looks at the instance of a node that is not ready or not initialised.
 	MonitorPeriod time.Duration
 }
 
@@ -60,7 +60,7 @@ type Runner func(context.Context)
 // NewInitializer returns the controller that initialises nodes and refreshes
 // them. The provider must be the cloud's InstancesV2.
 func NewInitializer(options Options, provider *instances.Instances) (Runner, error) {
-	view := filteredView(options.Nodes, func(node *v1.Node) *v1.Node {
+	view := filteredView(resyncing{options.Nodes, options.MonitorPeriod}, func(node *v1.Node) *v1.Node {
 		if !instances.Serves(node) {
 			return nil
 		}
@@ -79,18 +79,14 @@ func NewInitializer(options Options, provider *instances.Instances) (Runner, err
 		return nil, fmt.Errorf("creating the node controller: %w", err)
 	}
 	return func(ctx context.Context) {
-		go wait.UntilWithContext(ctx, func(ctx context.Context) {
-			if err := provider.UpdateGauges(); err != nil {
-				klog.FromContext(ctx).Error(err, "Cannot count nodes")
-			}
-		}, gaugePoll)
+		go keepGauge(ctx, provider.CountUninitialized)
 		stock.RunWithContext(ctx, options.StockMetrics)
 	}, nil
 }
 
 // NewLifecycle returns the controller that taints the nodes of stopped
 // instances and deletes those of released ones.
-func NewLifecycle(options Options) (Runner, error) {
+func NewLifecycle(options Options, provider *instances.Instances) (Runner, error) {
 	watch := &suspects{nodes: options.Nodes.Lister(), longest: options.MonitorPeriod}
 	stock, err := stocklifecycle.NewCloudNodeLifecycleController(
 		listView(options.Nodes, watch.due), guard(options, watch), options.Cloud, lifecyclePoll, maxSuspects)
@@ -101,9 +97,18 @@ func NewLifecycle(options Options) (Runner, error) {
 	return func(ctx context.Context) {
 		// The brake judges by the whole fleet, and the stock controller does not wait for it.
 		if cache.WaitForCacheSync(ctx.Done(), synced) {
+			go keepGauge(ctx, provider.CountHalted)
 			stock.Run(ctx, options.StockMetrics)
 		}
 	}, nil
+}
+
+func keepGauge(ctx context.Context, count func() error) {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		if err := count(); err != nil {
+			klog.FromContext(ctx).Error(err, "Cannot count nodes")
+		}
+	}, gaugePoll)
 }
 
 // NewRouter returns the route controller. The provider must be the cloud's Routes.

@@ -2,12 +2,14 @@ package node
 
 import (
 	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/cache"
 )
 
 // view is the shared node informer, with a lister of its own.
@@ -54,4 +56,24 @@ func (v view) Get(name string) (*v1.Node, error) { return v.get(name) }
 func (v view) List(selector labels.Selector) ([]*v1.Node, error) {
 	nodes, err := v.list()
 	return slices.DeleteFunc(slices.Clone(nodes), func(node *v1.Node) bool { return !selector.Matches(labels.Set(node.Labels)) }), err
+}
+
+// resyncing shows every node to its handlers again once a period. That caps
+// the stock node controller's backoff, which grows to a quarter of an hour.
+type resyncing struct {
+	coreinformers.NodeInformer
+	period time.Duration
+}
+
+func (r resyncing) Informer() cache.SharedIndexInformer {
+	return resyncingInformer{r.NodeInformer.Informer(), r.period}
+}
+
+type resyncingInformer struct {
+	cache.SharedIndexInformer
+	period time.Duration
+}
+
+func (r resyncingInformer) AddEventHandler(handler cache.ResourceEventHandler) (cache.ResourceEventHandlerRegistration, error) {
+	return r.AddEventHandlerWithResyncPeriod(handler, r.period)
 }

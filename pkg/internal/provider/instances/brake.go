@@ -94,7 +94,10 @@ func (b *brake) survey(ctx context.Context, candidates []types.UID) (map[types.U
 	missing, lost := map[types.UID]*v1.Node{}, map[types.UID]bool{}
 	for node, id := range surveyed {
 		if absent[id] {
-			missing[node.UID], lost[node.UID] = node, true
+			missing[node.UID] = node
+		}
+		if absent[id] && !expectedToGo(node) {
+			lost[node.UID] = true
 		}
 	}
 	for uid := range b.allowed {
@@ -108,7 +111,7 @@ func (b *brake) survey(ctx context.Context, candidates []types.UID) (map[types.U
 		delete(b.held, uid)
 		switch node := missing[uid]; {
 		case node == nil:
-		case node.Annotations[AnnotationAllowDeletion] == "true":
+		case expectedToGo(node):
 			deletable[uid] = true
 		case !halted:
 			deletable[uid], b.allowed[uid] = true, time.Now()
@@ -121,6 +124,11 @@ func (b *brake) survey(ctx context.Context, candidates []types.UID) (map[types.U
 		}
 	}
 	return deletable, nil
+}
+
+// expectedToGo reports whether a person or the cluster autoscaler has announced the node's end.
+func expectedToGo(node *v1.Node) bool {
+	return node.Annotations[AnnotationAllowDeletion] == "true" || node.DeletionTimestamp != nil || nodeinfo.HasTaint(node, "ToBeDeletedByClusterAutoscaler")
 }
 
 func (b *brake) forget(node *v1.Node) {

@@ -185,7 +185,7 @@ func (i *Instances) InstanceShutdown(ctx context.Context, node *v1.Node) (bool, 
 		return false, nil
 	}
 	if stopped, ok := i.stopped.Get(id); ok {
-		return stopped == true, nil
+		return stopped.(bool), nil
 	}
 	stopped, _, err := i.readStatus(openapi.WithPriority(ctx, openapi.PriorityNodeRemoval), id)
 	return stopped, err
@@ -200,8 +200,8 @@ func (i *Instances) readStatus(ctx context.Context, id nodeinfo.ProviderID) (sto
 	return instance.Stopped(), found, nil
 }
 
-// UpdateGauges counts the nodes that are stuck, from the cache alone.
-func (i *Instances) UpdateGauges() error {
+// CountUninitialized updates the gauge of the nodes that wait, from the cache alone.
+func (i *Instances) CountUninitialized() error {
 	nodes, err := i.options.Nodes.List(labels.Everything())
 	if err != nil {
 		return fmt.Errorf("listing nodes: %w", err)
@@ -213,6 +213,15 @@ func (i *Instances) UpdateGauges() error {
 		}
 	}
 	i.uninitialized.Set(float64(waiting))
+	return nil
+}
+
+// CountHalted does the same for the nodes that the brake keeps.
+func (i *Instances) CountHalted() error {
+	nodes, err := i.options.Nodes.List(labels.Everything())
+	if err != nil {
+		return fmt.Errorf("listing nodes: %w", err)
+	}
 	i.brake.updateGauge(nodes)
 	return nil
 }

@@ -115,10 +115,7 @@ func (p *pass) plan(ctx context.Context, nodes []*v1.Node) {
 	p.planRemovals(ctx)
 	unrouted, targets := 0, map[string]*v1.Node{}
 	for _, node := range nodes {
-		if !routable(node) {
-			continue
-		}
-		if !p.planNode(node) {
+		if routable(node) && !p.planNode(node) {
 			unrouted++
 		}
 	}
@@ -277,10 +274,6 @@ func (p *pass) warn(node *v1.Node, reason, subject, format string, args ...any) 
 func (p *pass) reportTable(ctx context.Context, nodes []*v1.Node, subject string, err error) {
 	if ctx.Err() != nil {
 		return
-	}
-	if key := (report{subject: err.Error()}); subject != "discovery" && p.reported[key].IsZero() {
-		p.reported[key] = p.now
-		klog.FromContext(ctx).Error(err, "Cannot read a route table")
 	}
 	told := waitingNodes(nodes)
 	if oldest := slices.IndexFunc(nodes, routable); len(told) == 0 && oldest >= 0 {

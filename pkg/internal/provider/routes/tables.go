@@ -10,6 +10,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/klog/v2"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/nodeinfo"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/vpc"
@@ -78,8 +79,12 @@ func (ts *tables) refresh(ctx context.Context, nodes []*v1.Node, nodeJoined bool
 		return ts.discovery.err
 	}
 	for _, t := range ts.all {
-		if t.read.due() {
-			t.read.record(ts.read(ctx, t), ts.options.Period)
+		if !t.read.due() {
+			continue
+		}
+		err := ts.read(ctx, t)
+		if t.read.record(err, ts.options.Period); err != nil && ctx.Err() == nil {
+			klog.FromContext(ctx).Error(err, "Cannot read a route table")
 		}
 	}
 	return nil
