@@ -61,10 +61,11 @@ func (c *Client) Region() string { return c.gate.Region() }
 
 // do sends one request through the gate.
 func do[Request, Response any](ctx context.Context, c *Client, call openapi.Call,
-	method func(context.Context, *Request, *dara.RuntimeOptions) (*Response, error), request *Request,
+	method func(*sdk.Client, context.Context, *Request, *dara.RuntimeOptions) (*Response, error), request *Request,
 ) (response *Response, err error) {
 	err = c.gate.Do(ctx, call, func(ctx context.Context) (err error) {
-		response, err = method(ctx, request, &dara.RuntimeOptions{})
+		client := *c.sdk // The vendor's client writes to itself on every call.
+		response, err = method(&client, ctx, request, &dara.RuntimeOptions{})
 		return err
 	})
 	return response, err

@@ -107,7 +107,7 @@ func (c *Client) AbsentInstances(ctx context.Context, ids []string) (map[string]
 // CheckInstanceAccess returns nil only if the cloud confirms that the
 // credential may list the instances of the controller's region.
 func (c *Client) CheckInstanceAccess(ctx context.Context) error {
-	_, err := do(ctx, c, openapi.Call{Action: describeInstances}, c.sdk.DescribeInstancesWithContext,
+	_, err := do(ctx, c, openapi.Call{Action: describeInstances}, (*sdk.Client).DescribeInstancesWithContext,
 		&sdk.DescribeInstancesRequest{RegionId: new(c.Region()), DryRun: new(true)})
 	switch {
 	case openapi.HasCode(err, "DryRunOperation"):
@@ -123,7 +123,7 @@ func (c *Client) listInstances(ctx context.Context, request *sdk.DescribeInstanc
 	request.AdditionalAttributes = []*string{new("NETWORK_PRIMARY_ENI_IP")}
 	var instances []Instance
 	for {
-		response, err := do(ctx, c, openapi.Call{Action: describeInstances}, c.sdk.DescribeInstancesWithContext, request)
+		response, err := do(ctx, c, openapi.Call{Action: describeInstances}, (*sdk.Client).DescribeInstancesWithContext, request)
 		if err != nil {
 			return nil, err
 		}

@@ -85,7 +85,7 @@ func (c *Client) SourceDestChecks(ctx context.Context, region string, ids []stri
 
 // DisableSourceDestCheck lets an interface carry traffic for addresses that are not its own.
 func (c *Client) DisableSourceDestCheck(ctx context.Context, region, id string) error {
-	_, err := do(ctx, c, openapi.Call{Action: modifyInterface, Resource: id, Idempotent: true}, c.sdk.ModifyNetworkInterfaceAttributeWithContext,
+	_, err := do(ctx, c, openapi.Call{Action: modifyInterface, Resource: id, Idempotent: true}, (*sdk.Client).ModifyNetworkInterfaceAttributeWithContext,
 		&sdk.ModifyNetworkInterfaceAttributeRequest{RegionId: &region, NetworkInterfaceId: &id, SourceDestCheck: new(false)})
 	return err
 }
@@ -97,7 +97,7 @@ func (c *Client) listInterfaces(ctx context.Context, request *sdk.DescribeNetwor
 	request.MaxResults = new(int32(500))
 	var interfaces []rawInterface
 	for {
-		response, err := do(ctx, c, openapi.Call{Action: describeInterfaces}, c.sdk.DescribeNetworkInterfacesWithContext, request)
+		response, err := do(ctx, c, openapi.Call{Action: describeInterfaces}, (*sdk.Client).DescribeNetworkInterfacesWithContext, request)
 		if err != nil {
 			return nil, err
 		}

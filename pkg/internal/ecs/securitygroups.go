@@ -44,7 +44,7 @@ func (c *Client) SecurityGroupsByTag(ctx context.Context, key, tagValue string) 
 	}
 	var groups []SecurityGroup
 	for {
-		response, err := do(ctx, c, openapi.Call{Action: describeGroups}, c.sdk.DescribeSecurityGroupsWithContext, request)
+		response, err := do(ctx, c, openapi.Call{Action: describeGroups}, (*sdk.Client).DescribeSecurityGroupsWithContext, request)
 		if err != nil {
 			return nil, err
 		}
@@ -82,7 +82,7 @@ func (c *Client) CreateSecurityGroup(ctx context.Context, group SecurityGroup) (
 	for _, key := range slices.Sorted(maps.Keys(group.Tags)) {
 		request.Tag = append(request.Tag, &sdk.CreateSecurityGroupRequestTag{Key: &key, Value: new(group.Tags[key])})
 	}
-	response, err := do(ctx, c, openapi.Call{Action: createGroup, Idempotent: true}, c.sdk.CreateSecurityGroupWithContext, request)
+	response, err := do(ctx, c, openapi.Call{Action: createGroup, Idempotent: true}, (*sdk.Client).CreateSecurityGroupWithContext, request)
 	if err != nil {
 		return "", err
 	}
@@ -95,7 +95,7 @@ func (c *Client) CreateSecurityGroup(ctx context.Context, group SecurityGroup) (
 
 // DeleteSecurityGroup deletes a group. One that is already gone is no error.
 func (c *Client) DeleteSecurityGroup(ctx context.Context, id string) error {
-	_, err := do(ctx, c, openapi.Call{Action: deleteGroup, Resource: id, Idempotent: true}, c.sdk.DeleteSecurityGroupWithContext,
+	_, err := do(ctx, c, openapi.Call{Action: deleteGroup, Resource: id, Idempotent: true}, (*sdk.Client).DeleteSecurityGroupWithContext,
 		&sdk.DeleteSecurityGroupRequest{RegionId: new(c.Region()), SecurityGroupId: &id})
 	if openapi.IsNotFound(err) {
 		return nil
@@ -110,7 +110,7 @@ func (c *Client) Rules(ctx context.Context, id string) ([]Rule, error) {
 	}
 	var rules []Rule
 	for {
-		response, err := do(ctx, c, openapi.Call{Action: describeGroupRules}, c.sdk.DescribeSecurityGroupAttributeWithContext, request)
+		response, err := do(ctx, c, openapi.Call{Action: describeGroupRules}, (*sdk.Client).DescribeSecurityGroupAttributeWithContext, request)
 		if err != nil {
 			return nil, err
 		}
@@ -169,7 +169,7 @@ func (c *Client) Authorize(ctx context.Context, id string, rules []Rule) error {
 			request.Permissions = append(request.Permissions, permission)
 		}
 		call := openapi.Call{Action: authorizeGroupRules, Resource: id, Idempotent: true}
-		if _, err := do(ctx, c, call, c.sdk.AuthorizeSecurityGroupWithContext, request); err != nil {
+		if _, err := do(ctx, c, call, (*sdk.Client).AuthorizeSecurityGroupWithContext, request); err != nil {
 			return err
 		}
 	}
@@ -208,7 +208,7 @@ func (c *Client) revokeByID(ctx context.Context, id string, rules []Rule) error 
 			request.SecurityGroupRuleId = append(request.SecurityGroupRuleId, &rule.ID)
 		}
 		call := openapi.Call{Action: revokeGroupRules, Resource: id, Idempotent: true}
-		if _, err := do(ctx, c, call, c.sdk.RevokeSecurityGroupWithContext, request); err != nil {
+		if _, err := do(ctx, c, call, (*sdk.Client).RevokeSecurityGroupWithContext, request); err != nil {
 			return err
 		}
 	}

@@ -66,7 +66,7 @@ type VSwitch struct {
 // VSwitches returns all vSwitches of the VPC.
 func (c *Client) VSwitches(ctx context.Context) ([]VSwitch, error) {
 	return pages(func(page int32) ([]VSwitch, *int32, error) {
-		response, err := do(ctx, c, openapi.Call{Action: describeVSwitches}, c.sdk.DescribeVSwitchesWithOptions,
+		response, err := do(ctx, c, openapi.Call{Action: describeVSwitches}, (*sdk.Client).DescribeVSwitchesWithOptions,
 			&sdk.DescribeVSwitchesRequest{RegionId: c.region(), VpcId: &c.vpcID, PageNumber: &page, PageSize: new(int32(pageSize))})
 		if err != nil {
 			return nil, nil, err
@@ -88,7 +88,7 @@ func (c *Client) VSwitches(ctx context.Context) ([]VSwitch, error) {
 
 // CIDRs returns the VPC's primary, secondary and IPv6 ranges.
 func (c *Client) CIDRs(ctx context.Context) ([]netip.Prefix, error) {
-	response, err := do(ctx, c, openapi.Call{Action: describeVPC}, c.sdk.DescribeVpcAttributeWithOptions,
+	response, err := do(ctx, c, openapi.Call{Action: describeVPC}, (*sdk.Client).DescribeVpcAttributeWithOptions,
 		&sdk.DescribeVpcAttributeRequest{RegionId: c.region(), VpcId: &c.vpcID})
 	if err != nil {
 		return nil, err
@@ -121,10 +121,11 @@ func (c *Client) region() *string { return new(c.gate.Region()) }
 // do sends one request through the gate. The generated calls take no context;
 // the timeout in the gate's client settings bounds them.
 func do[Request, Response any](ctx context.Context, c *Client, call openapi.Call,
-	method func(*Request, *dara.RuntimeOptions) (*Response, error), request *Request,
+	method func(*sdk.Client, *Request, *dara.RuntimeOptions) (*Response, error), request *Request,
 ) (response *Response, err error) {
 	err = c.gate.Do(ctx, call, func(context.Context) (err error) {
-		response, err = method(request, &dara.RuntimeOptions{})
+		client := *c.sdk // The vendor's client writes to itself on every call.
+		response, err = method(&client, request, &dara.RuntimeOptions{})
 		return err
 	})
 	return response, err

@@ -42,7 +42,7 @@ func (c *Client) EIPByAddress(ctx context.Context, address string) (EIP, bool, e
 
 // AssociateEIPWithCLB starts to bind an EIP to a private CLB. The EIP's status shows the progress.
 func (c *Client) AssociateEIPWithCLB(ctx context.Context, eipID, lbID string) error {
-	_, err := do(ctx, c, openapi.Call{Action: associateEIP, Resource: eipID, Idempotent: true}, c.sdk.AssociateEipAddressWithOptions,
+	_, err := do(ctx, c, openapi.Call{Action: associateEIP, Resource: eipID, Idempotent: true}, (*sdk.Client).AssociateEipAddressWithOptions,
 		&sdk.AssociateEipAddressRequest{
 			RegionId: c.region(), ClientToken: new(openapi.NewToken()), AllocationId: &eipID, InstanceId: &lbID, InstanceType: new(InstanceTypeCLB),
 		})
@@ -51,7 +51,7 @@ func (c *Client) AssociateEIPWithCLB(ctx context.Context, eipID, lbID string) er
 
 // UnassociateEIPFromCLB starts to unbind an EIP from a CLB.
 func (c *Client) UnassociateEIPFromCLB(ctx context.Context, eipID, lbID string) error {
-	_, err := do(ctx, c, openapi.Call{Action: unassociateEIP, Resource: eipID, Idempotent: true}, c.sdk.UnassociateEipAddressWithOptions,
+	_, err := do(ctx, c, openapi.Call{Action: unassociateEIP, Resource: eipID, Idempotent: true}, (*sdk.Client).UnassociateEipAddressWithOptions,
 		&sdk.UnassociateEipAddressRequest{
 			RegionId: c.region(), ClientToken: new(openapi.NewToken()), AllocationId: &eipID, InstanceId: &lbID, InstanceType: new(InstanceTypeCLB),
 		})
@@ -62,7 +62,7 @@ func (c *Client) listEIPs(ctx context.Context, request *sdk.DescribeEipAddresses
 	request.RegionId, request.PageSize = c.region(), new(int32(pageSize))
 	return pages(func(page int32) ([]EIP, *int32, error) {
 		request.PageNumber = &page
-		response, err := do(ctx, c, openapi.Call{Action: describeEIPs}, c.sdk.DescribeEipAddressesWithOptions, request)
+		response, err := do(ctx, c, openapi.Call{Action: describeEIPs}, (*sdk.Client).DescribeEipAddressesWithOptions, request)
 		if err != nil {
 			return nil, nil, err
 		}

@@ -46,7 +46,7 @@ func (r Route) Available() bool { return r.Status == "Available" }
 func (c *Client) RouteTables(ctx context.Context) ([]RouteTable, error) {
 	type rawTable = sdk.DescribeRouteTableListResponseBodyRouterTableListRouterTableListType
 	found, err := pages(func(page int32) ([]*rawTable, *int32, error) {
-		response, err := do(ctx, c, openapi.Call{Action: describeTables}, c.sdk.DescribeRouteTableListWithOptions,
+		response, err := do(ctx, c, openapi.Call{Action: describeTables}, (*sdk.Client).DescribeRouteTableListWithOptions,
 			&sdk.DescribeRouteTableListRequest{RegionId: c.region(), VpcId: &c.vpcID, PageNumber: &page, PageSize: new(int32(pageSize))})
 		if err != nil {
 			return nil, nil, err
@@ -99,7 +99,7 @@ func (c *Client) listRoutes(ctx context.Context, tableID string, destinations []
 	}
 	var routes []Route
 	for {
-		response, err := do(ctx, c, openapi.Call{Action: describeRoutes}, c.sdk.DescribeRouteEntryListWithOptions, request)
+		response, err := do(ctx, c, openapi.Call{Action: describeRoutes}, (*sdk.Client).DescribeRouteEntryListWithOptions, request)
 		if err != nil {
 			return nil, err
 		}
@@ -155,7 +155,7 @@ func (c *Client) CreateRoutes(ctx context.Context, tableID string, routes []Rout
 		request.RouteEntries = append(request.RouteEntries, entry)
 	}
 	// A repeat is harmless: a table holds one route per destination.
-	response, err := do(ctx, c, openapi.Call{Action: createRoutes, Resource: c.vpcID, Idempotent: true}, c.sdk.CreateRouteEntriesWithOptions, request)
+	response, err := do(ctx, c, openapi.Call{Action: createRoutes, Resource: c.vpcID, Idempotent: true}, (*sdk.Client).CreateRouteEntriesWithOptions, request)
 	if err != nil || response.Body == nil {
 		return nil, err
 	}
@@ -177,7 +177,7 @@ func (c *Client) DeleteRoutes(ctx context.Context, tableID string, routes []Rout
 			RouteTableId: &tableID, DstCidrBlock: new(route.Destination.String()), NextHop: &route.InstanceID,
 		})
 	}
-	response, err := do(ctx, c, openapi.Call{Action: deleteRoutes, Resource: c.vpcID, Idempotent: true}, c.sdk.DeleteRouteEntriesWithOptions, request)
+	response, err := do(ctx, c, openapi.Call{Action: deleteRoutes, Resource: c.vpcID, Idempotent: true}, (*sdk.Client).DeleteRouteEntriesWithOptions, request)
 	if err != nil || response.Body == nil {
 		return nil, err
 	}
