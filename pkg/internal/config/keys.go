@@ -218,7 +218,7 @@ func vSwitches(node *yaml.Node) ([]string, error) {
 		parts := strings.Split(item, ":")
 		all[i] = strings.TrimSpace(parts[len(parts)-1])
 		if len(parts) > 2 || !strings.HasPrefix(all[i], "vsw-") || !isWord(all[i]) {
-			return nil, fmt.Errorf("item %d is neither vsw-... nor zone:vsw-...", i+1)
+			return nil, fmt.Errorf("item %d is neither vsw-ID nor zone:vsw-ID", i+1)
 		}
 	}
 	return distinct(all), err

@@ -5,7 +5,7 @@ import "testing"
 func TestNearest(t *testing.T) {
 	candidates := []string{"region", "vpcid", "address-type", "clusterID", "uid", "id"}
 	for word, want := range map[string]string{
-		"adress-type": "address-type",
+		"address-typ": "address-type",
 		"reigon":      "region",
 		"CLUSTER_ID":  "clusterID",
 		"vpc-id":      "vpcid",
