@@ -36,11 +36,14 @@ func TestGeneratedFilesAreCurrent(t *testing.T) {
 func TestPolicyHasEveryActionThatTheCodeNames(t *testing.T) {
 	t.Chdir(root)
 	actionLiteral := regexp.MustCompile(`^"(` + strings.Join(openapi.Products(), "|") + `):[A-Z]\w+"$`)
-	found := 0
+	found, prefixes := 0, map[ast.Node]bool{}
 	err := inspectSource(func(files *token.FileSet, node ast.Node) error {
+		if sum, ok := node.(*ast.BinaryExpr); ok && sum.Op == token.ADD {
+			prefixes[sum.X] = true
+		}
 		literal, ok := node.(*ast.BasicLit)
 		// The gate knows the rates of actions that nothing calls.
-		if !ok || !actionLiteral.MatchString(literal.Value) || strings.Contains(files.Position(node.Pos()).Filename, "/openapi/") {
+		if !ok || prefixes[node] || !actionLiteral.MatchString(literal.Value) || strings.Contains(files.Position(node.Pos()).Filename, "/openapi/") {
 			return nil
 		}
 		found++

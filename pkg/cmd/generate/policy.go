@@ -5,8 +5,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cas"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/clb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/ecs"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/nlb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/vpc"
 )
@@ -14,7 +17,10 @@ import (
 // actions lists every call that the code can make.
 func actions() []openapi.Action {
 	all := slices.Concat(
+		cas.Actions(),
+		clb.Actions(),
 		config.Actions(),
+		nlb.Actions(),
 		ecs.Actions(),
 		vpc.Actions(),
 	)
