@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 	"github.com/alicloud-ccm/alicloud-ccm/test/world"
@@ -41,11 +42,12 @@ func demo(w *world.World, n *narrator) {
 	n.show(append(lines, "", fmt.Sprintf("Cloud calls for that: %d reads, %d writes",
 		w.Cloud.Count(sim.Match{Reads: true}), w.Cloud.Count(sim.Match{Writes: true})))...)
 
-	n.step("Deleting the Services, and releasing the nodes' instances")
+	n.step("Deleting the Services, and the nodes with their instances")
 	w.DeleteService(services...)
 	for _, node := range w.Nodes() {
+		// As an autoscaler does. The controller would not delete a cluster's last Node by itself.
+		w.Must(w.Client.CoreV1().Nodes().Delete(w.Context(), node.Name, metav1.DeleteOptions{}))
 		w.ReleaseNode(node)
-		w.WaitNodeGone(node.Name)
 	}
 	w.Eventually("the cloud to be empty", func() error {
 		if left := w.Cloud.Leftovers(); len(left) > 0 {
