@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -68,7 +69,7 @@ func TestAnswerThatProvesNothingIsNoAbsence(t *testing.T) {
 }
 
 func TestInterfacesByAddress(t *testing.T) {
-	cloud := sim.Start(t, sim.Options{})
+	cloud := sim.Start(t, sim.Options{LogDir: os.Getenv("CALL_LOG_DIR")})
 	client := connect(cloud.URL())
 	equal(t, "no addresses", len(must(client.InterfacesByAddress(t.Context(), nil))), 0)
 
@@ -90,7 +91,7 @@ func TestInterfacesByAddress(t *testing.T) {
 }
 
 func TestSecurityGroupFromCreationToDeletion(t *testing.T) {
-	cloud := sim.Start(t, sim.Options{LiftQuotas: true})
+	cloud := sim.Start(t, sim.Options{LiftQuotas: true, LogDir: os.Getenv("CALL_LOG_DIR")})
 	client, ctx := connect(cloud.URL()), t.Context()
 	check := func(err error) {
 		t.Helper()
