@@ -22,7 +22,7 @@ type wiring struct {
 // wire builds what m.flags.selected asks for. It runs in every replica before
 // the election, so it must not write to the cluster or the cloud.
 func (m *manager) wire(ctx context.Context, w *wiring) error {
-	for _, add := range []func(context.Context, *wiring) error{m.wireNodes, m.wireRoutes} {
+	for _, add := range []func(context.Context, *wiring) error{m.wireNodes, m.wireRoutes, m.wireServices} {
 		if err := add(ctx, w); err != nil {
 			return err
 		}

@@ -25,9 +25,7 @@ type flags struct {
 	kubeQPS    float32
 	kubeBurst  int32
 
-	serviceWorkers       int // the config's serviceMaxConcurrentReconciles is already applied
-	backendBatchSize     int
-	maxConcurrentActions int
+	services serviceFlags
 
 	nodeBatchSize              int
 	nodeWorkers                int // the config's nodeMaxConcurrentReconciles is already applied
@@ -79,7 +77,7 @@ func newFlags() *flags { return &flags{} }
 func (f *flags) sets() cliflag.NamedFlagSets {
 	var sets cliflag.NamedFlagSets
 	f.addGeneral(sets.FlagSet("general"))
-	f.addServices(sets.FlagSet("services"))
+	f.services.add(sets.FlagSet("services"))
 	f.addNodes(sets.FlagSet("nodes"))
 	f.addRoutes(sets.FlagSet("routes"))
 	f.addKubernetes(sets.FlagSet("kubernetes"))
@@ -99,12 +97,6 @@ func (f *flags) addGeneral(fs *pflag.FlagSet) {
 	fs.IntVar(&f.throttleAttempts, "max-throttling-retry-times", 10, "Attempts at a throttled cloud call before its sync fails and is queued again.")
 	fs.BoolVar(&f.dryRun, "dry-run", false, "Report what would change, change nothing, and exit. Takes no lease and opens no port.")
 	fs.Bool("version", false, "Print the version and exit.")
-}
-
-func (f *flags) addServices(fs *pflag.FlagSet) {
-	fs.IntVar(&f.serviceWorkers, "concurrent-service-syncs", 64, "Services that are synced at once.")
-	fs.IntVar(&f.backendBatchSize, "sg-batch-size", defaultBackendBatch, "Backends in one CLB call, 1 to 40. The documented limit is 20.")
-	fs.IntVar(&f.maxConcurrentActions, "max-concurrent-actions", 10, "Listener and server group changes of one Service that run at once.")
 }
 
 func (f *flags) addNodes(fs *pflag.FlagSet) {
@@ -148,6 +140,7 @@ func (f *flags) addServing(fs *pflag.FlagSet) {
 
 func addIgnored(fs *pflag.FlagSet) {
 	fs.String("cluster-name", "kubernetes", "The cloud config's clusterID names the cluster.")
+	fs.Int("concurrent-service-syncs", 3, "All Services sync side by side, and the cloud's rate limits set the pace.")
 	fs.Bool("allocate-node-cidrs", false, "kube-controller-manager gives nodes their pod ranges.")
 	fs.Bool("use-service-account-credentials", false, "All controllers use one identity.")
 	fs.Bool("allow-untagged-cloud", false, "Instances need no tag.")

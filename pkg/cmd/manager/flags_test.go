@@ -42,7 +42,7 @@ func TestControllerSelection(t *testing.T) {
 func TestBadFlagsAreNamedTogether(t *testing.T) {
 	bad := []string{
 		"--cloud-config=", "--controllers=route,ingress", "--cluster-cidr=10.0.0.0/8,172.16.0.0/12", "--network=inner", "--secure-port=10258",
-		"--sg-batch-size=41", "--node-reconcile-batch-size=101", "--route-reconcile-batch-size=0", "--concurrent-service-syncs=0",
+		"--sg-batch-size=41", "--node-reconcile-batch-size=101", "--route-reconcile-batch-size=0", "--drift-policy=ignore",
 		"--max-concurrent-actions=0", "--max-throttling-retry-times=-1", "--route-reconciliation-period=0s", "--kube-api-burst=0",
 		"--node-event-aggregation-wait-seconds=NaN", "--leader-elect-resource-lock=endpointsleases", "--leader-elect-lease-duration=5s",
 		"--leader-elect-retry-period=9s", "--logging-format=xml",
@@ -68,14 +68,14 @@ func TestWorkerCounts(t *testing.T) {
 		line     string
 		settings config.Settings
 	}{
-		"3 100": {"--concurrent-service-syncs=3 --node-reconcile-batch-size=0", config.Settings{}},
-		"7 40":  {"--concurrent-service-syncs=3 --node-reconcile-batch-size=20", config.Settings{ServiceWorkers: 7, NodeWorkers: 2}},
-		"3 5":   {"--concurrent-service-syncs=3 --concurrent-node-syncs=5", config.Settings{NodeWorkers: 2}},
+		"200": {"--node-reconcile-batch-size=0", config.Settings{}},
+		"40":  {"--node-reconcile-batch-size=20", config.Settings{NodeWorkers: 2}},
+		"5":   {"--concurrent-node-syncs=5", config.Settings{NodeWorkers: 2}},
 	} {
 		f, err := parseFlags(t, c.line)
 		f.applySettings(c.settings)
-		if got := fmt.Sprint(f.serviceWorkers, f.nodeWorkers); err != nil || got != want {
-			t.Errorf("%q: service and node workers %s, %v; want %s", c.line, got, err, want)
+		if got := fmt.Sprint(f.nodeWorkers); err != nil || got != want {
+			t.Errorf("%q: node workers %s, %v; want %s", c.line, got, err, want)
 		}
 	}
 }

@@ -42,7 +42,6 @@ func frameworkConfig(f *flags) (*appconfig.CompletedConfig, error) {
 	shared.CloudProvider.Name, shared.CloudProvider.CloudConfigFile = provider.Name, f.cloudConfig
 	shared.ConfigureCloudRoutes, shared.ClusterCIDR = f.selected.route, f.clusterCIDR
 	shared.RouteReconciliationPeriod.Duration = f.routePeriod
-	o.ServiceController.ConcurrentServiceSyncs = int32(f.serviceWorkers)
 	o.NodeController.ConcurrentNodeSyncs = int32(f.nodeWorkers)
 	o.NodeController.ConcurrentNodeStatusUpdates = int32(f.nodeWorkers)
 	o.NodeStatusUpdateFrequency.Duration = f.nodeStatusPeriod

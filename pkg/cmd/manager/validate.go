@@ -25,6 +25,7 @@ func (f *flags) complete(given *pflag.FlagSet) error {
 	if f.cloudConfig == "" {
 		mistakes.Addf("--cloud-config is required")
 	}
+	f.services.check(&mistakes)
 	if f.network != "vpc" && f.network != "public" {
 		mistakes.Addf("--network must be vpc or public, not %q", f.network)
 	}
@@ -118,19 +119,18 @@ func (f *flags) parseClusterCIDR(mistakes *config.Mistakes) {
 
 func (f *flags) checkNumbers(mistakes *config.Mistakes) {
 	// The official controller takes 0 for its default.
-	f.backendBatchSize = cmp.Or(f.backendBatchSize, defaultBackendBatch)
+	f.services.backendBatchSize = cmp.Or(f.services.backendBatchSize, defaultBackendBatch)
 	f.nodeBatchSize = cmp.Or(f.nodeBatchSize, maxNodeBatch)
 	const many = 10000
 	for _, n := range []struct {
 		name               string
 		value, least, most int
 	}{
-		{"sg-batch-size", f.backendBatchSize, 1, maxBackendBatch},
+		{"sg-batch-size", f.services.backendBatchSize, 1, maxBackendBatch},
 		{"node-reconcile-batch-size", f.nodeBatchSize, 1, maxNodeBatch},
 		{"route-reconcile-batch-size", f.routeBatchSize, 1, maxRouteBatch},
-		{"concurrent-service-syncs", f.serviceWorkers, 1, many},
 		{"concurrent-node-syncs", f.nodeWorkers, 0, many},
-		{"max-concurrent-actions", f.maxConcurrentActions, 1, many},
+		{"max-concurrent-actions", f.services.maxConcurrentActions, 1, many},
 		{"max-throttling-retry-times", f.throttleAttempts, 1, many},
 	} {
 		if n.value < n.least || n.value > n.most {
@@ -178,7 +178,6 @@ func (e electionFlags) check(mistakes *config.Mistakes) {
 
 // applySettings lets the cloud config's worker counts take effect.
 func (f *flags) applySettings(settings config.Settings) {
-	f.serviceWorkers = cmp.Or(settings.ServiceWorkers, f.serviceWorkers)
 	// The stock controller asks about one node per worker, so a full batch needs as many workers.
 	// With two, one batch is looked up while the other is written.
 	f.nodeWorkers = cmp.Or(f.nodeWorkers, f.nodeBatchSize*max(2, settings.NodeWorkers))

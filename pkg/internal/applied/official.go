@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"sigs.k8s.io/yaml"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
@@ -87,4 +88,31 @@ func pruned(value any) any {
 		}
 	}
 	return value
+}
+
+// Edited reports whether two versions of a Service ask for different things. Our own writes are no edit.
+func Edited(old, current *v1.Service) bool {
+	return old.UID != current.UID || !old.DeletionTimestamp.Equal(current.DeletionTimestamp) ||
+		AnnotationsEdited(old, current) || !equality.Semantic.DeepEqual(old.Spec, current.Spec)
+}
+
+// AnnotationsEdited is Edited for the annotations alone.
+func AnnotationsEdited(old, current *v1.Service) bool {
+	a, b := maps.Clone(old.Annotations), maps.Clone(current.Annotations)
+	delete(a, annotation.Record)
+	delete(b, annotation.Record)
+	return !maps.Equal(a, b)
+}
+
+// Released returns a copy of a Service without what the controller stored on it for a balancer that is gone.
+func Released(service *v1.Service, kinds ...annotation.Kind) *v1.Service {
+	released := service.DeepCopy()
+	for _, kind := range kinds {
+		released.Finalizers = slices.DeleteFunc(released.Finalizers, func(f string) bool { return f == Finalizer(kind) })
+	}
+	for _, label := range []string{HashLabel, InstanceLabel, SecurityGroupLabel} {
+		delete(released.Labels, label)
+	}
+	delete(released.Annotations, annotation.Record)
+	return released
 }

@@ -47,12 +47,14 @@ const (
 	removeACLEntries openapi.Action = "slb:RemoveAccessControlListEntry"
 )
 
+func action(name string) openapi.Action { return openapi.Action(openapi.ProductSLB + ":" + name) }
+
 func createListener(protocol annotation.Protocol) openapi.Action {
-	return openapi.Action("slb:CreateLoadBalancer" + protocol + "Listener")
+	return action("CreateLoadBalancer" + string(protocol) + "Listener")
 }
 
 func setListener(protocol annotation.Protocol) openapi.Action {
-	return openapi.Action("slb:SetLoadBalancer" + protocol + "ListenerAttribute")
+	return action("SetLoadBalancer" + string(protocol) + "ListenerAttribute")
 }
 
 // Actions lists every action that the package can call.

@@ -141,7 +141,7 @@ func (w writer) encodeInstance(settings annotation.Settings, params openapi.Para
 }
 
 func (w writer) updateInstance(ctx context.Context, step lb.Step) error {
-	action, settings := openapi.Action("slb:"+step.Action), step.Settings.With()
+	action, settings := action(step.Action), step.Settings.With()
 	carry := func(key annotation.Key, byDefault string) { settings[key] = cmp.Or(step.Wanted[key], byDefault) }
 	switch {
 	case action == modifyChargeType && settings[annotation.InstanceChargeType] == "PayBySpec":

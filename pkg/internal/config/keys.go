@@ -55,8 +55,6 @@ func Keys() []Key {
 		{"reuseNamespaces", "all", "List of namespaces whose Services may claim an existing instance, server group or address. `[]` allows none.",
 			field(namespaces, func(f *File) *[]string { return &f.ReuseNamespaces })},
 		{"featureGates", "", "`Name=true,Name=false`, of `IPv6DualStack`, `LoadBalancerTypeAnnotation` and `FilterServiceOnNodeChange`, all off by default.", setFeatures},
-		{"serviceMaxConcurrentReconciles", "", "Replaces `--concurrent-service-syncs`.",
-			field(count, func(f *File) *int { return &f.ServiceWorkers })},
 		{"nodeMaxConcurrentReconciles", "`1`", "Batches of nodes that are initialised at once, unless `--concurrent-node-syncs` is given.",
 			field(count, func(f *File) *int { return &f.NodeWorkers })},
 		{"apiRates", "the documented rates", "Fixed call rates, such as `{\"slb:write\": \"30/m\"}`. A key is an action, or a product with `:read`, `:write` or `:*`.",
@@ -77,6 +75,7 @@ func Keys() []Key {
 
 		{Name: "zoneid", Help: "zones come from instances and vSwitches"},
 		{Name: "routeMaxConcurrentReconciles", Help: "a VPC takes one route write at a time, so routes are batched instead"},
+		{Name: "serviceMaxConcurrentReconciles", Help: "all Services sync side by side, and the rate limits set the pace"},
 		{Name: "nodeMonitorPeriod", Help: "use --node-monitor-period"},
 		{Name: "nodeAddrSyncPeriod", Help: "use --node-status-update-frequency"},
 		{Name: "privateZoneId", Help: "PrivateZone is not supported"},

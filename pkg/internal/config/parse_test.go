@@ -21,7 +21,7 @@ const (
   "accessKeyID": "bXktaWQ=", "accessKeySecret": "` + secretBase64 + `", "uid": "0123456789012345678", "roleARN": "ccm",
   "clusterID": "c1", "region": "cn-hangzhou", "vpcid": "vpc-1", "vswitchid": "cn-hangzhou-h:vsw-1,:vsw-2",
   "routeTableIDs": "vtb-1,vtb-2", "resourceGroupID": "rg-1", "serviceBackendType": "eni", "disablePublicSLB": true,
-  "serviceMaxConcurrentReconciles": 5, "nodeMaxConcurrentReconciles": 2, "featureGates": "IPv6DualStack=true,EndpointSlice=true",
+  "nodeMaxConcurrentReconciles": 2, "featureGates": "IPv6DualStack=true,EndpointSlice=true",
   "defaultLoadBalancerKind": "nlb", "reuseNamespaces": "a,b", "apiRates": "slb:write=30/m", "addonTokenFile": "/token"
 }}`
 	cleanYAML = `---
@@ -41,7 +41,6 @@ global:
   resourceGroupID: rg-1
   serviceBackendType: eni
   disablePublicSLB: yes
-  serviceMaxConcurrentReconciles: "5"
   nodeMaxConcurrentReconciles: 2
   featureGates: {IPv6DualStack: true}
   defaultLoadBalancerKind: NLB
@@ -79,7 +78,7 @@ func TestFormsThatPeopleSave(t *testing.T) {
 		Settings: Settings{
 			ClusterID: "c1", ClusterTagKey: "ack.aliyun.com", Region: "cn-hangzhou", VPCID: "vpc-1", VSwitchIDs: []string{"vsw-1", "vsw-2"},
 			RouteTableIDs: []string{"vtb-1", "vtb-2"}, ResourceGroupID: "rg-1", PodBackends: true, DisablePublicSLB: true,
-			ServiceWorkers: 5, NodeWorkers: 2, Features: Features{IPv6DualStack: true}, DefaultLoadBalancerKind: KindNLB,
+			NodeWorkers: 2, Features: Features{IPv6DualStack: true}, DefaultLoadBalancerKind: KindNLB,
 			ReuseNamespaces: []string{"a", "b"}, APIRates: openapi.FixedRates{"slb:write": {Calls: 30, Window: time.Minute}},
 		},
 		accessKey: openapi.Credential{AccessKeyID: "my-id", AccessKeySecret: "hunter2-secret"},

@@ -35,9 +35,8 @@ type Settings struct {
 	// ReuseNamespaces is nil when every namespace may reuse; see MayReuse.
 	ReuseNamespaces []string
 
-	// ServiceWorkers and NodeWorkers are 0 unless the config sets them.
-	ServiceWorkers int
-	NodeWorkers    int
+	// NodeWorkers is 0 unless the config sets it.
+	NodeWorkers int
 
 	Features Features
 	APIRates openapi.FixedRates

@@ -79,12 +79,14 @@ func (k KeyPair) String() string { return "certificate " + k.Fingerprint }
 
 // WantedListener is a listener that should exist.
 type WantedListener struct {
-	Port        Port                `json:"port"`
-	ServicePort int32               `json:"servicePort"`
-	Description string              `json:"description"`
-	Group       int                 `json:"group"`
-	RedirectTo  int32               `json:"redirectTo,omitempty"`
-	Settings    annotation.Settings `json:"settings,omitempty"`
+	Port Port `json:"port"`
+	// ServicePort and ServiceProtocol name the port of the Service that it serves.
+	ServicePort     int32               `json:"-"`
+	ServiceProtocol string              `json:"-"`
+	Description     string              `json:"description"`
+	Group           int                 `json:"group"`
+	RedirectTo      int32               `json:"redirectTo,omitempty"`
+	Settings        annotation.Settings `json:"settings,omitempty"`
 }
 
 // WantedGroup is a group that should exist, or with SharedID our part of someone else's.
@@ -158,7 +160,7 @@ func (c Config) Keys() []annotation.Key {
 	for _, group := range c.Groups {
 		maps.Copy(all, group.Settings)
 	}
-	return slices.Sorted(maps.Keys(all))
+	return all.Keys()
 }
 
 // SharedGroups lists the ids of other people's groups that are asked for.

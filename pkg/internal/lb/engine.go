@@ -30,9 +30,10 @@ type Engine struct {
 	driver  Driver
 	network Network
 	options Options
-	started time.Time
 
-	mu          sync.Mutex
+	mu sync.Mutex
+	// started is the time of the first sync, which follows the election.
+	started     time.Time
 	services    map[string]*serviceState
 	cidrs       []netip.Prefix
 	cidrsReadAt time.Time
@@ -61,7 +62,7 @@ func NewEngine(traits Traits, driver Driver, network Network, options Options) *
 	options.MaxAge = cmp.Or(options.MaxAge, 10*time.Minute)
 	options.VisibilityLag = cmp.Or(options.VisibilityLag, 10*time.Second)
 	options.Recheck = cmp.Or(options.Recheck, 10*time.Second)
-	return &Engine{traits: traits, driver: driver, network: network, options: options, started: time.Now(), services: map[string]*serviceState{}}
+	return &Engine{traits: traits, driver: driver, network: network, options: options, services: map[string]*serviceState{}}
 }
 
 // Traits returns the traits of the engine's kind.
@@ -80,6 +81,9 @@ func (e *Engine) Forget(defaultName string) {
 func (e *Engine) state(d *Desired) *serviceState {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	if e.started.IsZero() {
+		e.started = time.Now()
+	}
 	state := e.services[d.Owner.DefaultName]
 	if state == nil {
 		state = &serviceState{born: map[string]time.Time{}, refused: map[Target]refusal{}}

@@ -2,7 +2,6 @@ package lb
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
@@ -117,7 +116,7 @@ func (p *planner) splitLater(wanted annotation.Settings, scope annotation.Scope,
 // describe lists the settings of a new resource as changes.
 func describe(settings annotation.Settings) []Change {
 	var changes []Change
-	for _, key := range slices.Sorted(maps.Keys(settings)) {
+	for _, key := range settings.Keys() {
 		changes = append(changes, Change{Field: string(key), Wanted: settings[key]})
 	}
 	return changes

@@ -127,7 +127,7 @@ func (e *Engine) choose(state *serviceState, request Request, result *Result) *P
 	// If pods and nodes are as they were at the last sync, a difference in the members came from outside.
 	membersDrifted := (request.Mode == Audit || request.ReportOnly) && state.backendsHash == d.BackendsHash()
 	if request.Mode == Audit {
-		result.Drift = drift(plan, membersDrifted)
+		result.Drift = plan.Drift(membersDrifted)
 	}
 	switch {
 	case request.Mode != Apply && request.ReportOnly && membersDrifted:
@@ -142,9 +142,10 @@ func (e *Engine) choose(state *serviceState, request Request, result *Result) *P
 	return state.skipRefused(plan)
 }
 
-func drift(plan *Plan, withMembers bool) []Change {
+// Drift lists the differences of a plan whose configuration was applied before.
+func (p *Plan) Drift(withMembers bool) []Change {
 	var changes []Change
-	for _, step := range plan.Writes() {
+	for _, step := range p.Writes() {
 		if step.Op.OnMembers() && !withMembers {
 			continue
 		}

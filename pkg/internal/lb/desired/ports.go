@@ -104,7 +104,7 @@ func (p *portBuilder) addPort(port v1.ServicePort) {
 	if port.TargetPort == (intstr.IntOrString{}) {
 		port.TargetPort = intstr.FromInt32(port.Port)
 	}
-	listener := lb.WantedListener{Port: lb.Port{Protocol: p.protocol(port), Number: port.Port}, ServicePort: port.Port}
+	listener := lb.WantedListener{Port: lb.Port{Protocol: p.protocol(port), Number: port.Port}, ServicePort: port.Port, ServiceProtocol: string(port.Protocol)}
 	protocol := listener.Port.Protocol
 	listenerField, groupField := strconv.Itoa(int(port.Port)), strconv.Itoa(int(port.NodePort))
 	group := lb.WantedGroup{SharedID: p.sharedGroup(port), KeepWeights: p.Values.IsOn(annotation.IgnoreWeightUpdate)}

@@ -1,0 +1,106 @@
+package manager
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/pflag"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes/scheme"
+	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/cloud-provider/names"
+	controllermanager "k8s.io/controller-manager/app"
+	"k8s.io/controller-manager/controller"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/service"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kubeview"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+)
+
+type serviceFlags struct {
+	backendBatchSize, maxConcurrentActions int
+	driftPeriod                            time.Duration
+	driftPolicy, adoption, readinessGate   string
+	tlsSecrets                             bool
+}
+
+func (f *serviceFlags) add(fs *pflag.FlagSet) {
+	fs.IntVar(&f.backendBatchSize, "sg-batch-size", defaultBackendBatch, "Backends in one CLB call, 1 to 40. The documented limit is 20.")
+	fs.IntVar(&f.maxConcurrentActions, "max-concurrent-actions", 10, "Listener and server group changes of one Service that run at once.")
+	fs.DurationVar(&f.driftPeriod, "drift-period", 10*time.Minute, "Time between audits of all balancers for changes made from outside. 0 leaves only the audit at the start.")
+	fs.StringVar(&f.driftPolicy, "drift-policy", "repair", "What an audit does about such a change: repair or report. A Service can override it.")
+	fs.StringVar(&f.adoption, "adoption", "conservative", "conservative keeps the official controller's behaviour on its Services until they are edited; complete does not. A Service can override it.")
+	fs.StringVar(&f.readinessGate, "readiness-gate", "healthy", "When a pod's readiness gate opens: healthy, or registered as with the official controller. A Service can override it.")
+	fs.BoolVar(&f.tlsSecrets, "enable-tls-secrets", false, "Let Services take their certificate from a TLS Secret. Needs list and watch on secrets.")
+}
+
+func (f *serviceFlags) check(mistakes *config.Mistakes) {
+	for _, choice := range [][4]string{
+		{"drift-policy", f.driftPolicy, "repair", "report"},
+		{"adoption", f.adoption, "conservative", "complete"},
+		{"readiness-gate", f.readinessGate, "healthy", "registered"},
+	} {
+		if choice[1] != choice[2] && choice[1] != choice[3] {
+			mistakes.Addf("--%s must be %s or %s, not %q", choice[0], choice[2], choice[3], choice[1])
+		}
+	}
+	if f.driftPeriod != 0 && f.driftPeriod < time.Second {
+		mistakes.Addf("--drift-period must be 0 or at least 1s, not %s", f.driftPeriod)
+	}
+}
+
+// wireServices adds the Service controller, in place of the stock one.
+func (m *manager) wireServices(ctx context.Context, w *wiring) error {
+	f := m.flags.services
+	if !m.flags.selected.clb && !m.flags.selected.nlb {
+		return nil
+	}
+	client, err := m.kube.ClientBuilder.Client("service-controller")
+	if err != nil {
+		return err
+	}
+	view, err := kubeview.New(client, m.kube.SharedInformers, f.tlsSecrets)
+	if err != nil {
+		return err
+	}
+	balancers, err := loadbalancer.New(loadbalancer.Options{
+		Gate: m.gate, View: view, Settings: m.settings, BatchSize: f.backendBatchSize,
+		ReportDrift: f.driftPolicy == "report", CompleteAdoption: f.adoption == "complete", GateOnRegistration: f.readinessGate == "registered",
+		Engine: lb.Options{Concurrency: f.maxConcurrentActions, MaxAge: f.driftPeriod},
+	})
+	if err != nil {
+		return err
+	}
+	w.parts.LoadBalancer = balancers
+	m.readiness.add("endpointslices", view.Ready)
+
+	// Events have a client of their own, so that a flood of them delays no status.
+	eventClient, err := m.kube.ClientBuilder.Client("service-events")
+	if err != nil {
+		return err
+	}
+	// The default spam filter would drop a Service's warnings after 25 events of any reason.
+	events := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{
+		SpamKeyFunc: func(e *corev1.Event) string { return string(e.InvolvedObject.UID) + e.Reason },
+	}))
+	events.StartRecordingToSink(&typedcore.EventSinkImpl{Interface: eventClient.CoreV1().Events("")})
+	recorders := map[annotation.Kind]record.EventRecorder{}
+	for kind, selected := range map[annotation.Kind]bool{annotation.CLB: m.flags.selected.clb, annotation.NLB: m.flags.selected.nlb} {
+		if selected {
+			recorders[kind] = events.NewRecorder(scheme.Scheme, corev1.EventSource{Component: service.Source(kind)})
+		}
+	}
+	services, err := service.New(service.Options{View: view, Balancers: balancers, Recorders: recorders, Metrics: m.metrics, DriftPeriod: f.driftPeriod})
+	if err != nil {
+		return err
+	}
+	w.controllers[names.ServiceLBController] = func(ctx context.Context, _ controllermanager.ControllerContext) (controller.Interface, bool, error) {
+		go services.Run(ctx)
+		return nil, true, nil
+	}
+	return nil
+}

@@ -1,0 +1,194 @@
+package service
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb/desired"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+)
+
+// The conditions of a Service. Each is True when all is well.
+const (
+	// Ready says that the balancer is as the Service asks, and that every port listens.
+	Ready = desired.ReadyCondition
+	// SettingsEffective says that every annotation and field is understood and has its effect.
+	SettingsEffective = "LoadBalancerSettingsEffective"
+	// BackendsSynced says that every port has backends, and that none was left out.
+	BackendsSynced = "LoadBalancerBackendsSynced"
+	// InSync says that the last audit left no difference.
+	InSync = "LoadBalancerInSync"
+	// FullyManaged is present, and False, only while an adopted Service keeps official behaviour.
+	FullyManaged = desired.FullyManagedCondition
+)
+
+const (
+	maxMessage = 4000
+	// maxChanges is how many differences a message or metric names.
+	maxChanges = 10
+)
+
+func isOurs(condition metav1.Condition) bool {
+	return slices.Contains([]string{Ready, SettingsEffective, BackendsSynced, InSync, FullyManaged}, condition.Type)
+}
+
+type conditions struct {
+	service *v1.Service
+	report  *loadbalancer.Report
+}
+
+// setConditions updates those conditions that a sync has learnt about. podsDenied is why pods cannot be read.
+func setConditions(service *v1.Service, report *loadbalancer.Report, podsDenied error) {
+	c := conditions{service, report}
+	switch {
+	case report.Desired.Paused:
+		c.paused()
+	case report.Deleted:
+		c.fromProblems(Ready, report.Problems.With(problem.Blocks, problem.Fails), "")
+	case report.Mode == lb.Backends:
+		c.backends(podsDenied)
+	default:
+		c.ready()
+		c.fromProblems(SettingsEffective, report.Problems.With(problem.Blocks, problem.Warns), "AllEffective")
+		c.backends(podsDenied)
+		c.inSync()
+		c.fullyManaged()
+	}
+}
+
+func (c conditions) set(conditionType string, good bool, reason problem.Reason, message string) {
+	status := metav1.ConditionFalse
+	if good {
+		status = metav1.ConditionTrue
+	}
+	if len(message) > maxMessage {
+		message = strings.ToValidUTF8(message[:maxMessage], "") + "..."
+	}
+	// The same failure comes with a new request id at each retry, which is not worth a write.
+	if old := meta.FindStatusCondition(c.service.Status.Conditions, conditionType); old != nil && withoutRequestIDs(old.Message) == withoutRequestIDs(message) {
+		message = old.Message
+	}
+	meta.SetStatusCondition(&c.service.Status.Conditions, metav1.Condition{
+		Type: conditionType, Status: status, Reason: string(reason), Message: message, ObservedGeneration: c.service.Generation})
+}
+
+func withoutRequestIDs(message string) string {
+	parts := strings.Split(message, "(request id ")
+	for i := 1; i < len(parts); i++ {
+		_, parts[i], _ = strings.Cut(parts[i], ")")
+	}
+	return strings.Join(parts, "")
+}
+
+// fromProblems is False with the reason of the gravest problem. Without problems it is True, unless good is empty.
+func (c conditions) fromProblems(conditionType string, problems problem.List, good problem.Reason) {
+	slices.SortStableFunc(problems, func(a, b problem.Problem) int { return int(a.Effect - b.Effect) })
+	if len(problems) > 0 {
+		c.set(conditionType, false, problems[0].Reason, problems.String())
+	} else if good != "" {
+		c.set(conditionType, true, good, "")
+	}
+}
+
+func (c conditions) paused() {
+	message := fmt.Sprintf("nothing is written to the cloud for this Service, and its backends do not follow pods; remove %s to resume", annotation.Paused)
+	if blocking := c.report.Desired.Problems.With(problem.Blocks); len(blocking) > 0 {
+		message += "; " + blocking.String()
+	}
+	if c.set(InSync, false, problem.Paused, message); len(c.service.Status.LoadBalancer.Ingress) == 0 {
+		c.set(Ready, false, problem.Paused, message)
+	}
+}
+
+func (c conditions) ready() {
+	report := c.report
+	problems := report.Problems.With(problem.Blocks, problem.Fails)
+	switch {
+	case report.Result == nil && report.Mode == lb.Audit && !report.Problems.Blocked() && meta.IsStatusConditionTrue(c.service.Status.Conditions, Ready):
+		// An audit that cannot read the cloud says nothing about the balancer.
+	case len(problems) > 0:
+		c.fromProblems(Ready, problems, "")
+	case !report.Complete && len(report.Problems.With(problem.Degrades)) > 0:
+		c.fromProblems(Ready, report.Problems.With(problem.Degrades), "")
+	case !report.Complete:
+		c.set(Ready, false, "InProgress", "an earlier attempt may have created something that the cloud does not show yet; the sync goes on shortly")
+	case len(report.Unserved) > 0:
+		c.set(Ready, false, problem.DriftDetected, "no listener runs for "+strings.Join(report.Unserved, ", ")+"; see "+InSync)
+	default:
+		c.set(Ready, true, "Ready", fmt.Sprintf("the %s %s is as the Service asks", report.Kind, report.Record.Instance))
+	}
+}
+
+func (c conditions) backends(podsDenied error) {
+	report := c.report
+	problems := report.Problems.With(problem.Degrades)
+	if report.Result != nil && report.Result.Observed.Instance == nil || report.Result == nil && report.Mode != lb.Backends {
+		return
+	}
+	if podsDenied != nil && report.Desired.Mode == desired.PodMode {
+		problems.Add(problem.Degrades, problem.PermissionDenied, "", "readiness gates do not work, as the controller lacks the Kubernetes permission to list and watch pods")
+	}
+	if report.Desired.FrozenBackends {
+		problems.Add(problem.Degrades, problem.InvalidAnnotation, "", "no backend is added until the Service is corrected; see %s", Ready)
+	}
+	c.fromProblems(BackendsSynced, problems, "Synced")
+}
+
+func (c conditions) inSync() {
+	report, result := c.report, c.report.Result
+	old := meta.FindStatusCondition(c.service.Status.Conditions, InSync)
+	switch {
+	case result == nil && report.Mode == lb.Audit:
+		c.fromProblems(InSync, report.Problems.With(problem.Fails), "")
+	case result == nil || !result.Plan.Admitted || report.Problems.Blocked():
+		if lost := slices.DeleteFunc(slices.Clone(report.Problems), func(p problem.Problem) bool { return p.Reason != problem.BalancerLost }); len(lost) > 0 {
+			c.fromProblems(InSync, lost, "")
+		} else if old != nil && old.Reason == string(problem.Paused) {
+			meta.RemoveStatusCondition(&c.service.Status.Conditions, InSync)
+		}
+	case len(result.Drift) > 0 && !report.Repaired:
+		c.set(InSync, false, problem.DriftDetected, listChanges(openDrift(report))+"; to repair it now, delete the Service's label service.beta.kubernetes.io/hash")
+	case len(result.Plan.Foreign) > 0:
+		c.set(InSync, false, problem.DriftDetected, listChanges(result.Plan.Foreign)+"; what others added is never removed, so remove it by hand")
+	case len(result.Drift) > 0:
+		c.set(InSync, true, "DriftRepaired", listChanges(result.Drift))
+	case report.Complete && (old == nil || old.Status != metav1.ConditionTrue):
+		c.set(InSync, true, "InSync", "")
+	}
+}
+
+// openDrift lists the differences that are still there after a full sync.
+func openDrift(report *loadbalancer.Report) []lb.Change {
+	if report.Repaired {
+		return report.Result.Plan.Foreign
+	}
+	return slices.Concat(report.Result.Drift, report.Result.Plan.Foreign)
+}
+
+func listChanges(changes []lb.Change) string {
+	var texts []string
+	for _, change := range changes[:min(len(changes), maxChanges)] {
+		texts = append(texts, change.String())
+	}
+	if more := len(changes) - maxChanges; more > 0 {
+		texts = append(texts, fmt.Sprintf("and %d more", more))
+	}
+	return strings.Join(texts, "; ")
+}
+
+func (c conditions) fullyManaged() {
+	holds := c.report.Problems.With(problem.Holds)
+	if len(holds) == 0 {
+		meta.RemoveStatusCondition(&c.service.Status.Conditions, FullyManaged)
+		return
+	}
+	c.set(FullyManaged, false, problem.Adopted, fmt.Sprintf("as under the official controller, until each is edited or %s is complete: %s", annotation.Adoption, holds))
+}

@@ -1,0 +1,143 @@
+package service
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/applied"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+)
+
+// maxEventMessage is about what the API server takes in an Event.
+const maxEventMessage = 1000
+
+// Source is the official name of a kind's event source.
+func Source(kind annotation.Kind) string {
+	if kind == annotation.NLB {
+		return "nlb-controller"
+	}
+	return "service-controller"
+}
+
+func (c *Controller) event(service *v1.Service, kind annotation.Kind, eventType, reason, message string) {
+	if len(message) > maxEventMessage {
+		message = strings.ToValidUTF8(message[:maxEventMessage], "") + "..."
+	}
+	if recorder := c.Recorders[kind]; recorder != nil {
+		recorder.Event(service, eventType, reason, message)
+	}
+}
+
+func (r *run) warn(kind annotation.Kind, reason, message string) {
+	r.event(r.service, kind, v1.EventTypeWarning, reason, message)
+}
+
+func (r *run) inform(kind annotation.Kind, reason, message string) {
+	r.event(r.service, kind, v1.EventTypeNormal, reason, message)
+}
+
+func (c *Controller) announceEdit(old, current *v1.Service) {
+	kind := cmp.Or(append(applied.Kinds(current), c.selection(current).Kind)...)
+	switch {
+	case old.Spec.Type != current.Spec.Type:
+		c.event(current, kind, v1.EventTypeNormal, "TypeChanged", fmt.Sprintf("The type changed from %s to %s", old.Spec.Type, current.Spec.Type))
+	case applied.AnnotationsEdited(old, current):
+		c.event(current, kind, v1.EventTypeNormal, "AnnotationChanged", "The annotations changed")
+	case !equality.Semantic.DeepEqual(old.Spec, current.Spec):
+		c.event(current, kind, v1.EventTypeNormal, "ServiceSpecChanged", "The spec changed")
+	case current.DeletionTimestamp != nil:
+		c.event(current, kind, v1.EventTypeNormal, "DeleteTimestampChanged", "The Service is being deleted")
+	}
+}
+
+// announce emits the events of a sync, under the official reasons where there are any.
+// A lasting problem is announced when it first enters a condition, not at every audit.
+func (r *run) announce(before, after *v1.Service, report *loadbalancer.Report) {
+	kind, instance := report.Kind, report.Record.Instance
+	isNew := func(conditionType, text string) bool {
+		old := meta.FindStatusCondition(before.Status.Conditions, conditionType)
+		return meta.FindStatusCondition(after.Status.Conditions, conditionType) != nil &&
+			(old == nil || !strings.Contains(withoutRequestIDs(old.Message), withoutRequestIDs(text)) && len(old.Message) < maxMessage)
+	}
+	if report.Desired.Paused {
+		if isNew(InSync, string(annotation.Paused)) {
+			r.warn(kind, string(problem.Paused), "Nothing is written to the cloud for this Service")
+		}
+		return
+	}
+	failures := report.Problems.With(problem.Blocks, problem.Fails)
+	if report.Err != nil {
+		failures = report.Problems.With(problem.Blocks, problem.Fails, problem.Degrades)
+	}
+	if report.Err != nil || report.Mode != lb.Backends && len(failures) > 0 && isNew(Ready, failures[0].Error()) {
+		r.warn(kind, "SyncLoadBalancerFailed", strings.TrimPrefix(instance+": ", ": ")+failures.String())
+	}
+	for _, p := range report.Problems {
+		conditionType := map[problem.Effect]string{problem.Blocks: Ready, problem.Degrades: BackendsSynced, problem.Warns: SettingsEffective}[p.Effect]
+		if eventType, reason := eventOf(p); reason != "" && (report.Mode != lb.Backends || p.Effect == problem.Degrades) && isNew(conditionType, p.Error()) {
+			r.event(r.service, kind, eventType, reason, p.Error())
+		}
+	}
+	if report.Mode == lb.Backends || report.Result == nil {
+		return
+	}
+	if drift := report.Result.Drift; len(drift) > 0 && report.Repaired {
+		r.warn(kind, "DriftRepaired", listChanges(drift))
+	}
+	if open := openDrift(report); len(open) > 0 && isNew(InSync, listChanges(open)) {
+		r.warn(kind, string(problem.DriftDetected), listChanges(open))
+	}
+	if old, now := before.Status.LoadBalancer.Ingress, after.Status.LoadBalancer.Ingress; len(old) > 0 && len(now) > 0 && address(old[0]) != address(now[0]) {
+		r.warn(kind, "AddressChanged", fmt.Sprintf("The address changed from %s to %s", address(old[0]), address(now[0])))
+	}
+	if report.Mode == lb.Apply && report.Complete && len(failures) == 0 || report.Desired.TakingOver && report.Complete {
+		r.inform(kind, "EnsuredLoadBalancer", fmt.Sprintf("Ensured the %s %s", kind, instance))
+		if report.Desired.Preserve {
+			r.warn(kind, "PreservedOnDelete", fmt.Sprintf("The %s %s stays when the Service is deleted", kind, instance))
+		}
+	}
+}
+
+func address(ingress v1.LoadBalancerIngress) string { return cmp.Or(ingress.IP, ingress.Hostname) }
+
+// eventOf returns the event that a problem has of its own, if any.
+func eventOf(p problem.Problem) (eventType, reason string) {
+	switch {
+	case p.Reason == problem.NoBackends:
+		return v1.EventTypeWarning, "UnAvailableLoadBalancer"
+	case p.Reason == problem.BackendSkipped:
+		return v1.EventTypeWarning, "SkipSyncBackends"
+	case p.Reason == problem.BackendOutsideVPC:
+		return v1.EventTypeNormal, "SkipSyncBackends"
+	case p.Reason == problem.SourceRangesUnmet:
+		return v1.EventTypeWarning, "FeatureNotSupported"
+	case p.Reason == problem.AddressUnavailable && p.Effect == problem.Warns:
+		return v1.EventTypeWarning, "FailedSetEIPAddress"
+	case p.Effect == problem.Warns || p.Reason == problem.WeightNotMet:
+		return v1.EventTypeWarning, string(p.Reason)
+	}
+	return "", ""
+}
+
+func (r *run) announceRelease(report *loadbalancer.Report, err error) {
+	for _, p := range report.Problems.With(problem.Warns) {
+		r.warn(report.Kind, string(p.Reason), p.Error())
+	}
+	name := strings.TrimSpace(string(report.Kind) + " " + report.Desired.Hint)
+	switch {
+	case report.Err != nil:
+		r.warn(report.Kind, "CleanLoadBalancerFailed", name+": "+report.Problems.With(problem.Blocks, problem.Fails).String())
+	case err == nil && report.Desired.Preserve:
+		r.inform(report.Kind, "CleanLoadBalancer", "Left the "+name+" serving, as it is preserved")
+	case err == nil:
+		r.inform(report.Kind, "CleanLoadBalancer", "Released the "+name)
+	}
+}

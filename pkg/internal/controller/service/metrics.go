@@ -1,0 +1,163 @@
+package service
+
+import (
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+)
+
+type measures struct {
+	*metrics.Metrics
+	queueDepth, conditions, openDrift, certificateExpiry *prometheus.GaugeVec
+	drift, audits                                        *prometheus.CounterVec
+	backendLatency                                       *prometheus.HistogramVec
+}
+
+func newMeasures(m *metrics.Metrics) *measures {
+	return &measures{
+		Metrics:    m,
+		queueDepth: m.NewGaugeVec("ccm_service_queue_depth", "Syncs of Services that are waiting or running.", "priority"),
+		conditions: m.NewGaugeVec("ccm_service_condition_failing", "1 for each of a Service's conditions that is False.", "namespace", "service", "condition", "reason"),
+		openDrift: m.NewGaugeVec("ccm_drift_unrepaired", "1 for each difference that the last audit of a Service left, up to ten a Service.",
+			"namespace", "service", "field", "wanted", "found"),
+		certificateExpiry: m.NewGaugeVec("ccm_certificate_expiry_timestamp_seconds", "When the first certificate of a Service expires, from a Secret or a CLB's cert-id.", "namespace", "service"),
+		drift:             m.NewCounterVec("ccm_drift_total", "Differences that audits found. The outcome is repaired or reported.", "type", "field", "outcome"),
+		audits:            m.NewCounterVec("ccm_audits_total", "Audits of a Service. The outcome is clean, drift or failed.", "type", "outcome"),
+		backendLatency: m.NewHistogramVec("ccm_backend_update_duration_seconds", "Time from seeing a change of pods or nodes until the cloud has applied it.",
+			prometheus.ExponentialBuckets(0.05, 2, 14), "type", "priority"),
+	}
+}
+
+func typeOf(kind annotation.Kind) string {
+	if kind == annotation.NLB {
+		return metrics.TypeNLB
+	}
+	return metrics.TypeCLB
+}
+
+func labelsOf(name cache.ObjectName) prometheus.Labels {
+	return prometheus.Labels{"namespace": name.Namespace, "service": name.Name}
+}
+
+func (m *measures) forget(name cache.ObjectName) {
+	for _, gauge := range []*prometheus.GaugeVec{m.conditions, m.openDrift, m.certificateExpiry} {
+		gauge.DeletePartialMatch(labelsOf(name))
+	}
+}
+
+// result feeds the official metrics. Their latencies are of successes only, and an NLB's are all of one verb.
+func (m *measures) result(r *run, kind annotation.Kind, verb string, since time.Time, failed bool) {
+	if failed {
+		m.BalancerResult.WithLabelValues(typeOf(kind), verb, metrics.StatusFail).Inc()
+		return
+	}
+	m.BalancerResult.WithLabelValues(typeOf(kind), verb, metrics.StatusSuccess).Inc()
+	if kind == annotation.NLB {
+		verb, since = metrics.VerbReconcile, r.started
+	}
+	m.BalancerLatency.WithLabelValues(typeOf(kind), verb).Observe(metrics.Milliseconds(time.Since(since)))
+}
+
+func (m *measures) sync(r *run, report *loadbalancer.Report, publishErr error) {
+	m.setConditions(r)
+	if report.Desired.Paused {
+		return
+	}
+	failed := report.Err != nil || publishErr != nil || report.Mode != lb.Backends && len(report.Problems.With(problem.Blocks, problem.Fails)) > 0
+	switch {
+	case !failed && report.Result.Postponed:
+	case len(r.service.Status.LoadBalancer.Ingress) == 0:
+		m.result(r, report.Kind, metrics.VerbCreation, r.service.CreationTimestamp.Time, failed)
+	default:
+		m.result(r, report.Kind, metrics.VerbUpdate, r.started, failed)
+	}
+	switch {
+	case report.Mode == lb.Backends:
+		if !failed && len(report.Result.Steps) > 0 {
+			m.backendLatency.WithLabelValues(typeOf(report.Kind), r.job.priority.String()).Observe(time.Since(r.job.since).Seconds())
+		}
+	case report.Result != nil:
+		m.setDrift(r.job.name, report)
+		m.setExpiry(r.job.name, report)
+	case report.Mode == lb.Audit:
+		m.audits.WithLabelValues(typeOf(report.Kind), "failed").Inc()
+	}
+}
+
+func (m *measures) release(r *run, report *loadbalancer.Report, err error) {
+	m.setConditions(r)
+	if report.Err == nil && errors.Is(err, loadbalancer.ErrPending) {
+		return
+	}
+	since := r.job.since
+	if deleted := r.service.DeletionTimestamp; deleted != nil {
+		since = deleted.Time
+	}
+	m.result(r, report.Kind, metrics.VerbDeletion, since, err != nil)
+}
+
+func (m *measures) setConditions(r *run) {
+	name := r.job.name
+	// A series is deleted by its exact labels, since a search would cost more the more Services there are.
+	for _, condition := range r.service.Status.Conditions {
+		m.conditions.DeleteLabelValues(name.Namespace, name.Name, condition.Type, condition.Reason)
+	}
+	for _, condition := range r.latest.Status.Conditions {
+		if isOurs(condition) && condition.Status == metav1.ConditionFalse {
+			m.conditions.WithLabelValues(name.Namespace, name.Name, condition.Type, condition.Reason).Set(1)
+		}
+	}
+}
+
+func (m *measures) setDrift(name cache.ObjectName, report *loadbalancer.Report) {
+	open := openDrift(report)
+	m.openDrift.DeletePartialMatch(labelsOf(name))
+	for _, change := range open[:min(len(open), maxChanges)] {
+		m.openDrift.WithLabelValues(name.Namespace, name.Name, change.Field, strings.ToValidUTF8(change.Wanted, ""), strings.ToValidUTF8(change.Found, "")).Set(1)
+	}
+	if report.Mode != lb.Audit {
+		return
+	}
+	count := func(changes []lb.Change, outcome string) {
+		for _, change := range changes {
+			field := change.Field
+			if strings.HasPrefix(field, "tag ") { // Tag keys are the user's, and have no bound.
+				field = "tag"
+			}
+			m.drift.WithLabelValues(typeOf(report.Kind), field, outcome).Inc()
+		}
+	}
+	if count(open, "reported"); report.Repaired {
+		count(report.Result.Drift, "repaired")
+	}
+	outcome := "clean"
+	if len(open)+len(report.Result.Drift) > 0 || !report.Result.Plan.Admitted {
+		outcome = "drift"
+	}
+	m.audits.WithLabelValues(typeOf(report.Kind), outcome).Inc()
+}
+
+func (m *measures) setExpiry(name cache.ObjectName, report *loadbalancer.Report) {
+	expiry := report.Result.Observed.CertificateExpiry
+	switch d := report.Desired; {
+	case d.KeyPair != nil && report.Complete:
+		expiry = d.KeyPair.Expires
+	case d.UsesSecret && expiry.IsZero():
+		return // The last good certificate is still serving.
+	}
+	if expiry.IsZero() {
+		m.certificateExpiry.Delete(labelsOf(name))
+	} else {
+		m.certificateExpiry.With(labelsOf(name)).Set(float64(expiry.Unix()))
+	}
+}

@@ -1,0 +1,247 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
+)
+
+const (
+	// maxInterruptions is how often in a row a sync gives way before it runs at the urgency of what interrupts it.
+	maxInterruptions = 5
+	// maxAudits bounds the memory and the connections of an audit of a large fleet.
+	maxAudits  = 128
+	maxBackoff = 5 * time.Minute
+)
+
+var errInterrupted = errors.New("more urgent work arrived")
+
+// scope is how much of a Service a job syncs.
+type scope int
+
+const (
+	backends scope = iota
+	full
+	scopes
+)
+
+// job is one run of a Service's sync.
+type job struct {
+	name     cache.ObjectName
+	scope    scope
+	priority openapi.Priority
+	// since is when the oldest change that the job covers was seen.
+	since time.Time
+}
+
+// verdict is what a job asks for when it ends.
+type verdict struct {
+	// failed asks for a retry with backoff, and after for one at a set time.
+	failed bool
+	after  time.Duration
+}
+
+// queue runs each Service's jobs one after the other, and all Services side by side. It has no
+// pool of workers for slow work to fill: the gate's budget is the one limit, and it goes by priority.
+type queue struct {
+	run     func(context.Context, job) verdict
+	backoff time.Duration
+	depth   *prometheus.GaugeVec
+	audits  chan struct{}
+
+	mu      sync.Mutex
+	ctx     context.Context //nolint:containedctx // Jobs are added by informers, which have none.
+	entries map[cache.ObjectName]*entry
+	running sync.WaitGroup
+}
+
+type entry struct {
+	pending  [scopes]*job
+	retries  [scopes]*time.Timer
+	failures [scopes]int
+
+	active bool
+	// current is the running job, and interrupt ends its waiting.
+	current       job
+	interrupt     context.CancelCauseFunc
+	interruptions int
+}
+
+func newQueue(run func(context.Context, job) verdict, backoff time.Duration, depth *prometheus.GaugeVec) *queue {
+	for priority := openapi.PriorityUrgent; priority <= openapi.PriorityAudit; priority++ {
+		depth.WithLabelValues(priority.String())
+	}
+	return &queue{run: run, backoff: backoff, depth: depth, audits: make(chan struct{}, maxAudits), entries: map[cache.ObjectName]*entry{}}
+}
+
+// serve runs jobs until ctx ends, and returns when the last has.
+func (q *queue) serve(ctx context.Context) {
+	q.mu.Lock()
+	q.ctx = ctx
+	for name, e := range q.entries {
+		q.activate(name, e)
+	}
+	q.mu.Unlock()
+	<-ctx.Done()
+
+	q.mu.Lock()
+	for _, e := range q.entries {
+		e.stopRetry(backends)
+		e.stopRetry(full)
+	}
+	q.mu.Unlock()
+	q.running.Wait()
+}
+
+// add queues a job. With interrupt, a less urgent one that is running gives way: its calls on the
+// wire finish, and the rest is planned again afterwards.
+func (q *queue) add(name cache.ObjectName, scope scope, priority openapi.Priority, interrupt bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	e := q.entries[name]
+	if e == nil {
+		e = &entry{}
+		q.entries[name] = e
+	}
+	q.merge(e, job{name: name, scope: scope, priority: priority, since: time.Now()})
+	if interrupt && e.interrupt != nil && priority < e.current.priority {
+		e.interrupt(errInterrupted)
+	}
+	q.activate(name, e)
+}
+
+func (q *queue) idle() (idle, retrying bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, e := range q.entries {
+		if e.active {
+			return false, false
+		}
+	}
+	return q.ctx != nil, len(q.entries) > 0
+}
+
+func (q *queue) merge(e *entry, j job) {
+	if old := q.take(e, j.scope); old != nil {
+		j = j.absorb(*old)
+	}
+	e.pending[j.scope] = &j
+	q.depth.WithLabelValues(j.priority.String()).Inc()
+}
+
+func (j job) absorb(other job) job {
+	if j.priority = min(j.priority, other.priority); other.since.Before(j.since) {
+		j.since = other.since
+	}
+	return j
+}
+
+func (q *queue) take(e *entry, scope scope) *job {
+	j := e.pending[scope]
+	if j != nil {
+		e.pending[scope] = nil
+		q.depth.WithLabelValues(j.priority.String()).Dec()
+	}
+	return j
+}
+
+func (q *queue) activate(name cache.ObjectName, e *entry) {
+	if q.ctx != nil && q.ctx.Err() == nil && !e.active {
+		e.active = true
+		q.running.Go(func() {
+			for q.runNext(name, e) {
+			}
+		})
+	}
+}
+
+// next picks the more urgent job. A full sync covers the backends too.
+func (q *queue) next(e *entry) *job {
+	members, all := e.pending[backends], e.pending[full]
+	if all == nil || members != nil && members.priority < all.priority && e.interruptions < maxInterruptions {
+		return q.take(e, backends)
+	}
+	if q.take(e, full); members != nil {
+		return new(all.absorb(*q.take(e, backends)))
+	}
+	return all
+}
+
+func (q *queue) runNext(name cache.ObjectName, e *entry) bool {
+	q.mu.Lock()
+	next := q.next(e)
+	if next == nil || q.ctx.Err() != nil {
+		if e.active = false; e.retries == [scopes]*time.Timer{} {
+			delete(q.entries, name)
+		}
+		q.mu.Unlock()
+		return false
+	}
+	j := *next
+	ctx, cancel := context.WithCancelCause(openapi.WithPriority(q.ctx, j.priority))
+	defer cancel(nil)
+	e.current, e.interrupt = j, cancel
+	e.stopRetry(j.scope)
+	e.stopRetry(backends)
+	q.mu.Unlock()
+
+	depth := q.depth.WithLabelValues(j.priority.String())
+	depth.Inc()
+	outcome := q.perform(ctx, j)
+	depth.Dec()
+
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	e.interrupt = nil
+	if outcome.failed && errors.Is(context.Cause(ctx), errInterrupted) {
+		e.interruptions++
+		q.merge(e, j)
+		return true
+	}
+	if e.pending[full] == nil || j.scope == full {
+		e.interruptions = 0
+	}
+	q.schedule(e, j, outcome)
+	return true
+}
+
+func (q *queue) perform(ctx context.Context, j job) verdict {
+	if j.priority == openapi.PriorityAudit {
+		select {
+		case q.audits <- struct{}{}:
+			defer func() { <-q.audits }()
+		case <-ctx.Done():
+			return verdict{failed: true}
+		}
+	}
+	return q.run(ctx, j)
+}
+
+func (q *queue) schedule(e *entry, j job, outcome verdict) {
+	delay := outcome.after
+	if outcome.failed {
+		delay = wait.Jitter(min(q.backoff<<min(e.failures[j.scope], 20), maxBackoff), 0.2)
+		if e.failures[j.scope]++; outcome.after > 0 {
+			delay = min(delay, outcome.after)
+		}
+	} else {
+		e.failures[j.scope] = 0
+	}
+	if delay > 0 && q.ctx.Err() == nil {
+		e.retries[j.scope] = time.AfterFunc(delay, func() { q.add(j.name, j.scope, j.priority, false) })
+	}
+}
+
+func (e *entry) stopRetry(scope scope) {
+	if timer := e.retries[scope]; timer != nil {
+		timer.Stop()
+		e.retries[scope] = nil
+	}
+}

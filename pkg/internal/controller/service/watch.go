@@ -1,0 +1,155 @@
+package service
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/applied"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kubeview"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb/desired"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/podinfo"
+)
+
+// watch turns changes into jobs. Of what exists at the start only Services count: the first sync of each sees the rest.
+func (c *Controller) watch() error {
+	add := func(informer cache.SharedIndexInformer, handler cache.ResourceEventHandler) error {
+		if informer == nil {
+			return nil
+		}
+		_, err := informer.AddEventHandlerWithResyncPeriod(handler, 0)
+		return err
+	}
+	return errors.Join(
+		add(c.View.Services, kubeview.Handler(true, c.serviceChanged)),
+		add(c.View.Slices, kubeview.Handler(false, c.sliceChanged)),
+		add(c.View.NodeCache, kubeview.Handler(false, c.nodeChanged)),
+		add(c.View.PodCache, kubeview.Handler(false, c.podChanged)),
+		add(c.View.Secrets, kubeview.Handler(false, c.secretChanged)),
+	)
+}
+
+func (c *Controller) serviceChanged(old, current *v1.Service) {
+	name := cache.MetaObjectToName(cmp.Or(current, old))
+	c.mu.Lock()
+	_, known := c.tracked[name]
+	ours := current != nil && (c.selection(current).Ours() || c.abandoned(current))
+	if ours && !known {
+		c.tracked[name] = &tracked{}
+	}
+	c.mu.Unlock()
+	switch {
+	case !ours && !known:
+	case old == nil && applied.HashMatches(current):
+		c.queue.add(name, full, openapi.PriorityAudit, false)
+	case old == nil || current == nil || !known || lostMarks(old, current):
+		c.queue.add(name, full, openapi.PriorityConfig, true)
+	case applied.Edited(old, current):
+		c.announceEdit(old, current)
+		c.queue.add(name, full, openapi.PriorityConfig, true)
+	}
+}
+
+// lostMarks reports whether something that we stored on a Service was taken off it.
+func lostMarks(old, current *v1.Service) bool {
+	lost := func(label string) bool { return old.Labels[label] != "" && current.Labels[label] == "" }
+	return lost(applied.HashLabel) || lost(applied.InstanceLabel) || len(applied.Kinds(current)) < len(applied.Kinds(old)) ||
+		len(old.Status.LoadBalancer.Ingress) > 0 && len(current.Status.LoadBalancer.Ingress) == 0
+}
+
+// syncBackends queues a backend sync. It interrupts only a Service that carries traffic, as a creation has nothing to be urgent about.
+func (c *Controller) syncBackends(name cache.ObjectName, priority openapi.Priority) {
+	service := c.View.Service(name)
+	c.queue.add(name, backends, priority, service != nil && service.DeletionTimestamp == nil && len(service.Status.LoadBalancer.Ingress) > 0)
+}
+
+func (c *Controller) podsChanged(name cache.ObjectName) {
+	c.mu.Lock()
+	t, ours := c.tracked[name]
+	onlyNodes := ours && t.mode == desired.ClusterMode
+	c.mu.Unlock()
+	if ours && (!onlyNodes || c.View.HasVirtualNodes()) {
+		c.syncBackends(name, openapi.PriorityUrgent)
+	}
+}
+
+func (c *Controller) sliceChanged(old, current *discoveryv1.EndpointSlice) {
+	if old != nil && current != nil {
+		if kubeview.ServiceOf(old) != kubeview.ServiceOf(current) {
+			c.podsChanged(kubeview.ServiceOf(old))
+		} else if equality.Semantic.DeepEqual(old.Ports, current.Ports) && slices.EqualFunc(old.Endpoints, current.Endpoints, sameEndpoint) {
+			return
+		}
+	}
+	c.podsChanged(kubeview.ServiceOf(cmp.Or(current, old)))
+}
+
+func sameEndpoint(a, b discoveryv1.Endpoint) bool {
+	return slices.Equal(a.Addresses, b.Addresses) && same(a.NodeName, b.NodeName) && same(a.TargetRef, b.TargetRef) &&
+		same(a.Conditions.Ready, b.Conditions.Ready) && same(a.Conditions.Serving, b.Conditions.Serving) && same(a.Conditions.Terminating, b.Conditions.Terminating)
+}
+
+func same[T comparable](a, b *T) bool { return a == b || a != nil && b != nil && *a == *b }
+
+// podChanged covers what does not show in an EndpointSlice: containers that are ready behind a gate, and holds by OpenKruise.
+func (c *Controller) podChanged(old, current *v1.Pod) {
+	if current == nil {
+		return
+	}
+	old = cmp.Or(old, &v1.Pod{})
+	readinessMatters := len(current.Spec.ReadinessGates) > 0 || podinfo.Withheld(current)
+	if podinfo.Withheld(old) != podinfo.Withheld(current) || readinessMatters && podinfo.ContainersReady(old) != podinfo.ContainersReady(current) {
+		for _, service := range c.View.Selecting(current) {
+			c.podsChanged(cache.MetaObjectToName(service))
+		}
+	}
+}
+
+// nodeChanged syncs exactly the Services whose choice of backends the change can affect.
+func (c *Controller) nodeChanged(old, current *v1.Node) {
+	var before, after desired.NodeFacts
+	if old != nil {
+		before = desired.FactsOf(old)
+	}
+	if current != nil {
+		after = desired.FactsOf(current)
+	}
+	if old != nil && current != nil && before == after && maps.Equal(old.Labels, current.Labels) {
+		return
+	}
+	priorities := map[cache.ObjectName]openapi.Priority{}
+	c.names(func(name cache.ObjectName, t *tracked) bool {
+		was, is := old != nil && t.nodes.Admits(old, before), current != nil && t.nodes.Admits(current, after)
+		differs := before.InstanceID != after.InstanceID || before.IP != after.IP || before.Leaving != after.Leaving
+		switch {
+		case t.mode == desired.PodMode:
+		case was && (!is || after.Leaving && !before.Leaving):
+			priorities[name] = openapi.PriorityNodeRemoval
+		case is && (!was || differs) || before.Virtual != after.Virtual || t.mode == "":
+			priorities[name] = openapi.PriorityNodeAddition
+		}
+		return false
+	})
+	for name, priority := range priorities {
+		c.syncBackends(name, priority)
+	}
+}
+
+func (c *Controller) secretChanged(old, current *v1.Secret) {
+	secret := cmp.Or(current, old)
+	if old != nil && current != nil && equality.Semantic.DeepEqual(old.Data, current.Data) {
+		return
+	}
+	for _, name := range c.names(func(name cache.ObjectName, t *tracked) bool {
+		return name.Namespace == secret.Namespace && (t.secret == secret.Name || t.mode == "")
+	}) {
+		c.queue.add(name, full, openapi.PriorityConfig, false)
+	}
+}

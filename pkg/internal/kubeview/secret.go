@@ -1,0 +1,49 @@
+package kubeview
+
+import (
+	"crypto/sha256"
+	"crypto/tls"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+)
+
+// newSecretInformer watches TLS Secrets only, so that no other kind ever enters the process.
+func newSecretInformer(client kubernetes.Interface, resync time.Duration) cache.SharedIndexInformer {
+	return coreinformers.NewFilteredSecretInformer(client, metav1.NamespaceAll, resync, nil, func(options *metav1.ListOptions) {
+		options.FieldSelector = "type=" + string(v1.SecretTypeTLS)
+	})
+}
+
+// KeyPair reads and checks a TLS Secret. No error quotes its content.
+func (v *View) KeyPair(namespace, name string) (*lb.KeyPair, error) {
+	if v.Secrets == nil {
+		return nil, errors.New("the controller reads no Secrets unless it runs with --enable-tls-secrets")
+	}
+	if v.Denied(v.Secrets) != nil {
+		return nil, errors.New("the controller lacks the Kubernetes permission to list and watch secrets")
+	}
+	secret := get[v1.Secret](v.Secrets, namespace+"/"+name)
+	if secret == nil {
+		return nil, fmt.Errorf("there is no Secret %s of type %s in the namespace %s", name, v1.SecretTypeTLS, namespace)
+	}
+	chain, key := secret.Data[v1.TLSCertKey], secret.Data[v1.TLSPrivateKeyKey]
+	pair, err := tls.X509KeyPair(chain, key)
+	if err != nil {
+		return nil, fmt.Errorf("the Secret %s does not hold a certificate and its key in PEM: %w", name, err)
+	}
+	if expiry := pair.Leaf.NotAfter; expiry.Before(time.Now()) {
+		return nil, fmt.Errorf("the certificate in the Secret %s expired on %s", name, expiry.UTC().Format(time.DateOnly))
+	}
+	sum := sha256.Sum256(chain)
+	return &lb.KeyPair{Fingerprint: hex.EncodeToString(sum[:8]), Expires: pair.Leaf.NotAfter, Chain: string(chain), Key: string(key)}, nil
+}

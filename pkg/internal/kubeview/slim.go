@@ -1,0 +1,47 @@
+package kubeview
+
+import (
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// slimPod keeps what decides a pod's traffic. Whole pods would be most of the controller's memory.
+func slimPod(object any) (any, error) {
+	pod, ok := object.(*v1.Pod)
+	if !ok {
+		return object, nil
+	}
+	slim := &v1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: pod.Name, Namespace: pod.Namespace, UID: pod.UID, ResourceVersion: pod.ResourceVersion,
+			CreationTimestamp: pod.CreationTimestamp, DeletionTimestamp: pod.DeletionTimestamp,
+			Labels: pod.Labels, Finalizers: pod.Finalizers, OwnerReferences: pod.OwnerReferences},
+		Spec:   v1.PodSpec{NodeName: pod.Spec.NodeName, ReadinessGates: pod.Spec.ReadinessGates},
+		Status: v1.PodStatus{Phase: pod.Status.Phase, PodIP: pod.Status.PodIP, PodIPs: pod.Status.PodIPs},
+	}
+	// Slices carry the ports of ordinary containers.
+	for _, container := range pod.Spec.InitContainers {
+		if container.RestartPolicy != nil && len(container.Ports) > 0 {
+			slim.Spec.InitContainers = append(slim.Spec.InitContainers, v1.Container{Ports: container.Ports, RestartPolicy: container.RestartPolicy})
+		}
+	}
+	if len(pod.Spec.ReadinessGates) > 0 || len(pod.OwnerReferences) == 0 || pod.OwnerReferences[0].APIVersion != "apps/v1" {
+		slim.Status.Conditions = slices.Clone(slices.DeleteFunc(pod.Status.Conditions, func(c v1.PodCondition) bool {
+			return c.Type == v1.PodScheduled || c.Type == v1.PodInitialized || c.Type == v1.PodReadyToStartContainers
+		}))
+	}
+	return slim, nil
+}
+
+func slimSlice(object any) (any, error) {
+	if slice, ok := object.(*discoveryv1.EndpointSlice); ok {
+		slice.ManagedFields, slice.Annotations, slice.OwnerReferences = nil, nil, nil
+		for i := range slice.Endpoints {
+			e := &slice.Endpoints[i]
+			e.Hostname, e.Zone, e.Hints, e.DeprecatedTopology = nil, nil, nil, nil
+		}
+	}
+	return object, nil
+}

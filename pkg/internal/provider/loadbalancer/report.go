@@ -1,0 +1,108 @@
+package loadbalancer
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/applied"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb/desired"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
+)
+
+// Reporter carries what cloudprovider.LoadBalancer has no room for.
+type Reporter interface {
+	// Claim stores the finalizer and a record on the Service. It comes before any cloud write that they cover.
+	Claim(ctx context.Context, kind annotation.Kind, record applied.Record) error
+	// Report tells how the sync of one kind went, also when it failed.
+	Report(report *Report)
+}
+
+type reporterKey struct{}
+
+// WithReporter attaches a reporter to the context of one sync.
+func WithReporter(ctx context.Context, reporter Reporter) context.Context {
+	return context.WithValue(ctx, reporterKey{}, reporter)
+}
+
+func reporterOf(ctx context.Context) (Reporter, error) {
+	if reporter, ok := ctx.Value(reporterKey{}).(Reporter); ok {
+		return reporter, nil
+	}
+	return nil, errors.New("a sync needs a reporter in its context, to store the finalizer")
+}
+
+// Report is the outcome of a sync, or of a preview.
+type Report struct {
+	Kind    annotation.Kind
+	Mode    lb.Mode
+	Deleted bool
+	Desired *desired.State
+	// Result is nil if the Service is paused, or the cloud could not be read.
+	Result *lb.Result
+	// Problems are all that the Service's owner should know, failed calls included.
+	Problems problem.List
+	// Err joins the failures. Retry says whether the same sync may go better by itself.
+	Err   error
+	Retry bool
+	// RetryAfter asks for the same sync again, and NeedsFull for a full one.
+	RetryAfter time.Duration
+	NeedsFull  bool
+
+	// Record is what to store. Complete says that the configuration is applied, or for a deletion that nothing is left.
+	Record   applied.Record
+	Complete bool
+	// Status is nil where the Service's should stay as it is. Unserved lists the ports without a running listener.
+	Status   *v1.LoadBalancerStatus
+	Unserved []string
+	// Repaired says that the result's drift is gone.
+	Repaired bool
+}
+
+// fail notes an error as a problem, named by its cause.
+func (r *Report) fail(effect problem.Effect, err error) {
+	r.Err = errors.Join(r.Err, err)
+	if known, ok := errors.AsType[problem.Problem](err); ok {
+		r.Problems.Append(known)
+		return
+	}
+	if errors.Is(err, lb.ErrOutdated) || errors.Is(err, context.Canceled) {
+		r.Retry = true
+		return
+	}
+	reason, advice := problem.CloudError, "; it is tried again"
+	switch {
+	case openapi.IsQuota(err):
+		reason, advice = problem.QuotaExceeded, "; raise that quota in the Quota Center, or use less of it"
+		if effect == problem.Degrades {
+			advice += " with externalTrafficPolicy: Local, backend-label, pod backends or fewer ports"
+		}
+	case openapi.IsPermission(err):
+		reason, advice = problem.PermissionDenied, "; add it to the controller's RAM policy"
+	case openapi.IsUserFault(err):
+		reason, advice = problem.CloudRefused, "; correct the Service"
+	}
+	r.Retry = r.Retry || reason != problem.CloudRefused
+	r.Problems.Add(effect, reason, "", "%v%s", err, advice)
+}
+
+// absorb takes over the problems and failures of the engine's result.
+func (r *Report) absorb(result *lb.Result) {
+	r.Result, r.RetryAfter = result, result.RetryAfter
+	r.Problems.Append(result.Problems...)
+	if result.LookupErr != nil {
+		r.fail(problem.Degrades, result.LookupErr)
+	}
+	for _, failure := range result.Failures() {
+		if failure.Op.OnMembers() && !r.Deleted {
+			r.fail(problem.Degrades, failure.Err)
+		} else {
+			r.fail(problem.Fails, failure.Err)
+		}
+	}
+}

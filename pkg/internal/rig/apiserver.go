@@ -1,0 +1,150 @@
+package rig
+
+import (
+	"errors"
+	"strconv"
+	"sync"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/client-go/kubernetes/fake"
+	clienttesting "k8s.io/client-go/testing"
+)
+
+// store adds to the fake client's tracker what the controller relies on an API server for:
+// UIDs, resource versions, finalizers, and the defaults and node ports of a Service.
+type store struct {
+	clienttesting.ObjectTracker
+
+	mu       sync.Mutex
+	version  int
+	nodePort int32
+	// writes counts the changes of each resource, which is the number of watch events.
+	writes map[string]int
+}
+
+func newClient() (*fake.Clientset, *store) {
+	client := fake.NewSimpleClientset() //nolint:staticcheck // The other constructor tracks managed fields, at many times the cost.
+	s := &store{ObjectTracker: client.Tracker(), nodePort: 30000, writes: map[string]int{}}
+	react := clienttesting.ObjectReaction(s)
+	client.PrependReactor("*", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {
+		handled, object, err := react(action)
+		if meta, ok := object.(metav1.Object); ok && err == nil && meta.GetDeletionTimestamp() != nil && len(meta.GetFinalizers()) == 0 && action.GetResource().Resource == "services" {
+			err = s.remove(action.GetResource(), meta.GetNamespace(), meta.GetName())
+		}
+		return handled, object, err
+	})
+	return client, s
+}
+
+func (s *store) stamp(resource schema.GroupVersionResource, object runtime.Object) metav1.Object {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.version++
+	s.writes[resource.Resource]++
+	meta, _ := object.(metav1.Object)
+	meta.SetResourceVersion(strconv.Itoa(s.version))
+	if service, ok := object.(*v1.Service); ok {
+		s.defaultService(service)
+	}
+	return meta
+}
+
+func (s *store) defaultService(service *v1.Service) {
+	spec := &service.Spec
+	balanced := spec.Type == v1.ServiceTypeLoadBalancer
+	if !balanced {
+		service.Status.LoadBalancer, spec.LoadBalancerClass, spec.ExternalTrafficPolicy = v1.LoadBalancerStatus{}, nil, ""
+	} else if spec.ExternalTrafficPolicy == "" {
+		spec.ExternalTrafficPolicy = v1.ServiceExternalTrafficPolicyCluster
+	}
+	if spec.ExternalTrafficPolicy != v1.ServiceExternalTrafficPolicyLocal {
+		spec.HealthCheckNodePort = 0
+	} else if spec.HealthCheckNodePort == 0 {
+		s.nodePort++
+		spec.HealthCheckNodePort = s.nodePort
+	}
+	for i := range spec.Ports {
+		port := &spec.Ports[i]
+		if port.Protocol == "" {
+			port.Protocol = v1.ProtocolTCP
+		}
+		if port.TargetPort == (intstr.IntOrString{}) {
+			port.TargetPort = intstr.FromInt32(port.Port)
+		}
+		if !balanced {
+			port.NodePort = 0
+		} else if port.NodePort == 0 && (spec.AllocateLoadBalancerNodePorts == nil || *spec.AllocateLoadBalancerNodePorts) {
+			s.nodePort++
+			port.NodePort = s.nodePort
+		}
+	}
+}
+
+func (s *store) Create(resource schema.GroupVersionResource, object runtime.Object, namespace string, options ...metav1.CreateOptions) error {
+	object = object.DeepCopyObject()
+	meta := s.stamp(resource, object)
+	if meta.GetUID() == "" {
+		meta.SetUID(uuid.NewUUID())
+	}
+	meta.SetCreationTimestamp(metav1.Now())
+	return s.ObjectTracker.Create(resource, object, namespace, options...)
+}
+
+func (s *store) Update(resource schema.GroupVersionResource, object runtime.Object, namespace string, _ ...metav1.UpdateOptions) error {
+	meta, _ := object.(metav1.Object)
+	stored, err := s.Get(resource, namespace, meta.GetName())
+	if err != nil {
+		return err
+	}
+	old, _ := stored.(metav1.Object)
+	if version := meta.GetResourceVersion(); version != "" && version != old.GetResourceVersion() || meta.GetUID() != "" && meta.GetUID() != old.GetUID() {
+		return apierrors.NewConflict(resource.GroupResource(), meta.GetName(), errors.New("the object has been modified"))
+	}
+	object = object.DeepCopyObject()
+	meta = s.stamp(resource, object)
+	meta.SetUID(old.GetUID())
+	return s.ObjectTracker.Update(resource, object, namespace)
+}
+
+func (s *store) Patch(resource schema.GroupVersionResource, object runtime.Object, namespace string, _ ...metav1.PatchOptions) error {
+	return s.Update(resource, object, namespace)
+}
+
+func (s *store) Delete(resource schema.GroupVersionResource, namespace, name string, _ ...metav1.DeleteOptions) error {
+	object, err := s.Get(resource, namespace, name)
+	if err != nil {
+		return err
+	}
+	meta, _ := object.(metav1.Object)
+	if len(meta.GetFinalizers()) > 0 && meta.GetDeletionTimestamp() != nil {
+		return nil
+	}
+	if len(meta.GetFinalizers()) == 0 {
+		return s.remove(resource, namespace, name)
+	}
+	meta.SetDeletionTimestamp(new(metav1.Now()))
+	return s.Update(resource, object, namespace)
+}
+
+func (s *store) remove(resource schema.GroupVersionResource, namespace, name string) error {
+	s.count(resource)
+	return s.ObjectTracker.Delete(resource, namespace, name)
+}
+
+func (s *store) count(resource schema.GroupVersionResource) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.writes[resource.Resource]++
+}
+
+func (s *store) written(resource string) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.writes[resource]
+}
