@@ -26,7 +26,8 @@ func (g *Gate) RPC(ctx context.Context, call Call, params Params, out any) error
 		AuthType: new("AK"), ReqBodyType: new("formData"), BodyType: new("string"),
 	}
 	return g.Do(ctx, call, func(ctx context.Context) error {
-		answer, err := client.CallApiWithCtx(ctx, operation, g.request(call.Action, params), &dara.RuntimeOptions{})
+		own := *client // The vendor's client writes to itself in every call.
+		answer, err := own.CallApiWithCtx(ctx, operation, g.request(call.Action, params), &dara.RuntimeOptions{})
 		if err != nil || out == nil {
 			return err
 		}
