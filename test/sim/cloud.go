@@ -76,6 +76,8 @@ type Options struct {
 	// HardenedMetadata refuses metadata reads that carry no session token.
 	HardenedMetadata bool
 
+	// InMemory opens no port, as testing/synctest needs. Clients use the Cloud as their transport.
+	InMemory bool
 	// LogDir, if set, is a folder in which this Cloud writes a JSON-lines file of its own, one call a line.
 	LogDir string
 	// Network, if set, carries the balancers' traffic and health checks. Close it after the Cloud.
@@ -127,6 +129,9 @@ func New(options Options) (*Cloud, error) {
 	c.AddVSwitch(VSwitch{ID: VSwitchH, Zone: ZoneH, CIDR: "10.0.0.0/12", IPv6CIDR: "2001:db8:0:100::/64"})
 	c.AddVSwitch(VSwitch{ID: VSwitchI, Zone: ZoneI, CIDR: "10.16.0.0/12", IPv6CIDR: "2001:db8:0:101::/64"})
 
+	if options.InMemory {
+		return c, c.calls.open(options.LogDir)
+	}
 	c.plain, c.tls = httptest.NewServer(c), httptest.NewUnstartedServer(c)
 	c.tls.Config.ErrorLog = log.New(io.Discard, "", 0) // Tests distrust the certificate on purpose.
 	c.tls.StartTLS()
@@ -164,10 +169,12 @@ func (c *Cloud) Close() error { return c.close() }
 
 func (c *Cloud) shutDown() error {
 	close(c.closed)
-	c.plain.CloseClientConnections()
-	c.tls.CloseClientConnections()
-	c.plain.Close()
-	c.tls.Close()
+	if c.plain != nil {
+		c.plain.CloseClientConnections()
+		c.tls.CloseClientConnections()
+		c.plain.Close()
+		c.tls.Close()
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, j := range c.jobs {
@@ -190,7 +197,12 @@ func (c *Cloud) writeCAFile() error {
 }
 
 // URL is the plain HTTP endpoint of every product and of instance metadata.
-func (c *Cloud) URL() string { return c.plain.URL }
+func (c *Cloud) URL() string {
+	if c.plain == nil {
+		return "http://127.0.0.1:0"
+	}
+	return c.plain.URL
+}
 
 // TLSURL serves the same over HTTPS, which STS clients insist on.
 func (c *Cloud) TLSURL() string { return c.tls.URL }

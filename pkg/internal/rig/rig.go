@@ -64,6 +64,8 @@ type Options struct {
 	NoController, TLSSecrets bool
 	// DocumentedRates keeps the gate's own budget, which is otherwise lifted.
 	DocumentedRates bool
+	// DriftPeriod starts regular audits, which suits a Bubble.
+	DriftPeriod time.Duration
 }
 
 // Rig is a cluster, a cloud and the Service controller between them.
@@ -83,6 +85,9 @@ type Rig struct {
 	seen map[string]*atomic.Int64
 	stop func()
 
+	crashed, refusing atomic.Bool
+	hurried           bool
+
 	mu     sync.Mutex
 	events []Event
 	log    strings.Builder
@@ -100,7 +105,9 @@ func New(t testing.TB, options Options) *Rig {
 		options.Cloud.LogDir = os.Getenv("CALL_LOG_DIR")
 		r.Cloud = sim.Start(t, options.Cloud)
 	}
-	r.Client, r.store = newClient()
+	if r.Client, r.store = newClient(); r.inBubble() {
+		r.guardPatches()
+	}
 	t.Cleanup(func() {
 		if r.Stop(); t.Failed() {
 			log := r.Log()
@@ -133,6 +140,9 @@ func (r *Rig) newGate() *openapi.Gate {
 			options.FixedRates[product+":*"] = openapi.Rate{Calls: 100000, Window: time.Second}
 		}
 	}
+	if r.inBubble() {
+		options.Transport = memoryTransport{r}
+	}
 	gate, err := openapi.New(options)
 	r.Must(err)
 	return gate
@@ -149,6 +159,7 @@ func (r *Rig) Start() {
 func (r *Rig) Launch() {
 	r.t.Helper()
 	r.Stop()
+	r.crashed.Store(false)
 	r.Metrics = metrics.New()
 	factory := informers.NewSharedInformerFactory(r.Client, 0)
 	view, err := kubeview.New(r.Client, factory, r.Options.TLSSecrets)
@@ -156,6 +167,10 @@ func (r *Rig) Launch() {
 	options := loadbalancer.Options{Gate: r.newGate(), View: view, FirstPoll: 5 * time.Millisecond,
 		Engine:   lb.Options{VisibilityLag: 300 * time.Millisecond, Recheck: 100 * time.Millisecond},
 		Settings: config.Settings{ClusterID: ClusterID, Region: sim.Region, VPCID: sim.VPCID, VSwitchIDs: []string{sim.VSwitchH, sim.VSwitchI}}}
+	backoff := 20 * time.Millisecond
+	if r.inBubble() {
+		options.FirstPoll, options.Engine, backoff = 0, lb.Options{MaxAge: r.Options.DriftPeriod}, 0
+	}
 	if r.Options.Configure != nil {
 		r.Options.Configure(&options)
 	}
@@ -177,7 +192,7 @@ func (r *Rig) Launch() {
 	for _, kind := range []annotation.Kind{annotation.CLB, annotation.NLB} {
 		recorders[kind] = recorder{rig: r, source: service.Source(kind)}
 	}
-	controller, err := service.New(service.Options{View: view, Balancers: r.Provider, Recorders: recorders, Metrics: r.Metrics, Backoff: 20 * time.Millisecond})
+	controller, err := service.New(service.Options{View: view, Balancers: r.Provider, Recorders: recorders, Metrics: r.Metrics, Backoff: backoff, DriftPeriod: r.Options.DriftPeriod})
 	r.Must(err)
 	r.Controller = controller
 
@@ -220,6 +235,10 @@ func (r *Rig) Stop() {
 // Eventually waits until a condition holds.
 func (r *Rig) Eventually(what string, holds func() bool) {
 	r.t.Helper()
+	if r.inBubble() {
+		r.eventuallyInBubble(what, holds)
+		return
+	}
 	for deadline := time.Now().Add(timeout); !holds(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			r.t.Fatalf("timed out waiting for %s", what)
@@ -240,7 +259,7 @@ func (r *Rig) Converge() {
 }
 
 func (r *Rig) quiet(noRetries bool) bool {
-	if r.stop == nil {
+	if r.stop == nil || r.hurried || r.Crashed() {
 		return true
 	}
 	unseen := func() (count, total int) {
