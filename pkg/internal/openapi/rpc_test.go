@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 )
@@ -43,6 +44,21 @@ func TestRequestShape(t *testing.T) {
 			t.Errorf("%s: got %+v, %v\nwant %s", action, out, err, want)
 		}
 	}
+}
+
+// The vendor's client writes to itself on every call, which the race detector sees here if it is shared.
+func TestConcurrentCallsGetTheirOwnAnswers(t *testing.T) {
+	g, _ := gateTo(t, Options{}, func(w http.ResponseWriter, r *http.Request) { fmt.Fprintf(w, `{"N": %s}`, r.FormValue("N")) })
+	var callers sync.WaitGroup
+	for n := range 50 {
+		callers.Go(func() {
+			var out struct{ N int }
+			if err := g.RPC(t.Context(), Call{Action: read}, Params{"N": fmt.Sprint(n)}, &out); err != nil || out.N != n {
+				t.Errorf("call %d got %d, %v", n, out.N, err)
+			}
+		})
+	}
+	callers.Wait()
 }
 
 func TestFailuresOnTheWire(t *testing.T) {
