@@ -267,7 +267,7 @@ func TestOptionsGrantOnlyWhatTheyNeed(t *testing.T) {
 		},
 		"gate injection, in kube-system": {
 			grants(decode[rbacv1.Role](t, gates, "Role/"+webhookName).Rules),
-			[]string{"secrets[]: create", "secrets[" + webhookName + "]: get update"},
+			[]string{"secrets[" + webhookName + "]: get update"},
 		},
 	} {
 		if diff := cmp.Diff(tc.want, tc.got); diff != "" {

@@ -44,7 +44,7 @@ func (o operator) assertField(object, jsonPath, want string) {
 
 func (o operator) assertNothingLeft() {
 	o.Helper()
-	const kinds = "deployments,services,configmaps,serviceaccounts,poddisruptionbudgets," +
+	const kinds = "deployments,services,configmaps,secrets,serviceaccounts,poddisruptionbudgets," +
 		"roles,rolebindings,clusterroles,clusterrolebindings,mutatingwebhookconfigurations"
 	if left := o.kubectl("", "get", kinds, "-l", "app.kubernetes.io/name=alicloud-ccm", "-o", "name"); left != "" {
 		o.Errorf("left behind:\n%s", left)
@@ -81,10 +81,15 @@ func helmLifecycle(o operator) {
 	o.mustHelm("install", "ccm", chart, "--set", requiredValues, "--set", "image.tag=v1,gateInjection.enabled=true,tlsSecrets.enabled=true")
 	o.kubectl("", "patch", webhook, "--as", "system:serviceaccount:kube-system:"+controllerName,
 		"-p", `{"webhooks":[{"name":"readiness-gates.alicloud-ccm.io","clientConfig":{"caBundle":"Y2E="}}]}`)
+	o.kubectl(`{"apiVersion": "v1", "kind": "Secret", "data": {"1.pem": "Y2E="},
+		"metadata": {"name": "`+webhookName+`", "labels": `+o.kubectl("", "get", "secret/"+webhookName, "-o", "jsonpath={.metadata.labels}")+
+		`, "annotations": `+o.kubectl("", "get", "secret/"+webhookName, "-o", "jsonpath={.metadata.annotations}")+`}}`,
+		"replace", "--as", "system:serviceaccount:kube-system:"+controllerName, "-f", "-")
 
 	o.mustHelm("upgrade", "ccm", chart, "--reset-then-reuse-values", "--set", "image.tag=v2")
 	o.assertField("deployment/"+controllerName, image, "registry.example.com/ccm:v2")
 	o.assertField(webhook, ".webhooks[0].clientConfig.caBundle", "Y2E=")
+	o.assertField("secret/"+webhookName, `.data.1\.pem`, "Y2E=")
 
 	_, err := o.helm("upgrade", "ccm", chart, "--reset-then-reuse-values", "--set", "clusterID=prod-2")
 	if err == nil || !strings.Contains(err.Error(), `clusterID is "prod-1" in this cluster`) {
@@ -93,6 +98,8 @@ func helmLifecycle(o operator) {
 
 	o.mustHelm("rollback", "ccm")
 	o.assertField("deployment/"+controllerName, image, "registry.example.com/ccm:v1")
+	o.assertField(webhook, ".webhooks[0].clientConfig.caBundle", "Y2E=")
+	o.assertField("secret/"+webhookName, `.data.1\.pem`, "Y2E=")
 
 	o.mustHelm("uninstall", "ccm")
 	o.assertNothingLeft()

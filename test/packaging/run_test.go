@@ -4,6 +4,8 @@ package packaging
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"net/http"
 	"os"
@@ -34,8 +36,9 @@ func TestInstalledControllerWorks(t *testing.T) {
 		values   string
 		stsCalls []string
 		usesKey  bool
+		injects  bool
 	}{
-		"instanceRole": {},
+		"instanceRole": {values: "drift.period=1h,drift.policy=report,tlsSecrets.enabled=true,gateInjection.enabled=true", injects: true},
 		"accessKey":    {values: "credentials.accessKey.secretName=keys", usesKey: true},
 		"assumeRole": {
 			values:   "credentials.accessKey.secretName=keys,credentials.assumeRole.roleARN=" + sim.RoleARN,
@@ -51,11 +54,14 @@ func TestInstalledControllerWorks(t *testing.T) {
 			cloud := sim.Start(t, sim.Options{})
 			o.mustHelm("install", "ccm", chart, "--set", requiredValues, "--set", "credentials.mode="+mode, "--set", tc.values)
 			defer o.mustHelm("uninstall", "ccm")
-			controller := runPod(o, cloud)
+			controller, addresses := runPod(o, cloud)
 			defer o.kubectl("", "delete", "--ignore-not-found", "lease/ccm")
 			defer controller.Kill()
 
 			assertServesNewNode(o, cloud, controller)
+			if tc.injects {
+				assertWebhookIsTrusted(o, addresses["webhook"])
+			}
 
 			var stsCalls []string
 			for _, call := range cloud.Calls() {
@@ -83,8 +89,8 @@ func TestInstalledControllerWorks(t *testing.T) {
 }
 
 // runPod plays the kubelet for the installed Deployment, and returns once both probes pass.
-// The pod's files are put under a temporary root, and its ports on loopback.
-func runPod(o operator, cloud *sim.Cloud) *process.Process {
+// The pod's files are put under a temporary root, and its ports on loopback, at the addresses that it returns by name.
+func runPod(o operator, cloud *sim.Cloud) (*process.Process, map[string]string) {
 	binary := os.Getenv("CCM_BIN")
 	if binary == "" {
 		o.Fatal(`CCM_BIN is not set: run "make test-packaging"`)
@@ -137,7 +143,20 @@ func runPod(o operator, cloud *sim.Cloud) *process.Process {
 			o.Fatal(err)
 		}
 	}
-	return controller
+	return controller, addresses
+}
+
+// assertWebhookIsTrusted shakes hands with the webhook as the API server would through its Service.
+func assertWebhookIsTrusted(o operator, address string) {
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM([]byte(o.kubectl("", "get", "mutatingwebhookconfiguration/alicloud-ccm-readiness-gates",
+		"-o", "go-template={{(index .webhooks 0).clientConfig.caBundle | base64decode}}")))
+	dialer := tls.Dialer{Config: &tls.Config{RootCAs: roots, ServerName: webhookName + ".kube-system.svc"}}
+	conn, err := dialer.DialContext(o.Context(), "tcp", address)
+	if err != nil {
+		o.Fatal(err)
+	}
+	conn.Close()
 }
 
 // resolve returns the content of one of a pod's inputs.

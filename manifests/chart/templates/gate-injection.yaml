@@ -12,6 +12,16 @@ spec:
   ports:
     - {name: webhook, port: 443, targetPort: webhook}
 ---
+# No data: the controller writes its certificate here, and an upgrade must leave that alone.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: cloud-controller-manager-webhook
+  namespace: kube-system
+  labels:
+    {{- include "ccm.labels" . | nindent 4 }}
+type: Opaque
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -34,6 +44,12 @@ webhooks:
     namespaceSelector:
       matchLabels:
         k8s.alibabacloud.com/pod-readiness-gate-inject: enabled
+    # The controller's own pods do not even wait for the timeout.
+    objectSelector:
+      matchExpressions:
+        - {key: app.kubernetes.io/name, operator: NotIn, values: [alicloud-ccm]}
+    # A later webhook may add the labels that a Service selects.
+    reinvocationPolicy: IfNeeded
     rules:
       - apiGroups: [""]
         apiVersions: [v1]
@@ -49,10 +65,6 @@ metadata:
   labels:
     {{- include "ccm.labels" . | nindent 4 }}
 rules:
-  # RBAC cannot limit creation by name.
-  - apiGroups: [""]
-    resources: [secrets]
-    verbs: [create]
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [cloud-controller-manager-webhook]

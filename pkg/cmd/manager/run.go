@@ -64,6 +64,11 @@ func run(ctx context.Context, f *flags) error {
 			return err
 		}
 		defer stop()
+		stopInjection, err := m.serveInjection(ctx)
+		if err != nil {
+			return err
+		}
+		defer stopInjection()
 	}
 	klog.InfoS("Starting", "version", version.Get().Version, "clusterID", m.settings.ClusterID,
 		"region", m.settings.Region, "vpc", m.settings.VPCID, "credential", cloud.Credentials.Source())

@@ -36,6 +36,7 @@ func (f *flags) complete(given *pflag.FlagSet) error {
 		mistakes.Addf("--logging-format must be text or json, not %q", f.logging.format)
 	}
 	f.selectControllers(&mistakes)
+	f.injection.check(&mistakes, f.selected)
 	f.parseClusterCIDR(&mistakes)
 	f.checkNumbers(&mistakes)
 	f.election.check(&mistakes)

@@ -1,0 +1,102 @@
+package manager
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/klog/v2"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/clb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/injector"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/nlb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+)
+
+type injectionFlags struct{ address, service string }
+
+func (f *injectionFlags) add(fs *pflag.FlagSet) {
+	fs.StringVar(&f.address, "gate-webhook-bind-addr", "", "Address of the webhook that adds readiness gates to new pods. Off by default.")
+	fs.StringVar(&f.service, "gate-webhook-service", "kube-system/cloud-controller-manager-webhook",
+		"The webhook's Service, as namespace/name. The Secret of that name must exist, and gets the webhook's certificate.")
+}
+
+func (f *injectionFlags) enabled() bool { return f.address != "" && f.address != "0" }
+
+func (f *injectionFlags) secret() types.NamespacedName {
+	namespace, name, _ := strings.Cut(f.service, "/")
+	return types.NamespacedName{Namespace: namespace, Name: name}
+}
+
+func (f *injectionFlags) check(mistakes *config.Mistakes, selected selection) {
+	if !f.enabled() {
+		return
+	}
+	if secret := f.secret(); len(validation.IsDNS1123Label(secret.Namespace))+len(validation.IsDNS1123Label(secret.Name)) > 0 {
+		mistakes.Addf("--gate-webhook-service must be namespace/name, not %q", f.service)
+	}
+	if !selected.clb && !selected.nlb {
+		mistakes.Addf("--gate-webhook-bind-addr needs service or nlb in --controllers, or nothing would open the gates")
+	}
+}
+
+// serveInjection runs the gate webhook, in the leader and in standbys alike, and returns what ends it.
+func (m *manager) serveInjection(ctx context.Context) (stop func(), err error) {
+	f := m.flags.injection
+	if !f.enabled() {
+		return func() {}, nil
+	}
+	client, err := m.kube.ClientBuilder.Client("gate-webhook")
+	if err != nil {
+		return nil, err
+	}
+	options := injector.Options{Client: client, Policy: loadbalancer.PolicyOf(m.settings), Kinds: map[annotation.Kind]lb.Traits{},
+		Namespace: f.secret().Namespace, Metrics: m.metrics}
+	options.Policy.CompleteAdoption = m.flags.services.adoption == "complete"
+	table := annotation.NewTable()
+	if m.flags.selected.clb {
+		options.Kinds[annotation.CLB] = clb.Traits(table, clb.DefaultBatchSize)
+	}
+	if m.flags.selected.nlb {
+		options.Kinds[annotation.NLB] = nlb.Traits(table)
+	}
+	handler, err := injector.New(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := net.Listen("tcp", f.address)
+	if err != nil {
+		return nil, fmt.Errorf("--gate-webhook-bind-addr: %w", err)
+	}
+	mux := http.NewServeMux()
+	mux.Handle("POST "+injector.Path, handler)
+
+	keeper := injector.NewKeeper(client, f.secret())
+	m.readiness.add("webhook", keeper.Started)
+	go keeper.Run(ctx)
+	server := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, ErrorLog: klog.NewStandardLogger("WARNING"),
+		TLSConfig: &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: keeper.GetCertificate}}
+	go func() {
+		if err := server.ServeTLS(listener, "", ""); !errors.Is(err, http.ErrServerClosed) {
+			klog.ErrorS(err, "Stopped serving", "flag", "gate-webhook-bind-addr")
+		}
+	}()
+	return func() {
+		drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
+		defer cancel()
+		if server.Shutdown(drain) != nil {
+			server.Close()
+		}
+	}, nil
+}

@@ -1,0 +1,114 @@
+package injector
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb/desired"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/nodeinfo"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/podinfo"
+)
+
+// ownAccount is the service account of the controller's pods, which must never wait for the controller.
+const ownAccount = "cloud-controller-manager"
+
+const byVirtual = "virtual"
+
+// missingGates lists the gates of our Services of which a pod is, or may become, a direct backend.
+func (i *Injector) missingGates(ctx context.Context, pod *v1.Pod) ([]v1.PodReadinessGate, error) {
+	_, mirror := pod.Annotations[v1.MirrorPodAnnotationKey]
+	own := pod.Namespace == i.options.Namespace && pod.Spec.ServiceAccountName == ownAccount
+	if pod.Spec.HostNetwork || mirror || own || len(pod.Labels) == 0 {
+		return nil, nil
+	}
+	services, err := i.services(ctx, pod.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	var gates []v1.PodReadinessGate
+	for _, service := range services {
+		selector := service.Spec.Selector
+		if len(selector) == 0 || !labels.SelectorFromValidatedSet(selector).Matches(labels.Set(pod.Labels)) || podinfo.HasGate(pod, service.Name) {
+			continue
+		}
+		traits, ours := i.options.Kinds[i.options.Policy.Select(&service).Kind]
+		if !ours {
+			continue
+		}
+		direct := i.options.Policy.Build(traits, &service, nil, emptyCluster{}).Mode == desired.PodMode
+		if !direct {
+			if direct, err = i.mayRunVirtually(ctx, pod); err != nil {
+				return nil, err
+			}
+		}
+		if direct {
+			gates = append(gates, v1.PodReadinessGate{ConditionType: podinfo.Gate(service.Name)})
+		}
+	}
+	return gates, nil
+}
+
+// services is a consistent read, so it holds every Service that was created before the pod.
+func (i *Injector) services(ctx context.Context, namespace string) ([]v1.Service, error) {
+	client := i.options.Client.CoreV1().Services(namespace)
+	list, err := client.List(ctx, metav1.ListOptions{FieldSelector: "spec.type=" + string(v1.ServiceTypeLoadBalancer)})
+	if apierrors.IsBadRequest(err) { // Older API servers do not know the selector.
+		list, err = client.List(ctx, metav1.ListOptions{})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("list the Services: %w", err)
+	}
+	return list.Items, nil
+}
+
+// mayRunVirtually reports whether a pod is on a virtual node, or could be put on one. There it is a direct backend in every mode.
+func (i *Injector) mayRunVirtually(ctx context.Context, pod *v1.Pod) (bool, error) {
+	if !cache.WaitForCacheSync(ctx.Done(), i.nodes.HasSynced) {
+		return false, errors.New("the nodes could not be listed yet")
+	}
+	virtual, err := i.nodes.GetIndexer().IndexKeys(byVirtual, byVirtual)
+	return len(virtual) > 0 && (pod.Spec.NodeName == "" || slices.Contains(virtual, pod.Spec.NodeName)), err
+}
+
+// newNodeInformer indexes the virtual nodes, and keeps no more of a node than tells them apart. No selector can, as taints count too.
+func newNodeInformer(client kubernetes.Interface) (cache.SharedIndexInformer, error) {
+	informer := coreinformers.NewNodeInformer(client, 0, cache.Indexers{byVirtual: func(object any) ([]string, error) {
+		if node, ok := object.(*v1.Node); ok && nodeinfo.IsVirtual(node) {
+			return []string{byVirtual}, nil
+		}
+		return nil, nil
+	}})
+	return informer, informer.SetTransform(func(object any) (any, error) {
+		node, ok := object.(*v1.Node)
+		if !ok {
+			return object, nil
+		}
+		slim := &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, ResourceVersion: node.ResourceVersion}}
+		if nodeinfo.IsVirtual(node) {
+			slim.Labels, slim.Spec.Taints = node.Labels, node.Spec.Taints
+		}
+		return slim, nil
+	})
+}
+
+// emptyCluster will do for finding a Service's mode, which depends on the Service alone.
+type emptyCluster struct{}
+
+func (emptyCluster) Nodes() []*v1.Node       { return nil }
+func (emptyCluster) Node(string) *v1.Node    { return nil }
+func (emptyCluster) Pod(_, _ string) *v1.Pod { return nil }
+func (emptyCluster) HasVirtualNodes() bool   { return false }
+func (emptyCluster) KeyPair(_, _ string) (*lb.KeyPair, error) {
+	return nil, errors.ErrUnsupported
+}

@@ -1,0 +1,184 @@
+package injector
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/util/retry"
+	"k8s.io/klog/v2"
+)
+
+// ConfigurationName names the MutatingWebhookConfiguration.
+const ConfigurationName = "alicloud-ccm-readiness-gates"
+
+const (
+	checkPeriod = 10 * time.Second
+	// retryPeriod is short, since at an install the objects may appear after the controller has started.
+	retryPeriod = 2 * time.Second
+)
+
+// Keeper keeps the webhook's certificates in a Secret that all replicas share, and has the API server
+// trust them. Each write is conditional on the version that was read, so replicas need no leader.
+type Keeper struct {
+	client kubernetes.Interface
+	secret types.NamespacedName
+	// known is what the Secret last held, oldest first.
+	known   []certificate
+	serving atomic.Pointer[tls.Certificate]
+	tried   atomic.Bool
+}
+
+// NewKeeper returns a Keeper for a Secret that exists, and may be empty.
+func NewKeeper(client kubernetes.Interface, secret types.NamespacedName) *Keeper {
+	return &Keeper{client: client, secret: secret}
+}
+
+// GetCertificate is for tls.Config.
+func (k *Keeper) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	if serving := k.serving.Load(); serving != nil {
+		return serving, nil
+	}
+	return nil, errors.New("the webhook has no certificate yet")
+}
+
+// Started fails until the first attempt has ended. It passes after a failed one too: the other controllers need no webhook.
+func (k *Keeper) Started(context.Context) error {
+	if !k.tried.Load() {
+		return errors.New("the certificate is not loaded yet")
+	}
+	return nil
+}
+
+// Run calls Sync until the context ends.
+func (k *Keeper) Run(ctx context.Context) {
+	for logged := (time.Time{}); ; {
+		wait := checkPeriod
+		if err := k.Sync(ctx); err != nil && ctx.Err() == nil {
+			if wait = retryPeriod; time.Since(logged) > time.Minute {
+				klog.FromContext(ctx).Error(err, "Cannot maintain the gate webhook's certificate; new pods may get no readiness gates")
+				logged = time.Now()
+			}
+		}
+		k.tried.Store(true)
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// Sync renews, publishes and chooses the certificate. Calls must not overlap.
+func (k *Keeper) Sync(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, checkPeriod)
+	defer cancel()
+	return retry.OnError(retry.DefaultRetry, apierrors.IsConflict, func() error {
+		// This is read before the Secret, so a bundle from an outdated Secret meets a conflict.
+		configuration, err := k.client.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(ctx, ConfigurationName, metav1.GetOptions{})
+		if err != nil {
+			return fmt.Errorf("read the MutatingWebhookConfiguration %s: %w", ConfigurationName, err)
+		}
+		hosts := hostsOf(configuration)
+		if err := k.renew(ctx, hosts); err != nil {
+			return err
+		}
+		if err = k.publish(ctx, configuration); err == nil || k.serving.Load() == nil {
+			current := slices.IndexFunc(k.known, func(c certificate) bool { return c.serves(hosts, retireBefore) })
+			k.serving.Store(new(k.known[current].Certificate))
+		}
+		return err
+	})
+}
+
+// renew leaves the Secret, and known, with the certificates that have not expired, of which one is far from it.
+func (k *Keeper) renew(ctx context.Context, hosts []string) error {
+	secrets := k.client.CoreV1().Secrets(k.secret.Namespace)
+	secret, err := secrets.Get(ctx, k.secret.Name, metav1.GetOptions{})
+	if err != nil {
+		return fmt.Errorf("read the Secret %s, which must exist and may be empty: %w", k.secret, err)
+	}
+	var certificates []certificate
+	for _, stored := range secret.Data {
+		if c, err := parseCertificate(stored); err == nil {
+			certificates = append(certificates, c)
+		}
+	}
+	if len(certificates) == 0 { // If the Secret was emptied, other replicas still serve these.
+		certificates = slices.Clone(k.known)
+	}
+	certificates = slices.DeleteFunc(certificates, func(c certificate) bool { return time.Now().After(c.Leaf.NotAfter) })
+	if !slices.ContainsFunc(certificates, func(c certificate) bool { return c.serves(hosts, renewBefore) }) {
+		issued, err := issueCertificate(hosts)
+		if err != nil {
+			return fmt.Errorf("issue a certificate: %w", err)
+		}
+		certificates = append(certificates, issued)
+	}
+	slices.SortFunc(certificates, func(a, b certificate) int {
+		return cmp.Or(a.Leaf.NotAfter.Compare(b.Leaf.NotAfter), bytes.Compare(a.Leaf.Raw, b.Leaf.Raw))
+	})
+	data := map[string][]byte{}
+	for _, c := range certificates {
+		data[c.Leaf.SerialNumber.Text(16)+".pem"] = c.stored
+	}
+	if !maps.EqualFunc(data, secret.Data, bytes.Equal) {
+		secret.Data = data
+		if _, err := secrets.Update(ctx, secret, metav1.UpdateOptions{}); err != nil {
+			return fmt.Errorf("update the Secret %s: %w", k.secret, err)
+		}
+	}
+	k.known = certificates
+	return nil
+}
+
+func (k *Keeper) publish(ctx context.Context, configuration *registrationv1.MutatingWebhookConfiguration) error {
+	var bundle []byte
+	for _, c := range k.known {
+		bundle = append(bundle, publicPEM(c.Leaf.Raw)...)
+	}
+	// The API's own types would send their empty fields too.
+	type clientConfig struct {
+		CABundle []byte `json:"caBundle"`
+	}
+	type webhook struct {
+		Name         string       `json:"name"`
+		ClientConfig clientConfig `json:"clientConfig"`
+	}
+	var patch struct {
+		Metadata struct {
+			ResourceVersion string `json:"resourceVersion"`
+		} `json:"metadata"`
+		Webhooks []webhook `json:"webhooks"`
+	}
+	patch.Metadata.ResourceVersion = configuration.ResourceVersion
+	for _, present := range configuration.Webhooks {
+		if !bytes.Equal(present.ClientConfig.CABundle, bundle) {
+			patch.Webhooks = append(patch.Webhooks, webhook{present.Name, clientConfig{bundle}})
+		}
+	}
+	if len(patch.Webhooks) == 0 {
+		return nil
+	}
+	body, err := json.Marshal(patch)
+	if err == nil {
+		_, err = k.client.AdmissionregistrationV1().MutatingWebhookConfigurations().Patch(ctx, ConfigurationName, types.StrategicMergePatchType, body, metav1.PatchOptions{})
+	}
+	if err != nil {
+		return fmt.Errorf("write the caBundle of %s: %w", ConfigurationName, err)
+	}
+	return nil
+}
