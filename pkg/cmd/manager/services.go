@@ -94,12 +94,17 @@ func (m *manager) wireServices(ctx context.Context, w *wiring) error {
 			recorders[kind] = events.NewRecorder(scheme.Scheme, corev1.EventSource{Component: service.Source(kind)})
 		}
 	}
-	services, err := service.New(service.Options{View: view, Balancers: balancers, Recorders: recorders, Metrics: m.metrics, DriftPeriod: f.driftPeriod})
+	pods, err := m.newPodReadiness(view, balancers, recorders)
+	if err != nil {
+		return err
+	}
+	services, err := service.New(service.Options{Observer: pods, View: view, Balancers: balancers, Recorders: recorders, Metrics: m.metrics, DriftPeriod: f.driftPeriod})
 	if err != nil {
 		return err
 	}
 	w.controllers[names.ServiceLBController] = func(ctx context.Context, _ controllermanager.ControllerContext) (controller.Interface, bool, error) {
 		go services.Run(ctx)
+		go pods.Run(ctx)
 		return nil, true, nil
 	}
 	return nil

@@ -19,6 +19,7 @@ const (
 	IPMode      Key = OwnPrefix + "ip-mode"
 	TLSSecret   Key = OwnPrefix + "tls-secret"
 	GateMode    Key = OwnPrefix + "readiness-gate"
+	DrainTime   Key = OwnPrefix + "drain-time"
 	DriftPolicy Key = OwnPrefix + "drift-policy"
 	Paused      Key = OwnPrefix + "paused"
 	Adoption    Key = OwnPrefix + "adoption"
@@ -67,6 +68,8 @@ func ownRows() []Row {
 		both(TLSSecret, "Takes the certificate from this TLS Secret in the Service's namespace, in place of cert-id. Needs --enable-tls-secrets.",
 			Rule{Scope: Service, Type: lowerCase(matching("the name of a Secret in the Service's namespace", `[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?`))}),
 		own(GateMode, "When a pod's readiness gate opens: once the balancer finds it healthy, or once it is registered. By default --readiness-gate.", oneOf("healthy", "registered")),
+		both(DrainTime, "How long an OpenKruise hook holds a pod after its last new connection, for the open ones to end.",
+			Rule{Scope: Service, Type: seconds(0, 3600), Default: "30", Removal: Reset}),
 		own(DriftPolicy, "Whether the audit repairs edits made from outside or only reports them. By default --drift-policy.", oneOf("repair", "report")),
 		guarding(own(Paused, "Stops every cloud write for this Service, deletion included.", onOff())),
 		own(Adoption, "With complete, an adopted Service gets all the behaviour that the official controller lacked. By default --adoption.", oneOf("conservative", "complete")),

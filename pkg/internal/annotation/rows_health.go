@@ -9,6 +9,9 @@ const (
 	HealthCheckType   Key = "health-check-type"
 	HealthCheckPort   Key = "health-check-connect-port"
 	HealthCheckURI    Key = "health-check-uri"
+
+	HealthCheckInterval Key = "health-check-interval"
+	HealthyThreshold    Key = "healthy-threshold"
 )
 
 func healthRows() []Row {
@@ -53,11 +56,11 @@ func healthRows() []Row {
 		{Key: HealthCheckType, Help: "The protocol of the check.",
 			CLB: clb("HealthCheckType", oneOf("tcp", "http"), "tcp", []Protocol{TCP}), NLB: nlbType},
 		{Key: HealthCheckPort, Help: "The port that is checked. By default the backend's own.", CLB: clbPort, NLB: nlbPort},
-		{Key: "healthy-threshold", Help: "Passed checks in a row that make a backend healthy.",
+		{Key: HealthyThreshold, Help: "Passed checks in a row that make a backend healthy.",
 			CLB: clb("HealthyThreshold", threshold, "3", nil), NLB: nlb("HealthyThreshold", threshold, "2")},
 		{Key: "unhealthy-threshold", Help: "Failed checks in a row that make a backend unhealthy.",
 			CLB: clb("UnhealthyThreshold", threshold, "3", nil), NLB: nlb("UnhealthyThreshold", threshold, "2")},
-		{Key: "health-check-interval", Help: "The time between checks. An NLB allows more than 50 only for UDP checks.",
+		{Key: HealthCheckInterval, Help: "The time between checks. An NLB allows more than 50 only for UDP checks.",
 			CLB: clb("HealthCheckInterval", seconds(1, 50), "2", nil), NLB: nlb("HealthCheckInterval", seconds(1, 300), "5")},
 		{Key: "health-check-connect-timeout", Help: "How long a check may take; on a CLB for TCP and UDP listeners.",
 			CLB: clb("HealthCheckConnectTimeout", seconds(1, 300), "5", layer4()), NLB: nlb("HealthCheckConnectTimeout", seconds(1, 300), "5")},

@@ -22,6 +22,7 @@ const (
 	describeListeners openapi.Action = "slb:DescribeLoadBalancerListeners"
 	startListener     openapi.Action = "slb:StartLoadBalancerListener"
 	deleteListener    openapi.Action = "slb:DeleteLoadBalancerListener"
+	describeHealth    openapi.Action = "slb:DescribeHealthStatus"
 
 	describeGroups openapi.Action = "slb:DescribeVServerGroups"
 	describeGroup  openapi.Action = "slb:DescribeVServerGroupAttribute"
@@ -62,7 +63,7 @@ func Actions() []openapi.Action {
 	actions := []openapi.Action{
 		describeLoadBalancers, describeLoadBalancer, createLoadBalancer, deleteLoadBalancer, setName, setDeleteProtection,
 		setModificationProtection, modifySpec, modifyChargeType, modifyInternetSpec, tagResources, untagResources,
-		describeListeners, startListener, deleteListener,
+		describeListeners, startListener, deleteListener, describeHealth,
 		describeGroups, describeGroup, createGroup, deleteGroup, addMembers, updateMembers, removeMembers,
 		describeCertificates, uploadCertificate, deleteCertificate, describeDomains, createDomain, setDomain, deleteDomain,
 		describeACLs, describeACL, createACL, deleteACL, addACLEntries, removeACLEntries,

@@ -12,6 +12,7 @@ import (
 
 // Driver is one product's API: it reads the cloud into the model, and carries out a step.
 type Driver interface {
+	HealthReader
 	// Read returns the instance with its listeners, and those groups that the query covers, without their members.
 	Read(ctx context.Context, query Query) (*Observed, error)
 	Members(ctx context.Context, group Group) ([]Member, error)

@@ -26,6 +26,7 @@ const (
 	updateListener           openapi.Action = "nlb:UpdateListenerAttribute"
 	startListener            openapi.Action = "nlb:StartListener"
 	deleteListener           openapi.Action = "nlb:DeleteListener"
+	getListenerHealth        openapi.Action = "nlb:GetListenerHealthStatus"
 	listCertificates         openapi.Action = "nlb:ListListenerCertificates"
 	associateCertificates    openapi.Action = "nlb:AssociateAdditionalCertificatesWithListener"
 	disassociateCertificates openapi.Action = "nlb:DisassociateAdditionalCertificatesWithListener"
@@ -47,6 +48,6 @@ func Actions() []openapi.Action {
 		updateProtection, enableIPv6Internet, disableIPv6Internet, joinSecurityGroups, leaveSecurityGroups, attachBandwidth, detachBandwidth,
 		tagResources, untagResources, listJobs,
 		listListeners, createListener, updateListener, startListener, deleteListener, listCertificates, associateCertificates, disassociateCertificates,
-		listGroups, createGroup, updateGroup, deleteGroup, listMembers, addMembers, updateMembers, removeMembers,
+		getListenerHealth, listGroups, createGroup, updateGroup, deleteGroup, listMembers, addMembers, updateMembers, removeMembers,
 	}
 }

@@ -3,6 +3,7 @@ package podinfo
 
 import (
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 )
@@ -14,6 +15,8 @@ const GatePrefix = "service.readiness.alibabacloud.com/"
 const (
 	KruiseStateLabel = "lifecycle.apps.kruise.io/state"
 
+	KruisePreparingNormal = "PreparingNormal"
+	KruiseUpdated         = "Updated"
 	KruisePreparingUpdate = "PreparingUpdate"
 	KruiseUpdating        = "Updating"
 	KruisePreparingDelete = "PreparingDelete"
@@ -30,14 +33,30 @@ func HasGate(pod *v1.Pod, service string) bool {
 	return slices.Contains(pod.Spec.ReadinessGates, v1.PodReadinessGate{ConditionType: Gate(service)})
 }
 
-// Status returns the status of one of a pod's conditions, or "" if it has none of that type.
-func Status(pod *v1.Pod, conditionType v1.PodConditionType) v1.ConditionStatus {
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == conditionType {
-			return condition.Status
+// GatedBy names the Services whose gates a pod has.
+func GatedBy(pod *v1.Pod) []string {
+	var services []string
+	for _, gate := range pod.Spec.ReadinessGates {
+		if service, ok := strings.CutPrefix(string(gate.ConditionType), GatePrefix); ok {
+			services = append(services, service)
 		}
 	}
-	return ""
+	return services
+}
+
+// Status returns the status of one of a pod's conditions, or "" if it has none of that type.
+func Status(pod *v1.Pod, conditionType v1.PodConditionType) v1.ConditionStatus {
+	return Condition(pod, conditionType).Status
+}
+
+// Condition returns one of a pod's conditions, or the zero value.
+func Condition(pod *v1.Pod, conditionType v1.PodConditionType) v1.PodCondition {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == conditionType {
+			return condition
+		}
+	}
+	return v1.PodCondition{}
 }
 
 // ContainersReady reports whether a pod could serve, whatever its gates say.

@@ -32,6 +32,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/readiness"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/service"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kubeview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
@@ -64,6 +65,8 @@ type Options struct {
 	NoController, TLSSecrets bool
 	// DocumentedRates keeps the gate's own budget, which is otherwise lifted.
 	DocumentedRates bool
+	// Readiness, if set, runs the controller for gates and hooks too, with these workloads. Settle does not wait for it.
+	Readiness readiness.Workloads
 	// DriftPeriod starts regular audits, which suits a Bubble.
 	DriftPeriod time.Duration
 }
@@ -177,6 +180,19 @@ func (r *Rig) Launch() {
 	r.Provider, err = loadbalancer.New(options)
 	r.Must(err)
 
+	recorders := map[annotation.Kind]record.EventRecorder{}
+	for _, kind := range []annotation.Kind{annotation.CLB, annotation.NLB} {
+		recorders[kind] = recorder{rig: r, source: service.Source(kind)}
+	}
+	var observer service.Observer
+	runReadiness := func(context.Context) {}
+	if r.Options.Readiness != nil {
+		pods, err := readiness.New(readiness.Options{View: view, Client: r.Client, Workloads: r.Options.Readiness,
+			Balancers: r.Provider, Recorders: recorders, Metrics: r.Metrics, Period: 20 * time.Millisecond})
+		r.Must(err)
+		observer, runReadiness = pods, pods.Run
+	}
+
 	r.seen = map[string]*atomic.Int64{}
 	var handlers []cache.ResourceEventHandlerRegistration
 	for resource, informer := range map[string]*cache.SharedIndexInformer{
@@ -188,11 +204,7 @@ func (r *Rig) Launch() {
 			*informer = &counting{SharedIndexInformer: *informer, seen: r.seen[resource], handlers: &handlers}
 		}
 	}
-	recorders := map[annotation.Kind]record.EventRecorder{}
-	for _, kind := range []annotation.Kind{annotation.CLB, annotation.NLB} {
-		recorders[kind] = recorder{rig: r, source: service.Source(kind)}
-	}
-	controller, err := service.New(service.Options{View: view, Balancers: r.Provider, Recorders: recorders, Metrics: r.Metrics, Backoff: backoff, DriftPeriod: r.Options.DriftPeriod})
+	controller, err := service.New(service.Options{Observer: observer, View: view, Balancers: r.Provider, Recorders: recorders, Metrics: r.Metrics, Backoff: backoff, DriftPeriod: r.Options.DriftPeriod})
 	r.Must(err)
 	r.Controller = controller
 
@@ -216,6 +228,7 @@ func (r *Rig) Launch() {
 	})
 	var running sync.WaitGroup
 	running.Go(func() { controller.Run(ctx) })
+	running.Go(func() { runReadiness(ctx) })
 	r.stop = func() {
 		cancel()
 		_ = options.Gate.Close(ctx) // With an ended context it waits for nothing, as after a crash.

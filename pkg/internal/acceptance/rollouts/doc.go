@@ -1,0 +1,2 @@
+// Package rollouts tests readiness gates, draining and the OpenKruise handshake against the simulated cloud.
+package rollouts

@@ -1,0 +1,233 @@
+// Package readiness paces rollouts by what the balancers really do. It opens a pod's readiness gates once
+// the pod gets traffic, and holds an OpenKruise update or deletion until the pod gets none.
+//
+// Every decision follows from the pod, the last sync of its Services and the balancers' health
+// checks, so a restart loses nothing.
+package readiness
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kubeview"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/podinfo"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+)
+
+const (
+	workers = 8
+	// byClosedGate finds pods by the Service whose gate is not open, and byKruise those of OpenKruise by namespace.
+	byClosedGate = "closedGate"
+	byKruise     = "kruise"
+)
+
+// Options configure a Controller.
+type Options struct {
+	View *kubeview.View
+	// Client writes pods. It is not the Service controller's, which a large rollout would hold up.
+	Client    kubernetes.Interface
+	Workloads Workloads
+	Balancers *loadbalancer.Provider
+	// Recorders holds the event source of each kind that is served.
+	Recorders map[annotation.Kind]record.EventRecorder
+	Metrics   *metrics.Metrics
+	// Period is the shortest time between two health reads for a Service, by default a second. Other waits are multiples of it.
+	Period time.Duration
+}
+
+// Controller writes the gates, and the marks for OpenKruise. It is the Service controller's Observer.
+type Controller struct {
+	Options
+	pods   workqueue.TypedRateLimitingInterface[cache.ObjectName]
+	health *healthWatch
+	hooks  *hookCache
+	gauges *gauges
+
+	mu        sync.Mutex
+	balancers map[cache.ObjectName]*balancer
+	// wiped holds a pod as it was before an open gate vanished from its status.
+	wiped map[cache.ObjectName]*v1.Pod
+}
+
+// New returns a controller, with its handlers added to the view's informers.
+func New(options Options) (*Controller, error) {
+	options.Period = cmp.Or(options.Period, time.Second)
+	c := &Controller{Options: options, gauges: newGauges(options.Metrics), hooks: newHookCache(options.Workloads, 60*options.Period),
+		balancers: map[cache.ObjectName]*balancer{}, wiped: map[cache.ObjectName]*v1.Pod{},
+		pods: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](options.Period/10, 30*options.Period))}
+	c.health = newHealthWatch(options.Period, c.readHealth, c.pods.Add)
+
+	indexErr := c.View.PodCache.AddIndexers(cache.Indexers{
+		byClosedGate: podIndex(func(pod *v1.Pod) (keys []string) {
+			for _, service := range podinfo.GatedBy(pod) {
+				if podinfo.Status(pod, podinfo.Gate(service)) != v1.ConditionTrue {
+					keys = append(keys, cache.NewObjectName(pod.Namespace, service).String())
+				}
+			}
+			return keys
+		}),
+		byKruise: podIndex(func(pod *v1.Pod) []string {
+			if !ofKruise(pod) {
+				return nil
+			}
+			return []string{pod.Namespace}
+		}),
+	})
+	_, podErr := c.View.PodCache.AddEventHandlerWithResyncPeriod(kubeview.Handler(true, c.podChanged), 0)
+	_, serviceErr := c.View.Services.AddEventHandlerWithResyncPeriod(kubeview.Handler(false, c.serviceChanged), 0)
+	if err := errors.Join(indexErr, podErr, serviceErr); err != nil {
+		return nil, fmt.Errorf("watch pods for readiness gates: %w", err)
+	}
+	return c, nil
+}
+
+func podIndex(keys func(*v1.Pod) []string) cache.IndexFunc {
+	return func(object any) ([]string, error) {
+		if pod, ok := object.(*v1.Pod); ok && !ended(pod) {
+			return keys(pod), nil
+		}
+		return nil, nil
+	}
+}
+
+// ended pods are past caring about gates and hooks.
+func ended(pod *v1.Pod) bool {
+	return pod.DeletionTimestamp != nil || pod.Status.Phase == v1.PodSucceeded || pod.Status.Phase == v1.PodFailed
+}
+
+func (c *Controller) indexed(index, key string) []*v1.Pod {
+	objects, _ := c.View.PodCache.GetIndexer().ByIndex(index, key) // The index exists.
+	pods := make([]*v1.Pod, 0, len(objects))
+	for _, object := range objects {
+		if pod, ok := object.(*v1.Pod); ok {
+			pods = append(pods, pod)
+		}
+	}
+	return pods
+}
+
+// Run works until ctx ends, and returns when nothing is running.
+func (c *Controller) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer c.pods.ShutDown()
+	defer c.health.queue.ShutDown()
+	if !c.View.Wait(ctx) {
+		return
+	}
+	if err := c.View.Denied(c.View.PodCache); err != nil {
+		klog.FromContext(ctx).Error(err, "No readiness gate opens without list and watch on pods")
+	}
+	for range workers {
+		running.Go(func() { serve(ctx, c.pods, c.syncPod) })
+		running.Go(func() { serve(ctx, c.health.queue, c.health.poll) })
+	}
+	for tick := time.Tick(c.Period); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+			c.measure()
+			c.hooks.expire()
+		}
+	}
+}
+
+func serve(ctx context.Context, queue workqueue.TypedInterface[cache.ObjectName], work func(context.Context, cache.ObjectName)) {
+	for {
+		name, closed := queue.Get()
+		if closed {
+			return
+		}
+		if ctx.Err() == nil {
+			work(ctx, name)
+		}
+		queue.Done(name)
+	}
+}
+
+func (c *Controller) podChanged(old, current *v1.Pod) {
+	concerns := func(pod *v1.Pod) bool { return pod != nil && (len(podinfo.GatedBy(pod)) > 0 || ofKruise(pod)) }
+	if !concerns(old) && !concerns(current) {
+		return
+	}
+	name := cache.MetaObjectToName(cmp.Or(current, old))
+	if old != nil && current != nil && lostOpenGate(old, current) {
+		c.mu.Lock()
+		c.wiped[name] = old
+		c.mu.Unlock()
+	}
+	c.pods.Add(name)
+}
+
+func (c *Controller) serviceChanged(old, current *v1.Service) {
+	if old != nil {
+		c.wake(old)
+	}
+	if current != nil {
+		c.wake(current)
+	}
+}
+
+// wake queues the pods that may be waiting for a Service.
+func (c *Controller) wake(service *v1.Service) {
+	for _, pod := range c.indexed(byClosedGate, cache.MetaObjectToName(service).String()) {
+		c.pods.Add(cache.MetaObjectToName(pod))
+	}
+	for _, pod := range c.indexed(byKruise, service.Namespace) {
+		if selects(service, pod) {
+			c.pods.Add(cache.MetaObjectToName(pod))
+		}
+	}
+}
+
+// Synced implements service.Observer.
+func (c *Controller) Synced(service *v1.Service, report *loadbalancer.Report) {
+	name := cache.MetaObjectToName(service)
+	c.mu.Lock()
+	c.balancers[name] = newBalancer(service, c.Balancers.Engine(report.Kind).Traits(), report, c.balancers[name])
+	c.mu.Unlock()
+	c.wake(service)
+}
+
+// Gone implements service.Observer. The Service's own change has woken its pods.
+func (c *Controller) Gone(name cache.ObjectName) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.balancers, name)
+}
+
+// balancerOf returns nil for a Service that no balancer of ours serves. Until its first sync, only its wishes are known.
+func (c *Controller) balancerOf(service *v1.Service) *balancer {
+	kind := c.Balancers.Select(service).Kind
+	if c.Recorders[kind] == nil {
+		return nil
+	}
+	name := cache.MetaObjectToName(service)
+	c.mu.Lock()
+	known := c.balancers[name]
+	c.mu.Unlock()
+	if known.serves(service, kind) {
+		return known
+	}
+	wished := newBalancer(service, c.Balancers.Engine(kind).Traits(), &loadbalancer.Report{Kind: kind, Desired: c.Balancers.Desired(kind, service)}, nil)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.balancers[name] == known && c.View.Service(name) == service {
+		c.balancers[name] = wished
+	}
+	return wished
+}

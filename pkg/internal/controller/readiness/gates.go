@@ -1,0 +1,222 @@
+package readiness
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb/desired"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/podinfo"
+)
+
+// The reasons of a gate's condition. The first two are the official controller's, in its spelling.
+const (
+	reasonRegistered    = "ServerRegistered"
+	reasonInvalid       = "ServerInvalidServer"
+	reasonNotRegistered = "ServerNotRegistered"
+	reasonNoListener    = "ListenerNotRunning"
+	reasonUnchecked     = "ServerHealthPending"
+	reasonUnhealthy     = "ServerUnhealthy"
+	reasonHealthUnknown = "ServerHealthUnknown"
+	reasonWithheld      = "ServerWithheld"
+	reasonNoBalancer    = "NoLoadBalancer"
+
+	messageNoChecks = "Registered; no health check applies"
+)
+
+// verdict is the status, reason and message of a condition.
+type verdict struct {
+	open            bool
+	reason, message string
+	// fleeting waits are about to end or get a better reason, and are not worth a write.
+	fleeting bool
+}
+
+func registered(message string) verdict {
+	return verdict{open: true, reason: reasonRegistered, message: message}
+}
+
+func noBalancer(message string) verdict {
+	return verdict{open: true, reason: reasonNoBalancer, message: message}
+}
+
+// route is how a balancer's traffic gets to a pod.
+type route int
+
+const (
+	// unrouted pods get none.
+	unrouted route = iota
+	direct
+	// viaOwnNode pods get what is sent to their node, and viaAnyNode pods a share of what is sent to any.
+	viaOwnNode
+	viaAnyNode
+)
+
+// podSync is one look at one pod.
+type podSync struct {
+	*Controller
+	// pod follows our own writes.
+	pod *v1.Pod
+	// asked lists the Services whose health checks the pod waits for, and again is when to look without being told.
+	asked []cache.ObjectName
+	again time.Duration
+}
+
+func (c *Controller) syncPod(ctx context.Context, name cache.ObjectName) {
+	s := &podSync{Controller: c, pod: c.View.Pod(name.Namespace, name.Name)}
+	c.mu.Lock()
+	before := c.wiped[name]
+	if before != nil && (s.pod == nil || ended(s.pod) || !lostOpenGate(before, s.pod)) && s.pod == c.View.Pod(name.Namespace, name.Name) {
+		delete(c.wiped, name)
+	}
+	c.mu.Unlock()
+
+	var err error
+	switch {
+	case s.pod == nil || ended(s.pod):
+	case podinfo.Withheld(s.pod):
+		err = s.leave(ctx)
+	default:
+		err = s.enter(ctx, before)
+	}
+	c.health.keep(name, s.asked)
+	// A pod that has changed or gone meanwhile is queued by that change.
+	if err != nil && ctx.Err() == nil && !superseded(err) {
+		klog.FromContext(ctx).Error(err, "Cannot update a pod's readiness", "pod", name.String())
+		c.pods.AddRateLimited(name)
+		return
+	}
+	if c.pods.Forget(name); s.again > 0 {
+		c.pods.AddAfter(name, s.again)
+	}
+}
+
+func superseded(err error) bool { return apierrors.IsConflict(err) || apierrors.IsNotFound(err) }
+
+// lostOpenGate reports whether the condition of an open gate has vanished, as it does when a virtual kubelet rewrites the status.
+func lostOpenGate(old, current *v1.Pod) bool {
+	return old.UID == current.UID && slices.ContainsFunc(podinfo.GatedBy(current), func(service string) bool {
+		return podinfo.Status(old, podinfo.Gate(service)) == v1.ConditionTrue && podinfo.Status(current, podinfo.Gate(service)) == ""
+	})
+}
+
+// enter opens the gates that the pod has earned. It never closes one: the balancer itself keeps traffic from a pod that falls ill.
+func (s *podSync) enter(ctx context.Context, beforeWipe *v1.Pod) error {
+	hookErr := s.hook(ctx)
+	if superseded(hookErr) {
+		return hookErr
+	}
+	errs := []error{hookErr}
+	verdicts := map[v1.PodConditionType]verdict{}
+	for _, service := range podinfo.GatedBy(s.pod) {
+		gate := podinfo.Gate(service)
+		status := podinfo.Status(s.pod, gate)
+		switch {
+		case status == v1.ConditionTrue:
+		case status == "" && beforeWipe != nil && beforeWipe.UID == s.pod.UID && podinfo.Status(beforeWipe, gate) == v1.ConditionTrue:
+			old := podinfo.Condition(beforeWipe, gate)
+			verdicts[gate] = verdict{open: true, reason: old.Reason, message: old.Message}
+		case podinfo.ContainersReady(s.pod):
+			found, err := s.judge(ctx, service)
+			if errs = append(errs, err); err == nil {
+				verdicts[gate] = found
+			}
+		}
+	}
+	return errors.Join(append(errs, s.setConditions(ctx, verdicts))...)
+}
+
+// judge decides a gate that is not open.
+func (s *podSync) judge(ctx context.Context, name string) (verdict, error) {
+	service := s.View.Service(cache.NewObjectName(s.pod.Namespace, name))
+	if service == nil {
+		// A Service that was created a moment before its pod may not have reached the cache.
+		_, err := s.Client.CoreV1().Services(s.pod.Namespace).Get(ctx, name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			return noBalancer("The Service does not exist"), nil
+		}
+		s.again = s.Period
+		return verdict{fleeting: true}, err
+	}
+	b := s.balancerOf(service)
+	if b == nil {
+		return noBalancer("No CLB or NLB of this controller serves the Service"), nil
+	}
+	switch s.routeOf(service, b) {
+	case unrouted:
+		return noBalancer("The Service's load balancer sends nothing to this pod"), nil
+	case direct:
+		return s.serving(b, string(s.pod.UID)), nil
+	default:
+		// A node passes its check only once the pod is ready, so that cannot be waited for.
+		return registered("The load balancer's backends are nodes, which pass traffic on once the pod is ready"), nil
+	}
+}
+
+// serving says whether a balancer sends traffic to a backend, named by a pod's UID or a node's name.
+func (s *podSync) serving(b *balancer, backend string) verdict {
+	found, checks := b.registration(backend)
+	switch {
+	case !found.open:
+		return found
+	case b.desired.GateOnRegistration:
+		return registered("Registered")
+	case len(checks) == 0:
+		return registered(messageNoChecks)
+	}
+	name := cache.MetaObjectToName(b.service)
+	if !slices.Contains(s.asked, name) {
+		s.asked = append(s.asked, name)
+	}
+	return s.health.ask(name, s.pod, checks)
+}
+
+func (s *podSync) routeOf(service *v1.Service, b *balancer) route {
+	d := b.desired
+	if len(d.Groups) == 0 || !s.belongsTo(service) {
+		return unrouted
+	}
+	if d.Mode == desired.PodMode {
+		return direct
+	}
+	node := s.View.Node(s.pod.Spec.NodeName)
+	if node == nil {
+		return viaAnyNode
+	}
+	facts := desired.FactsOf(node)
+	admitted := d.NodeFilter().Admits(node, facts) && !facts.Leaving && (facts.Virtual || facts.InstanceID != "")
+	switch {
+	case facts.Virtual && admitted:
+		return direct
+	case d.Mode == desired.ClusterMode:
+		return viaAnyNode
+	case admitted:
+		return viaOwnNode
+	}
+	return unrouted
+}
+
+// belongsTo reports whether the pod is, or will be, an endpoint with a port of a Service.
+func (s *podSync) belongsTo(service *v1.Service) bool {
+	resolves := slices.ContainsFunc(service.Spec.Ports, func(port v1.ServicePort) bool {
+		return port.TargetPort.Type == intstr.Int || podinfo.Port(s.pod, port.TargetPort.StrVal, port.Protocol) != 0
+	})
+	if len(service.Spec.Selector) > 0 && (resolves || !selects(service, s.pod)) {
+		return selects(service, s.pod)
+	}
+	for _, slice := range s.View.SlicesOf(service) {
+		if slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool { return e.TargetRef != nil && e.TargetRef.UID == s.pod.UID }) {
+			return resolves || len(slice.Ports) > 0
+		}
+	}
+	return selects(service, s.pod)
+}

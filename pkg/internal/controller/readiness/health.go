@@ -1,0 +1,230 @@
+package readiness
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
+)
+
+// longestPause is the most periods between two health reads while a pod waits.
+const longestPause = 15
+
+// check is a member that a listener must find healthy.
+type check struct {
+	listener lb.Listener
+	target   lb.Target
+	// takes is how long the listener needs to pass a new member.
+	takes time.Duration
+}
+
+type checkKey struct {
+	port   lb.Port
+	target lb.Target
+}
+
+// probe is a check that a pod waits for. It starts after the member was registered.
+type probe struct {
+	check
+	since time.Time
+	// listed says that the listener has shown that it knows the member.
+	listed  bool
+	verdict verdict
+}
+
+// waiter is the probes of one pod for one Service.
+type waiter struct {
+	uid    types.UID
+	probes map[checkKey]*probe
+}
+
+func (w waiter) passed() bool {
+	for _, p := range w.probes {
+		if !p.verdict.open {
+			return false
+		}
+	}
+	return true
+}
+
+type healthReader func(ctx context.Context, service cache.ObjectName, listeners []lb.Listener) (map[lb.Port]lb.ListenerHealth, error)
+
+// healthWatch reads the health of a Service's members for all its pods at once, and only while one waits.
+type healthWatch struct {
+	period time.Duration
+	read   healthReader
+	// changed is told of a pod that has a new verdict.
+	changed func(pod cache.ObjectName)
+	queue   workqueue.TypedDelayingInterface[cache.ObjectName]
+
+	mu       sync.Mutex
+	services map[cache.ObjectName]*watched
+	// asked lists the Services in which a pod has a waiter.
+	asked map[cache.ObjectName][]cache.ObjectName
+}
+
+type watched struct {
+	waiters map[cache.ObjectName]waiter
+	readAt  time.Time
+}
+
+func newHealthWatch(period time.Duration, read healthReader, changed func(cache.ObjectName)) *healthWatch {
+	return &healthWatch{period: period, read: read, changed: changed, services: map[cache.ObjectName]*watched{}, asked: map[cache.ObjectName][]cache.ObjectName{},
+		queue: workqueue.NewTypedDelayingQueue[cache.ObjectName]()}
+}
+
+// ask returns what is known of a pod's checks, and has them watched until keep leaves the Service out.
+func (h *healthWatch) ask(service cache.ObjectName, pod *v1.Pod, checks []check) verdict {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	name := cache.MetaObjectToName(pod)
+	if h.services[service] == nil {
+		h.services[service] = &watched{waiters: map[cache.ObjectName]waiter{}}
+	}
+	last, current := h.services[service].waiters[name], waiter{uid: pod.UID, probes: map[checkKey]*probe{}}
+	var worst verdict
+	for i, c := range checks {
+		key := checkKey{c.listener.Port, c.target}
+		p := last.probes[key]
+		if p == nil || last.uid != pod.UID {
+			p = &probe{since: time.Now(), verdict: verdict{reason: reasonUnchecked, message: "Registered; the health check has not been read yet", fleeting: true}}
+			h.queue.Add(service)
+		}
+		p.check, current.probes[key] = c, p
+		if i == 0 || worst.open && !p.verdict.open || worst.reason != reasonUnhealthy && p.verdict.reason == reasonUnhealthy {
+			worst = p.verdict
+		}
+	}
+	h.services[service].waiters[name] = current
+	if !slices.Contains(h.asked[name], service) {
+		h.asked[name] = append(h.asked[name], service)
+	}
+	return worst
+}
+
+// keep ends a pod's waits for all but some Services.
+func (h *healthWatch) keep(pod cache.ObjectName, services []cache.ObjectName) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, service := range h.asked[pod] {
+		if w := h.services[service]; !slices.Contains(services, service) {
+			if delete(w.waiters, pod); len(w.waiters) == 0 {
+				delete(h.services, service)
+			}
+		}
+	}
+	if h.asked[pod] = services; len(services) == 0 {
+		delete(h.asked, pod)
+	}
+}
+
+// due returns the waiters that a read which starts now is for. If it is too early for one, it sets it for later.
+func (h *healthWatch) due(service cache.ObjectName, now time.Time) (map[cache.ObjectName]waiter, []lb.Listener) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	w := h.services[service]
+	if w == nil {
+		return nil, nil
+	}
+	if early := w.readAt.Add(h.period).Sub(now); early > 0 {
+		h.queue.AddAfter(service, early)
+		return nil, nil
+	}
+	waiters, listeners := map[cache.ObjectName]waiter{}, map[lb.Port]lb.Listener{}
+	for name, waiter := range w.waiters {
+		if !waiter.passed() {
+			waiters[name], w.readAt = waiter, now
+			for key, p := range waiter.probes {
+				listeners[key.port] = p.listener
+			}
+		}
+	}
+	return waiters, slices.Collect(maps.Values(listeners))
+}
+
+func (h *healthWatch) poll(ctx context.Context, service cache.ObjectName) {
+	started := time.Now()
+	waiters, listeners := h.due(service, started)
+	if len(waiters) == 0 {
+		return
+	}
+	health, err := h.read(ctx, service, listeners)
+	if ctx.Err() != nil {
+		return
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	// The longer the newest pod has waited, the less likely it is to pass in the next moment.
+	pause := longestPause * h.period
+	for name, waiter := range waiters {
+		for _, p := range waiter.probes {
+			if found := p.judge(health, err, started); found != p.verdict {
+				p.verdict = found
+				h.changed(name)
+			}
+			if !p.verdict.open {
+				pause = min(pause, time.Since(p.since)/5)
+			}
+		}
+	}
+	h.queue.AddAfter(service, max(pause, h.period))
+}
+
+func (p *probe) judge(listeners map[lb.Port]lb.ListenerHealth, err error, readAt time.Time) verdict {
+	port := p.listener.Port
+	health := listeners[port]
+	member, listed := health.Of(p.target)
+	p.listed = p.listed || listed
+	switch {
+	case openapi.IsPermission(err):
+		return registered("Registered; its health is not known, as the controller lacks the RAM permission " + permissionOf(err))
+	case err != nil:
+		return verdict{reason: reasonHealthUnknown, message: "Registered, but the health check cannot be read: " + codeOf(err)}
+	case health.ChecksOff:
+		return registered(messageNoChecks)
+	// Silence also covers a member that the checks have not picked up yet, so it counts only once they must have.
+	case member.State == lb.Healthy, !listed && health.OmitsHealthy && (p.listed || readAt.Sub(p.since) >= p.takes):
+		return registered("Registered, and healthy on every port")
+	case member.State == lb.Unhealthy:
+		return verdict{reason: reasonUnhealthy, message: fmt.Sprintf("The health check of %s fails: %s", port, member.Reason)}
+	case listed:
+		return verdict{reason: reasonUnchecked, message: fmt.Sprintf("The health check of %s has not passed yet: %s", port, member.Reason)}
+	}
+	return verdict{reason: reasonUnchecked, message: fmt.Sprintf("The health check of %s has not passed yet", port)}
+}
+
+func (c *Controller) readHealth(ctx context.Context, name cache.ObjectName, listeners []lb.Listener) (map[lb.Port]lb.ListenerHealth, error) {
+	c.mu.Lock()
+	b := c.balancers[name]
+	c.mu.Unlock()
+	if b == nil || b.observed == nil || b.observed.Instance == nil {
+		return nil, nil
+	}
+	kind := b.traits.Kind
+	health, err := c.Balancers.Engine(kind).Driver().Health(openapi.WithPriority(ctx, openapi.PriorityUrgent), b.observed.Instance.ID, listeners)
+	if openapi.IsPermission(err) {
+		c.Recorders[kind].Event(b.service, v1.EventTypeWarning, string(problem.PermissionDenied),
+			"Readiness gates open on registration, without waiting for health, until the controller's RAM policy has "+permissionOf(err))
+	} else if err != nil && ctx.Err() == nil {
+		klog.FromContext(ctx).Error(err, "Cannot read the health of backends", "service", name.String())
+	}
+	return health, err
+}
+
+func permissionOf(err error) string {
+	refusal, _ := errors.AsType[*openapi.Error](err) // Only such an error tells of a permission.
+	return refusal.Action.Permission()
+}

@@ -1,0 +1,187 @@
+package readiness
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb/desired"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/podinfo"
+)
+
+const (
+	// MarkerLabel, with the value "true", is what a workload names in its lifecycle hooks. While a pod has it, OpenKruise leaves the pod as it is.
+	MarkerLabel = annotation.OwnPrefix + "load-balancer"
+	markerValue = "true"
+	// DrainingCondition is True on a held pod since it gets no new connections. The drain time counts from then, also across a restart.
+	DrainingCondition v1.PodConditionType = annotation.OwnPrefix + "draining"
+
+	reasonInRotation = "InRotation"
+	notDrainedEvent  = "PodNotDrained"
+)
+
+func marked(pod *v1.Pod) bool { return pod.Labels[MarkerLabel] == markerValue }
+
+func ofKruise(pod *v1.Pod) bool { return marked(pod) || kruiseOwner(pod) != nil }
+
+// feed is a balancer that sends traffic to the pod.
+type feed struct {
+	*balancer
+	route route
+}
+
+func (s *podSync) feeds() []feed {
+	var feeds []feed
+	for _, service := range s.View.Selecting(s.pod) {
+		if b := s.balancerOf(service); b != nil {
+			if route := s.routeOf(service, b); route != unrouted {
+				feeds = append(feeds, feed{b, route})
+			}
+		}
+	}
+	slices.SortFunc(feeds, func(a, b feed) int { return strings.Compare(a.service.Name, b.service.Name) })
+	return feeds
+}
+
+// hook puts the marker on a pod whose workload asks for it. OpenKruise counts a new or updated pod
+// as unavailable until then, so the marker waits until every balancer sends the pod traffic.
+func (s *podSync) hook(ctx context.Context) error {
+	draining := podinfo.Status(s.pod, DrainingCondition)
+	if draining == v1.ConditionTrue || podinfo.Condition(s.pod, DrainingCondition).Reason == reasonInRotation {
+		if err := s.setConditions(ctx, map[v1.PodConditionType]verdict{DrainingCondition: {reason: "NotHeld", message: "No update or deletion is waiting"}}); err != nil {
+			return err
+		}
+	}
+	owner := kruiseOwner(s.pod)
+	if marked(s.pod) || owner == nil {
+		return nil
+	}
+	state, feeds := s.pod.Labels[podinfo.KruiseStateLabel], s.feeds()
+	awaited := state == podinfo.KruisePreparingNormal || state == podinfo.KruiseUpdated
+	if !awaited && len(feeds) == 0 {
+		return nil
+	}
+	// A marker that we took off must go back, even if the workload cannot be read now.
+	if state != podinfo.KruiseUpdated || draining == "" {
+		declared, err := s.hooks.declared(ctx, s.pod.Namespace, *owner)
+		if !declared {
+			s.again = s.hooks.maxAge // The workload may ask for it later.
+			return err
+		}
+	}
+	// Each is asked, so that their health checks are watched side by side.
+	if waiting := slices.DeleteFunc(feeds, func(f feed) bool { return !awaited || s.fedBy(f) }); len(waiting) > 0 {
+		return nil
+	}
+	return s.setMarker(ctx, true)
+}
+
+func (s *podSync) fedBy(f feed) bool {
+	ready := podinfo.Status(s.pod, v1.PodReady) == v1.ConditionTrue
+	switch f.route {
+	case direct:
+		return podinfo.ContainersReady(s.pod) && s.serving(f.balancer, string(s.pod.UID)).open
+	case viaOwnNode:
+		return ready && s.serving(f.balancer, s.pod.Spec.NodeName).open
+	default:
+		return ready
+	}
+}
+
+// leave sees out a pod that OpenKruise holds: first from the balancers, then from kube-proxy, and after the drain time it lets go.
+func (s *podSync) leave(ctx context.Context) error {
+	feeds, state := s.feeds(), s.pod.Labels[podinfo.KruiseStateLabel]
+	ready := podinfo.Status(s.pod, v1.PodReady) == v1.ConditionTrue
+	holding := marked(s.pod) && (state == podinfo.KruisePreparingUpdate || state == podinfo.KruisePreparingDelete)
+	if holding && len(feeds) == 0 {
+		return s.setMarker(ctx, false)
+	}
+	// Closed gates make the pod unready now, and after its update until it is back in rotation.
+	verdicts := map[v1.PodConditionType]verdict{}
+	for _, f := range feeds {
+		if podinfo.HasGate(s.pod, f.service.Name) {
+			verdicts[podinfo.Gate(f.service.Name)] = verdict{reason: reasonWithheld, message: "OpenKruise is holding the pod back"}
+		}
+	}
+	if !holding {
+		if ready {
+			return nil
+		}
+		return s.setConditions(ctx, verdicts)
+	}
+	if i := slices.IndexFunc(feeds, func(f feed) bool { return s.reachedBy(f, ready) }); i >= 0 {
+		waiting := feeds[i].unserved(reasonInRotation, "The load balancer of the Service %s still sends it new connections", feeds[i].service.Name)
+		return s.setConditions(ctx, map[v1.PodConditionType]verdict{DrainingCondition: waiting})
+	}
+	proxied := ready && slices.ContainsFunc(feeds, func(f feed) bool { return f.route != direct })
+	if proxied && len(verdicts) > 0 {
+		verdicts[DrainingCondition] = verdict{reason: reasonInRotation, message: "kube-proxy sends it new connections until it is not ready"}
+		return s.setConditions(ctx, verdicts)
+	}
+	verdicts[DrainingCondition] = verdict{open: true, reason: "OutOfRotation", message: "It gets no new connections, and open ones have the drain time to end"}
+	if proxied {
+		verdicts[DrainingCondition] = verdict{open: true, reason: notDrainedEvent, message: "It stays ready, so kube-proxy goes on sending it new connections"}
+	}
+	if err := s.setConditions(ctx, verdicts); err != nil {
+		return err
+	}
+	// The condition's time was rounded down to the second.
+	since := podinfo.Condition(s.pod, DrainingCondition).LastTransitionTime.Add(time.Second)
+	if s.again = time.Until(since.Add(drainTime(feeds))); s.again > 0 {
+		return nil
+	}
+	if proxied {
+		s.warn(notDrainedEvent, fmt.Sprintf("The pod %s is released to OpenKruise while kube-proxy still sends it connections; give it the Service's readiness gate", s.pod.Name))
+	}
+	return s.setMarker(ctx, false)
+}
+
+// reachedBy reports whether a balancer has yet to act before the pod may turn unready.
+func (s *podSync) reachedBy(f feed, ready bool) bool {
+	switch f.route {
+	case direct:
+		addresses := []string{s.pod.Status.PodIP}
+		for _, ip := range s.pod.Status.PodIPs {
+			addresses = append(addresses, ip.IP)
+		}
+		return f.reaches(addresses...)
+	case viaOwnNode:
+		// Without a ready pod, the node would drop what it is still sent.
+		node := s.View.Node(s.pod.Spec.NodeName)
+		if node == nil || !ready || s.hasStayingNeighbour(f.service) {
+			return false
+		}
+		facts := desired.FactsOf(node)
+		return f.reaches(facts.InstanceID, facts.IP)
+	default:
+		return false
+	}
+}
+
+func (s *podSync) hasStayingNeighbour(service *v1.Service) bool {
+	return slices.ContainsFunc(s.View.SlicesOf(service), func(slice *discoveryv1.EndpointSlice) bool {
+		return slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool {
+			if e.NodeName == nil || *e.NodeName != s.pod.Spec.NodeName || e.TargetRef == nil || e.Conditions.Ready != nil && !*e.Conditions.Ready {
+				return false
+			}
+			neighbour := s.View.Pod(s.pod.Namespace, e.TargetRef.Name)
+			return neighbour != nil && neighbour.UID != s.pod.UID && !ended(neighbour) && !podinfo.Withheld(neighbour)
+		})
+	})
+}
+
+// drainTime is the longest that one of the pod's Services asks for.
+func drainTime(feeds []feed) (longest time.Duration) {
+	for _, f := range feeds {
+		values := annotation.Settings{annotation.DrainTime: f.traits.Get(annotation.DrainTime).Default}.With(f.desired.Values)
+		seconds, _ := values.Int(annotation.DrainTime)
+		longest = max(longest, time.Duration(seconds)*time.Second)
+	}
+	return longest
+}

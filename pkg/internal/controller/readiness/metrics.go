@@ -1,0 +1,54 @@
+package readiness
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/podinfo"
+)
+
+type gauges struct {
+	waiting, oldest *prometheus.GaugeVec
+	// shown holds the Services that have series.
+	shown map[cache.ObjectName]bool
+}
+
+func newGauges(m *metrics.Metrics) *gauges {
+	return &gauges{
+		waiting: m.NewGaugeVec("ccm_readiness_gate_waiting_pods",
+			"Pods whose containers are ready and whose gate for the Service is not open. Absent while there are none.", "namespace", "service"),
+		oldest: m.NewGaugeVec("ccm_readiness_gate_oldest_wait_seconds",
+			"How long the containers of the longest waiting of those pods have been ready.", "namespace", "service"),
+	}
+}
+
+func (c *Controller) measure() {
+	shown := map[cache.ObjectName]bool{}
+	for _, key := range c.View.PodCache.GetIndexer().ListIndexFuncValues(byClosedGate) {
+		count, oldest := 0, time.Duration(0)
+		for _, pod := range c.indexed(byClosedGate, key) {
+			if podinfo.ContainersReady(pod) && !podinfo.Withheld(pod) {
+				count++
+				if since := podinfo.Condition(pod, v1.ContainersReady).LastTransitionTime; !since.IsZero() {
+					oldest = max(oldest, time.Since(since.Time))
+				}
+			}
+		}
+		if name, err := cache.ParseObjectName(key); err == nil && count > 0 {
+			shown[name] = true
+			c.gauges.waiting.WithLabelValues(name.Namespace, name.Name).Set(float64(count))
+			c.gauges.oldest.WithLabelValues(name.Namespace, name.Name).Set(oldest.Seconds())
+		}
+	}
+	for name := range c.gauges.shown {
+		if !shown[name] {
+			c.gauges.waiting.DeleteLabelValues(name.Namespace, name.Name)
+			c.gauges.oldest.DeleteLabelValues(name.Namespace, name.Name)
+		}
+	}
+	c.gauges.shown = shown
+}

@@ -1,0 +1,95 @@
+package readiness
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/podinfo"
+)
+
+// failedUpdateEvent is the official controller's event for a gate that could not be written.
+const failedUpdateEvent = "FailedUpdateReadinessGate"
+
+// podPatch applies only to the very version of the pod that it was decided on. On a stale one,
+// it could close a gate that we have just opened, or hook a pod that OpenKruise is updating.
+type podPatch struct {
+	Metadata struct {
+		UID             types.UID          `json:"uid"`
+		ResourceVersion string             `json:"resourceVersion"`
+		Labels          map[string]*string `json:"labels,omitempty"`
+	} `json:"metadata"`
+	Status struct {
+		Conditions []v1.PodCondition `json:"conditions"`
+	} `json:"status,omitzero"`
+}
+
+func (s *podSync) patch(ctx context.Context, patch podPatch, subresources ...string) error {
+	patch.Metadata.UID, patch.Metadata.ResourceVersion = s.pod.UID, s.pod.ResourceVersion
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return err
+	}
+	pod, err := s.Client.CoreV1().Pods(s.pod.Namespace).Patch(ctx, s.pod.Name, types.StrategicMergePatchType, body, metav1.PatchOptions{}, subresources...)
+	if err == nil {
+		s.pod = pod
+		return nil
+	}
+	if !superseded(err) && ctx.Err() == nil {
+		s.warn(failedUpdateEvent, fmt.Sprintf("Cannot update the pod %s: %v", s.pod.Name, err))
+	}
+	return fmt.Errorf("patch the pod: %w", err)
+}
+
+// warn puts an event on the pod's Services.
+func (s *podSync) warn(reason, message string) {
+	services := s.View.Selecting(s.pod)
+	for _, name := range podinfo.GatedBy(s.pod) {
+		if service := s.View.Service(cache.NewObjectName(s.pod.Namespace, name)); service != nil && !slices.Contains(services, service) {
+			services = append(services, service)
+		}
+	}
+	for _, service := range services {
+		if recorder := s.Recorders[s.Balancers.Select(service).Kind]; recorder != nil {
+			recorder.Event(service, v1.EventTypeWarning, reason, message)
+		}
+	}
+}
+
+// setConditions writes those of the verdicts that differ from the pod's conditions, in one request.
+func (s *podSync) setConditions(ctx context.Context, verdicts map[v1.PodConditionType]verdict) error {
+	var patch podPatch
+	for _, conditionType := range slices.Sorted(maps.Keys(verdicts)) {
+		v, old := verdicts[conditionType], podinfo.Condition(s.pod, conditionType)
+		condition := v1.PodCondition{Type: conditionType, Status: v1.ConditionFalse, Reason: v.reason, Message: v.message, LastTransitionTime: metav1.Now()}
+		if v.open {
+			condition.Status = v1.ConditionTrue
+		}
+		if old.Status == condition.Status {
+			condition.LastTransitionTime = old.LastTransitionTime
+		}
+		if !v.fleeting && (old.Status != condition.Status || old.Reason != v.reason || old.Message != v.message) {
+			patch.Status.Conditions = append(patch.Status.Conditions, condition)
+		}
+	}
+	if len(patch.Status.Conditions) == 0 {
+		return nil
+	}
+	return s.patch(ctx, patch, "status")
+}
+
+// setMarker adds or removes our marker, and touches no one else's.
+func (s *podSync) setMarker(ctx context.Context, present bool) error {
+	var patch podPatch
+	if patch.Metadata.Labels = map[string]*string{MarkerLabel: nil}; present {
+		patch.Metadata.Labels[MarkerLabel] = new(markerValue)
+	}
+	return s.patch(ctx, patch)
+}
