@@ -42,6 +42,9 @@ type Options struct {
 	RBAC string
 	// Cloud configures the simulator. The World fills in Network, and LogDir from $CALL_LOG_DIR.
 	Cloud sim.Options
+	// NoTraffic is for large runs that write their Pods and EndpointSlices themselves: no pod runs, and balancers
+	// neither listen nor check health.
+	NoTraffic bool
 	// OverlayPods gives pods addresses from their node's pod CIDR, as Flannel does, so they cannot be ENI backends.
 	OverlayPods bool
 	// HealthTimeScale multiplies the intervals of health checks. Zero means 0.05; 1 is real time.
@@ -95,6 +98,9 @@ func (p *Pool) New(t TB, options Options) *World {
 	w.Kubelet, err = cluster.StartKubelet(w.Context(), w.Client, cluster.KubeletOptions{Network: w.Network, Addresses: w.addresses, ProxyLag: options.ProxyLag})
 	w.Must(err)
 	t.Cleanup(w.Kubelet.Stop)
+	if options.NoTraffic {
+		w.Kubelet.Stop()
+	}
 	t.Cleanup(w.finish)
 
 	w.applyRBAC()
@@ -122,6 +128,9 @@ func (w *World) startCloud() {
 
 	options := w.options.Cloud
 	options.Network, options.LogDir = w.Network, cmp.Or(options.LogDir, os.Getenv("CALL_LOG_DIR"))
+	if w.options.NoTraffic {
+		options.Network = nil
+	}
 	w.Cloud, err = sim.New(options)
 	w.Must(err)
 	w.atEnd(w.Cloud.Close)

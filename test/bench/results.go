@@ -1,0 +1,117 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+)
+
+// row is one thing that happens to a controller.
+type row string
+
+const (
+	rowCreateCLB    row = "Create one CLB"
+	rowDeleteCLB    row = "Delete one CLB"
+	rowCreateNLB    row = "Create one NLB"
+	rowDeleteNLB    row = "Delete one NLB"
+	rowAddPodCLB    row = "A pod is added, CLB"
+	rowAddPodNLB    row = "A pod is added, NLB"
+	rowRemovePodCLB row = "A pod leaves, CLB"
+	rowRemovePodNLB row = "A pod leaves, NLB"
+	rowBurst        row = "100 Services at once"
+	rowBurstPodCLB  row = "A pod leaves during that burst, CLB"
+	rowBurstPodNLB  row = "A pod leaves during that burst, NLB"
+	rowNodeJoins    row = "A node joins under 100 Services"
+	rowRestart      row = "Restart with 100 Services"
+	rowIdle         row = "Idle for one period, 100 Services"
+	rowFewNodes     row = "10 nodes join"
+	rowManyNodes    row = "500 nodes join"
+	rowMemory       row = "500 nodes, 10,000 pods, 100 Services"
+	rowDocumented   row = "100 Services at the documented rates"
+	rowFifth        row = "100 Services at a fifth of the rates"
+)
+
+// figure is one quantity of a row. Less is better for all of them.
+type figure string
+
+const (
+	seconds            figure = "seconds"
+	clbSeconds         figure = "seconds for the CLBs"
+	routedSeconds      figure = "seconds until routed"
+	firstCallSeconds   figure = "seconds until the first call"
+	calls              figure = "cloud calls"
+	reads              figure = "cloud reads"
+	writes             figure = "cloud writes"
+	throttled          figure = "throttled calls"
+	throttledShare     figure = "% throttled"
+	lateThrottledShare figure = "% throttled in the last third"
+	kubeReads          figure = "Kubernetes reads"
+	kubeWrites         figure = "Kubernetes writes"
+	serviceWrites      figure = "Service writes"
+	cpuSeconds         figure = "CPU seconds"
+	cpuMillis          figure = "CPU milliseconds"
+	peakMiB            figure = "peak MiB"
+)
+
+type figures map[figure]float64
+
+// sample is one run of a row.
+type sample struct {
+	Row       row       `json:"row"`
+	Contender contender `json:"contender"`
+	// Load is the machine's load average at the row's start.
+	Load    float64 `json:"load"`
+	Figures figures `json:"figures"`
+	// Calls counts by action and error code.
+	Calls map[string]int `json:"calls,omitempty"`
+}
+
+type results struct {
+	Started      time.Time `json:"started"`
+	Seconds      float64   `json:"seconds"`
+	Machine      string    `json:"machine"`
+	QuietSeconds float64   `json:"quietSeconds"`
+	Samples      []sample  `json:"samples"`
+}
+
+// spread is a figure in every run, sorted.
+type spread []float64
+
+func (s spread) median() float64 { return (s[len(s)/2] + s[(len(s)-1)/2]) / 2 }
+
+func (r *results) of(row row, c contender, f figure) spread {
+	var values spread
+	for _, s := range r.Samples {
+		if value, ok := s.Figures[f]; ok && s.Row == row && s.Contender == c {
+			values = append(values, value)
+		}
+	}
+	slices.Sort(values)
+	return values
+}
+
+func (r *results) save(path string) error {
+	text, err := json.MarshalIndent(r, "", "  ")
+	if err != nil {
+		return fmt.Errorf("encode the results: %w", err)
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
+		return err
+	}
+	return os.WriteFile(path, append(text, '\n'), 0o600)
+}
+
+func loadResults(path string) (*results, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	r := &results{}
+	if err := json.Unmarshal(text, r); err != nil {
+		return nil, fmt.Errorf("read %s: %w", path, err)
+	}
+	return r, nil
+}

@@ -1,0 +1,118 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
+	"github.com/alicloud-ccm/alicloud-ccm/test/world"
+)
+
+// podChanges is how many changes are averaged for the cost of one.
+const podChanges = 40
+
+// size is a cluster that exists before the controller starts.
+type size struct {
+	nodes, services int
+	shape
+}
+
+// dimension is something that grows, with the smaller of its two counts.
+type dimension struct {
+	name  string
+	small int
+	size  func(count int) size
+}
+
+func dimensions() []dimension {
+	return []dimension{
+		{"services", fleetSize, func(n int) size { return size{usualNodes, n, usual()} }},
+		{"nodes", manyNodes, func(n int) size { return size{nodes: n} }},
+		{"endpoints", 10_000, func(n int) size {
+			return size{usualNodes, fleetSize, shape{ports: []int{80}, pods: n / fleetSize, bare: true, modes: []world.ServiceOption{world.ENI}}}
+		}},
+	}
+}
+
+func (d dimension) counts() []int { return []int{d.small, 10 * d.small} }
+
+// rows names what is measured at one count.
+func (d dimension) rows(count int) (start, change, restart row) {
+	name := row(fmt.Sprintf("%d %s: ", count, d.name))
+	return name + "start", name + "one pod's change", name + "restart"
+}
+
+func scaleScenarios() []scenario {
+	var all []scenario
+	for _, d := range dimensions() {
+		for _, count := range d.counts() {
+			all = append(all, scenario{
+				name: fmt.Sprintf("scale/%s/%d", d.name, count), about: "ours alone, without rate limits: a start, pod changes, a restart",
+				cloud: cloudAt(0), play: func(t *trial) { playScale(t, d, count) },
+			})
+		}
+	}
+	return all
+}
+
+func (t *trial) populate(s size) []*app {
+	t.register(t.boot(s.nodes))
+	apps := t.apps("web", s.services, s.shape)
+	t.expose(apps...)
+	return apps
+}
+
+// coldStart measures a controller from its start until all is in place and the calls have stopped.
+func (t *trial) coldStart(row row, apps []*app, flags ...string) {
+	w := t.begin()
+	profiling, saveProfiles := t.profiler(row)
+	t.start(append(profiling, flags...)...)
+	saveProfiles(func() { w.reach(t.routed(t.machines), t.initialized(t.machines), t.converged(apps...)) })
+	t.Settle(t.quiet)
+	w.figures[cpuSeconds], w.figures[peakMiB] = t.cpuTime().Seconds(), t.peakMemory()
+	w.count(row)
+}
+
+func playMemory(t *trial) {
+	pods := shape{ports: []int{80}, pods: 100, modes: []world.ServiceOption{world.ENI, world.Local}}
+	t.coldStart(rowMemory, t.populate(size{manyNodes, fleetSize, pods}))
+}
+
+// playScale keeps its turn throughout, as large worlds should not pile up.
+func playScale(t *trial, d dimension, count int) {
+	unlimited := []string{"--kube-api-qps=2000", "--kube-api-burst=2000"}
+	rates := map[string]string{}
+	for _, product := range []string{sim.ProductSLB, sim.ProductNLB, sim.ProductVPC, sim.ProductECS} {
+		rates[product+":*"] = "10000/s"
+	}
+	t.config = map[string]any{"apiRates": rates}
+	start, change, restart := d.rows(count)
+	apps := t.populate(d.size(count))
+	// Two CLBs, so that both ways from a pod to a backend are taken.
+	probes := slices.DeleteFunc(t.apps("probe", 4, usual(world.ENI, world.Local)), (*app).isNLB)
+	t.expose(probes...)
+	t.coldStart(start, append(apps, probes...), unlimited...)
+
+	spares := []pod{t.sparePod(probes[0]), t.sparePod(probes[1])}
+	w, cpu := t.begin(), t.cpuTime()
+	for i := range podChanges / 2 {
+		a := probes[i%2]
+		for _, pods := range [][]pod{append(slices.Clone(a.pods), spares[i%2]), a.pods} {
+			t.setPods(a, pods)
+			t.await(t.converged(a))
+		}
+	}
+	t.Settle(time.Second)
+	t.record(sample{Row: change, Load: w.load, Figures: figures{
+		cpuMillis: (t.cpuTime() - cpu).Seconds() * 1000 / podChanges, calls: float64(t.Cloud.Count()) / podChanges,
+	}})
+
+	w = t.begin()
+	t.Controller.Stop()
+	t.start(unlimited...)
+	t.await(t.firstCall())
+	t.Settle(t.quiet)
+	w.figures[cpuSeconds], w.figures[peakMiB] = t.cpuTime().Seconds(), t.peakMemory()
+	w.count(restart)
+}
