@@ -54,6 +54,8 @@ type serviceState struct {
 	refused    map[Target]refusal
 	// backendsHash stands for the wanted backends at the last sync that registered them all.
 	backendsHash string
+	// evictedFor is the same for the last time that serving members gave way under a full quota.
+	evictedFor string
 }
 
 // NewEngine returns an engine that has read nothing yet.

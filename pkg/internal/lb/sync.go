@@ -100,6 +100,7 @@ func (e *Engine) Sync(ctx context.Context, request Request) (*Result, error) {
 		return nil, err
 	}
 	result.Steps = e.execute(ctx, state, d, plan)
+	e.breakDeadlock(ctx, state, request, result)
 	if madeRoom(result.Steps) && !state.stale {
 		first := *result
 		result.Steps = e.execute(ctx, state, d, e.choose(state, request, result).Only(func(s *Step) bool { return s.Op == AddMembers }))
@@ -214,8 +215,8 @@ func (e *Engine) Delete(ctx context.Context, d *Desired, hooks Hooks) (*Result, 
 		result.Steps = append(result.Steps, e.execute(ctx, state, d, result.Plan)...)
 		result.Problems, result.Observed = append(result.Problems, result.Plan.Problems...), state.observed
 	}
-	if d.ReuseID != "" && !d.Record.Reused {
-		// The id may have been added after an instance was made for the Service.
+	if d.ReuseID != "" {
+		// The id may have been added after an instance was made for the Service, whatever the record says.
 		own, ownState := *d, &serviceState{born: map[string]time.Time{}}
 		own.ReuseID = ""
 		if err := e.read(ctx, ownState, &own); err != nil {
