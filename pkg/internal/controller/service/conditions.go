@@ -21,7 +21,7 @@ const (
 	// Ready says that the balancer is as the Service asks, and that every port listens.
 	Ready = desired.ReadyCondition
 	// SettingsEffective says that every annotation and field is understood and has its effect.
-	SettingsEffective = "LoadBalancerSettingsEffective"
+	SettingsEffective = desired.SettingsCondition
 	// BackendsSynced says that every port has backends, and that none was left out.
 	BackendsSynced = "LoadBalancerBackendsSynced"
 	// InSync says that the last audit left no difference.

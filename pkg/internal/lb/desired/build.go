@@ -111,6 +111,7 @@ func (b *builder) readHistory() *applied.Holds {
 		b.Paused = true
 		b.Problems.Add(problem.Blocks, problem.InvalidAnnotation, annotation.Record, "%v", err)
 	}
+	record = rebound(record, service)
 	b.Record, b.Hint = record, cmp.Or(record.Instance, service.Labels[applied.InstanceLabel])
 	b.Record.Firewall = record.Firewall || service.Labels[applied.SecurityGroupLabel] != ""
 	for _, ingress := range service.Status.LoadBalancer.Ingress {
@@ -132,6 +133,9 @@ func (b *builder) readHistory() *applied.Holds {
 		holds = applied.NewHolds(nil, false)
 	}
 	b.hold = holds.Hold
+	if b.TakingOver && has(ReadyCondition) {
+		b.hold = func(field, value string) bool { return wasHeld(service, field) && holds.Hold(field, value) }
+	}
 	return holds
 }
 

@@ -84,7 +84,7 @@ func (p Policy) statedKind(service *v1.Service) (kind annotation.Kind, stated bo
 
 // impliedKind is the cluster's default, except for a Service that is tied to an existing balancer.
 func (p Policy) impliedKind(service *v1.Service, serving bool) annotation.Kind {
-	reuse := word(service, annotation.ID.Annotation()) + word(service, annotation.LegacyPrefix+string(annotation.ID))
+	reuse := reuseWord(service)
 	switch {
 	case serving && strings.HasPrefix(service.Labels[applied.InstanceLabel], "nlb-"):
 		return annotation.NLB

@@ -20,6 +20,7 @@ func (p *Provider) newReport(kind annotation.Kind, service *v1.Service, full boo
 	if d.TakingOver {
 		adopt(d, service, hash)
 	}
+	d.Record.Adopted = d.Record.Adopted && !d.CompleteAdoption
 	report := &Report{Kind: kind, Desired: d, Mode: lb.Backends}
 	report.Problems.Append(d.Problems...)
 	// Deleting the hash label is the official way to force a full sync.
