@@ -215,6 +215,9 @@ func (g *Gate) enter(action Action) (*budget, bool) {
 			rate = DocumentedRate(action)
 		}
 		g.budgets[action] = newBudget(rate, fixed)
+		// increase() misses the first event of a series that does not start at zero.
+		g.metrics.CloudThrottled.WithLabelValues(action.Product(), action.Name())
+		g.metrics.CloudCalls.WithLabelValues(action.Product(), action.Name(), string(classQuota))
 	}
 	return g.budgets[action], true
 }

@@ -51,7 +51,11 @@ type Cache struct {
 }
 
 // NewCache returns a cache that loads on first use.
-func NewCache(source Source, m *metrics.Metrics) *Cache { return &Cache{source: source, metrics: m} }
+func NewCache(source Source, m *metrics.Metrics) *Cache {
+	// increase() misses the first failure unless the series starts at zero.
+	m.CredentialRefreshes.WithLabelValues(source.Name, "failure")
+	return &Cache{source: source, metrics: m}
+}
 
 // Source names where the credential comes from.
 func (c *Cache) Source() string { return c.source.Name }

@@ -12,6 +12,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
 )
@@ -19,12 +20,12 @@ import (
 type measures struct {
 	*metrics.Metrics
 	queueDepth, conditions, openDrift, certificateExpiry *prometheus.GaugeVec
-	drift, audits                                        *prometheus.CounterVec
+	drift, audits, repairs                               *prometheus.CounterVec
 	backendLatency                                       *prometheus.HistogramVec
 }
 
 func newMeasures(m *metrics.Metrics) *measures {
-	return &measures{
+	measures := &measures{
 		Metrics:    m,
 		queueDepth: m.NewGaugeVec("ccm_service_queue_depth", "Syncs of Services that are waiting or running.", "priority"),
 		conditions: m.NewGaugeVec("ccm_service_condition_failing", "1 for each of a Service's conditions that is False.", "namespace", "service", "condition", "reason"),
@@ -33,8 +34,27 @@ func newMeasures(m *metrics.Metrics) *measures {
 		certificateExpiry: m.NewGaugeVec("ccm_certificate_expiry_timestamp_seconds", "When the first certificate of a Service expires, from a Secret or a CLB's cert-id.", "namespace", "service"),
 		drift:             m.NewCounterVec("ccm_drift_total", "Differences that audits found. The outcome is repaired or reported.", "type", "field", "outcome"),
 		audits:            m.NewCounterVec("ccm_audits_total", "Audits of a Service. The outcome is clean, drift or failed.", "type", "outcome"),
+		repairs:           m.NewCounterVec("ccm_service_drift_repairs_total", "Audits of a Service that undid a change from outside.", "namespace", "service"),
 		backendLatency: m.NewHistogramVec("ccm_backend_update_duration_seconds", "Time from seeing a change of pods or nodes until the cloud has applied it.",
 			prometheus.ExponentialBuckets(0.05, 2, 14), "type", "priority"),
+	}
+	measures.startAtZero()
+	return measures
+}
+
+// startAtZero creates the series ahead of their first event, which rate() and increase() would otherwise miss.
+func (m *measures) startAtZero() {
+	for _, kind := range []string{metrics.TypeCLB, metrics.TypeNLB} {
+		for _, verb := range []string{metrics.VerbCreation, metrics.VerbUpdate, metrics.VerbDeletion} {
+			m.BalancerResult.WithLabelValues(kind, verb, metrics.StatusSuccess)
+			m.BalancerResult.WithLabelValues(kind, verb, metrics.StatusFail)
+		}
+		for _, outcome := range []string{"clean", "drift", "failed"} {
+			m.audits.WithLabelValues(kind, outcome)
+		}
+		for _, priority := range []openapi.Priority{openapi.PriorityUrgent, openapi.PriorityNodeRemoval, openapi.PriorityNodeAddition} {
+			m.backendLatency.WithLabelValues(kind, priority.String())
+		}
 	}
 }
 
@@ -53,6 +73,7 @@ func (m *measures) forget(name cache.ObjectName) {
 	for _, gauge := range []*prometheus.GaugeVec{m.conditions, m.openDrift, m.certificateExpiry} {
 		gauge.DeletePartialMatch(labelsOf(name))
 	}
+	m.repairs.Delete(labelsOf(name))
 }
 
 // result feeds the official metrics. Their latencies are of successes only, and an NLB's are all of one verb.
@@ -125,6 +146,7 @@ func (m *measures) setDrift(name cache.ObjectName, report *loadbalancer.Report) 
 	for _, change := range open[:min(len(open), maxChanges)] {
 		m.openDrift.WithLabelValues(name.Namespace, name.Name, change.Field, strings.ToValidUTF8(change.Wanted, ""), strings.ToValidUTF8(change.Found, "")).Set(1)
 	}
+	repairs := m.repairs.With(labelsOf(name)) // At zero from the first sync on, so that increase() sees the first repair.
 	if report.Mode != lb.Audit {
 		return
 	}
@@ -139,6 +161,9 @@ func (m *measures) setDrift(name cache.ObjectName, report *loadbalancer.Report) 
 	}
 	if count(open, "reported"); report.Repaired {
 		count(report.Result.Drift, "repaired")
+	}
+	if report.Repaired && len(report.Result.Drift) > 0 {
+		repairs.Inc()
 	}
 	outcome := "clean"
 	if len(open)+len(report.Result.Drift) > 0 || !report.Result.Plan.Admitted {
