@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode"
 )
 
@@ -114,9 +115,10 @@ func number(low, high int, unit string) Type {
 func seconds(low, high int) Type { return number(low, high, "(seconds, without a unit)") }
 
 func matching(allowed, pattern string) Type {
-	re := regexp.MustCompile("^(?:" + pattern + ")$")
+	// Counted repetitions take milliseconds to compile, and most rows are never used.
+	re := sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("^(?:" + pattern + ")$") })
 	return Type{Allowed: allowed, parse: func(text string) (string, error) {
-		if !re.MatchString(text) {
+		if !re().MatchString(text) {
 			return "", errNotAllowed
 		}
 		return text, nil
