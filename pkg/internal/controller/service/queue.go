@@ -14,8 +14,10 @@ import (
 )
 
 const (
-	// maxInterruptions is how often in a row a sync gives way before it runs at the urgency of what interrupts it.
+	// A full sync that has given way maxInterruptions times without a single write gets a turn: for that
+	// time it runs at the urgency of what interrupts it. The turn doubles until it is enough for a write.
 	maxInterruptions = 5
+	firstTurn        = time.Second
 	// maxAudits bounds the memory and the connections of an audit of a large fleet.
 	maxAudits  = 128
 	maxBackoff = 5 * time.Minute
@@ -46,6 +48,8 @@ type verdict struct {
 	// failed asks for a retry with backoff, and after for one at a set time.
 	failed bool
 	after  time.Duration
+	// progressed says that something was written.
+	progressed bool
 }
 
 // queue runs each Service's jobs one after the other, and all Services side by side. It has no
@@ -68,8 +72,9 @@ type entry struct {
 	failures [scopes]int
 
 	active bool
-	// current is the running job, and interrupt ends its waiting.
+	// current is the running job, and interrupt ends its waiting, though not before its turn is over.
 	current       job
+	turnEnds      time.Time
 	interrupt     context.CancelCauseFunc
 	interruptions int
 }
@@ -111,10 +116,23 @@ func (q *queue) add(name cache.ObjectName, scope scope, priority openapi.Priorit
 		q.entries[name] = e
 	}
 	q.merge(e, job{name: name, scope: scope, priority: priority, since: time.Now()})
-	if interrupt && e.interrupt != nil && priority < e.current.priority {
-		e.interrupt(errInterrupted)
+	if cancel := e.interrupt; interrupt && cancel != nil && priority < e.current.priority {
+		if wait := time.Until(e.turnEnds); wait > 0 {
+			time.AfterFunc(wait, func() { cancel(errInterrupted) })
+		} else {
+			cancel(errInterrupted)
+		}
 	}
 	q.activate(name, e)
+}
+
+// restart interrupts a Service's running job, however urgent it is.
+func (q *queue) restart(name cache.ObjectName) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if e := q.entries[name]; e != nil && e.interrupt != nil {
+		e.interrupt(errInterrupted)
+	}
 }
 
 func (q *queue) idle() (idle, retrying bool) {
@@ -162,21 +180,22 @@ func (q *queue) activate(name cache.ObjectName, e *entry) {
 	}
 }
 
-// next picks the more urgent job. A full sync covers the backends too.
-func (q *queue) next(e *entry) *job {
+// next picks the more urgent job. A full sync covers the backends too, and so may come with their job.
+func (q *queue) next(e *entry) (picked, covered *job) {
 	members, all := e.pending[backends], e.pending[full]
-	if all == nil || members != nil && members.priority < all.priority && e.interruptions < maxInterruptions {
-		return q.take(e, backends)
+	if all == nil {
+		return q.take(e, backends), nil
 	}
-	if q.take(e, full); members != nil {
-		return new(all.absorb(*q.take(e, backends)))
+	if members != nil && members.priority < all.priority && e.interruptions < maxInterruptions {
+		e.interruptions++
+		return q.take(e, backends), nil
 	}
-	return all
+	return q.take(e, full), q.take(e, backends)
 }
 
 func (q *queue) runNext(name cache.ObjectName, e *entry) bool {
 	q.mu.Lock()
-	next := q.next(e)
+	next, covered := q.next(e)
 	if next == nil || q.ctx.Err() != nil {
 		if e.active = false; e.retries == [scopes]*time.Timer{} {
 			delete(q.entries, name)
@@ -185,9 +204,17 @@ func (q *queue) runNext(name cache.ObjectName, e *entry) bool {
 		return false
 	}
 	j := *next
+	e.current, e.turnEnds = j, time.Time{}
+	if covered != nil {
+		j = j.absorb(*covered)
+	}
+	if j.scope == full && e.interruptions >= maxInterruptions {
+		e.turnEnds = time.Now().Add(firstTurn << min(e.interruptions-maxInterruptions, 10))
+		e.interruptions++
+	}
 	ctx, cancel := context.WithCancelCause(openapi.WithPriority(q.ctx, j.priority))
 	defer cancel(nil)
-	e.current, e.interrupt = j, cancel
+	e.interrupt = cancel
 	e.stopRetry(j.scope)
 	e.stopRetry(backends)
 	q.mu.Unlock()
@@ -200,15 +227,18 @@ func (q *queue) runNext(name cache.ObjectName, e *entry) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	e.interrupt = nil
-	if outcome.failed && errors.Is(context.Cause(ctx), errInterrupted) {
-		e.interruptions++
-		q.merge(e, j)
-		return true
-	}
-	if e.pending[full] == nil || j.scope == full {
+	interrupted := outcome.failed && errors.Is(context.Cause(ctx), errInterrupted)
+	if j.scope == full && (outcome.progressed || !interrupted) {
 		e.interruptions = 0
 	}
-	q.schedule(e, j, outcome)
+	if !interrupted {
+		j.priority = next.priority
+		q.schedule(e, j, outcome)
+		return true
+	}
+	if q.merge(e, *next); covered != nil {
+		q.merge(e, *covered)
+	}
 	return true
 }
 

@@ -125,7 +125,8 @@ func (r *run) ensure(ctx context.Context) (verdict, error) {
 		r.Observer.Synced(r.service, report)
 	}
 	if errors.Is(err, context.Canceled) || errors.Is(err, lb.ErrOutdated) {
-		return verdict{failed: true}, err
+		wrote := func(step lb.StepResult) bool { return step.Err == nil && step.Op.Writes() && !step.Op.OnMembers() }
+		return verdict{failed: true, progressed: report.Result != nil && slices.ContainsFunc(report.Result.Steps, wrote)}, err
 	}
 	// What was done must be recorded even if more urgent work has arrived meanwhile.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/applied"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kubeview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb/desired"
@@ -54,6 +55,10 @@ func (c *Controller) serviceChanged(old, current *v1.Service) {
 	case applied.Edited(old, current):
 		c.announceEdit(old, current)
 		c.queue.add(name, full, openapi.PriorityConfig, true)
+		// A pause also holds the writes that a running sync has not sent yet.
+		if key := annotation.Paused.Annotation(); old.Annotations[key] != current.Annotations[key] {
+			c.queue.restart(name)
+		}
 	}
 }
 

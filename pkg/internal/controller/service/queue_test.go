@@ -1,0 +1,213 @@
+package service
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/testutil"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
+)
+
+// queueTest is a queue that is being served, and the starts of its jobs.
+type queueTest struct {
+	*queue
+	t    *testing.T
+	stop func()
+
+	logMu  sync.Mutex
+	starts []string
+	times  []time.Duration
+}
+
+func withQueue(t *testing.T, run func(context.Context, job) verdict, test func(*queueTest)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		q, began := &queueTest{t: t}, time.Now()
+		q.queue = newQueue(func(ctx context.Context, j job) verdict {
+			q.logMu.Lock()
+			q.starts = append(q.starts, fmt.Sprint(j.name.Name, " ", []string{"backends", "full"}[j.scope], " ", openapi.PriorityOf(ctx)))
+			q.times = append(q.times, time.Since(began))
+			q.logMu.Unlock()
+			return run(ctx, j)
+		}, time.Second, prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: "depth"}, []string{"priority"}))
+		ctx, cancel := context.WithCancel(t.Context())
+		var serving sync.WaitGroup
+		serving.Go(func() { q.serve(ctx) })
+		q.stop = func() { cancel(); serving.Wait() }
+		defer q.stop()
+		test(q)
+	})
+}
+
+func (q *queueTest) ask(name string, scope scope, priority openapi.Priority) {
+	q.add(cache.ObjectName{Name: name}, scope, priority, true)
+	synctest.Wait()
+}
+
+// after lets time pass, and returns the jobs that have started so far.
+func (q *queueTest) after(d time.Duration) ([]string, []time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+	q.logMu.Lock()
+	defer q.logMu.Unlock()
+	return slices.Clone(q.starts), slices.Clone(q.times)
+}
+
+func (q *queueTest) expectAfter(d time.Duration, want ...string) {
+	q.t.Helper()
+	if got, _ := q.after(d); !slices.Equal(got, want) {
+		q.t.Fatalf("started %q, want %q", got, want)
+	}
+}
+
+func (q *queueTest) depthOf(priority openapi.Priority) float64 {
+	return testutil.ToFloat64(q.depth.WithLabelValues(priority.String()))
+}
+
+// work takes a time, and fails if it is interrupted.
+func work(ctx context.Context, d time.Duration) verdict {
+	select {
+	case <-time.After(d):
+		return verdict{}
+	case <-ctx.Done():
+		return verdict{failed: true}
+	}
+}
+
+func oneSecond(ctx context.Context, _ job) verdict { return work(ctx, time.Second) }
+
+func TestQueueMergesWhatArrivesDuringAJob(t *testing.T) {
+	withQueue(t, oneSecond, func(q *queueTest) {
+		q.ask("a", backends, openapi.PriorityUrgent)
+		for _, priority := range []openapi.Priority{openapi.PriorityNodeAddition, openapi.PriorityUrgent, openapi.PriorityNodeRemoval} {
+			q.ask("a", backends, priority)
+		}
+		q.ask("b", full, openapi.PriorityConfig)
+		q.expectAfter(0, "a backends urgent", "b full config")
+		if urgent, config := q.depthOf(openapi.PriorityUrgent), q.depthOf(openapi.PriorityConfig); urgent != 2 || config != 1 {
+			q.t.Errorf("the depths are %v urgent and %v config, want 2 and 1", urgent, config)
+		}
+		q.expectAfter(time.Hour, "a backends urgent", "b full config", "a backends urgent")
+		if idle, retrying := q.idle(); !idle || retrying || q.depthOf(openapi.PriorityUrgent)+q.depthOf(openapi.PriorityNodeAddition) != 0 {
+			q.t.Error("the queue is not empty")
+		}
+	})
+}
+
+func TestQueueInterruptsLessUrgentWorkAndResumesIt(t *testing.T) {
+	withQueue(t, oneSecond, func(q *queueTest) {
+		q.ask("a", full, openapi.PriorityConfig)
+		q.ask("a", backends, openapi.PriorityUrgent)
+		q.expectAfter(0, "a full config", "a backends urgent")
+		q.expectAfter(time.Second, "a full config", "a backends urgent", "a full config")
+		q.restart(cache.ObjectName{Name: "a"})
+		q.expectAfter(time.Hour, "a full config", "a backends urgent", "a full config", "a full config")
+	})
+}
+
+func TestQueueStarvesNeitherSideOfAChurningService(t *testing.T) {
+	// The full sync needs 3 s before each of its 10 writes, and pods change faster than either job runs.
+	for _, backendsTake := range []time.Duration{10 * time.Millisecond, time.Second} {
+		left := 10
+		withQueue(t, func(ctx context.Context, j job) verdict {
+			if j.scope == backends {
+				return work(ctx, backendsTake)
+			}
+			for before := left; left > 0; left-- {
+				if work(ctx, 3*time.Second).failed {
+					return verdict{failed: true, progressed: left < before}
+				}
+			}
+			return verdict{}
+		}, func(q *queueTest) {
+			q.ask("a", full, openapi.PriorityConfig)
+			for range 2000 {
+				q.ask("a", backends, openapi.PriorityUrgent)
+				time.Sleep(100 * time.Millisecond)
+			}
+			_, times := q.after(0)
+			if q.stop(); left > 0 {
+				q.t.Errorf("%d writes of the full sync are left", left)
+			}
+			for i := 1; i < len(times); i++ {
+				if gap := times[i] - times[i-1]; gap > 5*time.Second {
+					q.t.Fatalf("a job kept the pods waiting for %s", gap)
+				}
+			}
+		})
+	}
+}
+
+func TestQueueBacksOffUpToALimitAndStartsOverAfterSuccess(t *testing.T) {
+	runs := 0
+	withQueue(t, func(context.Context, job) verdict {
+		runs++
+		return verdict{failed: runs <= 12 || runs == 14}
+	}, func(q *queueTest) {
+		q.ask("a", full, openapi.PriorityConfig)
+		if _, retrying := q.idle(); !retrying {
+			q.t.Error("no retry is set")
+		}
+		q.after(time.Hour)
+		q.ask("a", full, openapi.PriorityConfig)
+		_, times := q.after(time.Hour)
+		if len(times) != 15 {
+			q.t.Fatalf("%d runs, want 15", len(times))
+		}
+		for i, seconds := range map[int]time.Duration{1: 1, 2: 2, 3: 4, 9: 256, 10: 300, 12: 300, 14: 1} {
+			if wait, least := times[i]-times[i-1], seconds*time.Second; wait < least || wait > least*12/10 {
+				q.t.Errorf("the wait before run %d was %s, want %s and up to a fifth more", i, wait, least)
+			}
+		}
+	})
+}
+
+func TestQueueRetriesAtTheAskedTimeUnlessAJobComesFirst(t *testing.T) {
+	withQueue(t, func(_ context.Context, j job) verdict {
+		if j.scope == backends {
+			return verdict{after: time.Minute}
+		}
+		return verdict{}
+	}, func(q *queueTest) {
+		q.ask("a", backends, openapi.PriorityUrgent)
+		q.expectAfter(time.Minute-1, "a backends urgent")
+		q.expectAfter(1, "a backends urgent", "a backends urgent")
+		q.ask("a", full, openapi.PriorityConfig)
+		q.expectAfter(time.Hour, "a backends urgent", "a backends urgent", "a full config")
+	})
+}
+
+func TestQueueBoundsAuditsButNoOtherWork(t *testing.T) {
+	withQueue(t, oneSecond, func(q *queueTest) {
+		for i := range maxAudits + 1 {
+			q.ask(strconv.Itoa(i), full, openapi.PriorityAudit)
+		}
+		waiting := strconv.Itoa(maxAudits)
+		q.ask(waiting, backends, openapi.PriorityUrgent)
+		if starts, _ := q.after(0); len(starts) != maxAudits+1 || starts[maxAudits] != waiting+" backends urgent" {
+			q.t.Fatalf("%d jobs started, and last %q", len(starts), starts[len(starts)-1])
+		}
+		if starts, _ := q.after(time.Hour); starts[len(starts)-1] != waiting+" full audit" {
+			q.t.Errorf("the last job was %q, want the audit that waited", starts[len(starts)-1])
+		}
+	})
+}
+
+func TestQueueStartsNothingOnceStopped(t *testing.T) {
+	withQueue(t, oneSecond, func(q *queueTest) {
+		q.ask("a", backends, openapi.PriorityUrgent)
+		q.ask("a", full, openapi.PriorityConfig)
+		q.stop()
+		q.ask("b", full, openapi.PriorityConfig)
+		q.expectAfter(time.Hour, "a backends urgent")
+	})
+}
