@@ -2,6 +2,7 @@ package sim
 
 import (
 	"cmp"
+	"maps"
 	"time"
 )
 
@@ -46,6 +47,14 @@ func (c *Cloud) transition(r *request, status *string, passing string, apply fun
 			apply()
 		}
 	}).id}
+}
+
+// ExpireJobs forgets the finished jobs and all client tokens, as the cloud does after a while.
+func (c *Cloud) ExpireJobs() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	maps.DeleteFunc(c.jobs, func(_ string, j *job) bool { return j.status != "Processing" })
+	clear(c.tokens)
 }
 
 // Idle reports whether no job is running.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"net/netip"
 	"sync"
 	"time"
@@ -49,6 +50,9 @@ type serviceState struct {
 	// born holds when we created a resource. Until doubtUntil, one may exist that no read shows.
 	born       map[string]time.Time
 	doubtUntil time.Time
+	recent     recentWrites
+	// inherited is when the writes of the previous leader are all visible, if it knew the Service.
+	inherited time.Time
 
 	interfaces map[podAddress]string
 	refused    map[Target]refusal
@@ -88,10 +92,13 @@ func (e *Engine) state(d *Desired) *serviceState {
 	}
 	state := e.services[d.Owner.DefaultName]
 	if state == nil {
-		state = &serviceState{born: map[string]time.Time{}, refused: map[Target]refusal{}}
+		state = &serviceState{born: map[string]time.Time{}, refused: map[Target]refusal{}, recent: recentWrites{}}
+		if d.Record.Creating != "" || d.Record.Instance != "" {
+			state.inherited = e.started.Add(e.options.VisibilityLag)
+		}
 		// The previous leader was in the middle of creating something.
-		if d.Record.Hash == "" && (d.Record.Creating != "" || d.Record.Instance != "") {
-			state.doubtUntil = e.started.Add(e.options.VisibilityLag)
+		if d.Record.Hash == "" {
+			state.doubtUntil = state.inherited
 		}
 		e.services[d.Owner.DefaultName] = state
 	}
@@ -140,10 +147,13 @@ func (e *Engine) execute(ctx context.Context, state *serviceState, d *Desired, p
 	results := x.run(ctx, plan)
 	now := time.Now()
 	state.observed = x.observed
+	state.recent.forgetSeen(now)
+	state.recent.note(results, now.Add(e.options.VisibilityLag))
 	for _, key := range x.born {
 		state.born[key] = now
 	}
 	for target, err := range x.refused {
+		maps.DeleteFunc(state.recent, func(key groupMember, _ memberWrite) bool { return key.target == target })
 		state.refused[target] = refusal{err: err, until: now.Add(e.options.Recheck)}
 		// The pod may have moved to another interface.
 		for key := range state.interfaces {

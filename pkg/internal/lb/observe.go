@@ -46,6 +46,7 @@ func (e *Engine) read(ctx context.Context, state *serviceState, d *Desired) erro
 	if state.reuseID == d.ReuseID {
 		state.keepNewborn(observed, started.Add(-e.options.VisibilityLag))
 	}
+	state.recent.forgetSeen(started)
 	state.observed, state.reuseID, state.readAt, state.stale = observed, d.ReuseID, started, false
 	return nil
 }

@@ -39,6 +39,11 @@ func NewPlan(traits Traits, desired *Desired, observed *Observed) *Plan {
 	if p.plan.Admitted = p.admitInstance(); !p.plan.Admitted {
 		return p.plan
 	}
+	if instance := observed.Instance; instance != nil && instance.Failed && !p.reused() && !p.blocked() {
+		// It never served and never will. Waiting for it fails, and that brings the sync which creates another.
+		p.deleteInstance(instance)
+		return p.plan
+	}
 	p.planCreation()
 	p.planFirewall()
 	p.planInstance()

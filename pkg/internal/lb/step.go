@@ -66,6 +66,9 @@ func (op Op) deletes() bool {
 	return op == DeleteInstance || op == DeleteGroup || op == DeleteListener || op == DeleteFirewall || op == DeleteCertificate
 }
 
+// Removes reports whether the operation takes something away.
+func (op Op) Removes() bool { return op.deletes() || op == RemoveMembers || op == RemoveSources }
+
 // Change is one field that differs.
 type Change struct {
 	// Resource is filled in when changes of several steps are listed together.

@@ -117,6 +117,9 @@ func (e *Engine) Sync(ctx context.Context, request Request) (*Result, error) {
 	if result.RetryAfter == 0 && result.LookupErr == nil && result.Done(func(Op) bool { return true }) && !result.Problems.Blocked() && !d.Problems.Blocked() {
 		state.backendsHash = d.BackendsHash()
 	}
+	if wait := state.recent.untilSeen(state.observed); wait > 0 {
+		state.stale, result.RetryAfter = true, max(result.RetryAfter, wait)
+	}
 	return result, nil
 }
 
@@ -217,7 +220,7 @@ func (e *Engine) Delete(ctx context.Context, d *Desired, hooks Hooks) (*Result, 
 	}
 	if d.ReuseID != "" {
 		// The id may have been added after an instance was made for the Service, whatever the record says.
-		own, ownState := *d, &serviceState{born: map[string]time.Time{}}
+		own, ownState := *d, &serviceState{born: map[string]time.Time{}, recent: recentWrites{}}
 		own.ReuseID = ""
 		if err := e.read(ctx, ownState, &own); err != nil {
 			return nil, err
@@ -234,7 +237,12 @@ func (e *Engine) Delete(ctx context.Context, d *Desired, hooks Hooks) (*Result, 
 		return nil, err
 	}
 	release(state, d)
-	if wait := state.doubtUntil.Sub(state.readAt); wait > 0 {
+	wait := max(state.doubtUntil.Sub(state.readAt), state.recent.untilSeen(state.observed))
+	if len(d.Record.SharedGroups) > 0 {
+		// Such a group stays, and with it any member that the previous leader has just added.
+		wait = max(wait, state.inherited.Sub(state.readAt))
+	}
+	if wait > 0 {
 		result.Postponed, result.RetryAfter = true, wait
 	}
 	return result, nil

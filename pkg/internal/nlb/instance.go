@@ -128,7 +128,7 @@ func (w writer) awaitInstance(ctx context.Context) (lb.Applied, error) {
 			return false, err
 		}
 		if instance.Failed {
-			return false, fmt.Errorf("the cloud failed to create %s, and gives no reason; delete the Service and create it again", instance.ID)
+			return false, fmt.Errorf("the cloud failed to create %s, and gives no reason", instance.ID)
 		}
 		return !instance.Provisioning, nil
 	})

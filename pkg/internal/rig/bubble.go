@@ -75,9 +75,10 @@ func (r *Rig) Hurry(changes func()) {
 	changes()
 }
 
-// Forget drops the rig's own records of calls, events and logs, for a test that measures memory.
+// Forget drops the rig's own records of calls, jobs, events and logs, for a test that measures memory.
 func (r *Rig) Forget() {
 	r.Cloud.ResetCalls()
+	r.Cloud.ExpireJobs()
 	r.Client.ClearActions()
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -67,6 +67,8 @@ type Options struct {
 	DocumentedRates bool
 	// Readiness, if set, runs the controller for gates and hooks too, with these workloads. Settle does not wait for it.
 	Readiness readiness.Workloads
+	// Rate, if set, is the budget of every action.
+	Rate openapi.Rate
 	// DriftPeriod starts regular audits, which suits a Bubble.
 	DriftPeriod time.Duration
 }
@@ -140,7 +142,7 @@ func (r *Rig) newGate() *openapi.Gate {
 	for _, product := range openapi.Products() {
 		options.Endpoints[product] = strings.TrimPrefix(r.Cloud.URL(), "http://")
 		if !r.Options.DocumentedRates {
-			options.FixedRates[product+":*"] = openapi.Rate{Calls: 100000, Window: time.Second}
+			options.FixedRates[product+":*"] = cmp.Or(r.Options.Rate, openapi.Rate{Calls: 100000, Window: time.Second})
 		}
 	}
 	if r.inBubble() {

@@ -99,6 +99,8 @@ func (r *Report) absorb(result *lb.Result) {
 		r.fail(problem.Degrades, result.LookupErr)
 	}
 	for _, failure := range result.Failures() {
+		// No edit helps a refused removal. It may rest on a read that was behind, and must not wait for an audit.
+		r.Retry = r.Retry || failure.Op.Removes()
 		if failure.Op.OnMembers() && !r.Deleted {
 			r.fail(problem.Degrades, failure.Err)
 		} else {

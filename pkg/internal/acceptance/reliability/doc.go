@@ -1,0 +1,2 @@
+// Package reliability tests the promises of docs/reliability.md: faults, drift and priorities.
+package reliability

@@ -1,0 +1,60 @@
+package lb
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
+)
+
+// recentWrites holds the last writes of members for as long as reads may not show them.
+// A read that misses one would leave a dead pod in its group, so it is not the last word.
+type recentWrites map[groupMember]memberWrite
+
+type groupMember struct {
+	groupID string
+	target  Target
+}
+
+type memberWrite struct {
+	present bool
+	weight  int
+	// visibleBy is when every read shows the write.
+	visibleBy time.Time
+}
+
+// note records the steps that were applied, or may have been.
+func (w recentWrites) note(results []StepResult, visibleBy time.Time) {
+	for _, step := range results {
+		if step.Op.OnMembers() && (step.Err == nil || openapi.OutcomeUnknown(step.Err) || errors.Is(step.Err, ErrUnsettled)) {
+			for _, member := range step.Members {
+				w[groupMember{step.Group.ID, member.Target}] = memberWrite{step.Op != RemoveMembers, member.Weight, visibleBy}
+			}
+		}
+	}
+}
+
+// forgetSeen drops the writes that a read from a time was certain to show.
+func (w recentWrites) forgetSeen(readAt time.Time) {
+	for key, write := range w {
+		if !readAt.Before(write.visibleBy) {
+			delete(w, key)
+		}
+	}
+}
+
+// untilSeen is how long to wait for a read that can be trusted, and 0 if the state agrees with the writes.
+func (w recentWrites) untilSeen(observed *Observed) (wait time.Duration) {
+	for key, write := range w {
+		group := observed.Group(key.groupID)
+		if group == nil {
+			continue
+		}
+		i := slices.IndexFunc(group.Members, func(m Member) bool { return m.Target == key.target })
+		if present := i >= 0; present != write.present || present && group.Members[i].Weight != write.weight {
+			wait = max(wait, time.Until(write.visibleBy), time.Millisecond)
+		}
+	}
+	return wait
+}
