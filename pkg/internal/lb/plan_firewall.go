@@ -1,6 +1,7 @@
 package lb
 
 import (
+	"maps"
 	"net/netip"
 	"slices"
 
@@ -53,6 +54,9 @@ func (p *planner) wantedSources() []SourceRule {
 func (p *planner) planFirewall() {
 	wanted := p.wantedSources()
 	if len(wanted) == 0 {
+		if err := p.observed.FirewallErr; err != nil && p.desired.Record.Firewall && !p.desired.KeepFirewall {
+			p.fail(SourceRangesField, err) // A restriction that should go may still be in force.
+		}
 		return
 	}
 	p.firewall = placeholder("firewall")
@@ -71,26 +75,48 @@ func (p *planner) planFirewall() {
 	lacking := func(rules, from []SourceRule) []SourceRule {
 		return slices.DeleteFunc(slices.Clone(rules), func(r SourceRule) bool { return slices.ContainsFunc(from, r.sameAs) })
 	}
-	var added *Step
-	if rules := lacking(wanted, firewall.Rules); len(rules) > 0 {
-		added = p.add(&Step{Op: AddSources, Resource: p.firewall, ID: p.firewall, Sources: rules}).need(created)
-		for _, rule := range rules {
-			added.Changes = append(added.Changes, missing("source range", rule.String())...)
-		}
-		p.guards = append(p.guards, added)
-	}
-	remove := &Step{Op: RemoveSources, Resource: p.firewall, ID: p.firewall}
+	// What admits no wanted client goes first, which makes room in the quota. One rule stays, as an empty allow list admits everyone.
+	var early, late []SourceRule
 	for _, rule := range lacking(firewall.Rules, wanted) {
-		if rule.Foreign {
+		overlaps := func(r SourceRule) bool { return r.Accept && r.Source.Overlaps(rule.Source) }
+		switch {
+		case rule.Foreign:
 			p.plan.Foreign = append(p.plan.Foreign, Change{Resource: firewall.ID, Field: "source range", Found: rule.String()})
-			continue
+		case rule.Accept && !slices.ContainsFunc(wanted, overlaps) && len(early)+1 < len(firewall.Rules):
+			early = append(early, rule)
+		default:
+			late = append(late, rule)
 		}
-		remove.Sources = append(remove.Sources, rule)
-		remove.Changes = append(remove.Changes, surplus("source range", rule.String())...)
 	}
-	if len(remove.Sources) > 0 {
-		// Never before the new rules are in: an empty allow list admits everyone.
-		p.guards = append(p.guards, p.add(remove.need(added)))
+	removed := p.changeSources(RemoveSources, early, surplus)
+	added := p.changeSources(AddSources, lacking(wanted, firewall.Rules), missing, created, removed)
+	p.changeSources(RemoveSources, late, surplus, added)
+}
+
+// changeSources plans a step that guards the ports. It is nil without rules.
+func (p *planner) changeSources(op Op, rules []SourceRule, change func(what, name string) []Change, needs ...*Step) *Step {
+	if len(rules) == 0 {
+		return nil
+	}
+	step := p.add(&Step{Op: op, Resource: p.firewall, ID: p.firewall, Sources: rules}).need(needs...)
+	for _, rule := range rules {
+		step.Changes = append(step.Changes, change("source range", rule.String())...)
+	}
+	p.guards = append(p.guards, step)
+	return step
+}
+
+// restrict attaches the firewall to a listener of ours that otherwise stays as it is.
+func (p *planner) restrict(listener Listener) {
+	if p.firewall == "" || p.FirewallOn != annotation.Listener {
+		return
+	}
+	c := comparison{scope: annotation.Listener, protocol: listener.Protocol, wanted: annotation.Settings{}, found: listener.Settings}
+	p.attachFirewall(c.wanted, c.found, annotation.Listener)
+	changed := c.wanted.With()
+	maps.DeleteFunc(changed, func(key annotation.Key, value string) bool { return c.found[key] == value })
+	for _, step := range p.settingSteps(Step{Op: UpdateListener, Resource: listener.Port.String(), Listener: listener}, c, changed) {
+		p.listenerSteps = append(p.listenerSteps, p.add(step.need(p.ready).need(p.guards...)))
 	}
 }
 

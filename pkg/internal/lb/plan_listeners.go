@@ -28,8 +28,12 @@ func (p *planner) planListeners() {
 		}
 	}
 	for _, listener := range p.observed.Listeners {
-		if p.mine(listener.Description) && !l.kept[listener.Port] && !l.protected(listener.Port) {
+		switch {
+		case !p.mine(listener.Description) || l.kept[listener.Port]:
+		case !l.protected(listener.Port):
 			l.delete(listener)
+		case l.deleted[listener.Port] == nil:
+			p.restrict(listener)
 		}
 	}
 	l.deleteRedirectsFirst()
