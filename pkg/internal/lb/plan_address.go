@@ -41,6 +41,8 @@ func (p *planner) planAddress() {
 		refuse(problem.AddressUnavailable, "the elastic IP %s is bound to %s; unbind it, or name another", d.Address, eip.BoundTo)
 	case d.ForbidPublic:
 		refuse(problem.Forbidden, "this cluster forbids public balancers (disablePublicSLB)")
+	case p.reused():
+		refuse(problem.AddressUnavailable, "is not bound to a reused instance, as that would expose its other listeners too; bind %s to %s yourself", d.Address, d.ReuseID)
 	case p.BindsAddress && public:
 		refuse(problem.AddressUnavailable, "an elastic IP can only be bound to an instance with %s: intranet, and that cannot change later", annotation.AddressType)
 	case p.BindsAddress:

@@ -157,6 +157,9 @@ func (p *planner) planInstance() {
 }
 
 func (p *planner) checkCreateOnly(c comparison) {
+	if implied, present := p.desired.Defaults[annotation.IPVersion], c.found[annotation.IPVersion]; implied != "" && present != "" && implied != present && !c.wanted.Has(annotation.IPVersion) {
+		p.plan.Problems.Add(problem.Warns, problem.NoEffect, "spec.ipFamilies", "asks for %s, but the instance has %s and that cannot change; create a new Service", implied, present)
+	}
 	for _, rule := range p.In(annotation.Instance, "") {
 		value, asked := c.wanted[rule.Key]
 		// A region without standby zones reports none, whatever was asked.

@@ -42,6 +42,8 @@ type Intent struct {
 	Instance, Params string
 	// Creates is set if any resource is created, and Firewall and Certificate if one of those is.
 	Creates, Firewall, Certificate bool
+	// Binds is set if an elastic IP is bound.
+	Binds bool
 }
 
 // Request is one sync.
@@ -174,7 +176,7 @@ func (e *Engine) prepare(ctx context.Context, hooks Hooks, state *serviceState, 
 		}
 	}
 	does := func(op Op) bool { return plan.has(func(s *Step) bool { return s.Op == op }) }
-	intent := Intent{Creates: plan.has(func(s *Step) bool { return s.Op.creates() }), Firewall: does(CreateFirewall), Certificate: does(UploadCertificate)}
+	intent := Intent{Creates: plan.has(func(s *Step) bool { return s.Op.creates() }), Firewall: does(CreateFirewall), Certificate: does(UploadCertificate), Binds: does(BindAddress)}
 	if instance := state.observed.Instance; instance != nil {
 		intent.Instance = instance.ID
 	}

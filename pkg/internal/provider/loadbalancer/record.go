@@ -45,9 +45,9 @@ func (h *hooks) Claim(ctx context.Context, intent lb.Intent) (string, error) {
 	d, record := h.report.Desired, h.report.Record
 	if h.report.Mode == lb.Apply && !d.Problems.Blocked() {
 		note(&record, d)
-		if record.ElasticIP == "" {
-			record.ElasticIP = d.Address
-		}
+	}
+	if intent.Binds && record.ElasticIP == "" {
+		record.ElasticIP = d.Address
 	}
 	record.SharedGroups = lb.Union(record.SharedGroups, d.SharedGroups())
 	record.Firewall, record.Certificates = record.Firewall || intent.Firewall, record.Certificates || intent.Certificate
@@ -126,7 +126,7 @@ func (r *Report) conclude(traits lb.Traits) {
 	})
 	record.Firewall = len(observed.Firewalls) > 0 || record.Firewall && observed.FirewallErr != nil
 	record.Certificates = len(observed.Certificates) > 0 || record.Certificates && observed.CertificateErr != nil
-	if record.ElasticIP = ""; traits.BindsAddress && observed.Instance.Address != d.Address {
+	if record.ElasticIP != "" { // An address that someone else bound is not ours to unbind.
 		record.ElasticIP = d.Address
 	}
 }

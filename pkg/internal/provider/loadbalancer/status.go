@@ -3,6 +3,7 @@ package loadbalancer
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -27,10 +28,7 @@ func (r *Report) describe(service *v1.Service) {
 	if r.Problems.Blocked() || len(published) == 0 && len(r.Unserved) == len(ports) {
 		return
 	}
-	if d.IPMode == v1.LoadBalancerIPModeProxy && instance.Settings[annotation.AddressType] == "intranet" &&
-		slices.ContainsFunc(d.Listeners, func(l lb.WantedListener) bool { return l.Port.Protocol == l.Port.Protocol.Transport() }) {
-		r.Problems.Add(problem.Warns, problem.HairpinLimit, "", "a backend of a private CLB cannot call its TCP and UDP listeners; callers on backend nodes must use the Service's cluster IP")
-	}
+	r.warnOfHairpin()
 
 	addresses := []string{instance.Address}
 	switch {
@@ -58,6 +56,27 @@ func (r *Report) describe(service *v1.Service) {
 	}
 	if addresses == nil {
 		r.Status.Ingress = []v1.LoadBalancerIngress{{Hostname: cmp.Or(d.Values[annotation.Hostname], instance.Hostname), Ports: ports}}
+		// An NLB has an address in each zone, and the one that was asked for is shown beside its name.
+		if ingress := &r.Status.Ingress[0]; ingress.Hostname == instance.Hostname && slices.Contains(instance.PublicIPs, d.Address) {
+			ingress.IP, ingress.IPMode = d.Address, new(v1.LoadBalancerIPModeProxy)
+		}
+	}
+}
+
+// warnOfHairpin names the cases in which a call from inside the cluster must pass the balancer, which cannot send it back to its own backend.
+func (r *Report) warnOfHairpin() {
+	d, observed := r.Desired, r.Result.Observed
+	if !strings.EqualFold(observed.Instance.Settings[annotation.AddressType], "intranet") || d.Address != "" || d.PublishElasticIPs {
+		return
+	}
+	if d.IPMode == v1.LoadBalancerIPModeProxy && slices.ContainsFunc(d.Listeners, func(l lb.WantedListener) bool { return l.Port.Protocol == l.Port.Protocol.Transport() }) {
+		r.Problems.Add(problem.Warns, problem.HairpinLimit, "", "a backend of a private CLB cannot call its TCP and UDP listeners; callers on backend nodes must use the Service's cluster IP")
+	}
+	for _, listener := range observed.Listeners {
+		group := observed.Group(listener.GroupID)
+		if d.Values.IsOn(annotation.ProxyProtocol) && group != nil && group.Settings.IsOn(annotation.PreserveClientIP) {
+			r.Problems.Add(problem.Warns, problem.HairpinLimit, "", "a backend of a private NLB cannot call it while the client's address is preserved; set %s: off, as the PROXY header carries that address", annotation.PreserveClientIP)
+		}
 	}
 }
 
