@@ -87,6 +87,8 @@ type WantedListener struct {
 	Group           int                 `json:"group"`
 	RedirectTo      int32               `json:"redirectTo,omitempty"`
 	Settings        annotation.Settings `json:"settings,omitempty"`
+	// CheckFollows is the number of a named target port, where the health check has to be moved along with it.
+	CheckFollows int32 `json:"checkFollows,omitempty"`
 }
 
 // WantedGroup is a group that should exist, or with SharedID our part of someone else's.

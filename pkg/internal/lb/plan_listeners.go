@@ -183,6 +183,7 @@ func (l listenerPlan) update(wanted WantedListener, existing Listener) {
 	if port := l.desired.Groups[wanted.Group].BackendPort; port != 0 {
 		c.resets = annotation.Settings{annotation.HealthCheckPort: strconv.Itoa(int(port))}
 	}
+	l.checkOnePort(wanted.Port, c, l.desired.Groups[wanted.Group])
 	l.attachFirewall(c.wanted, c.found, annotation.Listener)
 	changed := l.differences(c)
 

@@ -52,7 +52,7 @@ func (p *planner) handleRemoval(c comparison, rule *annotation.Rule, target anno
 		return
 	}
 	_, idle := p.Unmet(rule, c.protocol, target, c.found)
-	resets := !idle && rule.Removal == annotation.Reset && byDefault != "" && !c.unproven && !p.desired.SuspendResets
+	resets := !idle && rule.Removal == annotation.Reset && byDefault != "" && !c.unproven && (!p.desired.SuspendResets || endsNodeCheck(c, rule.Key))
 	if resets {
 		target[rule.Key] = byDefault
 	}
@@ -67,6 +67,27 @@ func (p *planner) handleRemoval(c comparison, rule *annotation.Rule, target anno
 			why = "it is reset once the Service has no unknown annotation"
 		}
 		p.report(problem.Warns, problem.SettingKept, rule.Key, "was removed, but the %s keeps %s; %s", c.scope, annotation.Show(present), why)
+	}
+}
+
+// NodeCheckPath is where kube-proxy says whether a node has a ready pod.
+const NodeCheckPath = "/healthz"
+
+// endsNodeCheck reports whether a removed setting came from healthCheckNodePort. No typo can explain that, and the port is dead.
+func endsNodeCheck(c comparison, key annotation.Key) bool {
+	return (key == annotation.HealthCheckType || key == annotation.HealthCheckPort) && c.found[annotation.HealthCheckURI] == NodeCheckPath &&
+		!slices.ContainsFunc([]annotation.Key{annotation.HealthCheckType, annotation.HealthCheckPort, annotation.HealthCheckURI}, c.wanted.Has)
+}
+
+// checkOnePort reports the backends that a listener cannot check. Once it has had a port to check, it cannot return to each backend's own.
+func (p *planner) checkOnePort(port Port, c comparison, group WantedGroup) {
+	_, off := p.Unmet(p.Get(annotation.HealthCheckPort), c.protocol, c.wanted, c.found)
+	if off || c.wanted.Has(annotation.HealthCheckPort) || !c.found.Has(annotation.HealthCheckPort) || !slices.Contains(p.desired.Record.Settings, annotation.HealthCheckPort) {
+		return
+	}
+	if i := slices.IndexFunc(group.Backends, func(b Backend) bool { return !b.Draining && b.Port != group.BackendPort }); i >= 0 {
+		p.plan.Problems.Add(problem.Degrades, problem.BackendSkipped, "port "+port.String(),
+			"the health check is bound to port %d, so backends on port %d fail it; remove the port from the Service and add it again", group.BackendPort, group.Backends[i].Port)
 	}
 }
 

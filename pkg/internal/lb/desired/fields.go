@@ -156,7 +156,7 @@ func (b *builder) implyNodeCheck(protocol annotation.Protocol, implied annotatio
 		return
 	}
 	implied[annotation.HealthCheckType], _ = rule.Type.Parse("http") // Both kinds have it, in their own case.
-	implied[annotation.HealthCheckPort], implied[annotation.HealthCheckURI] = strconv.Itoa(int(port)), "/healthz"
+	implied[annotation.HealthCheckPort], implied[annotation.HealthCheckURI] = strconv.Itoa(int(port)), lb.NodeCheckPath
 }
 
 // chooseIPMode sends calls from inside the cluster through the balancer where skipping it would change them.

@@ -141,6 +141,10 @@ func (p *portBuilder) addPort(port v1.ServicePort) {
 	if p.OwnsListeners {
 		listener.Settings = p.settings(annotation.Listener, protocol, implied, listener.RedirectTo != 0)
 	}
+	if !p.traits.StandaloneGroups && p.Mode == PodMode && port.TargetPort.Type == intstr.String &&
+		slices.Contains(p.Record.Settings, annotation.HealthCheckPort) && !p.Values.Has(annotation.HealthCheckPort) {
+		listener.CheckFollows = group.BackendPort
+	}
 	if p.traits.StandaloneGroups {
 		group.Protocol, group.DualStack, group.Affinity = protocol, p.backends.ipv6, p.backends.ipv6 && p.backends.ipv4
 		if group.SharedID == "" {
