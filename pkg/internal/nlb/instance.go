@@ -115,6 +115,10 @@ func (w writer) createInstance(ctx context.Context, step lb.Step) (lb.Applied, e
 		ID string `json:"LoadbalancerId"`
 	}
 	if err := w.gate.RPC(ctx, openapi.Call{Action: createLoadBalancer, Idempotent: true}, params, &reply); err != nil {
+		// One zone will do in a region that has no other, so only the cloud can tell.
+		if len(zones) == 1 && !step.Settings.Has(annotation.ZoneMaps) && openapi.IsUserFault(err) {
+			err = fmt.Errorf("the cloud config and the nodes give only the zone %s, so name two in %s: %w", zones[0].ID, annotation.ZoneMaps, err)
+		}
 		return lb.Applied{}, err
 	}
 	return lb.Applied{ID: reply.ID, Instance: &lb.Instance{ID: reply.ID, VPCID: w.options.VPCID, Provisioning: true,

@@ -46,7 +46,7 @@ func (p Policy) Select(service *v1.Service) Selection {
 	serving := len(service.Status.LoadBalancer.Ingress) > 0
 	asked, stated := p.statedKind(service)
 	switch {
-	case !stated && serving && len(bound) > 0:
+	case !stated && (serving || service.Labels[applied.InstanceLabel] != "") && len(bound) > 0:
 		return Selection{Kind: bound[0]}
 	case !stated:
 		asked = p.impliedKind(service, serving)

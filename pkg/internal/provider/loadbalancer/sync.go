@@ -25,6 +25,8 @@ func (p *Provider) newReport(kind annotation.Kind, service *v1.Service, full boo
 	report.Problems.Append(d.Problems...)
 	// Deleting the hash label is the official way to force a full sync.
 	current := d.Record.Hash == hash && service.Labels[applied.HashLabel] != ""
+	// Not every hold that ends shows in the hash.
+	current = current && (!d.Record.Adopted || !d.CompleteAdoption && len(d.Held) >= len(d.Record.Held))
 	switch {
 	case !full:
 	case current:
