@@ -5,6 +5,7 @@ import (
 	"context"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb/wire"
@@ -39,8 +40,10 @@ func (c *Client) Uploaded(ctx context.Context, prefix string) ([]lb.Certificate,
 	for page := 1; ; page++ {
 		var reply struct {
 			CertificateOrderList []struct {
-				ID   int64 `json:"CertificateId"`
-				Name string
+				ID          int64 `json:"CertificateId"`
+				Name        string
+				CertEndTime int64
+				EndDate     string
 			}
 		}
 		// Keyword is documented to match domains and ids, not names, so it is of no use here.
@@ -50,7 +53,11 @@ func (c *Client) Uploaded(ctx context.Context, prefix string) ([]lb.Certificate,
 		}
 		for _, item := range reply.CertificateOrderList {
 			if strings.HasPrefix(item.Name, prefix) {
-				found = append(found, lb.Certificate{ID: c.listenerID(item.ID), Name: item.Name})
+				expires, _ := time.Parse(time.DateOnly, item.EndDate) // It serves a metric only.
+				if item.CertEndTime > 0 {
+					expires = time.UnixMilli(item.CertEndTime)
+				}
+				found = append(found, lb.Certificate{ID: c.listenerID(item.ID), Name: item.Name, Expires: expires})
 			}
 		}
 		if len(reply.CertificateOrderList) < pageSize {

@@ -1,9 +1,12 @@
 package kubeview
 
 import (
+	"crypto/rsa"
 	"crypto/sha256"
 	"crypto/tls"
+	"crypto/x509"
 	"encoding/hex"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"time"
@@ -16,6 +19,9 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 )
+
+// clockSkew is how far an issuer's clock may be ahead of ours.
+const clockSkew = 5 * time.Minute
 
 // newSecretInformer watches TLS Secrets only, so that no other kind ever enters the process.
 func newSecretInformer(client kubernetes.Interface, resync time.Duration) cache.SharedIndexInformer {
@@ -44,6 +50,31 @@ func (v *View) KeyPair(namespace, name string) (*lb.KeyPair, error) {
 	if expiry := pair.Leaf.NotAfter; expiry.Before(time.Now()) {
 		return nil, fmt.Errorf("the certificate in the Secret %s expired on %s", name, expiry.UTC().Format(time.DateOnly))
 	}
+	if start := pair.Leaf.NotBefore; time.Until(start) > clockSkew {
+		return nil, fmt.Errorf("the certificate in the Secret %s is not valid before %s", name, start.UTC().Format(time.RFC3339))
+	}
+	return encode(pair)
+}
+
+// encode writes a pair afresh, as a Secret may hold comments, or the key beside the certificates.
+// An RSA key gets the traditional form, PKCS #1.
+func encode(pair tls.Certificate) (*lb.KeyPair, error) {
+	var chain []byte
+	for _, der := range pair.Certificate {
+		chain = append(chain, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})...)
+	}
+	var key pem.Block
+	var err error
+	switch private := pair.PrivateKey.(type) {
+	case *rsa.PrivateKey:
+		key.Type, key.Bytes = "RSA PRIVATE KEY", x509.MarshalPKCS1PrivateKey(private)
+	default:
+		key.Type = "PRIVATE KEY"
+		key.Bytes, err = x509.MarshalPKCS8PrivateKey(private)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("encode the key: %w", err)
+	}
 	sum := sha256.Sum256(chain)
-	return &lb.KeyPair{Fingerprint: hex.EncodeToString(sum[:8]), Expires: pair.Leaf.NotAfter, Chain: string(chain), Key: string(key)}, nil
+	return &lb.KeyPair{Fingerprint: hex.EncodeToString(sum[:8]), Expires: pair.Leaf.NotAfter, Chain: string(chain), Key: string(pem.EncodeToMemory(&key))}, nil
 }

@@ -172,6 +172,8 @@ func (r SourceRule) sameAs(other SourceRule) bool {
 // Certificate is a certificate that we uploaded from a Secret.
 type Certificate struct {
 	ID, Name string
+	// Expires is zero if it is not known.
+	Expires time.Time
 }
 
 // ElasticIP is a public address of the account.

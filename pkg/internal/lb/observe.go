@@ -38,6 +38,7 @@ func (e *Engine) read(ctx context.Context, state *serviceState, d *Desired) erro
 	}
 	if d.UsesSecret || d.Record.Certificates {
 		observed.Certificates, observed.CertificateErr = e.driver.Certificates(ctx, d.Owner)
+		observed.noteExpiry()
 	}
 	e.readElasticIPs(ctx, d, observed)
 	if err := ctx.Err(); err != nil {
@@ -49,6 +50,16 @@ func (e *Engine) read(ctx context.Context, state *serviceState, d *Desired) erro
 	state.recent.forgetSeen(started)
 	state.observed, state.reuseID, state.readAt, state.stale = observed, d.ReuseID, started, false
 	return nil
+}
+
+// noteExpiry counts the uploads that listeners use towards the first expiry.
+func (o *Observed) noteExpiry() {
+	for _, c := range o.Certificates {
+		used := slices.ContainsFunc(o.Listeners, func(l Listener) bool { return l.Settings[annotation.CertID] == c.ID })
+		if used && !c.Expires.IsZero() && (o.CertificateExpiry.IsZero() || c.Expires.Before(o.CertificateExpiry)) {
+			o.CertificateExpiry = c.Expires
+		}
+	}
 }
 
 // proven reports whether the cloud shows that an instance which we did not find by its tag or name is ours.
