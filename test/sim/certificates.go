@@ -32,7 +32,7 @@ func SelfSigned(notAfter time.Time, domains ...string) (certPEM, keyPEM string, 
 	}
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: cmp.Or(domains...)}, DNSNames: domains,
-		NotBefore: time.Date(2020, time.January, 1, 0, 0, 0, 0, time.UTC), NotAfter: notAfter,
+		NotBefore: time.Date(1990, time.January, 1, 0, 0, 0, 0, time.UTC), NotAfter: notAfter,
 		KeyUsage: x509.KeyUsageDigitalSignature | x509.KeyUsageCertSign, IsCA: true, BasicConstraintsValid: true,
 	}
 	certDER, err := x509.CreateCertificate(rand.Reader, template, template, &key.PublicKey, key)
