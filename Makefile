@@ -29,8 +29,8 @@ build: ## Build static binaries into bin/
 demo: build sandbox-binary ## Show the controller at work on a local cluster and a simulated cloud
 	@$(WITH_CONTROLLER) exec bin/sandbox demo
 
-sandbox: build sandbox-binary ## Leave that cluster and cloud running, for kubectl and curl
-	@$(WITH_CONTROLLER) exec bin/sandbox up
+sandbox: build sandbox-binary ## Leave that cluster and cloud running, for kubectl and curl (optional: SANDBOX_ARGS, flags for the controller)
+	@$(WITH_CONTROLLER) exec bin/sandbox up $(SANDBOX_ARGS)
 
 # -count=1, because Go's test cache does not notice a change in the binary that a test starts.
 test: ## Run unit and end-to-end tests with the race detector (optional: CALL_LOG_DIR, TEST_ARGS)
@@ -39,7 +39,7 @@ test: ## Run unit and end-to-end tests with the race detector (optional: CALL_LO
 	CGO_ENABLED=1 CCM_BIN="$(CURDIR)/bin/race/cloud-controller-manager" $(call pass,CALL_LOG_DIR) \
 		go test -race -count=1 -timeout 20m ./... $(TEST_ARGS)
 
-test-packaging: build ## Test the chart, the Dockerfile and the workflows
+test-packaging: build ## Test the chart, the alerts, the dashboard, the Dockerfile and the workflows
 	$(WITH_CONTROLLER) go test -tags packaging -count=1 ./test/packaging $(TEST_ARGS)
 
 test-peer: build cluster-binaries ## Run the official controller (PEER_BIN) on the simulated cloud, cut off from the network

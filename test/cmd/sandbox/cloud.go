@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -53,8 +54,8 @@ func describeCloud(cloud sim.Snapshot) (lines []string) {
 	return lines
 }
 
-// viewer shows the cloud over HTTP. It cannot change it.
-func viewer(cloud *sim.Cloud) http.Handler {
+// cloudHandler shows the cloud over HTTP, and lets its console be used.
+func cloudHandler(cloud *sim.Cloud) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprintln(w, strings.Join(describeCloud(cloud.Snapshot()), "\n"))
@@ -64,15 +65,43 @@ func viewer(cloud *sim.Cloud) http.Handler {
 		for i := range snapshot.Certificates {
 			snapshot.Certificates[i].KeyPEM = ""
 		}
-		w.Header().Set("Content-Type", "application/json")
-		encoder := json.NewEncoder(w)
-		encoder.SetIndent("", "  ")
-		_ = encoder.Encode(snapshot) // fails only if the client has gone
+		writeJSON(w, snapshot)
 	})
 	mux.HandleFunc("GET /calls", func(w http.ResponseWriter, _ *http.Request) {
 		for _, call := range cloud.Calls() {
 			fmt.Fprintln(w, call.Time.Format("15:04:05.000"), call)
 		}
 	})
-	return mux
+	mux.Handle("POST /console/{product}/{action}", console(cloud))
+	// A page in the user's browser can reach loopback too.
+	return http.NewCrossOriginProtection().Handler(mux)
+}
+
+// console makes the API call that the path names, with the form's fields as its parameters.
+func console(cloud *sim.Cloud) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if err := r.ParseForm(); err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		params := map[string]string{}
+		for name := range r.Form {
+			params[name] = r.Form.Get(name)
+		}
+		reply, err := cloud.Console(r.PathValue("product"), r.PathValue("action"), params)
+		if refusal, ok := errors.AsType[*sim.Error](err); ok {
+			http.Error(w, refusal.Error(), refusal.Status)
+		} else if err != nil {
+			http.Error(w, err.Error(), http.StatusInternalServerError)
+		} else {
+			writeJSON(w, reply)
+		}
+	}
+}
+
+func writeJSON(w http.ResponseWriter, value any) {
+	w.Header().Set("Content-Type", "application/json")
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	_ = encoder.Encode(value) // fails only if the client has gone
 }

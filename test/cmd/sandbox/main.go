@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/alicloud-ccm/alicloud-ccm/test/cluster"
@@ -17,10 +18,10 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/test/world"
 )
 
-const usage = `usage: sandbox demo | up | fetch
+const usage = `usage: sandbox demo | up [CONTROLLER-FLAG...] | fetch
 
   demo   create, use, scale and delete a CLB and an NLB, and show each step
-  up     leave the cluster and the cloud running, for kubectl and curl
+  up     leave the cluster and the cloud running, for kubectl and curl; the flags go to the controller
   fetch  only install etcd and Kubernetes into the user's cache`
 
 const nodeCount = 3
@@ -29,13 +30,13 @@ const nodeCount = 3
 var example string
 
 func main() {
-	if len(os.Args) != 2 {
+	if len(os.Args) < 2 || len(os.Args) > 2 && os.Args[1] != "up" {
 		fmt.Fprintln(os.Stderr, usage)
 		os.Exit(2)
 	}
 	// A closed pipe, as with "| head", must lead to the clean-up too.
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
-	err := run(ctx, os.Args[1], os.Stdout)
+	err := run(ctx, os.Args[1], os.Stdout, os.Args[2:]...)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "sandbox:", err)
@@ -43,12 +44,12 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, command string, out io.Writer) error {
+func run(ctx context.Context, command string, out io.Writer, controllerFlags ...string) error {
 	switch command {
 	case "demo":
 		return inWorld(ctx, out, demo)
 	case "up":
-		return inWorld(ctx, out, up)
+		return inWorld(ctx, out, up, controllerFlags...)
 	case "fetch":
 		_, err := binaries.Find(ctx, out)
 		return err
@@ -57,13 +58,13 @@ func run(ctx context.Context, command string, out io.Writer) error {
 }
 
 // inWorld starts everything, runs a script, and leaves nothing behind.
-func inWorld(ctx context.Context, out io.Writer, script func(*world.World, *narrator)) error {
+func inWorld(ctx context.Context, out io.Writer, script func(*world.World, *narrator), controllerFlags ...string) error {
 	pool := world.Pool{ControlPlane: cluster.Options{Progress: out}}
 	n := newNarrator(out)
 	n.step("Starting etcd, kube-apiserver, kube-controller-manager and a simulated Alibaba Cloud")
 	err := pool.Run(ctx, world.Options{NoController: true}, func(w *world.World) {
-		n.step("Starting the cloud-controller-manager")
-		w.StartController(world.ControllerOptions{})
+		n.step("%s", strings.Join(append([]string{"Starting the cloud-controller-manager"}, controllerFlags...), " "))
+		w.StartController(world.ControllerOptions{Flags: controllerFlags})
 		n.step("Adding %d nodes, for the controller to initialize and route", nodeCount)
 		w.WaitRouted(w.AddNodes(nodeCount)...)
 		script(w, n)

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,6 +22,7 @@ In another terminal:
 
   export KUBECONFIG=%[1]s
   export PATH=%[2]s:"$PATH"    # if you have no kubectl
+  export CLOUD=http://%[4]s
   kubectl apply -f %[3]s    # a Deployment, and a Service of each kind
   kubectl get services
 
@@ -31,9 +33,22 @@ Reach the pods (the exact command for each Service appears below, as soon as it 
 
 Look around:
 
-  curl http://%[4]s/    # what the cloud holds; /json has every detail, /calls the API calls
+  curl $CLOUD/    # what the cloud holds; /json has every detail, /calls the API calls
   curl -s %[5]s | grep ^ccm_
   tail -f %[6]s
+
+Edit the cloud as a person at the console would, with any API action of slb, nlb, vpc or ecs:
+
+  CLB=$(curl -s $CLOUD/ | awk '$1 == "CLB" { print $2; exit }')
+  curl $CLOUD/console/slb/StopLoadBalancerListener -d LoadBalancerId=$CLB -d ListenerPort=8000
+
+Watch the alerts at http://127.0.0.1:9090/alerts (run this in the source tree; see docs/monitoring.md):
+
+  $(hack/tool prometheus) --web.listen-address=127.0.0.1:9090 %[10]s
+
+To give the controller flags, start again with:
+
+  make sandbox SANDBOX_ARGS='--drift-period=5s --drift-policy=report'
 
 For an NLB of your own, use loadBalancerClass: %[7]s and the annotation
   %[8]szone-maps: %[9]s
@@ -45,13 +60,14 @@ Ctrl-C stops everything and removes these files.
 func up(w *world.World, n *narrator) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	w.Must(err)
-	server := &http.Server{Handler: viewer(w.Cloud), ReadHeaderTimeout: time.Minute}
+	server := &http.Server{Handler: cloudHandler(w.Cloud), ReadHeaderTimeout: time.Minute}
 	go func() { _ = server.Serve(listener) }() // ends with Close
 	defer server.Close()
 
 	n.step("The sandbox is running")
 	fmt.Fprintf(n.out, instructions, w.Cluster.Kubeconfig, filepath.Dir(w.Cluster.Kubectl), w.WriteFile("example.yaml", example),
-		listener.Addr(), w.Controller.MetricsURL, w.Controller.LogPath(), world.NLBClass, world.AnnotationPrefix, world.ZoneMaps)
+		listener.Addr(), w.Controller.MetricsURL, w.Controller.LogPath(), world.NLBClass, world.AnnotationPrefix, world.ZoneMaps,
+		strings.Join(w.PrometheusFlags(2*time.Second), " "))
 
 	var announced []string
 	for {
