@@ -5,9 +5,7 @@ package packaging
 import (
 	"fmt"
 	"maps"
-	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -299,18 +297,7 @@ func TestWebhookReachesThePodsAndCannotBlockOthers(t *testing.T) {
 }
 
 func TestMonitoring(t *testing.T) {
-	// Rules of the test's own, to see that the chart passes Prometheus's {{ }} through.
-	const rules = "groups:\n- name: test\n  rules:\n  - alert: Down\n    expr: up == 0\n    annotations: {summary: '{{ $labels.job }}'}\n"
-	dir := t.TempDir()
-	if err := os.CopyFS(dir, os.DirFS(chart)); err != nil {
-		t.Fatal(err)
-	}
-	writeFile(t, filepath.Join(dir, "files", "alerts.yaml"), rules)
-	text, err := template(t, dir, "serviceMonitor.enabled=true,prometheusRule.enabled=true,ports.metrics=20002")
-	if err != nil {
-		t.Fatal(err)
-	}
-	objects := parseManifest(t, text)
+	objects := render(t, "serviceMonitor.enabled=true,prometheusRule.enabled=true,ports.metrics=20002")
 
 	service := decode[corev1.Service](t, objects, "Service/"+controllerName+"-metrics")
 	assertReaches(t, objects, service, 20002)
@@ -318,7 +305,10 @@ func TestMonitoring(t *testing.T) {
 	var monitor struct {
 		Spec struct {
 			Selector  metav1.LabelSelector
-			Endpoints []struct{ Port string }
+			Endpoints []struct {
+				Port        string
+				HonorLabels bool
+			}
 		}
 	}
 	if err := yaml.Unmarshal(objects["ServiceMonitor/"+controllerName], &monitor); err != nil {
@@ -328,12 +318,15 @@ func TestMonitoring(t *testing.T) {
 	if got, want := monitor.Spec.Endpoints[0].Port, service.Spec.Ports[0].Name; got != want {
 		t.Errorf("the ServiceMonitor scrapes port %q, but the Service has %q", got, want)
 	}
+	if !monitor.Spec.Endpoints[0].HonorLabels {
+		t.Error("without honorLabels, alerts would name the controller's own namespace and Service")
+	}
 
 	var got, want struct{ Spec any }
 	if err := yaml.Unmarshal(objects["PrometheusRule/"+controllerName], &got); err != nil {
 		t.Fatal(err)
 	}
-	if err := yaml.Unmarshal([]byte(rules), &want.Spec); err != nil {
+	if err := yaml.Unmarshal([]byte(readFile(t, alertsFile)), &want.Spec); err != nil {
 		t.Fatal(err)
 	}
 	if diff := cmp.Diff(want, got); diff != "" {

@@ -1,0 +1,142 @@
+//go:build packaging
+
+package packaging
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"net/http"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/common/model"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/alicloud-ccm/alicloud-ccm/test/cluster/process"
+	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
+	"github.com/alicloud-ccm/alicloud-ccm/test/world"
+)
+
+// TestPrometheusWatchesTheController has a real Prometheus scrape a leader and a standby, first well and then in trouble.
+func TestPrometheusWatchesTheController(t *testing.T) {
+	pool := &world.Pool{}
+	t.Cleanup(func() {
+		if err := pool.Close(); err != nil {
+			t.Error(err)
+		}
+	})
+	options := world.ControllerOptions{
+		Flags: []string{"--drift-period=1s", "--drift-policy=report"},
+		// The instance role's credential expires, as an AccessKey does not.
+		Config: map[string]any{"accessKeyID": nil, "accessKeySecret": nil},
+	}
+	w := pool.New(t, world.Options{Nodes: 1, Controller: options})
+	w.StartController(options)
+	p := startPrometheus(t, w)
+
+	w.Deploy(world.Workload{Name: "web"})
+	certificate := w.Cloud.AddCertificate(sim.Certificate{NotAfter: time.Now().Add(10 * 24 * time.Hour)})
+	reported := w.CreateService(world.CLB("web", world.ENI, world.Annotate("scheduler", "rr")))
+	repaired := w.CreateService(world.CLB("repaired", world.Selects("web"), world.Annotate("scheduler", "rr"), world.Annotate("alicloud-ccm.io/drift-policy", "repair")))
+	lost := w.CreateService(world.CLB("lost", world.Selects("web"), world.Annotate("delete-protection", "off")))
+	w.WaitReady(reported)
+	w.WaitReady(repaired)
+	w.WaitReady(lost)
+	p.wait(`count(up == 1) == 2 and sum(ccm_leader) == 1 and sum(ccm_audits_total{outcome="clean"}) >= 3 and count(ccm_service_drift_repairs_total) == 3`)
+	// Prometheus evaluates the rules before its first scrape, and may have seen a Service or node that was not ready yet.
+	p.wait(`absent(ALERTS)`)
+
+	console := func(action string, params map[string]string) {
+		t.Helper()
+		_, err := w.Cloud.Console(sim.ProductSLB, action, params)
+		w.Must(err)
+	}
+	changeScheduler := func(id string) {
+		t.Helper()
+		console("SetLoadBalancerTCPListenerAttribute", map[string]string{"LoadBalancerId": id, "ListenerPort": "80", "Scheduler": "wrr"})
+	}
+	changeScheduler(w.CLBOf(reported).ID)
+	console("DeleteLoadBalancer", map[string]string{"LoadBalancerId": w.CLBOf(lost).ID})
+	for repairs := 1; repairs <= 3; repairs++ {
+		changeScheduler(w.CLBOf(repaired).ID)
+		p.wait(fmt.Sprintf(`ccm_service_drift_repairs_total{service="repaired"} == %d`, repairs))
+	}
+
+	w.Cloud.Inject(sim.Fault{Match: sim.Match{Action: "AddVServerGroupBackendServers"}, Times: 1, Code: "Throttling.User"})
+	w.Scale("web", 2)
+	w.WaitRouted(w.AddNodes(1)...)
+	w.RegisterNode(world.NodeSpec{NoInstance: true})
+	w.WaitReady(w.CreateService(world.CLB("tls", world.Selects("web"), world.Annotate("protocol-port", "https:80"), world.Annotate("cert-id", certificate.ID))))
+	// No balancer can be made for this Service, so its pod's gate stays shut.
+	w.Cloud.SetQuota(sim.QuotaCLBs, 1)
+	w.WaitCondition(w.CreateService(world.CLB("gated", world.ENI)), world.ReadyCondition, metav1.ConditionFalse, "QuotaExceeded")
+	w.Deploy(world.Workload{Name: "gated", Gates: []string{"gated"}})
+
+	for _, alert := range []string{
+		`alertname="AlicloudCCMDrift", alertstate="firing", namespace="default", service="web", field=~".*scheduler.*"`,
+		`alertname="AlicloudCCMDriftRecurring", alertstate="firing", service="repaired"`,
+		`alertname="AlicloudCCMBalancerLost", alertstate="firing", service="lost"`,
+		`alertname="AlicloudCCMQuotaExceeded", alertstate="firing", action="CreateLoadBalancer"`,
+		`alertname="AlicloudCCMServiceNotReady", alertstate="pending", service="gated"`,
+		`alertname="AlicloudCCMCertificateExpiring", alertstate="pending", service="tls", severity="warning"`,
+		`alertname="AlicloudCCMNodesUninitialized", alertstate="pending"`,
+	} {
+		p.wait("ALERTS{" + alert + "}")
+	}
+
+	variables := strings.NewReplacer("$cluster", ".*", "$job", "alicloud-ccm", "$__rate_interval", "5m", "$__range", "6h")
+	for _, panel := range dashboardPanels(t) {
+		for _, target := range panel.Targets {
+			p.wait(variables.Replace(target.Expr))
+		}
+	}
+
+	// The remedy in the troubleshooting entry ends the alert.
+	w.UpdateService(reported, func(s *corev1.Service) { delete(s.Labels, "service.beta.kubernetes.io/hash") })
+	p.wait(`absent(ALERTS{alertname="AlicloudCCMDrift", service="web"})`)
+}
+
+type prometheus struct {
+	t      *testing.T
+	world  *world.World
+	url    string
+	client *http.Client
+}
+
+func startPrometheus(t *testing.T, w *world.World) prometheus {
+	t.Helper()
+	address := w.FreeAddress()
+	flags := append(w.PrometheusFlags(500*time.Millisecond), "--web.listen-address="+address)
+	server, err := process.Start(filepath.Join(w.Dir, "prometheus.log"), nil, tool(t, "prometheus").Path, flags...)
+	w.Must(err)
+	t.Cleanup(server.Kill)
+	p := prometheus{t, w, "http://" + address, &http.Client{Transport: &http.Transport{}, Timeout: patience}}
+	w.Must(server.WaitHTTP(t.Context(), p.client, p.url+"/-/ready"))
+	return p
+}
+
+// wait waits until a query returns a number. A quantile or a ratio of nothing is NaN, which a panel would not draw.
+func (p prometheus) wait(query string) {
+	p.t.Helper()
+	p.world.Eventually(query, func() error {
+		body, err := process.Get(p.t.Context(), p.client, p.url+"/api/v1/query?query="+url.QueryEscape(query))
+		if err != nil {
+			return err
+		}
+		var reply struct{ Data struct{ Result model.Vector } }
+		if err := json.Unmarshal([]byte(body), &reply); err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(reply.Data.Result, func(s *model.Sample) bool { return !math.IsNaN(float64(s.Value)) }) {
+			return errors.New("no data")
+		}
+		return nil
+	})
+}
