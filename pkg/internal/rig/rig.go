@@ -190,7 +190,7 @@ func (r *Rig) Launch() {
 	runReadiness := func(context.Context) {}
 	if r.Options.Readiness != nil {
 		pods, err := readiness.New(readiness.Options{View: view, Client: r.Client, Workloads: r.Options.Readiness,
-			Balancers: r.Provider, Recorders: recorders, Metrics: r.Metrics, Period: 20 * time.Millisecond})
+			Balancers: r.Provider, Recorders: recorders, Metrics: r.Metrics})
 		r.Must(err)
 		observer, runReadiness = pods, pods.Run
 	}

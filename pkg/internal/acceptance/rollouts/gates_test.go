@@ -93,13 +93,14 @@ func TestGateOpensOnRegistration(t *testing.T) {
 		off := map[annotation.Kind]string{annotation.CLB: "health-check-switch", annotation.NLB: "health-check-flag"}[kind]
 		for name, edit := range map[string]rig.Edit{"checks off": rig.Annotate(off, "off"), "asked for": rig.Annotate("alicloud-ccm.io/readiness-gate", "registered")} {
 			t.Run(string(kind)+" "+name, func(t *testing.T) {
-				s := newStage(t, kind)
-				s.serve(rig.ENI, edit)
-				s.Start() // What is read back must say the same as what was written.
-				pod := s.admit(s.startIll("node-1", "10.1.0.1"))
-				if reads := s.Cloud.Count(healthReads); reads != 0 || s.weights()[pod] != 100 {
-					t.Errorf("%d health reads, members %v", reads, s.weights())
-				}
+				onStage(t, kind, func(s *stage) {
+					s.serve(rig.ENI, edit)
+					s.Start() // What is read back must say the same as what was written.
+					pod := s.admit(s.startIll("node-1", "10.1.0.1"))
+					if reads := s.Cloud.Count(healthReads); reads != 0 || s.weights()[pod] != 100 {
+						s.t.Errorf("%d health reads, members %v", reads, s.weights())
+					}
+				})
 			})
 		}
 	}
@@ -130,14 +131,15 @@ func TestFailedHealthReadHoldsTheGate(t *testing.T) {
 
 // An NLB lists only what is not healthy, and so also leaves out a server that it has not begun to check.
 func TestNLBSilenceIsNotHealthAtFirst(t *testing.T) {
-	s := newStage(t, annotation.NLB)
-	s.serve(rig.ENI)
-	started := time.Now()
-	pod := s.start("node-1", "10.1.0.1")
-	s.admit(pod)
-	if took := time.Since(started); took < 2*time.Second {
-		t.Errorf("the gate opened after %s, before two checks a second apart could have passed", took)
-	}
+	onStage(t, annotation.NLB, func(s *stage) {
+		s.serve(rig.ENI)
+		started := time.Now()
+		pod := s.start("node-1", "10.1.0.1")
+		s.admit(pod)
+		if took := time.Since(started); took < 2*time.Second {
+			s.t.Errorf("the gate opened after %s, before two checks a second apart could have passed", took)
+		}
+	})
 }
 
 func TestHealthIsReadForAllPodsAtOnce(t *testing.T) {
@@ -154,10 +156,21 @@ func TestHealthIsReadForAllPodsAtOnce(t *testing.T) {
 		for _, pod := range pods {
 			s.await(pod, gate, no, "ServerUnhealthy")
 		}
-		reads := s.Cloud.Count(healthReads)
-		if most := int(time.Since(started)/(20*time.Millisecond)) + 1; reads > most {
-			s.t.Errorf("%d reads, though only %d periods have begun", reads, most)
+		time.Sleep(time.Until(started.Add(10 * time.Second)))
+		if reads := s.Cloud.Count(healthReads); reads > 11 {
+			s.t.Errorf("%d reads in the first 10 s, more than one a second", reads)
 		}
+		time.Sleep(2 * time.Minute)
+		s.Cloud.ResetCalls()
+		time.Sleep(5 * time.Minute)
+		if reads := s.Cloud.Count(healthReads); reads != 20 {
+			s.t.Errorf("%d reads in five minutes of a long wait, not one every 15 s", reads)
+		}
+		for _, pod := range pods {
+			s.edit(pod, terminating)
+		}
+		s.Cloud.ResetCalls()
+		s.keeps("health is not read", func() bool { return s.Cloud.Count(healthReads) == 0 })
 	})
 }
 
@@ -170,18 +183,19 @@ func TestNoPodIsStranded(t *testing.T) {
 	} {
 		for _, restart := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s, restart %t", name, restart), func(t *testing.T) {
-				s := newStage(t, annotation.CLB)
-				s.serve(rig.ENI)
-				pod := s.startIll("node-1", "10.1.0.1")
-				s.await(pod, gate, no, "ServerUnhealthy")
-				if restart {
-					s.Stop()
-					s.Cloud.Inject(sim.Fault{Hang: true}) // No sync ever reports.
-				}
-				if change(s); restart {
-					s.Launch()
-				}
-				s.await(pod, gate, yes, "NoLoadBalancer")
+				onStage(t, annotation.CLB, func(s *stage) {
+					s.serve(rig.ENI)
+					pod := s.startIll("node-1", "10.1.0.1")
+					s.await(pod, gate, no, "ServerUnhealthy")
+					if restart {
+						s.Stop()
+						s.Cloud.Inject(sim.Fault{Hang: true}) // No sync ever reports.
+					}
+					if change(s); restart {
+						s.Launch()
+					}
+					s.await(pod, gate, yes, "NoLoadBalancer")
+				})
 			})
 		}
 	}
@@ -199,32 +213,35 @@ func TestGateOfAPodThatIsNoBackend(t *testing.T) {
 		"never existed": {[]rig.Edit{func(w *v1.Service) { w.Name = "other" }}, "NoLoadBalancer"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newStage(t, annotation.CLB)
-			s.Stop()
-			s.serve(c.edits...)
-			pod := s.startIll("node-1", "10.1.0.1")
-			s.Cloud.Inject(sim.Fault{Hang: true}) // No sync ever reports.
-			s.Launch()
-			s.await(pod, gate, yes, c.reason)
+			onStage(t, annotation.CLB, func(s *stage) {
+				s.Stop()
+				s.serve(c.edits...)
+				pod := s.startIll("node-1", "10.1.0.1")
+				s.Cloud.Inject(sim.Fault{Hang: true}) // No sync ever reports.
+				s.Launch()
+				s.await(pod, gate, yes, c.reason)
+			})
 		})
 	}
 	t.Run("without the named port", func(t *testing.T) {
-		s := newStage(t, annotation.CLB)
-		s.Stop()
-		s.serve(rig.ENI, func(w *v1.Service) { w.Spec.Ports[0].TargetPort = intstr.FromString("http") })
-		pod := s.start("node-1", "10.1.0.1")
-		slice, err := s.Client.DiscoveryV1().EndpointSlices("default").Get(t.Context(), "web-main", metav1.GetOptions{})
-		s.Must(err)
-		slice.Ports = nil
-		s.SetSlice(slice)
-		s.Start()
-		s.await(pod, gate, yes, "NoLoadBalancer")
+		onStage(t, annotation.CLB, func(s *stage) {
+			s.Stop()
+			s.serve(rig.ENI, func(w *v1.Service) { w.Spec.Ports[0].TargetPort = intstr.FromString("http") })
+			pod := s.start("node-1", "10.1.0.1")
+			slice, err := s.Client.DiscoveryV1().EndpointSlices("default").Get(s.t.Context(), "web-main", metav1.GetOptions{})
+			s.Must(err)
+			slice.Ports = nil
+			s.SetSlice(slice)
+			s.Start()
+			s.await(pod, gate, yes, "NoLoadBalancer")
+		})
 	})
 	t.Run("listeners not managed", func(t *testing.T) {
-		s := newStage(t, annotation.CLB)
-		s.Console("slb", "CreateLoadBalancer", "RegionId", sim.Region, "InstanceChargeType", "PayByCLCU")
-		s.serve(rig.ENI, rig.Annotate("id", s.Cloud.CLBs()[0].ID))
-		s.admit(s.startIll("node-1", "10.1.0.1"))
+		onStage(t, annotation.CLB, func(s *stage) {
+			s.Console("slb", "CreateLoadBalancer", "RegionId", sim.Region, "InstanceChargeType", "PayByCLCU")
+			s.serve(rig.ENI, rig.Annotate("id", s.Cloud.CLBs()[0].ID))
+			s.admit(s.startIll("node-1", "10.1.0.1"))
+		})
 	})
 }
 
@@ -247,17 +264,18 @@ func TestPodOnAVirtualNodeIsADirectBackend(t *testing.T) {
 }
 
 func TestFailedWriteIsAnnouncedAndRepeated(t *testing.T) {
-	s := newStage(t, annotation.CLB)
-	s.serve(rig.ENI)
-	s.Stop()
-	var broken atomic.Bool
-	broken.Store(true)
-	s.Client.PrependReactor("patch", "pods", func(clienttesting.Action) (bool, runtime.Object, error) {
-		return broken.Load(), nil, errors.New("etcd is away")
+	onStage(t, annotation.CLB, func(s *stage) {
+		s.serve(rig.ENI)
+		s.Stop()
+		var broken atomic.Bool
+		broken.Store(true)
+		s.Client.PrependReactor("patch", "pods", func(clienttesting.Action) (bool, runtime.Object, error) {
+			return broken.Load(), nil, errors.New("etcd is away")
+		})
+		s.Start()
+		pod := s.start("node-1", "10.1.0.1")
+		s.Eventually("the event", func() bool { return len(s.Events(s.web, "FailedUpdateReadinessGate")) > 0 })
+		broken.Store(false)
+		s.admit(pod)
 	})
-	s.Start()
-	pod := s.start("node-1", "10.1.0.1")
-	s.Eventually("the event", func() bool { return len(s.Events(s.web, "FailedUpdateReadinessGate")) > 0 })
-	broken.Store(false)
-	s.admit(pod)
 }

@@ -23,8 +23,8 @@ const (
 	gatePrefix                     = "service.readiness.alibabacloud.com/"
 	gate       v1.PodConditionType = gatePrefix + "web"
 	yes, no                        = v1.ConditionTrue, v1.ConditionFalse
-	// glance is several periods of the rig's controller: long enough for it to do what it must not.
-	glance = 150 * time.Millisecond
+	// glance is long enough for the controller to do what it must not.
+	glance = 30 * time.Second
 )
 
 // stage is a rig with the Service web, in which the test plays the kubelet and the EndpointSlice controller.
@@ -43,22 +43,27 @@ func bothKinds(t *testing.T, test func(*stage)) {
 	t.Helper()
 	t.Parallel()
 	for _, kind := range []annotation.Kind{annotation.CLB, annotation.NLB} {
-		t.Run(string(kind), func(t *testing.T) { test(newStage(t, kind)) })
+		t.Run(string(kind), func(t *testing.T) { onStage(t, kind, test) })
 	}
 }
 
-func newStage(t *testing.T, kind annotation.Kind) *stage {
+// onStage runs a test on a simulated clock.
+func onStage(t *testing.T, kind annotation.Kind, test func(*stage)) {
 	t.Helper()
 	t.Parallel()
-	s := &stage{t: t, kind: kind}
+	s := &stage{kind: kind}
 	s.workload.Store("{}")
-	s.Rig = rig.New(t, rig.Options{Nodes: 2, Readiness: func(context.Context, string, metav1.OwnerReference) ([]byte, error) {
-		if s.workloadReads.Add(1); s.workloadErr.Load() != nil {
-			return nil, *s.workloadErr.Load()
-		}
-		return fmt.Append(nil, s.workload.Load()), nil
-	}})
-	return s
+	rig.Bubble(t, rig.Options{Nodes: 2, Readiness: s.readWorkload}, func(t *testing.T, r *rig.Rig) {
+		s.Rig, s.t = r, t
+		test(s)
+	})
+}
+
+func (s *stage) readWorkload(context.Context, string, metav1.OwnerReference) ([]byte, error) {
+	if s.workloadReads.Add(1); s.workloadErr.Load() != nil {
+		return nil, *s.workloadErr.Load()
+	}
+	return fmt.Append(nil, s.workload.Load()), nil
 }
 
 // service builds a Service whose health checks pass a new member in two seconds.
@@ -157,7 +162,7 @@ func conditionOf(pod *v1.Pod, conditionType v1.PodConditionType) v1.PodCondition
 // await waits for a pod's condition to have a status, a reason and all the texts.
 func (s *stage) await(name string, conditionType v1.PodConditionType, status v1.ConditionStatus, reason string, texts ...string) {
 	s.t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(10 * time.Minute); ; time.Sleep(100 * time.Millisecond) {
 		c := conditionOf(s.pod(name), conditionType)
 		if c.Status == status && c.Reason == reason && !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(c.Message, text) }) {
 			return
@@ -179,7 +184,7 @@ func (s *stage) admit(name string) string {
 // keeps fails if something stops holding within a glance.
 func (s *stage) keeps(what string, holds func() bool) {
 	s.t.Helper()
-	for end := time.Now().Add(glance); time.Now().Before(end); time.Sleep(5 * time.Millisecond) {
+	for end := time.Now().Add(glance); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
 		if !holds() {
 			s.t.Fatalf("no longer true: %s", what)
 		}

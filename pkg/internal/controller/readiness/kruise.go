@@ -115,6 +115,11 @@ func (s *podSync) leave(ctx context.Context) error {
 		}
 		return s.setConditions(ctx, verdicts)
 	}
+	// After a restart, a drain that is under way keeps its start until the cloud says otherwise.
+	unread := func(f feed) bool { return f.route != viaAnyNode && f.observed == nil }
+	if podinfo.Status(s.pod, DrainingCondition) == v1.ConditionTrue && slices.ContainsFunc(feeds, unread) {
+		return nil
+	}
 	if i := slices.IndexFunc(feeds, func(f feed) bool { return s.reachedBy(f, ready) }); i >= 0 {
 		waiting := feeds[i].unserved(reasonInRotation, "The load balancer of the Service %s still sends it new connections", feeds[i].service.Name)
 		return s.setConditions(ctx, map[v1.PodConditionType]verdict{DrainingCondition: waiting})
