@@ -53,6 +53,15 @@ func (f *serviceFlags) check(mistakes *config.Mistakes) {
 	}
 }
 
+func (m *manager) newBalancers(view *kubeview.View) (*loadbalancer.Provider, error) {
+	f := m.flags.services
+	return loadbalancer.New(loadbalancer.Options{
+		Gate: m.gate, View: view, Settings: m.settings, BatchSize: f.backendBatchSize,
+		ReportDrift: f.driftPolicy == "report", CompleteAdoption: f.adoption == "complete", GateOnRegistration: f.readinessGate == "registered",
+		Engine: lb.Options{Concurrency: f.maxConcurrentActions, MaxAge: f.driftPeriod},
+	})
+}
+
 // wireServices adds the Service controller, in place of the stock one.
 func (m *manager) wireServices(ctx context.Context, w *wiring) error {
 	f := m.flags.services
@@ -63,15 +72,15 @@ func (m *manager) wireServices(ctx context.Context, w *wiring) error {
 	if err != nil {
 		return err
 	}
+	if m.flags.dryRun {
+		w.dryRun = func(ctx context.Context) error { return m.dryRun(ctx, client) }
+		return nil
+	}
 	view, err := kubeview.New(client, m.kube.SharedInformers, f.tlsSecrets)
 	if err != nil {
 		return err
 	}
-	balancers, err := loadbalancer.New(loadbalancer.Options{
-		Gate: m.gate, View: view, Settings: m.settings, BatchSize: f.backendBatchSize,
-		ReportDrift: f.driftPolicy == "report", CompleteAdoption: f.adoption == "complete", GateOnRegistration: f.readinessGate == "registered",
-		Engine: lb.Options{Concurrency: f.maxConcurrentActions, MaxAge: f.driftPeriod},
-	})
+	balancers, err := m.newBalancers(view)
 	if err != nil {
 		return err
 	}

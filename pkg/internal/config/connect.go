@@ -49,6 +49,10 @@ func Connect(ctx context.Context, options Options) (*Cloud, error) {
 	if err != nil {
 		return nil, err
 	}
+	return connect(ctx, file, options, file.locate)
+}
+
+func connect(ctx context.Context, file *File, options Options, locate func(context.Context, *metadata.Client) error) (*Cloud, error) {
 	if options.Getenv == nil {
 		options.Getenv = os.Getenv
 	}
@@ -73,7 +77,7 @@ func Connect(ctx context.Context, options Options) (*Cloud, error) {
 		file.warnf(`ALICLOUD_CLIENT_SCHEME=%q means HTTPS: only "HTTP" turns TLS off`, scheme)
 	}
 	file.Region = cmp.Or(file.Region, env.get("ALIBABA_CLOUD_REGION_ID"))
-	if err := file.locate(ctx, instance); err != nil {
+	if err := locate(ctx, instance); err != nil {
 		return nil, err
 	}
 
@@ -101,8 +105,7 @@ func Connect(ctx context.Context, options Options) (*Cloud, error) {
 	return &Cloud{Gate: gate, Settings: file.Settings, Credentials: credentials, Warnings: file.Warnings}, nil
 }
 
-// locate fills in the region, VPC and vSwitch from the instance that the controller runs on.
-func (f *File) locate(ctx context.Context, instance *metadata.Client) error {
+func (f *File) locateRegion(ctx context.Context, instance *metadata.Client) error {
 	var err error
 	if f.Region == "" {
 		if f.Region, err = instance.Value(ctx, "region-id"); err != nil {
@@ -111,6 +114,14 @@ func (f *File) locate(ctx context.Context, instance *metadata.Client) error {
 	}
 	if !regionID.MatchString(f.Region) {
 		return fmt.Errorf("region %.40q is not an ID such as cn-hangzhou", f.Region)
+	}
+	return nil
+}
+
+// locate fills in the region, VPC and vSwitch from the instance that the controller runs on.
+func (f *File) locate(ctx context.Context, instance *metadata.Client) error {
+	if err := f.locateRegion(ctx, instance); err != nil {
+		return err
 	}
 	if f.VPCID != "" && len(f.VSwitchIDs) > 0 {
 		return nil

@@ -102,7 +102,9 @@ func (e *environment) credentialSource(path string, file *File, instance *metada
 		if file.accountID != "" && !assume {
 			e.mistakes.Addf("uid asks for a role to be assumed: name it in roleARN, or remove uid to use the AccessKey itself")
 		}
-		source = configAccessKey(path)
+		if source = configAccessKey(path); path == "" {
+			source.Load = credential.Fixed(file.accessKey).Load
+		}
 	} else if key, ok := e.accessKey(); ok {
 		source = credential.Fixed(key)
 	} else if oidc {

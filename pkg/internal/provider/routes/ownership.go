@@ -15,6 +15,9 @@ import (
 // markerPrefix, followed by the cluster ID, is the description of the routes that we create.
 const markerPrefix = "alicloud-ccm.io/cluster="
 
+// Marker is the description of a cluster's routes.
+func Marker(clusterID string) string { return markerPrefix + clusterID }
+
 // owner is how this cluster's routes are told from others.
 type owner struct {
 	marker string // empty if the cluster has no ID of its own
@@ -25,7 +28,7 @@ func newOwner(clusterID string, ranges []netip.Prefix) owner {
 	if clusterID == "" {
 		return owner{ranges: ranges}
 	}
-	return owner{marker: markerPrefix + clusterID, ranges: ranges}
+	return owner{marker: Marker(clusterID), ranges: ranges}
 }
 
 func (o owner) marked(route vpc.Route) bool { return o.marker != "" && route.Description == o.marker }

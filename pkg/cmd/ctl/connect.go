@@ -1,0 +1,218 @@
+package ctl
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // As kubectl has it.
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/ecs"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kubeview"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/manifest"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/nodeinfo"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/preview"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/version"
+)
+
+func (a *app) clientConfig() clientcmd.ClientConfig {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath, rules.MigrationRules = a.kubeconfig, nil
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: a.kubeContext})
+}
+
+func (a *app) connectCluster() error {
+	if a.client != nil {
+		return nil
+	}
+	connection, err := a.clientConfig().ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return errors.New("no way to reach Kubernetes: give --kubeconfig, or set KUBECONFIG")
+	} else if err != nil {
+		return fmt.Errorf("read the kubeconfig: %w", err)
+	}
+	connection.QPS, connection.Burst, connection.UserAgent = 100, 200, "ccmctl/"+version.Get().Version
+	if server, _, err := rest.DefaultServerUrlFor(connection); err == nil {
+		a.apiServer = server.Hostname()
+	}
+	client, err := kubernetes.NewForConfig(connection)
+	if err != nil {
+		return fmt.Errorf("read the kubeconfig: %w", err)
+	}
+	a.client = client
+	return nil
+}
+
+// open connects to the cluster, and learns how the controller is set up there.
+func (a *app) open(ctx context.Context) error {
+	if err := a.connectCluster(); err != nil {
+		return err
+	}
+	return a.readInstallation(ctx)
+}
+
+func (a *app) defaultNamespace() string {
+	if a.namespace != "" {
+		return a.namespace
+	}
+	namespace, _, _ := a.clientConfig().Namespace() // Connecting reports a bad kubeconfig.
+	return cmp.Or(namespace, metav1.NamespaceDefault)
+}
+
+// connectCloud fills in from the Nodes what the controller would ask its own instance.
+func (a *app) connectCloud(ctx context.Context, writable bool) (*config.Cloud, error) {
+	file, _, err := a.readConfig(ctx)
+	if err != nil {
+		return nil, err
+	}
+	a.progress("Connecting to the cloud")
+	getenv := func(name string) string {
+		if name == podBackendsEnv {
+			return cmp.Or(a.getenv(name), a.installed.podBackends)
+		}
+		return a.getenv(name)
+	}
+	cloud, err := config.ConnectRemote(ctx, file, config.Options{Getenv: getenv, PublicNetwork: a.network == "public", ReadOnly: !writable}, func() (string, error) {
+		region, _, err := a.nodeInstances(ctx)
+		return region, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if cloud.Settings.VPCID == "" {
+		if cloud.Settings.VPCID, err = a.nodeVPC(ctx, cloud); err != nil {
+			return nil, fmt.Errorf("vpcid is not in the cloud config, and the Nodes do not tell it: %w", err)
+		}
+	}
+	return cloud, nil
+}
+
+// nodeInstances returns the region that has most Nodes, and their instances.
+func (a *app) nodeInstances(ctx context.Context) (region string, ids []string, err error) {
+	nodes, err := a.client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return "", nil, err
+	}
+	byRegion := map[string][]string{}
+	for i := range nodes.Items {
+		if id, managed := nodeinfo.ManagedInstance(&nodes.Items[i]); managed {
+			if byRegion[id.Region] = append(byRegion[id.Region], id.InstanceID); len(byRegion[id.Region]) > len(byRegion[region]) {
+				region = id.Region
+			}
+		}
+	}
+	return region, byRegion[region], nil
+}
+
+func (a *app) nodeVPC(ctx context.Context, cloud *config.Cloud) (string, error) {
+	region, ids, err := a.nodeInstances(ctx)
+	if err != nil {
+		return "", err
+	}
+	machines, err := ecs.New(cloud.Gate, "")
+	if err != nil {
+		return "", err
+	}
+	instances, err := machines.Instances(ctx, region, ids[:min(len(ids), ecs.MaxBatch)])
+	if err != nil {
+		return "", err
+	}
+	vpcs := map[string]bool{}
+	for _, instance := range instances {
+		vpcs[instance.VPCID] = true
+	}
+	switch found := slices.Sorted(maps.Keys(vpcs)); len(found) {
+	case 0:
+		return "", errors.New("this credential sees the instance of none")
+	case 1:
+		return found[0], nil
+	default:
+		return "", errors.New("they are in " + strings.Join(found, " and "))
+	}
+}
+
+// site is a cluster and its cloud at one moment.
+type site struct {
+	view     *kubeview.View
+	provider *loadbalancer.Provider
+}
+
+// visit reads a namespace, or all for "". Its gate to the cloud refuses writes.
+func (a *app) visit(ctx context.Context, namespace string) (*site, error) {
+	if err := a.open(ctx); err != nil {
+		return nil, err
+	}
+	view, err := preview.Snapshot(ctx, a.client, namespace, a.controller.tlsSecrets)
+	if err != nil {
+		return nil, err
+	}
+	if err := view.Denied(view.PodCache); err != nil {
+		a.warn("pods that wait for a readiness gate are not counted as backends: %v", err)
+	}
+	cloud, err := a.connectCloud(ctx, false)
+	if err == nil {
+		err = cloud.Probe(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	provider, err := a.newProvider(cloud, view)
+	return &site{view: view, provider: provider}, err
+}
+
+func (a *app) newProvider(cloud *config.Cloud, view *kubeview.View) (*loadbalancer.Provider, error) {
+	f := a.controller
+	return loadbalancer.New(loadbalancer.Options{Gate: cloud.Gate, View: view, Settings: cloud.Settings, BatchSize: f.batchSize,
+		ReportDrift: f.driftPolicy == "report", CompleteAdoption: f.adoption == "complete"})
+}
+
+// visitServices returns the named Services, or else all of ours in the chosen namespaces.
+func (a *app) visitServices(ctx context.Context, names []string) (*site, []manifest.Stored, error) {
+	namespace := metav1.NamespaceAll
+	if !a.allNamespaces {
+		namespace = a.defaultNamespace()
+	} else if len(names) > 0 {
+		return nil, nil, errors.New("a Service cannot be named across all namespaces: give -n in place of -A")
+	}
+	s, err := a.visit(ctx, namespace)
+	if err != nil {
+		return nil, nil, err
+	}
+	var chosen []*v1.Service
+	if len(names) == 0 {
+		chosen = slices.DeleteFunc(s.view.AllServices(), func(service *v1.Service) bool { return !s.provider.Select(service).Ours() })
+	}
+	for _, name := range names {
+		if kind, rest, _ := strings.Cut(name, "/"); rest != "" && slices.Contains([]string{"svc", "service", "services"}, kind) {
+			name = rest
+		}
+		switch service := s.view.Service(cache.NewObjectName(namespace, name)); {
+		case service == nil:
+			return nil, nil, fmt.Errorf("the namespace %s has no Service %q", namespace, name)
+		case !s.provider.Select(service).Ours():
+			return nil, nil, fmt.Errorf("the Service %s/%s neither has nor asks for a CLB or NLB", namespace, name)
+		case !slices.Contains(chosen, service):
+			chosen = append(chosen, service)
+		}
+	}
+	if len(chosen) == 0 && !a.allNamespaces {
+		a.warn("only the namespace %s was read; -A reads all", namespace)
+	}
+	services := make([]manifest.Stored, len(chosen))
+	for i, service := range chosen {
+		services[i].Service = service
+	}
+	return s, services, nil
+}

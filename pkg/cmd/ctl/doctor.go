@@ -1,0 +1,56 @@
+package ctl
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/doctor"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/terminal"
+)
+
+func (a *app) doctorCommand() *cobra.Command {
+	var account string
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Check credentials, permissions and the network",
+		Long: `Checks the cloud config, credentials, RAM and RBAC permissions, VPC, vSwitches, route tables and cluster CIDR.
+It changes nothing. The cloud is asked with your credential, so use the controller's to check its RAM policy.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.doctor(cmd.Context(), account) },
+	}
+	cmd.Flags().StringVar(&account, "service-account", "", "The controller's account in kube-system. Without it: the installed controller's, or "+workloadName+".")
+	a.controller.offer(cmd.Flags(), "cluster-cidr", "configure-cloud-routes", "enable-tls-secrets")
+	return cmd
+}
+
+func (a *app) doctor(ctx context.Context, account string) error {
+	if err := a.open(ctx); err != nil {
+		return err
+	}
+	checks, err := doctor.Run(ctx, doctor.Options{
+		Client: a.client, ServiceAccount: cmp.Or(account, a.installed.serviceAccount, workloadName),
+		Config:     func() (*config.File, string, error) { return a.readConfig(ctx) },
+		Connect:    func() (*config.Cloud, error) { return a.connectCloud(ctx, false) },
+		TLSSecrets: a.controller.tlsSecrets, Routes: a.controller.routes, ClusterCIDRs: a.controller.clusterCIDRs,
+	}, func(name string) { a.progress("Checking " + name) })
+	if err != nil {
+		return err
+	}
+	result := struct {
+		Checks []doctor.Check `json:"checks"`
+	}{checks}
+	return cmp.Or(a.print(result, func(paint terminal.Palette) {
+		colours := map[doctor.Status]func(string) string{doctor.OK: paint.Green, doctor.Warning: paint.Yellow, doctor.Failed: paint.Red, doctor.Skipped: paint.Bold}
+		for _, check := range checks {
+			fmt.Fprintf(a.out, "%s %-16s %s\n", colours[check.Status](fmt.Sprintf("%-8s", check.Status)), check.Name, terminal.Plain(check.Message))
+			if check.Remedy != "" {
+				fmt.Fprintf(a.out, "%26sremedy: %s\n", "", terminal.Plain(check.Remedy))
+			}
+		}
+	}), findings(slices.ContainsFunc(checks, func(c doctor.Check) bool { return c.Status == doctor.Failed || c.Status == doctor.Warning })))
+}

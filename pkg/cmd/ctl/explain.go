@@ -1,0 +1,115 @@
+package ctl
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/terminal"
+)
+
+// explanation is an annotation in words. Its JSON form is a promise to users.
+type explanation struct {
+	Key         string            `json:"key"`
+	Description string            `json:"description"`
+	Kinds       []kindExplanation `json:"kinds"`
+}
+
+type kindExplanation struct {
+	Kind         annotation.Kind `json:"kind"`
+	Values       string          `json:"values"`
+	Default      string          `json:"default,omitempty"`
+	Protocols    string          `json:"protocols,omitempty"`
+	Needs        string          `json:"needs,omitempty"`
+	Requires     string          `json:"requires,omitempty"`
+	OnChange     string          `json:"onChange"`
+	OnRemoval    string          `json:"onRemoval"`
+	APIParameter string          `json:"apiParameter,omitempty"`
+
+	rule *annotation.Rule
+}
+
+func (a *app) explainCommand() *cobra.Command {
+	table := annotation.NewTable()
+	var keys []string
+	for _, row := range table.Rows() {
+		keys = append(keys, cobra.CompletionWithDesc(string(row.Key), row.Help))
+	}
+	return &cobra.Command{
+		Use:     "explain [KEY]",
+		Short:   "Describe an annotation, or list them all",
+		Example: "  ccmctl explain\n  ccmctl explain scheduler",
+		Args:    cobra.MaximumNArgs(1), ValidArgs: keys,
+		RunE: func(_ *cobra.Command, args []string) error { return a.explain(table, args) },
+	}
+}
+
+func (a *app) explain(known *annotation.Table, args []string) error {
+	rows := known.Rows()
+	if len(args) > 0 {
+		row, err := findRow(known, strings.Trim(args[0], " :"))
+		if err != nil {
+			return err
+		}
+		rows = []annotation.Row{row}
+	}
+	var result struct {
+		Annotations []explanation `json:"annotations"`
+	}
+	list := [][]string{{"KEY", "KINDS", "MEANING"}}
+	for _, row := range rows {
+		e := explanation{Key: row.Key.Annotation(), Description: row.Help}
+		var kinds []string
+		for _, kind := range []annotation.Kind{annotation.CLB, annotation.NLB} {
+			if rule := row.For(kind); rule != nil {
+				d := rule.Describe()
+				kinds, e.Kinds = append(kinds, string(kind)), append(e.Kinds, kindExplanation{Kind: kind, Values: d.Values, Default: d.Default, Protocols: d.Protocols,
+					Needs: d.Needs, Requires: d.Requires, OnChange: d.Change, OnRemoval: d.Removal, APIParameter: d.Parameter, rule: rule})
+			}
+		}
+		result.Annotations, list = append(result.Annotations, e), append(list, []string{string(row.Key), strings.Join(kinds, ","), row.Help})
+	}
+	return a.print(result, func(paint terminal.Palette) {
+		if len(args) > 0 {
+			a.printExplanation(result.Annotations[0], paint)
+			return
+		}
+		table(a.out, list)
+		fmt.Fprintf(a.out, "\nA key without a slash follows %s. For more: ccmctl explain KEY\n", annotation.Prefix)
+	})
+}
+
+func findRow(table *annotation.Table, name string) (annotation.Row, error) {
+	for _, prefix := range []string{"", annotation.Prefix, annotation.OwnPrefix, "service.beta.kubernetes.io/"} {
+		if row, ok := table.Lookup(prefix + name); ok {
+			return row, nil
+		}
+	}
+	word := strings.TrimPrefix(strings.TrimPrefix(name, annotation.Prefix), annotation.LegacyPrefix)
+	if row, ok := table.Nearest(word[strings.LastIndex(word, "/")+1:]); ok {
+		return annotation.Row{}, fmt.Errorf("there is no annotation %q; did you mean %s?", name, row.Key)
+	}
+	return annotation.Row{}, fmt.Errorf("there is no annotation %q; ccmctl explain lists them all", name)
+}
+
+func (a *app) printExplanation(e explanation, paint terminal.Palette) {
+	fmt.Fprintf(a.out, "%s\n\n%s\n", paint.Bold(e.Key), e.Description)
+	for _, kind := range e.Kinds {
+		removal := "keep: the cloud keeps the last value"
+		if kind.rule.Removal == annotation.Reset {
+			removal = "reset: the default applies again"
+		}
+		if kind.Default == "" {
+			kind.Default = "not set"
+		}
+		fmt.Fprintf(a.out, "\n%s\n", paint.Bold(string(kind.Kind)))
+		for _, line := range [][2]string{{"Values", kind.Values}, {"Default", kind.Default}, {"Protocols", kind.Protocols}, {"Needs", kind.Needs},
+			{"Requires", kind.Requires}, {"On change", kind.OnChange}, {"On removal", removal}, {"API parameter", kind.APIParameter}} {
+			if line[1] != "" {
+				fmt.Fprintf(a.out, "  %-15s%s\n", line[0]+":", line[1])
+			}
+		}
+	}
+}

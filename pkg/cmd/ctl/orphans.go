@@ -1,0 +1,156 @@
+package ctl
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/ecs"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kubeview"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/orphans"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/terminal"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/vpc"
+)
+
+func (a *app) orphansCommand() *cobra.Command {
+	var deleting bool
+	var confirmation string
+	cmd := &cobra.Command{
+		Use:   "orphans",
+		Short: "List what the controller made for Services and Nodes that are gone",
+		Long: `Lists the cloud resources that this cluster's controller provably made for a Service or a Node that is gone.
+It always reads all namespaces.
+
+With --delete it asks you to type the cluster id, searches again, and deletes what both searches found.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.orphans(cmd.Context(), deleting, confirmation) },
+	}
+	cmd.Flags().BoolVar(&deleting, "delete", false, "Delete them, after a confirmation and a fresh check.")
+	cmd.Flags().StringVar(&confirmation, "confirm", "", "The cluster id, in place of typing it.")
+	a.controller.offer(cmd.Flags(), "cluster-cidr")
+	return cmd
+}
+
+func (a *app) orphans(ctx context.Context, deleting bool, confirmation string) error {
+	if a.namespace != "" {
+		return errors.New("orphans belong to no namespace, so -n cannot narrow them down; leave it out")
+	}
+	if confirmation != "" && !deleting {
+		return errors.New("--confirm goes with --delete")
+	}
+	finder, err := a.newFinder(ctx, deleting)
+	if err != nil {
+		return err
+	}
+	clusterID := finder.Settings.ClusterID
+	if clusterID == config.DefaultClusterID {
+		if deleting {
+			return orphans.ErrSharedClusterID
+		}
+		a.warn("%v", orphans.ErrSharedClusterID)
+	}
+	a.progress("Searching the cloud")
+	found, err := finder.Find(ctx)
+	if err != nil {
+		return err
+	}
+	count := len(slices.DeleteFunc(slices.Clone(found), func(o orphans.Orphan) bool { return o.KeptBecause != "" }))
+	if deleting && count > 0 {
+		if confirmation == "" {
+			confirmation = a.askClusterID(ctx, found, count, clusterID)
+		}
+		if confirmation != clusterID {
+			return fmt.Errorf("nothing was deleted: to confirm, type the cluster id %s, or give it in --confirm", clusterID)
+		}
+		if err := finder.Delete(ctx, found, a.counter("Deleting", count)); err != nil {
+			return fmt.Errorf("nothing was deleted: %w", err)
+		}
+	}
+	result := struct {
+		ClusterID string           `json:"clusterID"`
+		Orphans   []orphans.Orphan `json:"orphans"`
+	}{clusterID, found}
+	err = a.print(result, func(terminal.Palette) {
+		printOrphans(a.out, found)
+		if !deleting && count > 0 && clusterID != config.DefaultClusterID {
+			fmt.Fprintf(a.out, "\n--delete would delete %s.\n", terminal.Count(count, "resource"))
+		}
+	})
+	if slices.ContainsFunc(found, func(o orphans.Orphan) bool { return o.Error != "" }) {
+		return cmp.Or(err, errors.New("not everything was deleted"))
+	}
+	return cmp.Or(err, findings(slices.ContainsFunc(found, func(o orphans.Orphan) bool { return !o.Deleted })))
+}
+
+func (a *app) newFinder(ctx context.Context, writable bool) (*orphans.Finder, error) {
+	if err := a.open(ctx); err != nil {
+		return nil, err
+	}
+	cloud, err := a.connectCloud(ctx, writable)
+	if err != nil {
+		return nil, err
+	}
+	// With the config of one cluster and the kubeconfig of another, every balancer of the first would look orphaned.
+	if own, source, err := a.clusterConfig(ctx); err == nil && own.ClusterID != cloud.Settings.ClusterID {
+		return nil, fmt.Errorf("%s has the cluster id %s, but %s has %s; the kubeconfig is for another cluster", a.cloudConfig, cloud.Settings.ClusterID, source, own.ClusterID)
+	} else if err != nil && !errors.Is(err, errNoConfigMap) {
+		return nil, err
+	}
+	provider, providerErr := a.newProvider(cloud, &kubeview.View{})
+	machines, machinesErr := ecs.New(cloud.Gate, cloud.Settings.VPCID)
+	network, networkErr := vpc.New(cloud.Gate, cloud.Settings.VPCID)
+	if err := errors.Join(providerErr, machinesErr, networkErr); err != nil {
+		return nil, err
+	}
+	return &orphans.Finder{Client: a.client, Settings: cloud.Settings, ECS: machines, VPC: network, ClusterCIDRs: a.controller.clusterCIDRs, APIServer: a.apiServer,
+		Engines: []*lb.Engine{provider.Engine(annotation.CLB), provider.Engine(annotation.NLB)}}, nil
+}
+
+func (a *app) askClusterID(ctx context.Context, found []orphans.Orphan, count int, clusterID string) string {
+	a.progress("")
+	printOrphans(a.errOut, found)
+	fmt.Fprintf(a.errOut, "\nThis deletes %s for good. To go on, type the cluster id (%s): ", terminal.Count(count, "resource"), clusterID)
+	defer fmt.Fprintln(a.errOut)
+	typed := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(a.in).ReadString('\n') // No answer is no confirmation.
+		typed <- strings.TrimSpace(line)
+	}()
+	select {
+	case answer := <-typed:
+		return answer
+	case <-ctx.Done():
+		return ""
+	}
+}
+
+func printOrphans(out io.Writer, found []orphans.Orphan) {
+	if len(found) == 0 {
+		fmt.Fprintln(out, "No orphans.")
+		return
+	}
+	rows := [][]string{{"TYPE", "ID", "ADDRESS", "MADE FOR", "STATE"}}
+	for _, o := range found {
+		state := "orphaned"
+		switch {
+		case o.KeptBecause != "":
+			state = "kept: " + o.KeptBecause
+		case o.Error != "":
+			state = "not deleted: " + o.Error
+		case o.Deleted:
+			state = "deleted"
+		}
+		rows = append(rows, []string{o.Type, o.ID, o.Address, cmp.Or(o.Service, o.Owner), state})
+	}
+	table(out, rows)
+}

@@ -1,0 +1,61 @@
+package orphans
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	cloudprovider "k8s.io/cloud-provider"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/applied"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/nodeinfo"
+)
+
+// cluster is what exists now, in all namespaces.
+type cluster struct {
+	// owners holds the owner tag of every Service, of whatever type.
+	owners map[string]bool
+	// named holds each id and address that a Service or the kubeconfig mentions.
+	named     map[string]bool
+	instances map[string]bool
+	podRanges map[netip.Prefix]bool
+}
+
+// readCluster asks the API server itself, never a cache.
+func (f *Finder) readCluster(ctx context.Context) (*cluster, error) {
+	services, err := f.Client.CoreV1().Services(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("list the Services of all namespaces: %w", err)
+	}
+	nodes, err := f.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("list the Nodes: %w", err)
+	}
+	c := &cluster{owners: map[string]bool{}, named: map[string]bool{f.APIServer: true}, instances: map[string]bool{}, podRanges: map[netip.Prefix]bool{}}
+	for i := range services.Items {
+		service := &services.Items[i]
+		c.owners[cloudprovider.DefaultLoadBalancerName(service)] = true //nolint:staticcheck // Existing balancers have this name.
+		c.named[service.Labels[applied.InstanceLabel]] = true
+		for _, ingress := range service.Status.LoadBalancer.Ingress {
+			c.named[ingress.IP], c.named[ingress.Hostname] = true, true
+		}
+		// Any annotation counts, even a misspelt one, and so does the record of a Service that was restored with a new UID.
+		for _, value := range service.Annotations {
+			for word := range strings.FieldsFuncSeq(value, func(c rune) bool { return strings.ContainsRune(" \t\r\n,;:\"'", c) }) {
+				c.named[word] = true
+			}
+		}
+	}
+	delete(c.named, "")
+	for i := range nodes.Items {
+		if id, err := nodeinfo.ParseProviderID(nodes.Items[i].Spec.ProviderID); err == nil {
+			c.instances[id.InstanceID] = true
+		}
+		for _, podRange := range nodeinfo.PodCIDRs(&nodes.Items[i]) {
+			c.podRanges[podRange] = true
+		}
+	}
+	return c, nil
+}

@@ -1,0 +1,134 @@
+package preview
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+)
+
+// PrecheckEvent is the name of the Event, in kube-system, that holds a dry run's result.
+const PrecheckEvent = "CloudControllerManagerPrecheckResult"
+
+const (
+	maxPrecheckItems = 20
+	maxItemMessage   = 500
+)
+
+// Precheck is the message of that Event. Its form is the official controller's.
+type Precheck struct {
+	State, Reason string
+	CheckResults  []CheckResult
+}
+
+// CheckResult counts all Services, and describes the first few.
+type CheckResult struct {
+	Name                                            string
+	PassCount, FailedCount, WarnCount, UnknownCount int
+	Items                                           map[string]CheckItem `json:"instanceResults"`
+}
+
+// CheckItem is the result for one Service.
+type CheckItem struct {
+	Name                                                       string
+	ID                                                         string `json:"Id"`
+	MessageLevel, MessageCode, AffectCode, AdviseCode, Message string
+}
+
+// Precheck sums the plan up, with the worst Services first.
+func (p Plan) Precheck() Precheck {
+	result := CheckResult{Name: "ccmSLB", Items: map[string]CheckItem{}}
+	levels := []string{"error", "unknown", "warn", "normal"}
+	counts := []*int{&result.FailedCount, &result.UnknownCount, &result.WarnCount, &result.PassCount}
+	items := make([]CheckItem, len(p.Services))
+	for i, service := range p.Services {
+		items[i] = service.checkItem()
+		*counts[slices.Index(levels, items[i].MessageLevel)]++
+	}
+	slices.SortStableFunc(items, func(a, b CheckItem) int {
+		return cmp.Compare(slices.Index(levels, a.MessageLevel), slices.Index(levels, b.MessageLevel))
+	})
+	for _, item := range items {
+		if _, listed := result.Items[item.Name]; !listed && len(result.Items) < maxPrecheckItems {
+			result.Items[item.Name] = item
+		}
+	}
+	return Precheck{State: "Success", CheckResults: []CheckResult{result}}
+}
+
+// checkItem takes any change of configuration for an error, since an upgrade should make none. Backends change all the time.
+func (s Service) checkItem() CheckItem {
+	item := CheckItem{Name: s.Namespace + "/" + s.Name, ID: s.LoadBalancerID, MessageLevel: "normal"}
+	var texts []string
+	note := func(level, code, text string) {
+		if texts = append(texts, text); item.MessageLevel != "error" && item.MessageLevel != level {
+			item.MessageLevel, item.MessageCode = level, code
+		}
+	}
+	for _, p := range s.Problems {
+		if p.Severity == Error {
+			note("error", string(p.Reason), strings.TrimPrefix(p.Field+": "+p.Message, ": "))
+		}
+	}
+	for _, step := range s.Steps {
+		if step.Operation.OnMembers() {
+			note("warn", messageCode(step.Operation), step.String())
+		} else {
+			note("error", messageCode(step.Operation), step.String())
+		}
+	}
+	for _, change := range s.Drift {
+		note("warn", "DriftDetected", "drift in "+change.Resource+" "+change.Field)
+	}
+	if s.Error != "" {
+		note("unknown", "ReadFailed", s.Error)
+	}
+	if item.Message = strings.Join(texts, "; "); len(item.Message) > maxItemMessage {
+		item.Message = strings.ToValidUTF8(item.Message[:maxItemMessage], "") + "..."
+	}
+	return item
+}
+
+// messageCode turns "create instance" into CreateSLB, and "add backends" into AddBackends.
+func messageCode(op lb.Op) string {
+	var code strings.Builder
+	for word := range strings.FieldsSeq(strings.Replace(string(op), "instance", "SLB", 1)) {
+		code.WriteString(strings.ToUpper(word[:1]) + word[1:])
+	}
+	return code.String()
+}
+
+// Publish writes the Event, or replaces that of an earlier run.
+func (p Precheck) Publish(ctx context.Context, client kubernetes.Interface) error {
+	message, err := json.Marshal(p)
+	if err != nil {
+		return err
+	}
+	now, events := metav1.Now(), client.CoreV1().Events(metav1.NamespaceSystem)
+	event := &v1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: PrecheckEvent},
+		InvolvedObject: v1.ObjectReference{Kind: "Pod", Namespace: metav1.NamespaceSystem, Name: "ccm-precheck-pod"},
+		Type:           v1.EventTypeNormal, Reason: "Success", Message: string(message), FirstTimestamp: now, LastTimestamp: now, Count: 1,
+	}
+	if _, err = events.Create(ctx, event, metav1.CreateOptions{}); apierrors.IsAlreadyExists(err) {
+		// The controller's role may patch Events, but not read them.
+		var patch []byte
+		if patch, err = json.Marshal(event); err == nil {
+			_, err = events.Patch(ctx, PrecheckEvent, types.MergePatchType, patch, metav1.PatchOptions{})
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("write the Event %s/%s: %w", metav1.NamespaceSystem, PrecheckEvent, err)
+	}
+	return nil
+}
