@@ -49,6 +49,11 @@ func madeForKubernetes(instance *Instance) string {
 	return ""
 }
 
+// isDefaultName reports whether a name could have been made from the UID of a Service.
+func isDefaultName(name string) bool {
+	return len(name) == 32 && name[0] == 'a' && strings.Trim(name, "0123456789abcdef") == ""
+}
+
 // addressFits guards a Service that has an address against being pointed at another instance.
 func (p *planner) addressFits() bool {
 	d, instance := p.desired, p.observed.Instance
@@ -138,6 +143,9 @@ func (p *planner) planInstance() {
 		changed = p.differences(c)
 	}
 	p.refusePublic(changed)
+	if p.reused() && isDefaultName(changed[annotation.Name]) {
+		p.report(problem.Blocks, problem.ReuseRefused, annotation.Name, "has the form of a Service's default name, which would make the reused instance pass for that Service's own; choose another")
+	}
 
 	steps := p.settingSteps(base, c, changed)
 	var restricted, previous *Step

@@ -8,6 +8,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
+	"github.com/alicloud-ccm/alicloud-ccm/test/sim/takeover"
 )
 
 func reuse(id string) rig.Edit { return rig.Annotate("id", id, override, "true") }
@@ -246,5 +247,22 @@ func TestOperatorForbidsPublicBalancers(t *testing.T) {
 		c.good(c.Update(earlier, rig.Ports(rig.TCP(81))), ready)
 		c.remove(earlier, private, reused)
 		c.expectNoLeftovers()
+	})
+}
+
+// An instance counts as a Service's own, and goes with it, if it has that Service's default name or owner tag.
+func TestReuseCannotBeTurnedIntoOwnership(t *testing.T) {
+	bothKinds(t, 1, func(_ *testing.T, c *cluster) {
+		for _, key := range []string{"name", "additional-resource-tags"} {
+			id := c.makeInstance()
+			s := c.serve("web", nil, reuse(id))
+			value := takeover.DefaultName(string(s.UID))
+			if key != "name" {
+				value = ownerTag + "=" + value
+			}
+			c.Update(s, rig.Annotate(key, value))
+			c.remove(c.Update(s, rig.Unannotate("id", override, key, record)))
+			c.equal("the instance after a claim by "+key, c.balancer(id).ID, id)
+		}
 	})
 }
