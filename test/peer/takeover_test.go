@@ -47,7 +47,10 @@ func (l *load) stop() {
 }
 
 func TestTakeoverAndRollbackUnderLoad(t *testing.T) {
-	w := official(t, 3)
+	w := official(t, 0)
+	for range 3 { // One at a time, or it may leave a routed node marked unavailable.
+		w.WaitRouted(w.AddNodes(1)...)
+	}
 	traffic := &load{t: t}
 	defer traffic.stop()
 	pods := w.Deploy(world.Workload{Name: "web", Replicas: 2})
@@ -88,7 +91,6 @@ func TestTakeoverAndRollbackUnderLoad(t *testing.T) {
 	members := []string{"Servers", "SetVServerGroupAttribute"}
 
 	create(map[string]world.ServiceOption{"cluster": func(*corev1.Service) {}, "local": world.Local, "eni": world.ENI})
-	w.WaitRouted(w.Nodes()...)
 	phase("official creates", "")
 
 	w.Controller.Stop()
