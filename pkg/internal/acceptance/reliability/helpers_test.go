@@ -269,6 +269,9 @@ func (c console) stopListener(l sim.Listener) {
 }
 
 func (c console) editListener(l sim.Listener, pairs ...string) {
+	if c.kind == annotation.CLB && pairs[0] == c.groupParam() {
+		pairs = append(pairs, "VServerGroup", "on")
+	}
 	c.do(c.pick("SetLoadBalancerTCPListenerAttribute", "UpdateListenerAttribute"), c.onListener(l, pairs...)...)
 }
 
