@@ -7,8 +7,12 @@ export CGO_ENABLED := 0
 
 VERSION ?= $(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null || echo v0.0.0-dev)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+SOAK_SEED ?= 1
+SOAK_SEEDS ?= 4
+SOAK_STEPS ?= 10000
 
 STAMP = -X github.com/alicloud-ccm/alicloud-ccm/pkg/internal/version.release=$(VERSION)
+RELIABILITY := ./pkg/internal/acceptance/reliability
 TAGS := peer,reference,packaging
 WITH_CONTROLLER := CCM_BIN="$(CURDIR)/bin/cloud-controller-manager"
 
@@ -17,7 +21,7 @@ absolute = $(if $(filter /%,$(firstword $(1))),$(1),$(CURDIR)/$(1))
 pass = $(if $($(1)),$(1)="$(call absolute,$($(1)))")
 require = $(if $($(1)),,$(error $(1) must name $(2)))
 
-.PHONY: help build demo sandbox test test-packaging test-peer test-reference check-calls bench lint vet generate verify dist clean
+.PHONY: help build demo sandbox test test-packaging test-peer test-reference check-calls soak bench lint vet generate verify dist clean
 .PHONY: sandbox-binary cluster-binaries
 
 help: ## List the targets
@@ -33,11 +37,16 @@ sandbox: build sandbox-binary ## Leave that cluster and cloud running, for kubec
 	@$(WITH_CONTROLLER) exec bin/sandbox up $(SANDBOX_ARGS)
 
 # -count=1, because Go's test cache does not notice a change in the binary that a test starts.
+# The fault sweep is too slow to run whole under the race detector, so it runs once more without.
 test: ## Run unit and end-to-end tests with the race detector (optional: CALL_LOG_DIR, TEST_ARGS)
 	CGO_ENABLED=1 go build -race -ldflags '$(STAMP)' -o bin/race/ ./cmd/...
 	$(if $(CALL_LOG_DIR),mkdir -p "$(CALL_LOG_DIR)")
 	CGO_ENABLED=1 CCM_BIN="$(CURDIR)/bin/race/cloud-controller-manager" $(call pass,CALL_LOG_DIR) \
 		go test -race -count=1 -timeout 20m ./... $(TEST_ARGS)
+	go test -count=1 $(RELIABILITY) -run TestEveryWriteMayFailInEveryWay $(TEST_ARGS)
+
+soak: ## Run the model test for long, and check that goroutines and memory stay flat (optional: SOAK_SEED, SOAK_SEEDS, SOAK_STEPS)
+	go test -count=1 -timeout 0 -v $(RELIABILITY) -run TestModel -model.seed $(SOAK_SEED) -model.seeds $(SOAK_SEEDS) -model.steps $(SOAK_STEPS)
 
 test-packaging: build ## Test the chart, the alerts, the dashboard, the Dockerfile and the workflows
 	$(WITH_CONTROLLER) go test -tags packaging -count=1 ./test/packaging $(TEST_ARGS)

@@ -97,23 +97,32 @@ func (s *store) Create(resource schema.GroupVersionResource, object runtime.Obje
 }
 
 func (s *store) Update(resource schema.GroupVersionResource, object runtime.Object, namespace string, _ ...metav1.UpdateOptions) error {
+	_, err := s.update(resource, object, namespace)
+	return err
+}
+
+func (s *store) update(resource schema.GroupVersionResource, object runtime.Object, namespace string) (version string, err error) {
 	meta, _ := object.(metav1.Object)
 	stored, err := s.Get(resource, namespace, meta.GetName())
 	if err != nil {
-		return err
+		return "", err
 	}
 	old, _ := stored.(metav1.Object)
 	if version := meta.GetResourceVersion(); version != "" && version != old.GetResourceVersion() || meta.GetUID() != "" && meta.GetUID() != old.GetUID() {
-		return apierrors.NewConflict(resource.GroupResource(), meta.GetName(), errors.New("the object has been modified"))
+		return "", apierrors.NewConflict(resource.GroupResource(), meta.GetName(), errors.New("the object has been modified"))
 	}
 	object = object.DeepCopyObject()
 	meta = s.stamp(resource, object)
 	meta.SetUID(old.GetUID())
-	return s.ObjectTracker.Update(resource, object, namespace)
+	return meta.GetResourceVersion(), s.ObjectTracker.Update(resource, object, namespace)
 }
 
 func (s *store) Patch(resource schema.GroupVersionResource, object runtime.Object, namespace string, _ ...metav1.PatchOptions) error {
-	return s.Update(resource, object, namespace)
+	meta, _ := object.(metav1.Object)
+	version, err := s.update(resource, object, namespace)
+	// The fake client answers with this very object.
+	meta.SetResourceVersion(version)
+	return err
 }
 
 func (s *store) Delete(resource schema.GroupVersionResource, namespace, name string, _ ...metav1.DeleteOptions) error {

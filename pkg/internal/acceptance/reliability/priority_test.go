@@ -136,10 +136,14 @@ func TestPodRemovalWaitsBehindOneWriteOfItsOwnService(t *testing.T) {
 		c.Hurry(func() { c.Update(w.service, manyPorts(20), rig.Annotate("scheduler", "rr")) })
 		for i := range 8 {
 			count := len(writes(c.Rig))
-			c.Eventually("the configuration to go on", func() bool { return len(writes(c.Rig)) > count+1 })
-			if idle, _ := c.Controller.Idle(); idle {
-				if i == 0 {
-					t.Fatal("the configuration was applied before a pod could go")
+			idle := false
+			c.Eventually("the configuration to go on", func() bool {
+				idle, _ = c.Controller.Idle()
+				return idle || len(writes(c.Rig)) > count+1
+			})
+			if idle {
+				if i < 2 {
+					t.Fatal("the configuration was applied before two pods could go")
 				}
 				break
 			}
