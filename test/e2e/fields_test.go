@@ -51,7 +51,7 @@ func keepTrying(ctx context.Context, attempt func() error) (stop func() (attempt
 func TestStandardFieldsWithRealTraffic(t *testing.T) {
 	t.Parallel()
 	w := worlds.New(t, world.Options{Nodes: 2, Controller: world.ControllerOptions{Config: map[string]any{"defaultLoadBalancerKind": "nlb"}}})
-	pods := w.Deploy(world.Workload{Name: "web", Replicas: 3})
+	pods := w.Deploy(world.Workload{Name: "web", Replicas: 2})
 	for _, kind := range []string{"clb", "nlb"} {
 		// Neither Service has a class or zones: the NLB comes from the cluster's default.
 		create := func(name string, options ...world.ServiceOption) *corev1.Service {

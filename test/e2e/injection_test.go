@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"testing"
 
@@ -63,7 +64,9 @@ func admittedGates(w *world.World, namespace, app string) (gates []string) {
 func TestWebhookInjectsGates(t *testing.T) {
 	t.Parallel()
 	w := worlds.New(t, world.Options{NoController: true})
-	first, second := w.FreeAddress(), w.FreeAddress()
+	// The replicas share a host, as they would share a Service's name.
+	address := netip.MustParseAddrPort(w.FreeAddress())
+	first, second := address.String(), netip.AddrPortFrom(address.Addr(), address.Port()-1).String()
 	w.Apply(injectionRBAC)
 	w.Apply(fmt.Sprintf(injectionWebhook, first))
 	leader := w.StartController(world.ControllerOptions{Flags: []string{"--gate-webhook-bind-addr=" + first}})

@@ -38,7 +38,7 @@ func Keys() []Key {
 			field(region, func(f *File) *string { return &f.Region })},
 		{"vpcid", "metadata", "The cluster's VPC.",
 			field(word, func(f *File) *string { return &f.VPCID })},
-		{"vswitchid", "metadata", "List of vSwitches for private CLBs, each `vsw-…` or `zone:vsw-…`.",
+		{"vswitchid", "metadata", "List of vSwitches for private CLBs, and for NLBs without `zone-maps`, each `vsw-…` or `zone:vsw-…`.",
 			field(vSwitches, func(f *File) *[]string { return &f.VSwitchIDs })},
 		{"routeTableIDs", "the tables of the nodes' vSwitches", "List of route tables that get the pod routes.",
 			field(words, func(f *File) *[]string { return &f.RouteTableIDs })},

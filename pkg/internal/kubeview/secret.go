@@ -35,10 +35,10 @@ func (v *View) KeyPair(namespace, name string) (*lb.KeyPair, error) {
 	if v.Secrets == nil {
 		return nil, errors.New("the controller reads no Secrets unless it runs with --enable-tls-secrets")
 	}
-	if v.Denied(v.Secrets) != nil {
+	secret := get[v1.Secret](v.Secrets, namespace+"/"+name)
+	if secret == nil && v.Denied(v.Secrets) != nil {
 		return nil, errors.New("the controller lacks the Kubernetes permission to list and watch secrets")
 	}
-	secret := get[v1.Secret](v.Secrets, namespace+"/"+name)
 	if secret == nil {
 		return nil, fmt.Errorf("there is no Secret %s of type %s in the namespace %s", name, v1.SecretTypeTLS, namespace)
 	}

@@ -33,7 +33,7 @@ func (c *Controller) watch() error {
 		add(c.View.Slices, kubeview.Handler(false, c.sliceChanged)),
 		add(c.View.NodeCache, kubeview.Handler(false, c.nodeChanged)),
 		add(c.View.PodCache, kubeview.Handler(false, c.podChanged)),
-		add(c.View.Secrets, kubeview.Handler(false, c.secretChanged)),
+		add(c.View.Secrets, kubeview.Handler(true, c.secretChanged)), // The permission to list them may come late.
 	)
 }
 
@@ -153,7 +153,11 @@ func (c *Controller) secretChanged(old, current *v1.Secret) {
 		return
 	}
 	for _, name := range c.names(func(name cache.ObjectName, t *tracked) bool {
-		return name.Namespace == secret.Namespace && (t.secret == secret.Name || t.mode == "")
+		if name.Namespace != secret.Namespace {
+			return false
+		}
+		service := c.View.Service(name)
+		return t.secret == secret.Name || t.mode == "" && service != nil && service.Annotations[annotation.TLSSecret.Annotation()] != ""
 	}) {
 		c.queue.add(name, full, openapi.PriorityConfig, false)
 	}
