@@ -47,10 +47,14 @@ func (l *load) stop() {
 }
 
 func TestTakeoverAndRollbackUnderLoad(t *testing.T) {
-	w := official(t, 0)
-	for range 3 { // One at a time, or it may leave a routed node marked unavailable.
-		w.WaitRouted(w.AddNodes(1)...)
-	}
+	w := official(t, 3)
+	// Not WaitRouted: the official controller can leave a routed node marked unavailable for minutes.
+	w.Eventually("the routes", func() error {
+		if routes := w.Cloud.Routes(); len(routes) < len(w.Nodes()) {
+			return fmt.Errorf("there are only %v", routes)
+		}
+		return nil
+	})
 	traffic := &load{t: t}
 	defer traffic.stop()
 	pods := w.Deploy(world.Workload{Name: "web", Replicas: 2})
