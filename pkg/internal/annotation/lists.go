@@ -28,7 +28,7 @@ func listOf(item Type) Type {
 	return Type{Allowed: "a comma list of " + item.Allowed, parse: func(text string) (string, error) {
 		parts := strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == '，' || r == '\n' })
 		if len(parts) > MaxListItems {
-			return "", fmt.Errorf("the list has %d items; the limit is %d", len(parts), MaxListItems)
+			return "", tooManyItems(len(parts), MaxListItems)
 		}
 		var items []string
 		for _, part := range parts {
@@ -55,6 +55,21 @@ func reduced(list Type, finish func(items []string) (string, error)) Type {
 		return finish(Items(value))
 	}
 	return list
+}
+
+// atMost is a list with a limit of the API's.
+func atMost(limit int, list Type) Type {
+	list.Allowed = strings.Replace(list.Allowed, "list of ", fmt.Sprintf("list of up to %d of ", limit), 1)
+	return reduced(list, func(items []string) (string, error) {
+		if len(items) > limit {
+			return "", tooManyItems(len(items), limit)
+		}
+		return strings.Join(items, ","), nil
+	})
+}
+
+func tooManyItems(count, limit int) error {
+	return fmt.Errorf("the list has %d items; the limit is %d", count, limit)
 }
 
 func setOf(item Type) Type {
@@ -168,7 +183,7 @@ func ZonesValue(zones []Zone) string {
 }
 
 func zoneMaps() Type {
-	t := keyedBy(":", tuple("zone:vSwitch[:privateIPv4[:eipId]]", 2, zoneID(), id("vsw"), ipv4(), id("eip")))
+	t := atMost(10, keyedBy(":", tuple("zone:vSwitch[:privateIPv4[:eipId]]", 2, zoneID(), id("vsw"), ipv4(), id("eip"))))
 	t.satisfied = func(wanted, found string) bool {
 		return slices.EqualFunc(Zones(wanted), Zones(found), func(w, f Zone) bool {
 			return w.ID == f.ID && w.VSwitch == f.VSwitch &&

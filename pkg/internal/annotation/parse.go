@@ -7,7 +7,6 @@ import (
 	"unicode"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/suggest"
 )
 
 // Hold reports whether a Service keeps the official controller's behaviour for a field with this value.
@@ -49,19 +48,24 @@ func (r *Rules) Parse(annotations map[string]string, hold Hold) *Parsed {
 		hold = func(string, string) bool { return false }
 	}
 	p := &Parsed{Values: Settings{}, spelling: map[Key]string{}}
-	forms := map[Key]form{}
+	forms, known := map[Key]form{}, map[string]Key{}
 	var unknown []string
 	for _, name := range slices.Sorted(maps.Keys(annotations)) {
 		key, spelt := r.table.resolve(name)
 		if spelt == 0 {
 			unknown = append(unknown, name)
-		} else if spelt > forms[key] {
+		} else if known[name] = key; spelt > forms[key] {
 			forms[key], p.spelling[key] = spelt, name
 		}
 	}
 	for _, row := range r.table.rows {
 		if name, ok := p.spelling[row.Key]; ok {
 			r.read(p, row, forms[row.Key], annotations[name], hold)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(known)) {
+		if winner := p.spelling[known[name]]; annotations[name] != annotations[winner] {
+			p.Problems.Add(problem.Warns, problem.NoEffect, name, "is overruled by %s; keep one", winner)
 		}
 	}
 	r.holdHealthChecks(p, hold)
@@ -86,6 +90,9 @@ func (t *Table) resolve(name string) (Key, form) {
 	} else if suffix, ok := strings.CutPrefix(name, LegacyPrefix); ok {
 		key, spelt = Key(suffix), legacy
 	} else if !strings.Contains(name, "/") {
+		return "", 0
+	}
+	if key != Key(name) && strings.Contains(string(key), "/") {
 		return "", 0
 	}
 	if _, ok := t.byKey[key]; ok && (key != TypeKey || spelt == current) {
@@ -208,65 +215,4 @@ func (r *Rules) holdHealthChecks(p *Parsed, hold Hold) {
 			p.Problems.Add(problem.Holds, problem.Adopted, p.Field(rule.Key), "the official controller ignored this without %s: on, so it stays ignored", HealthCheckFlag)
 		}
 	}
-}
-
-func (r *Rules) explainUnknown(p *Parsed, name, raw string, hold Hold) {
-	suffix, ours := ownSuffix(name)
-	switch word := dashed(suffix); {
-	case !ours || name == Record:
-		return
-	case word == "slb-network-type" || word == "region" || strings.HasPrefix(word, "private-zone-") || word == "tunnel-type":
-		if word != "private-zone-enable" { // That one is for the virtual node add-on.
-			p.Problems.Add(problem.Warns, problem.NoEffect, name, "this annotation has no effect; remove it")
-		}
-		return
-	}
-	p.HasUnknown = true
-	row, found := r.table.Nearest(suffix)
-	if !found {
-		p.Problems.Add(problem.Warns, problem.UnknownAnnotation, name, "unknown annotation; it is ignored")
-		return
-	}
-	if row.Guards && !p.Values.Has(row.Key) && !hold(name, raw) {
-		p.Misspelt = append(p.Misspelt, row.Key)
-		p.Problems.Add(problem.Blocks, problem.UnknownAnnotation, name, "unknown annotation; did you mean %s? Nothing is changed until it is corrected or removed", row.Key.Annotation())
-		return
-	}
-	p.Problems.Add(problem.Warns, problem.UnknownAnnotation, name, "unknown annotation; did you mean %s?", row.Key.Annotation())
-}
-
-// Nearest finds the row that a misspelt key most likely means. The word has no prefix.
-func (t *Table) Nearest(word string) (Row, bool) {
-	words := make([]string, len(t.rows))
-	for i, row := range t.rows {
-		words[i] = string(row.Key[strings.LastIndex(string(row.Key), "/")+1:])
-	}
-	nearest, ok := suggest.Nearest(strings.ReplaceAll(dashed(word), "_", "-"), words)
-	if !ok {
-		return Row{}, false
-	}
-	return t.rows[slices.Index(words, nearest)], true
-}
-
-// ownSuffix returns what follows one of our prefixes, even a slightly misspelt one.
-func ownSuffix(name string) (string, bool) {
-	lower := strings.ToLower(name)
-	if len(lower) != len(name) {
-		return "", false
-	}
-	for _, prefix := range []string{Prefix, LegacyPrefix, OwnPrefix} {
-		if strings.HasPrefix(lower, prefix) {
-			return name[len(prefix):], true
-		}
-	}
-	domain, rest, _ := strings.Cut(lower, "/")
-	if !strings.HasPrefix(domain, "service.") || !strings.HasPrefix(rest, "ali") {
-		return "", false
-	}
-	// Drop the words that make up the prefix, however they are spelt.
-	words := strings.Split(rest, "-")[1:]
-	for len(words) > 1 && (strings.HasPrefix(words[0], "cl") || strings.HasPrefix(words[0], "lo") || strings.HasPrefix(words[0], "bal") || words[0] == "lb") {
-		words = words[1:]
-	}
-	return strings.Join(words, "-"), true
 }

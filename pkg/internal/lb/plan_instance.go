@@ -13,6 +13,9 @@ import (
 // reuseTagLimit is the number of tags from which a reused instance is not given one more.
 const reuseTagLimit = 10
 
+// maxTags is the most tags that an instance can be created with.
+const maxTags = 20
+
 // admitInstance reports whether anything may be done with the instance, or in its place.
 func (p *planner) admitInstance() bool {
 	d, instance := p.desired, p.observed.Instance
@@ -113,6 +116,9 @@ func (p *planner) planCreation() {
 	p.refusePublic(first)
 	tags := d.Owner.Tags()
 	maps.Copy(tags, d.Tags)
+	if len(tags) > maxTags {
+		p.report(problem.Blocks, problem.LimitExceeded, annotation.Tags, "there are %d tags; the limit is %d, beside the controller's own", len(d.Tags), maxTags-len(d.Owner.Tags()))
+	}
 	p.created = p.add(&Step{Op: CreateInstance, Resource: first[annotation.Name], Settings: first, Tags: tags, Changes: describe(first)})
 	for _, key := range slices.Sorted(maps.Keys(d.Tags)) {
 		p.created.Changes = append(p.created.Changes, Change{Field: "tag " + key, Wanted: d.Tags[key]})

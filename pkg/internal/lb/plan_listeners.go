@@ -97,7 +97,7 @@ func (l listenerPlan) create(wanted WantedListener, replaced []Listener) {
 		l.refuse(port, problem.InvalidCertificate, "needs a certificate; set %s or %s", annotation.CertID.Annotation(), annotation.TLSSecret)
 		return
 	}
-	if found := l.observed.Listener(target); wanted.RedirectTo != 0 && l.created[target] == nil && !l.kept[target] && (found == nil || l.mine(found.Description)) {
+	if wanted.RedirectTo != 0 && !l.willServeHTTPS(wanted.RedirectTo) {
 		l.refuse(port, problem.PortUnsupported, "%s redirects to port %d, which has no HTTPS listener", annotation.ForwardPort, wanted.RedirectTo)
 		return
 	}
@@ -147,6 +147,14 @@ func (l listenerPlan) create(wanted WantedListener, replaced []Listener) {
 	}
 }
 
+// willServeHTTPS reports whether a redirect to a port has a target once the plan is carried out.
+func (l listenerPlan) willServeHTTPS(number int32) bool {
+	target := Port{Protocol: annotation.HTTPS, Number: number}
+	found := l.observed.Listener(target)
+	return l.created[target] != nil || l.kept[target] ||
+		found != nil && l.deleted[target] == nil && (!l.mine(found.Description) || l.protected(target))
+}
+
 // awaitGroup holds a step back until the listener's group has backends.
 func (l listenerPlan) awaitGroup(step *Step, listener Listener, group plannedGroup) {
 	if listener.GroupID == "" {
@@ -191,6 +199,10 @@ func (l listenerPlan) update(wanted WantedListener, existing Listener) {
 	listener.Description = wanted.Description
 	var changes []Change
 	if existing.RedirectTo != 0 {
+		if !l.willServeHTTPS(existing.RedirectTo) {
+			l.report(problem.Blocks, problem.InvalidAnnotation, annotation.ForwardPort,
+				"redirects port %d to port %d, whose HTTPS listener would go; change or remove the redirect as well", existing.Number, existing.RedirectTo)
+		}
 		// A redirect has no attributes that matter, but for who may reach it.
 		maps.DeleteFunc(changed, func(key annotation.Key, _ string) bool { return !isAccessKey(key) })
 	} else {

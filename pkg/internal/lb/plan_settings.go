@@ -61,7 +61,7 @@ func (p *planner) handleRemoval(c comparison, rule *annotation.Rule, target anno
 	if follows || !resets && present != byDefault {
 		p.plan.Lingering = Union(p.plan.Lingering, []annotation.Key{rule.Key})
 	}
-	if !resets && !idle && present != byDefault {
+	if !resets && !idle && present != byDefault && !p.stillAnnotated(rule.Key) {
 		why := "set the annotation to the value that you want"
 		if rule.Removal == annotation.Reset && p.desired.SuspendResets {
 			why = "it is reset once the Service has no unknown annotation"
@@ -89,6 +89,14 @@ func (p *planner) checkOnePort(port Port, c comparison, group WantedGroup) {
 		p.plan.Problems.Add(problem.Degrades, problem.BackendSkipped, "port "+port.String(),
 			"the health check is bound to port %d, so backends on port %d fail it; remove the port from the Service and add it again", group.BackendPort, group.Backends[i].Port)
 	}
+}
+
+// stillAnnotated reports whether a setting that misses one resource is on the Service all the same:
+// it reaches another resource, or a problem already says why it reaches none.
+func (p *planner) stillAnnotated(key annotation.Key) bool {
+	return slices.Contains(p.desired.Keys(), key) || slices.ContainsFunc(p.desired.Problems, func(known problem.Problem) bool {
+		return known.Effect != problem.Holds && (known.Field == key.Annotation() || known.Field == annotation.LegacyPrefix+string(key))
+	})
 }
 
 // settingSteps makes one step from base for each action that the changed settings need, in the table's order.

@@ -13,6 +13,9 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
 )
 
+// maxSecurityGroups is the most security groups in one call.
+const maxSecurityGroups = 4
+
 type instanceReply = wire.Item[struct {
 	ID           string `json:"LoadBalancerId"`
 	Status       string `json:"LoadBalancerStatus"`
@@ -211,14 +214,19 @@ func (w writer) updateInstance(ctx context.Context, step lb.Step) error {
 	return w.onInstance(ctx, action, params)
 }
 
-// chosenAddresses lists the existing zones for which zone-maps names an elastic IP, when an instance turns public.
+// chosenAddresses lists all zones of an instance that turns public, if zone-maps names an elastic IP for any of them.
 func chosenAddresses(step lb.Step) []annotation.Zone {
-	var zones []annotation.Zone
-	for _, zone := range annotation.Zones(step.Wanted[annotation.ZoneMaps]) {
-		exists := slices.ContainsFunc(annotation.Zones(step.Found[annotation.ZoneMaps]), func(z annotation.Zone) bool { return z.ID == zone.ID })
-		if zone.PrivateIP = ""; exists && zone.ElasticIP != "" && step.Settings[annotation.AddressType] == "Internet" {
-			zones = append(zones, zone)
+	zones, chosen := annotation.Zones(step.Found[annotation.ZoneMaps]), false
+	for i := range zones {
+		zones[i].PrivateIP = ""
+		for _, wanted := range annotation.Zones(step.Wanted[annotation.ZoneMaps]) {
+			if wanted.ID == zones[i].ID && wanted.ElasticIP != "" {
+				zones[i].ElasticIP, chosen = wanted.ElasticIP, true
+			}
 		}
+	}
+	if !chosen || step.Settings[annotation.AddressType] != "Internet" {
+		return nil
 	}
 	return zones
 }
@@ -228,10 +236,12 @@ func (w writer) setSecurityGroups(ctx context.Context, wanted []string) error {
 	present := w.instance.Settings.List(annotation.SecurityGroupIDs)
 	join, leave := wire.Missing(wanted, present), wire.Missing(present, wanted)
 	send := func(action openapi.Action, ids []string) error {
-		if len(ids) == 0 {
-			return nil
+		for some := range slices.Chunk(ids, maxSecurityGroups) {
+			if err := w.onInstance(ctx, action, wire.WithList(openapi.Params{}, "SecurityGroupIds", some...)); err != nil {
+				return err
+			}
 		}
-		return w.onInstance(ctx, action, wire.WithList(openapi.Params{}, "SecurityGroupIds", ids...))
+		return nil
 	}
 	err := send(joinSecurityGroups, join)
 	if openapi.IsQuota(err) && len(leave) > 0 {
