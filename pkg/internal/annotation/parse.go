@@ -125,7 +125,7 @@ func (r *Rules) read(p *Parsed, row Row, spelt form, raw string, hold Hold) {
 	field, rule := p.Field(row.Key), row.For(r.Kind)
 	if rule == nil {
 		if strings.TrimSpace(raw) != "" {
-			p.Problems.Add(guardEffect(row.Guards && row.Key == ACLStatus && !hold(field, raw)), problem.NoEffect, field,
+			p.Problems.Add(guardEffect(restricts(row.Key, raw) && !hold(field, raw)), problem.NoEffect, field,
 				"does nothing on this kind of balancer (%s)%s", r.Kind, Alternative(row.Key))
 		}
 		return
@@ -151,6 +151,9 @@ func (r *Rules) read(p *Parsed, row Row, spelt form, raw string, hold Hold) {
 		}
 	}
 	switch {
+	case err != nil && row.Key == TypeKey && !asksForPrivate("", raw):
+		// Where this key is read at all, such a value has handed the Service to another controller.
+		p.Problems.Add(problem.Warns, problem.NoEffect, field, "%v", err)
 	case err != nil:
 		p.Invalid = append(p.Invalid, row.Key)
 		p.Problems.Add(problem.Blocks, problem.InvalidAnnotation, field, "%v", err)
@@ -169,6 +172,12 @@ func Show(value string) string {
 	return quote(value)
 }
 
+// restricts reports whether ignoring an annotation would let in clients that it is meant to keep out.
+func restricts(key Key, raw string) bool {
+	switched, _ := onOff().Parse(raw) // Any other value is not "off".
+	return key == SecurityGroupIDs || (key == ACLStatus || key == "cacert") && switched != Off
+}
+
 func guardEffect(blocks bool) problem.Effect {
 	if blocks {
 		return problem.Blocks
@@ -182,7 +191,9 @@ func Alternative(key Key) string {
 	case ACLStatus:
 		return "; remove it, and restrict access with spec.loadBalancerSourceRanges or " + string(SecurityGroupIDs)
 	case SecurityGroupIDs:
-		return "; restrict access with spec.loadBalancerSourceRanges or " + string(ACLID)
+		return "; remove it, and restrict access with spec.loadBalancerSourceRanges or " + string(ACLID)
+	case "cacert":
+		return "; only the TCPSSL listeners of an NLB check client certificates"
 	case VSwitchID, IP:
 		return "; use " + string(ZoneMaps)
 	case ZoneMaps:

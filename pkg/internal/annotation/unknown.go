@@ -114,7 +114,7 @@ func (t *Table) ownSuffix(name string) (string, bool) {
 	}
 	// Drop the words that make up the prefix, however they are spelt.
 	words := strings.Split(strings.ReplaceAll(rest, "_", "-"), "-")[1:]
-	for len(words) > 1 && (strings.HasPrefix(words[0], "cl") || strings.HasPrefix(words[0], "lo") || strings.HasPrefix(words[0], "bal") || strings.HasSuffix(words[0], "lb")) {
+	for len(words) > 1 && (strings.HasPrefix(words[0], "clo") || strings.HasPrefix(words[0], "lo") || strings.HasPrefix(words[0], "bal") || strings.HasSuffix(words[0], "lb")) {
 		words = words[1:]
 	}
 	return strings.Join(words, "-"), true

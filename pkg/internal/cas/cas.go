@@ -3,6 +3,7 @@ package cas
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -33,37 +34,51 @@ func (c *Client) listenerID(id int64) string {
 	return strconv.FormatInt(id, 10) + "-" + c.gate.Region()
 }
 
-// Uploaded lists the uploaded certificates whose name starts with a prefix.
-func (c *Client) Uploaded(ctx context.Context, prefix string) ([]lb.Certificate, error) {
+type listed struct {
+	ID          int64 `json:"CertificateId"`
+	Name        string
+	Expired     bool
+	CertEndTime int64
+	EndDate     string
+}
+
+func (c *Client) list(ctx context.Context, orderType string) ([]listed, error) {
 	const pageSize = 50
-	var found []lb.Certificate
+	var all []listed
 	for page := 1; ; page++ {
-		var reply struct {
-			CertificateOrderList []struct {
-				ID          int64 `json:"CertificateId"`
-				Name        string
-				CertEndTime int64
-				EndDate     string
-			}
-		}
+		var reply struct{ CertificateOrderList []listed }
 		// Keyword is documented to match domains and ids, not names, so it is of no use here.
-		params := openapi.Params{"OrderType": "UPLOAD", "CurrentPage": wire.Number(page), "ShowSize": wire.Number(pageSize)}
+		params := openapi.Params{"OrderType": orderType, "CurrentPage": wire.Number(page), "ShowSize": wire.Number(pageSize)}
 		if err := c.gate.RPC(ctx, openapi.Call{Action: listCertificates}, params, &reply); err != nil {
 			return nil, err
 		}
-		for _, item := range reply.CertificateOrderList {
-			if strings.HasPrefix(item.Name, prefix) {
-				expires, _ := time.Parse(time.DateOnly, item.EndDate) // It serves a metric only.
-				if item.CertEndTime > 0 {
-					expires = time.UnixMilli(item.CertEndTime)
-				}
-				found = append(found, lb.Certificate{ID: c.listenerID(item.ID), Name: item.Name, Expires: expires})
-			}
-		}
-		if len(reply.CertificateOrderList) < pageSize {
-			return found, nil
+		if all = append(all, reply.CertificateOrderList...); len(reply.CertificateOrderList) < pageSize {
+			return all, nil
 		}
 	}
+}
+
+// Uploaded lists the uploaded certificates whose name starts with a prefix.
+func (c *Client) Uploaded(ctx context.Context, prefix string) ([]lb.Certificate, error) {
+	all, err := c.list(ctx, "UPLOAD")
+	var found []lb.Certificate
+	for _, item := range all {
+		if strings.HasPrefix(item.Name, prefix) {
+			expires, _ := time.Parse(time.DateOnly, item.EndDate) // It serves a metric only.
+			if item.CertEndTime > 0 {
+				expires = time.UnixMilli(item.CertEndTime)
+			}
+			found = append(found, lb.Certificate{ID: c.listenerID(item.ID), Name: item.Name, Expires: expires})
+		}
+	}
+	return found, err
+}
+
+// Usable reports whether the account has a certificate, bought or uploaded, and it has not expired.
+func (c *Client) Usable(ctx context.Context, id string) (bool, error) {
+	number, _, _ := strings.Cut(id, "-")
+	all, err := c.list(ctx, "CERT")
+	return slices.ContainsFunc(all, func(item listed) bool { return strconv.FormatInt(item.ID, 10) == number && !item.Expired }), err
 }
 
 // Upload stores a certificate under a name that is unique in the account, and returns its id.

@@ -67,7 +67,7 @@ type Traits struct {
 	TagsReuse bool
 	// BindsAddress says that an elastic IP is bound to a private instance after its creation, not given in it.
 	BindsAddress bool
-	// Verifies says that the driver can check a listener's certificates and lists before they are used.
+	// Verifies says that the driver checks a listener's certificates before each use, not only before a listener is replaced.
 	Verifies bool
 	// TLSProtocol is the protocol of listeners that end TLS.
 	TLSProtocol annotation.Protocol

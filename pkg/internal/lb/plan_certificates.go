@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
 )
 
 // planUpload makes sure that the certificate of the Service's Secret is in the cloud.
@@ -56,6 +57,8 @@ func (p *planner) planStaleCertificates() {
 		}
 		if !kept {
 			p.deleteCertificate(certificate).need(swaps...)
+		} else if !p.desired.UsesSecret && !p.stillAnnotated(annotation.CertID) && !p.stillAnnotated(annotation.TLSSecret) {
+			p.report(problem.Warns, problem.SettingKept, annotation.TLSSecret, "was removed, but the listener keeps the Secret's last certificate, which is no longer renewed; set it again, or %s", annotation.CertID)
 		}
 	}
 }

@@ -47,7 +47,12 @@ func (p *planner) planGroups() {
 	for i, wanted := range d.Groups {
 		group := p.MatchGroup(d.Owner, wanted, p.observed)
 		if group == nil && p.blocked() {
-			group = p.matchDespiteProtocol(wanted)
+			if group = p.matchDespiteProtocol(wanted); group != nil {
+				wanted.Backends = slices.Clone(wanted.Backends)
+				for j := range wanted.Backends {
+					wanted.Backends[j].Description = group.Name
+				}
+			}
 		}
 		switch {
 		case wanted.SharedID != "" && !p.admitShared(wanted, group):

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
@@ -109,6 +110,9 @@ func (l listenerPlan) create(wanted WantedListener, replaced []Listener) {
 	// A change of protocol must not open a port that was restricted.
 	if inherited.IsOn(annotation.ACLStatus) && !wanted.Settings.Has(annotation.ACLStatus) {
 		for _, key := range []annotation.Key{annotation.ACLStatus, annotation.ACLType, annotation.ACLID} {
+			if slices.Contains(l.desired.Record.Settings, key) {
+				l.handleRemoval(comparison{scope: annotation.Listener, protocol: port.Protocol, found: inherited}, l.Get(key), annotation.Settings{})
+			}
 			wanted.Settings[key] = inherited[key]
 		}
 	}
@@ -177,7 +181,7 @@ func (l listenerPlan) verify(listener Listener, settings annotation.Settings, re
 			checked[key] = value
 		}
 	}
-	if !l.Verifies || len(checked) == 0 {
+	if !l.Verifies && !replacing || len(checked) == 0 {
 		return nil
 	}
 	return l.add(&Step{Op: VerifyListener, Resource: listener.Port.String(), Listener: listener, Settings: checked})
@@ -215,6 +219,14 @@ func (l listenerPlan) update(wanted WantedListener, existing Listener) {
 	}
 
 	base := Step{Op: UpdateListener, Resource: existing.Port.String(), Listener: listener, Found: c.found, Wanted: c.wanted}
+	// The cloud may refuse a switch to hashing, which must not hold up the other changes.
+	var hashing []*Step
+	if scheduler := changed[annotation.Scheduler]; strings.HasSuffix(scheduler, "ch") {
+		delete(changed, annotation.Scheduler)
+		after := c
+		after.found = c.found.With(changed)
+		hashing = l.settingSteps(base, after, annotation.Settings{annotation.Scheduler: scheduler})
+	}
 	steps := l.settingSteps(base, c, changed)
 	i := slices.IndexFunc(steps, func(s *Step) bool { return s.Action == "" })
 	if i < 0 && len(changes) > 0 {
@@ -238,6 +250,9 @@ func (l listenerPlan) update(wanted WantedListener, existing Listener) {
 	}
 	for _, step := range steps {
 		l.add(step.need(l.ready, l.verify(listener, step.Settings, false)))
+	}
+	for _, step := range hashing {
+		l.add(step.need(l.ready, main))
 	}
 	if existing.Stopped {
 		start := &Step{Op: StartListener, Resource: existing.Port.String(), Listener: existing, Changes: []Change{{Field: "status", Found: "stopped", Wanted: "running"}}}

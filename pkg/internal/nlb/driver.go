@@ -182,6 +182,8 @@ func (w writer) change(ctx context.Context, step lb.Step) error {
 		return wire.IgnoreNotFound(w.onGroup(ctx, deleteGroup, step.Group.ID, openapi.Params{}))
 	case lb.AddMembers, lb.UpdateMembers, lb.RemoveMembers:
 		return w.writeMembers(ctx, step)
+	case lb.VerifyListener:
+		return w.verify(ctx, step.Settings[annotation.CertID])
 	case lb.UpdateListener:
 		return w.updateListener(ctx, step)
 	case lb.StartListener:

@@ -10,6 +10,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb/wire"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
 )
 
 // maxCertificates is the most additional certificates in one call.
@@ -105,6 +106,19 @@ func (w writer) createListener(ctx context.Context, step lb.Step) (string, error
 	}
 	reply, err := w.write(ctx, createListener, w.instance.ID, params, waitUnlocked)
 	return reply.ListenerID, err
+}
+
+// verify refuses a certificate that is missing or expired. Without the permission to look, the cloud's answer to the write itself must do.
+func (w writer) verify(ctx context.Context, certificateID string) error {
+	usable, err := w.cas.Usable(ctx, certificateID)
+	switch {
+	case usable || openapi.IsPermission(err):
+		return nil
+	case err != nil:
+		return err
+	}
+	return problem.New(problem.Fails, problem.InvalidCertificate, annotation.CertID.Annotation(),
+		"the certificate %s does not exist in the Certificate Management Service, or has expired; name a valid one", certificateID)
 }
 
 func (w writer) onListener(ctx context.Context, action openapi.Action, id string, params openapi.Params) error {

@@ -98,7 +98,9 @@ func (r *run) announce(before, after *v1.Service, report *loadbalancer.Report) {
 	if old, now := before.Status.LoadBalancer.Ingress, after.Status.LoadBalancer.Ingress; len(old) > 0 && len(now) > 0 && address(old[0]) != address(now[0]) {
 		r.warn(kind, "AddressChanged", fmt.Sprintf("The address changed from %s to %s", address(old[0]), address(now[0])))
 	}
-	if report.Mode == lb.Apply && report.Complete && len(failures) == 0 || report.Desired.TakingOver && report.Complete {
+	// Some edits, such as that of preserve-lb-on-delete, leave the cloud's configuration as it is.
+	edited := report.Mode == lb.Apply || before.Labels[applied.HashLabel] != after.Labels[applied.HashLabel]
+	if edited && report.Complete && len(failures) == 0 || report.Desired.TakingOver && report.Complete {
 		r.inform(kind, "EnsuredLoadBalancer", fmt.Sprintf("Ensured the %s %s", kind, instance))
 		if report.Desired.Preserve {
 			r.warn(kind, "PreservedOnDelete", fmt.Sprintf("The %s %s stays when the Service is deleted", kind, instance))

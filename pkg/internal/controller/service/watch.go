@@ -50,7 +50,7 @@ func (c *Controller) serviceChanged(old, current *v1.Service) {
 	case !ours && !known:
 	case old == nil && applied.HashMatches(current):
 		c.queue.add(name, full, openapi.PriorityAudit, false)
-	case old == nil || current == nil || !known || lostMarks(old, current):
+	case old == nil || current == nil || !known:
 		c.queue.add(name, full, openapi.PriorityConfig, true)
 	case applied.Edited(old, current):
 		c.announceEdit(old, current)
@@ -59,6 +59,8 @@ func (c *Controller) serviceChanged(old, current *v1.Service) {
 		if key := annotation.Paused.Annotation(); old.Annotations[key] != current.Annotations[key] {
 			c.queue.restart(name)
 		}
+	case lostMarks(old, current):
+		c.queue.add(name, full, openapi.PriorityConfig, true)
 	}
 }
 

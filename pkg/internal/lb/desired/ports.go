@@ -116,6 +116,7 @@ func (p *portBuilder) addPort(port v1.ServicePort) {
 		listener.Port.Number, listener.Port.End, group.AnyPort = annotation.PortNumber(start), annotation.PortNumber(end), true
 		listenerField, groupField = start+"_"+end, start+"_"+end
 		if p.Mode != PodMode {
+			p.FrozenBackends = true // The range's group takes no nodes.
 			p.report(problem.Blocks, problem.InvalidAnnotation, annotation.ListenerPortRange, "needs pods as backends; set %s: eni", annotation.BackendType)
 		}
 	}

@@ -104,7 +104,7 @@ func (r *Report) absorb(result *lb.Result) {
 		if failure.Op.OnMembers() && !r.Deleted {
 			r.fail(problem.Degrades, failure.Err)
 		} else {
-			r.fail(problem.Fails, failure.Err)
+			r.fail(problem.Fails, r.blame(failure))
 		}
 	}
 }
