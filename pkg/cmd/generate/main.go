@@ -17,6 +17,7 @@ type output struct {
 func outputs() []output {
 	return []output{
 		{"cloud-config/ram-policy.json", ramPolicy},
+		{"docs/annotations.md", annotationsPage},
 		{"docs/configuration.md", configurationPage},
 		{"docs/metrics.md", metricsPage},
 	}

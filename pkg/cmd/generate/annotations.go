@@ -1,0 +1,77 @@
+package main
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+)
+
+func annotationsPage() (string, error) {
+	rows := annotation.NewTable().Rows()
+	isOwn := func(row annotation.Row) bool { return strings.HasPrefix(string(row.Key), annotation.OwnPrefix) }
+	var sections []string
+	for _, section := range []struct {
+		title string
+		holds func(annotation.Row) bool
+	}{
+		{"Backends", func(row annotation.Row) bool { return cmp.Or(row.NLB, row.CLB).Scope == annotation.Backends }},
+		{"Health checks", func(row annotation.Row) bool { return strings.Contains(string(row.Key), "health") }},
+		{"Listeners and server groups", func(row annotation.Row) bool {
+			rule := cmp.Or(row.CLB, row.NLB)
+			return rule.Scope == annotation.Listener || rule.Scope == annotation.Group || rule.Change == annotation.Replaces
+		}},
+		{"Instance", func(row annotation.Row) bool { return !isOwn(row) }},
+	} {
+		text := annotationTable(slices.DeleteFunc(slices.Clone(rows), func(row annotation.Row) bool { return !section.holds(row) }))
+		sections, rows = slices.Insert(sections, 0, "## "+section.title+"\n\n"+text), slices.DeleteFunc(slices.Clone(rows), section.holds)
+	}
+	sections = append(sections, "## This controller's own\n\n"+annotationTable(rows))
+	return fill("docs/annotations.md", map[string]string{"annotations": strings.Join(sections, "\n")})
+}
+
+// annotationTable gives an annotation one line, or one for each kind where they differ.
+func annotationTable(rows []annotation.Row) string {
+	lines := [][]string{{"Key", "Meaning", "Kind", "Values", "Default", "A change", "Removal"}}
+	for _, row := range rows {
+		key, help := code(string(row.Key)), row.Help
+		add := func(kinds string, cells []string) {
+			lines = append(lines, append([]string{key, help, kinds + cells[0]}, cells[1:]...))
+			key, help = "", ""
+		}
+		clb, nlb := ruleCells(row.CLB), ruleCells(row.NLB)
+		if slices.Equal(clb, nlb) {
+			add("both", clb)
+			continue
+		}
+		if clb != nil {
+			add("CLB", clb)
+		}
+		if nlb != nil {
+			add("NLB", nlb)
+		}
+	}
+	return table(lines)
+}
+
+func ruleCells(rule *annotation.Rule) []string {
+	if rule == nil {
+		return nil
+	}
+	d := rule.Describe()
+	protocols, values := "", d.Values
+	if d.Protocols != "" && d.Protocols != "all" {
+		protocols = ": " + d.Protocols
+	}
+	if d.Requires != "" {
+		values += "; " + d.Requires
+	}
+	if d.Needs != "" {
+		values += ". Needs " + d.Needs
+	}
+	// Markdown would read these signs as formulas or tags.
+	literal := regexp.MustCompile(`[$<]`)
+	return []string{protocols, literal.ReplaceAllString(values, `\$0`), literal.ReplaceAllString(d.Default, `\$0`), d.Change, d.Removal}
+}
