@@ -154,5 +154,6 @@ func sharedCells(kind annotation.Kind) []cell {
 		steering("drift-policy", value{"report", "true"}, value{"repair", "false"}, "false", func(d *desired.State) any { return d.ReportDrift }),
 		steering("adoption", value{"complete", "true"}, value{"conservative", "false"}, "false", func(d *desired.State) any { return d.CompleteAdoption }),
 		steering("recreate", same("lb-lost"), same("203.0.113.7"), "", func(d *desired.State) any { return d.Recreate }),
+		steering("drain-time", same("120"), same("0"), "", func(d *desired.State) any { return d.Values["alicloud-ccm.io/drain-time"] }),
 	}
 }
