@@ -109,6 +109,15 @@ func (e *Engine) Sync(ctx context.Context, request Request) (*Result, error) {
 		result.Steps = append(without(first.Steps, func(s StepResult) bool { return s.Op == AddMembers }), result.Steps...)
 		result.Plan, result.Drift = first.Plan, first.Drift
 	}
+	if rescheduled(result) {
+		// A member that drains at weight 0 gets traffic again under a scheduler that ignores weights.
+		leaving := e.choose(state, request, &Result{}).Only(func(s *Step) bool { return s.Op == RemoveMembers && !s.shared })
+		if err := e.prepare(ctx, request.Hooks, state, leaving); err != nil {
+			result.RetryAfter = e.options.Recheck
+		} else {
+			result.Steps = append(result.Steps, e.execute(ctx, state, d, leaving)...)
+		}
+	}
 
 	result.Observed = state.observed
 	result.Problems = slices.Concat(result.Plan.Problems, lookups, state.refusals())
@@ -189,6 +198,13 @@ func (e *Engine) prepare(ctx context.Context, hooks Hooks, state *serviceState, 
 		plan.Steps[creation].Token = token
 	}
 	return err
+}
+
+// rescheduled reports whether all went well, and a group may now be under another scheduler.
+func rescheduled(result *Result) bool {
+	return result.Done(func(Op) bool { return true }) && slices.ContainsFunc(result.Steps, func(s StepResult) bool {
+		return s.Op == UpdateGroup || s.Op == UpdateListener || s.Op == CreateListener
+	})
 }
 
 // madeRoom reports whether backends were refused for a quota that later steps have eased.

@@ -371,6 +371,19 @@ func TestPauseStopsARunningSync(t *testing.T) {
 	})
 }
 
+func TestSchedulerWithoutWeightsTakesOutADrainingPod(t *testing.T) {
+	eachKind(t, audited(), func(t *testing.T, c console) {
+		service := c.established(rig.ENI, rig.Annotate("scheduler", "wrr"))
+		staying, leaving := c.Pod("node-1", "10.1.0.1"), c.Pod("node-1", "10.1.0.2")
+		c.SetEndpoints(service, staying, leaving)
+		c.SetEndpoints(service, staying, rig.Terminating(leaving))
+		c.Update(service, rig.Annotate("scheduler", "rr"))
+		if backends := c.balancerOf(service).groupOf(80).Backends; len(backends) != 1 || backends[0].IP != "10.1.0.1" {
+			t.Errorf("the backends are %v", backends)
+		}
+	})
+}
+
 func TestAuditOfAnUnchangedFleetOnlyReadsAndInBulk(t *testing.T) {
 	const fleet = 20
 	eachKind(t, audited(), func(t *testing.T, c console) {

@@ -33,7 +33,7 @@ func (m *model) checkInvariants(now sim.Snapshot) {
 		}
 		b, listeners := a.listenersIn(now)
 		for _, listener := range listeners {
-			if a.restricted && serves(listener) && len(admitted(now, b, listener)) == 0 {
+			if a.restricted && serves(listener) && slices.Contains(admitted(now, b, listener), everyone) {
 				m.t.Errorf("the restricted port %d of %s is open", listener.Port, a)
 			}
 		}
@@ -115,22 +115,30 @@ func (m *model) wasHealthy(a *app) func(sim.Backend) bool {
 	}
 }
 
-// admitted lists the ranges that a listener is restricted to. Without any, it is open to all.
+const everyone = "0.0.0.0/0"
+
+// admitted lists the ranges that can reach a listener. An empty access list restricts nothing.
 func admitted(s sim.Snapshot, b balancer, l sim.Listener) (sources []string) {
+	restricted := false
 	for _, acl := range s.ACLs {
 		if l.Attributes["AclStatus"] == "on" && l.Attributes["AclType"] == "white" && l.Attributes["AclId"] == acl.ID {
 			for _, entry := range acl.Entries {
-				sources = append(sources, entry.CIDR)
+				sources, restricted = append(sources, entry.CIDR), true
 			}
 		}
 	}
 	for _, group := range s.SecurityGroups {
-		dropsTheRest := slices.ContainsFunc(group.Rules, func(r sim.SecurityRule) bool { return r.Policy == "Drop" && r.Source == "0.0.0.0/0" })
+		if !slices.Contains(b.SecurityGroups, group.ID) {
+			continue
+		}
 		for _, rule := range group.Rules {
-			if dropsTheRest && rule.Policy == "Accept" && slices.Contains(b.SecurityGroups, group.ID) {
+			if restricted = restricted || rule.Policy == "Drop" && rule.Source == everyone; rule.Policy == "Accept" {
 				sources = append(sources, rule.Source)
 			}
 		}
+	}
+	if !restricted {
+		return []string{everyone}
 	}
 	slices.Sort(sources)
 	return sources
@@ -180,7 +188,11 @@ func (m *model) checkPort(s sim.Snapshot, a *app, b balancer, port int) {
 	if a.kind == annotation.NLB {
 		scheduler = group.Attributes["Scheduler"]
 	}
-	if sources := admitted(s, b, listener); !serves(listener) || !strings.EqualFold(scheduler, a.policy) || !slices.Equal(sources, a.ranges) {
+	ranges := a.ranges
+	if len(ranges) == 0 {
+		ranges = []string{everyone}
+	}
+	if sources := admitted(s, b, listener); !serves(listener) || !strings.EqualFold(scheduler, a.policy) || !slices.Equal(sources, ranges) {
 		m.t.Errorf("port %d of %s is %q, with the scheduler %q and the ranges %v", port, a, listener.Status, scheduler, sources)
 	}
 	// A terminating pod may stay, but gets new connections only while no pod is ready.
@@ -202,7 +214,7 @@ func (m *model) checkPort(s sim.Snapshot, a *app, b balancer, port int) {
 		case !ours(backend.Description):
 		case wanted[target] && backend.Weight > 0 && backend.Weight != 33:
 			delete(missing, target)
-		case !tolerated[target] || backend.Weight > 0 && len(wanted) > 0:
+		case !tolerated[target] || (backend.Weight > 0 || a.policy == "rr") && len(wanted) > 0:
 			m.t.Errorf("port %d of %s has the backend %s %v", port, a, target, backend)
 		}
 	}
