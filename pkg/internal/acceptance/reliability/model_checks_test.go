@@ -80,7 +80,7 @@ func serves(l sim.Listener) bool { return l.ID != "" && !strings.EqualFold(l.Sta
 // active lists the backends of ours that get a port's new connections.
 func (a *app) active(s sim.Snapshot, port int) []sim.Backend {
 	b, _ := a.listenersIn(s)
-	if !serves(b.listener(port)) {
+	if listener := b.listener(port); !serves(listener) || listener.Status == "Provisioning" {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(b.groupOf(port).Backends), func(b sim.Backend) bool { return b.Weight == 0 || !ours(b.Description) })
