@@ -62,8 +62,7 @@ func (e *Engine) Preview(ctx context.Context, d *Desired, deletion bool) (*Resul
 		return nil, err
 	}
 	if deletion {
-		plan := NewDeletionPlan(e.traits, d, state.observed)
-		return &Result{Observed: state.observed, Plan: plan, Problems: plan.Problems}, nil
+		return e.previewDeletion(ctx, d, state.observed)
 	}
 	problems, _, err := e.resolveInterfaces(ctx, state, d)
 	if err != nil {
@@ -236,19 +235,14 @@ func (e *Engine) Delete(ctx context.Context, d *Desired, hooks Hooks) (*Result, 
 		result.Steps = append(result.Steps, e.execute(ctx, state, d, result.Plan)...)
 		result.Problems, result.Observed = append(result.Problems, result.Plan.Problems...), state.observed
 	}
-	if d.ReuseID != "" {
-		// The id may have been added after an instance was made for the Service, whatever the record says.
-		own, ownState := *d, &serviceState{born: map[string]time.Time{}, recent: recentWrites{}}
-		own.ReuseID = ""
-		if err := e.read(ctx, ownState, &own); err != nil {
-			return nil, err
-		}
-		if instance := ownState.observed.Instance; instance != nil && instance.Tags[annotation.OwnerTag] == d.Owner.DefaultName {
-			// Whoever names the Service's own instance as one to reuse does not expect to lose it.
-			own.Preserve = d.Preserve || instance.ID == d.ReuseID
-			if release(ownState, &own); instance.ID == d.ReuseID || len(result.Failures()) > 0 {
-				return result, nil
-			}
+	own, ownState, err := e.readOwn(ctx, d)
+	if err != nil {
+		return nil, err
+	}
+	if own != nil {
+		id := ownState.observed.Instance.ID
+		if release(ownState, own); id == d.ReuseID || len(result.Failures()) > 0 {
+			return result, nil
 		}
 	}
 	if err := e.read(ctx, state, d); err != nil {
@@ -264,4 +258,42 @@ func (e *Engine) Delete(ctx context.Context, d *Desired, hooks Hooks) (*Result, 
 		result.Postponed, result.RetryAfter = true, wait
 	}
 	return result, nil
+}
+
+// readOwn finds the instance that was made for a Service before it named one to reuse, whatever the record says. It returns nil if there is none.
+func (e *Engine) readOwn(ctx context.Context, d *Desired) (*Desired, *serviceState, error) {
+	if d.ReuseID == "" {
+		return nil, nil, nil
+	}
+	own, state := *d, &serviceState{born: map[string]time.Time{}, recent: recentWrites{}}
+	own.ReuseID = ""
+	if err := e.read(ctx, state, &own); err != nil {
+		return nil, nil, err
+	}
+	instance := state.observed.Instance
+	if instance == nil || instance.Tags[annotation.OwnerTag] != d.Owner.DefaultName {
+		return nil, nil, nil
+	}
+	// Whoever names the Service's own instance as one to reuse does not expect to lose it.
+	own.Preserve = d.Preserve || instance.ID == d.ReuseID
+	return &own, state, nil
+}
+
+// previewDeletion plans what Delete would do.
+func (e *Engine) previewDeletion(ctx context.Context, d *Desired, observed *Observed) (*Result, error) {
+	own, ownState, err := e.readOwn(ctx, d)
+	if err != nil {
+		return nil, err
+	}
+	plan := NewDeletionPlan(e.traits, d, observed)
+	if own != nil {
+		rest := plan
+		if plan, observed = NewDeletionPlan(e.traits, own, ownState.observed), ownState.observed; observed.Instance.ID != d.ReuseID {
+			// Both reads show the groups, firewalls and certificates that stand alone.
+			plan.Steps = append(plan.Steps, without(rest.Steps, func(s *Step) bool {
+				return plan.has(func(first *Step) bool { return s.Group.ID+s.ID != "" && first.Group.ID+first.ID == s.Group.ID+s.ID })
+			})...)
+		}
+	}
+	return &Result{Observed: observed, Plan: plan, Problems: plan.Problems}, nil
 }
