@@ -121,7 +121,7 @@ func (a *app) nodeVPC(ctx context.Context, cloud *config.Cloud) (string, error) 
 	if err != nil {
 		return "", err
 	}
-	machines, err := ecs.New(cloud.Gate, "")
+	machines, err := ecs.New(cloud.Gate, "unknown") // A lookup by id spans all VPCs.
 	if err != nil {
 		return "", err
 	}

@@ -52,5 +52,5 @@ func (a *app) doctor(ctx context.Context, account string) error {
 				fmt.Fprintf(a.out, "%26sremedy: %s\n", "", terminal.Plain(check.Remedy))
 			}
 		}
-	}), findings(slices.ContainsFunc(checks, func(c doctor.Check) bool { return c.Status == doctor.Failed || c.Status == doctor.Warning })))
+	}), findings(slices.ContainsFunc(checks, func(c doctor.Check) bool { return c.Status == doctor.Failed })))
 }

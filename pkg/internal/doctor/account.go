@@ -72,26 +72,25 @@ func (c *cloudDoctor) checkRAM(ctx context.Context) {
 	reads := []struct {
 		action openapi.Action
 		params openapi.Params
-		status Status
 		loss   string
 	}{
-		{"slb:DescribeLoadBalancers", nil, Failed, "no CLB is synced"},
-		{"slb:DescribeAccessControlLists", nil, Warning, "source ranges are not enforced on a CLB"},
-		{"slb:DescribeServerCertificates", nil, Warning, "a CLB's certificates are not checked"},
-		{"nlb:ListLoadBalancers", nil, Failed, "no NLB is synced"},
-		{"nlb:ListListeners", nil, Failed, "no NLB is synced"},
-		{"nlb:ListServerGroups", nil, Failed, "no NLB is synced"},
-		{"ecs:DescribeNetworkInterfaces", nil, Failed, "pods cannot be backends"},
-		{"ecs:DescribeSecurityGroups", nil, Warning, "source ranges are not enforced on an NLB"},
-		{"vpc:DescribeVSwitches", inVPC, Warning, "an NLB needs zone-maps"},
-		{"vpc:DescribeEipAddresses", nil, Warning, "elastic IPs cannot be used"},
-		{"cas:ListUserCertificateOrder", openapi.Params{"OrderType": "UPLOAD"}, Warning, "an NLB takes no certificate from a Secret"},
+		{"slb:DescribeLoadBalancers", nil, "no CLB is synced"},
+		{"slb:DescribeAccessControlLists", nil, "source ranges are not enforced on a CLB"},
+		{"slb:DescribeServerCertificates", nil, "a CLB's certificates are not checked"},
+		{"nlb:ListLoadBalancers", nil, "no NLB is synced"},
+		{"nlb:ListListeners", nil, "no NLB is synced"},
+		{"nlb:ListServerGroups", nil, "no NLB is synced"},
+		{"ecs:DescribeNetworkInterfaces", nil, "pods cannot be backends"},
+		{"ecs:DescribeSecurityGroups", nil, "source ranges are not enforced on an NLB"},
+		{"vpc:DescribeVSwitches", inVPC, "an NLB needs zone-maps"},
+		{"vpc:DescribeEipAddresses", nil, "elastic IPs cannot be used"},
+		{"cas:ListUserCertificateOrder", openapi.Params{"OrderType": "UPLOAD"}, "an NLB takes no certificate from a Secret"},
 	}
-	judge := func(err error, status Status, action openapi.Action, loss string) {
+	judge := func(err error, action openapi.Action, loss string) {
 		if openapi.IsPermission(err) {
-			c.note(status, policyRemedy, "%s is denied, so %s", action.Permission(), loss)
+			c.note(Failed, policyRemedy, "%s is denied, so %s", action.Permission(), loss)
 		} else if err != nil {
-			c.note(status, "check that the product is activated in this region, and its endpoint within reach", "%v", err)
+			c.note(Failed, "check that the product is activated in this region, and its endpoint within reach", "%v", err)
 		}
 	}
 	for _, read := range reads {
@@ -99,10 +98,10 @@ func (c *cloudDoctor) checkRAM(ctx context.Context) {
 			read.params = openapi.Params{}
 		}
 		if read.action.Product() != openapi.ProductCAS || c.TLSSecrets {
-			judge(gate.RPC(ctx, openapi.Call{Action: read.action}, read.params, nil), read.status, read.action, read.loss)
+			judge(gate.RPC(ctx, openapi.Call{Action: read.action}, read.params, nil), read.action, read.loss)
 		}
 	}
-	judge(c.ecs.CheckInstanceAccess(ctx), Failed, "ecs:DescribeInstances", "no Node is initialised")
+	judge(c.ecs.CheckInstanceAccess(ctx), "ecs:DescribeInstances", "no Node is initialised")
 	c.checkRefusals(ctx)
 	if len(c.checks) == before {
 		c.note(OK, "", "this credential may read each product, and no Service reports a refused call; writes were not tried")

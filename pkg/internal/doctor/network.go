@@ -79,7 +79,7 @@ func (c *cloudDoctor) checkVSwitches(ctx context.Context) {
 		c.note(Warning, "create a vSwitch in another zone", "an NLB needs vSwitches in two zones, and the VPC has them in %d", len(zones))
 	}
 	if len(c.checks) == before {
-		c.note(OK, "", "the VPC has %d in %d zones, and the cloud config names %d of them", len(all), len(zones), len(configured))
+		c.note(OK, "", "%d configured, of %d in the VPC's %d zones", len(configured), len(all), len(zones))
 	}
 }
 

@@ -11,24 +11,23 @@ import (
 // grant is what the controller needs of one resource, and what fails without it.
 type grant struct {
 	group, resource, namespace, verbs string
-	status                            Status
 	loss                              string
 }
 
 func (d *doctor) grants() []grant {
 	grants := []grant{
-		{"", "services", "", "get list watch patch", Failed, "no Service is synced"},
-		{"", "services/status", "", "patch", Failed, "no Service gets an address"},
-		{"discovery.k8s.io", "endpointslices", "", "list watch", Failed, "no Service is synced"},
-		{"", "nodes", "", "get list watch patch update delete", Failed, "Nodes are not initialised or removed"},
-		{"", "nodes/status", "", "patch", Failed, "Nodes get no addresses"},
-		{"coordination.k8s.io", "leases", metav1.NamespaceSystem, "get create update", Failed, "no replica can lead"},
-		{"", "events", "", "create patch", Warning, "there are no events"},
-		{"", "pods", "", "list watch", Warning, "readiness gates stay closed"},
-		{"", "pods/status", "", "patch", Warning, "readiness gates stay closed"},
+		{"", "services", "", "get list watch patch", "no Service is synced"},
+		{"", "services/status", "", "patch", "no Service gets an address"},
+		{"discovery.k8s.io", "endpointslices", "", "list watch", "no Service is synced"},
+		{"", "nodes", "", "get list watch patch update delete", "Nodes are not initialised or removed"},
+		{"", "nodes/status", "", "patch", "Nodes get no addresses"},
+		{"coordination.k8s.io", "leases", metav1.NamespaceSystem, "get create update", "no replica can lead"},
+		{"", "events", "", "create patch", "there are no events"},
+		{"", "pods", "", "list watch", "readiness gates stay closed"},
+		{"", "pods/status", "", "patch", "readiness gates stay closed"},
 	}
 	if d.TLSSecrets {
-		grants = append(grants, grant{"", "secrets", "", "list watch", Failed, "no certificate is taken from a Secret"})
+		grants = append(grants, grant{"", "secrets", "", "list watch", "no certificate is taken from a Secret"})
 	}
 	return grants
 }
@@ -55,7 +54,7 @@ func (d *doctor) checkRBAC(ctx context.Context) {
 			}
 		}
 		if len(denied) > 0 {
-			d.note(g.status, "add that to its ClusterRole, as in manifests/cloud-controller-manager.yaml", "%s may not %s %s, so %s",
+			d.note(Failed, "add that to its ClusterRole, as in manifests/cloud-controller-manager.yaml", "%s may not %s %s, so %s",
 				account, strings.Join(denied, ", "), strings.TrimSuffix(g.resource+"."+g.group, "."), g.loss)
 		}
 	}

@@ -102,14 +102,13 @@ func (l linter) plan(traits lb.Traits, service *v1.Service) problem.List {
 func (l linter) misplaced(service *v1.Service) problem.List {
 	ours := func(keys map[string]string) []string {
 		return slices.DeleteFunc(slices.Sorted(maps.Keys(keys)), func(key string) bool {
-			return !strings.HasPrefix(key, annotation.Prefix) && !strings.HasPrefix(key, annotation.LegacyPrefix) && !strings.HasPrefix(key, annotation.OwnPrefix)
+			_, known := l.table.Lookup(key)
+			return !known || !strings.Contains(key, "/")
 		})
 	}
 	var problems problem.List
 	for _, key := range ours(service.Labels) {
-		if _, known := l.table.Lookup(key); known {
-			problems.Add(problem.Warns, problem.NoEffect, "metadata.labels."+key, "does nothing as a label; move it to metadata.annotations")
-		}
+		problems.Add(problem.Warns, problem.NoEffect, "metadata.labels."+key, "does nothing as a label; move it to metadata.annotations")
 	}
 	if keys := ours(service.Annotations); len(keys) > 0 && service.Spec.Type != v1.ServiceTypeLoadBalancer {
 		problems.Add(problem.Warns, problem.NoEffect, "spec.type", "is not LoadBalancer, so %s does nothing; set the type, or remove the annotation", keys[0])

@@ -132,11 +132,13 @@ func parseYAML(document string) ([]*yaml.Node, error) {
 func explain(document string, line int, reason string) error {
 	for i, text := range strings.Split(document, "\n") {
 		switch trimmed := strings.TrimLeft(text, " "); {
+		case strings.HasPrefix(trimmed, "//"):
+			return &syntaxError{i + 1, reason + "; remove the // comment"}
+		case strings.HasPrefix(trimmed, "\u00a0") || strings.Contains(trimmed, ":\u00a0"):
+			return &syntaxError{i + 1, reason + "; replace the no-break space with a plain one"}
 		case i+1 < line:
 		case strings.HasPrefix(trimmed, "\t"):
 			return &syntaxError{i + 1, reason + "; indent with spaces, not tabs"}
-		case strings.HasPrefix(trimmed, "\u00a0"):
-			return &syntaxError{i + 1, reason + "; indent with plain spaces, not no-break spaces"}
 		case strings.HasPrefix(trimmed, "```"):
 			return &syntaxError{i + 1, reason + "; remove the Markdown fence"}
 		case strings.Contains(trimmed, "{{"):

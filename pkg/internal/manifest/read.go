@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/suggest"
 )
 
 // Mistake is something that kubectl or the API server would refuse.
@@ -56,7 +58,7 @@ func Load(paths []string, stdin io.Reader, namespace string) (*Set, error) {
 	}
 	// More likely a failed command before the pipe, or the wrong folder, than a clean result.
 	if set.Objects == 0 && len(set.Mistakes) == 0 {
-		return nil, fmt.Errorf("found no Kubernetes object in %s", strings.Join(paths, ", "))
+		return nil, errors.New("found no Kubernetes object in the input")
 	}
 	return set, nil
 }
@@ -156,9 +158,9 @@ func (r *reader) object(node *yaml.Node, inServiceList bool, depth int) error {
 	case strings.HasSuffix(kind.Value, "List") && items.Kind == yaml.SequenceNode:
 		r.Objects++
 		return r.object(items, kind.Value == "ServiceList", depth+1)
-	case strings.Contains(version.Value, "."): // Other API groups have a kind Service too.
+	case strings.Contains(version.Value, ".") && strings.Contains(version.Value, "/"): // Other API groups have a kind Service too.
 		r.Objects++
-	case inServiceList || strings.EqualFold(strings.TrimSpace(kind.Value), "Service") || kind.Value == "" && version.Value == "v1" && member(node, "spec").Kind != 0:
+	case inServiceList || seemsService(node):
 		r.Objects++
 		if !inServiceList && (kind.Value != "Service" || version.Value != "v1") {
 			r.mistake(node.Line, "", "a Service must have exactly apiVersion: v1 and kind: Service")
@@ -168,6 +170,13 @@ func (r *reader) object(node *yaml.Node, inServiceList bool, depth int) error {
 		r.Objects++
 	}
 	return nil
+}
+
+// seemsService also takes an object whose kind is misspelt or missing, which must not pass unchecked.
+func seemsService(node *yaml.Node) bool {
+	_, near := suggest.Nearest(strings.TrimSpace(member(node, "kind").Value), []string{"Service"})
+	version := member(node, "apiVersion").Value
+	return near || version != "" && !strings.Contains(version, "/") && member(member(node, "spec"), "ports").Kind != 0
 }
 
 func resolve(node *yaml.Node) *yaml.Node {

@@ -22,8 +22,6 @@ const AnnotationPath = "metadata.annotations."
 type Service struct {
 	*v1.Service
 	File string
-	// NamesNamespace is set if the namespace is the manifest's own.
-	NamesNamespace bool
 	// fields are those that the manifest sets, which the typed form cannot tell from empty ones.
 	fields map[string]any
 	lines  map[string]int
@@ -67,7 +65,7 @@ func (r *reader) service(node *yaml.Node) error {
 		return nil
 	}
 	readable := c.decode()
-	c.NamesNamespace, c.Namespace = c.Namespace != "", cmp.Or(c.Namespace, r.namespace)
+	c.Namespace = cmp.Or(c.Namespace, r.namespace)
 	if readable {
 		c.validate()
 		r.Services = append(r.Services, c.Service)
@@ -88,11 +86,30 @@ func (c *converter) decode() bool {
 		}
 	}
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		c.mistake(strings.TrimPrefix(wrong.Field, "ObjectMeta."), "the API server will refuse this %s; write %s", wrong.Value, describe(wrong.Type))
+		c.mistake(locate(c.fields, "", strings.TrimPrefix(wrong.Field, "ObjectMeta."), wrong), "the API server will refuse this %s; write %s", wrong.Value, describe(wrong.Type))
 	} else if err != nil {
 		c.mistake("", "the API server will refuse this Service: %v", err)
 	}
 	return err == nil
+}
+
+// locate adds to the path of a type error the indexes of lists, which the decoder leaves out.
+func locate(value any, done, rest string, wrong *json.UnmarshalTypeError) string {
+	key, after, _ := strings.Cut(rest, ".")
+	switch value := value.(type) {
+	case map[string]any:
+		if rest != "" {
+			return locate(value[key], strings.TrimPrefix(done+"."+key, "."), after, wrong)
+		}
+	case []any:
+		for i, item := range value {
+			fields, _ := item.(map[string]any)
+			if encoded, err := json.Marshal(fields[key]); err == nil && json.Unmarshal(encoded, reflect.New(wrong.Type).Interface()) != nil {
+				return fmt.Sprintf("%s[%d].%s", done, i, rest)
+			}
+		}
+	}
+	return done
 }
 
 func describe(t reflect.Type) string {

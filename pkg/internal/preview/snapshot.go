@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/klog/v2"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kubeview"
 )
@@ -38,10 +39,11 @@ func Snapshot(ctx context.Context, client kubernetes.Interface, namespace string
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithCancel(ctx)
+	// The informers would log their own end as an error.
+	ctx, cancel := context.WithCancel(klog.NewContext(ctx, klog.Logger{}))
 	defer factory.Shutdown()
 	defer cancel()
-	if factory.Start(ctx.Done()); !view.Wait(ctx) {
+	if factory.StartWithContext(ctx); !view.Wait(ctx) {
 		return nil, fmt.Errorf("read the cluster: %w", ctx.Err())
 	}
 	return view, nil

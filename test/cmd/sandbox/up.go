@@ -37,6 +37,11 @@ Look around:
   curl -s %[5]s | grep ^ccm_
   tail -f %[6]s
 
+Point ccmctl at the simulated cloud (run this in the source tree; see docs/ccmctl.md):
+
+  . %[11]s
+  bin/ccmctl status
+
 Edit the cloud as a person at the console would, with any API action of slb, nlb, vpc or ecs:
 
   CLB=$(curl -s $CLOUD/ | awk '$1 == "CLB" { print $2; exit }')
@@ -67,7 +72,7 @@ func up(w *world.World, n *narrator) {
 	n.step("The sandbox is running")
 	fmt.Fprintf(n.out, instructions, w.Cluster.Kubeconfig, filepath.Dir(w.Cluster.Kubectl), w.WriteFile("example.yaml", example),
 		listener.Addr(), w.Controller.MetricsURL, w.Controller.LogPath(), world.NLBClass, world.AnnotationPrefix, world.ZoneMaps,
-		strings.Join(w.PrometheusFlags(2*time.Second), " "))
+		strings.Join(w.PrometheusFlags(2*time.Second), " "), prepareCtl(w))
 
 	var announced []string
 	for {
@@ -91,6 +96,16 @@ func up(w *world.World, n *narrator) {
 		}
 		announced = current
 	}
+}
+
+// prepareCtl stores the cloud config where ccmctl looks for it, and returns a file that sets the simulator's endpoints.
+func prepareCtl(w *world.World) string {
+	config := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "cloud-config"}, Data: map[string]string{"cloud-config.conf": w.CloudConfig(nil)}}
+	_, err := w.Client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Create(w.Context(), config, metav1.CreateOptions{})
+	w.Must(err)
+	// The simulator's CA would replace the system's for everything else in that shell. A real key must not win over the simulator's.
+	variables := slices.DeleteFunc(w.Cloud.Env(), func(pair string) bool { return strings.HasPrefix(pair, "SSL_CERT_FILE=") })
+	return w.WriteFile("ccmctl.env", "export "+strings.Join(variables, " ")+"\nunset ACCESS_KEY_ID ACCESS_KEY_SECRET ALIBABA_CLOUD_ACCESS_KEY_ID ALIBABA_CLOUD_ACCESS_KEY_SECRET\n")
 }
 
 // commands says how to reach each running listener of the Services.

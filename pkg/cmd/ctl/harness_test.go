@@ -1,0 +1,94 @@
+package ctl
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/rig"
+	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
+)
+
+// session runs ccmctl as an operator would, with their own credential. Without a rig, it has no cluster and no cloud.
+type session struct {
+	*rig.Rig
+	t     *testing.T
+	env   map[string]string
+	stdin string
+}
+
+func offline(t *testing.T) *session { return &session{t: t} }
+
+// newSession installs a cloud config that, as most do, leaves region and VPC to instance metadata.
+func newSession(t *testing.T, options rig.Options) *session {
+	s := &session{Rig: rig.New(t, options), t: t, env: map[string]string{
+		"ALIBABA_CLOUD_ACCESS_KEY_ID": sim.AccessKeyID, "ALIBABA_CLOUD_ACCESS_KEY_SECRET": sim.AccessKeySecret}}
+	for _, pair := range s.Cloud.Env() {
+		name, value, _ := strings.Cut(pair, "=")
+		s.env[name] = value
+	}
+	s.configure(`{"Global": {"clusterID": "` + rig.ClusterID + `"}}`)
+	return s
+}
+
+func (s *session) configure(text string) {
+	maps := s.Client.CoreV1().ConfigMaps(metav1.NamespaceSystem)
+	_ = maps.Delete(s.t.Context(), "cloud-config", metav1.DeleteOptions{}) // There may be none.
+	_, err := maps.Create(s.t.Context(), &v1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "cloud-config"}, Data: map[string]string{"cloud-config.conf": text}}, metav1.CreateOptions{})
+	s.Must(err)
+}
+
+func (s *session) file(name, content string) string {
+	path := filepath.Join(s.t.TempDir(), name)
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		s.t.Fatal(err)
+	}
+	return path
+}
+
+type output struct {
+	t              *testing.T
+	stdout, stderr string
+}
+
+func (s *session) run(wantStatus int, args ...string) output {
+	s.t.Helper()
+	var stdout, stderr strings.Builder
+	a := &app{in: strings.NewReader(s.stdin), out: &stdout, errOut: &stderr, getenv: func(name string) string { return s.env[name] }}
+	if s.Rig != nil {
+		a.client = s.Client
+	}
+	args = append([]string{"--kubeconfig", s.file("kubeconfig", "")}, args...)
+	if status := a.run(s.t.Context(), args); status != wantStatus {
+		s.t.Fatalf("ccmctl %v: exit status %d, want %d\n%s%s", args[2:], status, wantStatus, &stdout, &stderr)
+	}
+	return output{s.t, stdout.String(), stderr.String()}
+}
+
+// says checks the text of both streams, with each run of white space as one space.
+func (o output) says(texts ...string) output {
+	o.t.Helper()
+	all := strings.Join(strings.Fields(o.stdout+o.stderr), " ")
+	for _, text := range texts {
+		if !strings.Contains(all, text) {
+			o.t.Errorf("the output lacks %q:\n%s%s", text, o.stdout, o.stderr)
+		}
+	}
+	if strings.Contains(all, "\x1b") || strings.Contains(all, sim.AccessKeySecret) {
+		o.t.Errorf("the output has an escape sequence or the secret: %q", all)
+	}
+	return o
+}
+
+func decode[T any](o output) (result T) {
+	o.t.Helper()
+	if err := json.Unmarshal([]byte(o.stdout), &result); err != nil {
+		o.t.Fatalf("%v in %s", err, o.stdout)
+	}
+	return result
+}

@@ -1,0 +1,137 @@
+package ctl
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/orphans"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/rig"
+	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
+)
+
+const marker = "alicloud-ccm.io/cluster=" + rig.ClusterID
+
+func restricted(s *v1.Service) { s.Spec.LoadBalancerSourceRanges = []string{"203.0.113.0/24"} }
+
+// abandon removes Services behind the controller's back.
+func (s *session) abandon(services ...*v1.Service) {
+	s.Stop()
+	for _, service := range services {
+		s.Update(service, func(service *v1.Service) { service.Finalizers = nil })
+		s.Delete(service)
+	}
+}
+
+func orphanTypes(o output) (types []string) {
+	for _, orphan := range decode[struct{ Orphans []orphans.Orphan }](o).Orphans {
+		types = append(types, orphan.Type+" "+orphan.Service)
+	}
+	slices.Sort(types)
+	return types
+}
+
+func (s *session) expectNoWrites() {
+	s.t.Helper()
+	if writes := s.Cloud.Calls(sim.Match{Writes: true}); len(writes) > 0 {
+		s.t.Fatalf("the cloud was written to: %v", writes)
+	}
+}
+
+func TestOrphansAreOnlyWhatIsProvablyLeft(t *testing.T) {
+	t.Parallel()
+	s := newSession(t, rig.Options{Nodes: 2})
+	s.run(exitClean, "orphans").says("No orphans.")
+
+	// None of these may appear.
+	for _, tags := range [][]string{
+		{"Tag.1.Key", annotation.ClusterTag, "Tag.1.Value", rig.ClusterID},
+		{"Tag.1.Key", annotation.ClusterTag, "Tag.1.Value", rig.ClusterID, "Tag.2.Key", annotation.OwnerTag, "Tag.2.Value", "apiserver"},
+		{"Tag.1.Key", annotation.ClusterTag, "Tag.1.Value", "other", "Tag.2.Key", annotation.OwnerTag, "Tag.2.Value", "a0123456789abcdef0123456789abcde"},
+		{"Tag.1.Key", annotation.OwnerTag, "Tag.1.Value", "a0123456789abcdef0123456789abcde"},
+	} {
+		s.Console(sim.ProductSLB, "CreateLoadBalancer", append(tags, "InstanceChargeType", "PayByCLCU")...)
+	}
+	s.Create(rig.Service(annotation.CLB, "live", restricted, func(s *v1.Service) { s.Namespace = "elsewhere" }))
+	for _, kind := range []annotation.Kind{annotation.CLB, annotation.NLB} {
+		s.Delete(s.Create(rig.Service(kind, "preserved", restricted, rig.Annotate("preserve-lb-on-delete", "true"))))
+	}
+	own := s.Console(sim.ProductNLB, "CreateLoadBalancer", "VpcId", sim.VPCID, "AddressType", "Intranet", "ZoneMappings.1.ZoneId", sim.ZoneH,
+		"ZoneMappings.1.VSwitchId", sim.VSwitchH, "ZoneMappings.2.ZoneId", sim.ZoneI, "ZoneMappings.2.VSwitchId", sim.VSwitchI).Text("LoadbalancerId")
+	s.Eventually("the instance", s.Cloud.Idle)
+	reusing := s.Create(rig.Service(annotation.NLB, "reusing", rig.Annotate("id", own, "force-override-listeners", "true")))
+	s.Expect(reusing, "LoadBalancerReady", metav1.ConditionTrue, "")
+	restored := s.Create(rig.Service(annotation.CLB, "restored"))
+	stranger := s.Cloud.AddInstance(sim.Instance{})
+	s.Cloud.AddRoute(sim.Route{Destination: "172.16.1.0/24", NextHopID: s.InstanceID("node-1"), Description: marker})
+	s.Cloud.AddRoute(sim.Route{Destination: "172.16.2.0/24", NextHopID: stranger.ID})
+	s.Cloud.AddRoute(sim.Route{Destination: "172.16.3.0/24", NextHopID: stranger.ID, Description: marker + "0"})
+	before := s.Cloud.Snapshot()
+
+	s.Cloud.AddRoute(sim.Route{Destination: "172.16.4.0/24", NextHopID: stranger.ID, Description: marker})
+	s.abandon(reusing, restored, s.Create(rig.Service(annotation.CLB, "classic", restricted)), s.Create(rig.Service(annotation.NLB, "network", restricted)))
+	restored.UID, restored.ResourceVersion = "", ""
+	s.Create(restored)
+
+	s.Cloud.ResetCalls()
+	want := []string{"CLB access control list default/classic", "CLB instance default/classic", "NLB instance default/network",
+		"NLB security group default/network", "NLB server group default/network", "route "}
+	if diff := cmp.Diff(want, orphanTypes(s.run(exitFindings, "orphans", "-o", "json"))); diff != "" {
+		t.Fatalf("orphans (-want +got):\n%s", diff)
+	}
+	for _, s.stdin = range []string{"", "yes\n"} {
+		s.run(exitFailure, "orphans", "--delete").says("This deletes 6 resources", "nothing was deleted")
+	}
+	s.run(exitFailure, "orphans", "--delete", "--confirm=other")
+	s.run(exitFailure, "orphans", "--delete", "--confirm="+rig.ClusterID, "-n", "default")
+	s.run(exitFailure, "orphans", "--delete", "--confirm=other", "--cloud-config", s.file("config", "Global: {clusterID: other}")).says("for another cluster")
+	s.expectNoWrites()
+
+	s.stdin = rig.ClusterID + "\r\n"
+	s.run(exitClean, "orphans", "--delete").says("default/classic deleted")
+	s.Eventually("the deletions", s.Cloud.Idle)
+	if diff := cmp.Diff(before, s.Cloud.Snapshot()); diff != "" {
+		t.Errorf("the cloud differs from before the orphans were made (-before +now):\n%s", diff)
+	}
+}
+
+func TestOrphansInDoubtAreKept(t *testing.T) {
+	t.Parallel()
+	s := newSession(t, rig.Options{Nodes: 1})
+	extended := s.Create(rig.Service(annotation.CLB, "extended"))
+	s.Console(sim.ProductSLB, "CreateLoadBalancerTCPListener", "LoadBalancerId", s.CLB(extended).ID, "ListenerPort", "22", "BackendServerPort", "22", "Bandwidth", "-1")
+	s.abandon(extended)
+	twin := rig.New(t, rig.Options{Nodes: 1, Shared: s.Cloud})
+	twin.Create(rig.Service(annotation.NLB, "twin"))
+	s.Cloud.AddRoute(sim.Route{Destination: "172.17.0.0/24", NextHopID: twin.InstanceID("node-1"), Description: marker})
+
+	s.Cloud.ResetCalls()
+	s.run(exitFindings, "orphans", "--delete", "--confirm="+rig.ClusterID, "--cluster-cidr=172.16.0.0/16").says(
+		"default/extended kept: someone else added the listener 22/TCP", "default/twin kept: it serves", "kept: it is outside --cluster-cidr")
+	s.Cloud.Deny("slb:DescribeAccessControlLists")
+	s.run(exitFailure, "orphans").says("DescribeAccessControlLists")
+	s.configure("Global: {}")
+	s.run(exitFailure, "orphans", "--delete", "--confirm=clusterid").says("the cluster id is the default")
+	s.expectNoWrites()
+}
+
+func TestOrphansAreCheckedAgainAfterTheConfirmation(t *testing.T) {
+	t.Parallel()
+	s := newSession(t, rig.Options{Nodes: 1})
+	claimed := s.Create(rig.Service(annotation.CLB, "claimed"))
+	id := s.CLB(claimed).ID
+	s.abandon(claimed)
+	// The last cloud read of the second search: only a cluster that is read after it shows the new Service.
+	s.Cloud.Inject(sim.Fault{Match: sim.Match{Action: "DescribeRouteEntryList"}, Nth: 2, Times: 1, Before: func(sim.Call) {
+		if _, err := s.Client.CoreV1().Services("default").Create(t.Context(), rig.Service(annotation.CLB, "heir", rig.Annotate("id", id)), metav1.CreateOptions{}); err != nil {
+			t.Error(err)
+		}
+	}})
+	s.Cloud.ResetCalls()
+	s.run(exitFailure, "orphans", "--delete", "--confirm="+rig.ClusterID).says("not deleted: it has changed")
+	s.expectNoWrites()
+}
