@@ -101,7 +101,8 @@ func newPace(first time.Duration) *pace {
 func (p *pace) poll(ctx context.Context, action openapi.Action, done func(context.Context) (bool, error)) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, waitTimeout, fmt.Errorf("%s did not finish within %s", action, waitTimeout))
 	defer cancel()
-	started, wait := time.Now(), p.first(action)
+	started := time.Now()
+	wait, steps := p.first(action)
 	// slept leaves out the time spent waiting for budget, which says nothing about the job.
 	for slept := wait; ; slept += wait {
 		select {
@@ -121,20 +122,22 @@ func (p *pace) poll(ctx context.Context, action openapi.Action, done func(contex
 			p.learn(action, min(asked, 2*slept))
 			return nil
 		}
-		wait = min(max(time.Since(started)/4, minPoll), maxPoll)
+		wait = min(max(time.Since(started)/time.Duration(steps), minPoll), maxPoll)
 	}
 }
 
-func (p *pace) first(action openapi.Action) time.Duration {
+// first gives the wait before the first look. Each further wait is the time so far divided by steps:
+// a mere guess can be far out, so the search from it is coarser.
+func (p *pace) first(action openapi.Action) (wait time.Duration, steps int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if expected, ok := p.expected[action]; ok {
-		return expected
+		return expected, 4
 	}
 	if action == createLoadBalancer { // Provisioning is the slowest of all.
-		return min(2*p.latest, maxPoll)
+		return min(2*p.latest, maxPoll), 2
 	}
-	return p.latest
+	return p.latest, 2
 }
 
 func (p *pace) learn(action openapi.Action, took time.Duration) {
