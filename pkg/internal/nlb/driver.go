@@ -5,7 +5,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/batch"
@@ -76,20 +80,35 @@ func New(gate *openapi.Gate, compute *ecs.Client, network *vpc.Client, traits lb
 	return d
 }
 
-// byOwner lists by owner tag. For several Services at once, one list of the whole cluster is cheaper.
+// byOwner lists by owner tag. For more Services than the whole cluster's list has pages, that list is cheaper.
 func byOwner[T any](clusterID string, list func(context.Context, openapi.Params) ([]T, error), tags func(T) map[string]string) func(context.Context, []string) (map[string][]T, error) {
+	var clusterSize atomic.Int64 // as last seen
 	return func(ctx context.Context, owners []string) (map[string][]T, error) {
-		filter := map[string]string{annotation.ClusterTag: clusterID}
-		if len(owners) == 1 {
-			filter = map[string]string{annotation.OwnerTag: owners[0]}
+		key, values := annotation.OwnerTag, owners
+		whole := len(owners) > max(1, int(clusterSize.Load()+maxPage-1)/maxPage)
+		if whole {
+			key, values = annotation.ClusterTag, []string{clusterID}
 		}
-		items, err := list(ctx, wire.WithTags(openapi.Params{}, filter))
+		lists := make([][]T, len(values))
+		var reads errgroup.Group
+		for i, value := range values {
+			reads.Go(func() (err error) {
+				lists[i], err = list(ctx, wire.WithTags(openapi.Params{}, map[string]string{key: value}))
+				return err
+			})
+		}
+		if err := reads.Wait(); err != nil {
+			return nil, err
+		}
+		if whole {
+			clusterSize.Store(int64(len(lists[0])))
+		}
 		owned := map[string][]T{}
-		for _, item := range items {
+		for _, item := range slices.Concat(lists...) {
 			owner := tags(item)[annotation.OwnerTag]
 			owned[owner] = append(owned[owner], item)
 		}
-		return owned, err
+		return owned, nil
 	}
 }
 

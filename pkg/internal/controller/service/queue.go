@@ -19,7 +19,7 @@ const (
 	maxInterruptions = 5
 	firstTurn        = time.Second
 	// maxAudits bounds the memory and the connections of an audit of a large fleet.
-	maxAudits  = 128
+	maxAudits  = 256
 	maxBackoff = 5 * time.Minute
 )
 
@@ -58,7 +58,7 @@ type queue struct {
 	run     func(context.Context, job) verdict
 	backoff time.Duration
 	depth   *prometheus.GaugeVec
-	audits  chan struct{}
+	audits  waves
 
 	mu      sync.Mutex
 	ctx     context.Context //nolint:containedctx // Jobs are added by informers, which have none.
@@ -83,7 +83,7 @@ func newQueue(run func(context.Context, job) verdict, backoff time.Duration, dep
 	for priority := openapi.PriorityUrgent; priority <= openapi.PriorityAudit; priority++ {
 		depth.WithLabelValues(priority.String())
 	}
-	return &queue{run: run, backoff: backoff, depth: depth, audits: make(chan struct{}, maxAudits), entries: map[cache.ObjectName]*entry{}}
+	return &queue{run: run, backoff: backoff, depth: depth, audits: waves{limit: maxAudits}, entries: map[cache.ObjectName]*entry{}}
 }
 
 // serve runs jobs until ctx ends, and returns when the last has.
@@ -244,12 +244,10 @@ func (q *queue) runNext(name cache.ObjectName, e *entry) bool {
 
 func (q *queue) perform(ctx context.Context, j job) verdict {
 	if j.priority == openapi.PriorityAudit {
-		select {
-		case q.audits <- struct{}{}:
-			defer func() { <-q.audits }()
-		case <-ctx.Done():
+		if !q.audits.enter(ctx) {
 			return verdict{failed: true}
 		}
+		defer q.audits.leave()
 	}
 	return q.run(ctx, j)
 }
