@@ -1,19 +1,51 @@
 package kubeview
 
 import (
+	"context"
 	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
 )
+
+// newPodInformer lists in pages, and slims each page at once. An API server that cannot stream the first list
+// would otherwise send all pods in one answer, and that moment would set the memory that the controller needs.
+func newPodInformer(client kubernetes.Interface, resync time.Duration) cache.SharedIndexInformer {
+	pods := client.CoreV1().Pods(metav1.NamespaceAll)
+	source := &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			if options.ResourceVersion == "0" { // With it, the server ignores the page size.
+				options.ResourceVersion = ""
+			}
+			page, err := pods.List(ctx, options)
+			if err != nil {
+				return nil, err
+			}
+			for i := range page.Items {
+				page.Items[i] = *essentials(&page.Items[i])
+			}
+			return page, nil
+		},
+		WatchFuncWithContext: pods.Watch,
+	}
+	return cache.NewSharedIndexInformer(cache.ToListWatcherWithWatchListSemantics(source, client), &v1.Pod{}, resync,
+		cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
+}
 
 // slimPod keeps what decides a pod's traffic. Whole pods would be most of the controller's memory.
 func slimPod(object any) (any, error) {
-	pod, ok := object.(*v1.Pod)
-	if !ok {
-		return object, nil
+	if pod, ok := object.(*v1.Pod); ok {
+		return essentials(pod), nil
 	}
+	return object, nil
+}
+
+func essentials(pod *v1.Pod) *v1.Pod {
 	slim := &v1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Name: pod.Name, Namespace: pod.Namespace, UID: pod.UID, ResourceVersion: pod.ResourceVersion,
 			CreationTimestamp: pod.CreationTimestamp, DeletionTimestamp: pod.DeletionTimestamp,
@@ -32,7 +64,7 @@ func slimPod(object any) (any, error) {
 			return c.Type == v1.PodScheduled || c.Type == v1.PodInitialized || c.Type == v1.PodReadyToStartContainers
 		}))
 	}
-	return slim, nil
+	return slim
 }
 
 func slimSlice(object any) (any, error) {

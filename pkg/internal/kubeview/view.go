@@ -18,12 +18,14 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb/desired"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/nodeinfo"
 )
 
 const (
 	byService = "service"
 	byVirtual = "virtual"
+	byMachine = "machine"
 )
 
 // View reads from informers. What it returns is shared, and must not be changed.
@@ -43,7 +45,7 @@ type View struct {
 func New(client kubernetes.Interface, factory informers.SharedInformerFactory, tlsSecrets bool) (*View, error) {
 	core := factory.Core().V1()
 	v := &View{Client: client, Services: core.Services().Informer(), Slices: factory.Discovery().V1().EndpointSlices().Informer(),
-		NodeCache: core.Nodes().Informer(), PodCache: core.Pods().Informer(), denied: map[cache.SharedIndexInformer]error{}}
+		NodeCache: core.Nodes().Informer(), PodCache: factory.InformerFor(&v1.Pod{}, newPodInformer), denied: map[cache.SharedIndexInformer]error{}}
 	errs := []error{
 		v.Slices.AddIndexers(cache.Indexers{byService: func(object any) ([]string, error) {
 			if slice, ok := object.(*discoveryv1.EndpointSlice); ok {
@@ -51,7 +53,7 @@ func New(client kubernetes.Interface, factory informers.SharedInformerFactory, t
 			}
 			return nil, nil
 		}}),
-		v.NodeCache.AddIndexers(cache.Indexers{byVirtual: func(object any) ([]string, error) {
+		v.NodeCache.AddIndexers(cache.Indexers{byMachine: machineKeys, byVirtual: func(object any) ([]string, error) {
 			if node, ok := object.(*v1.Node); ok && nodeinfo.IsVirtual(node) {
 				return []string{byVirtual}, nil
 			}
@@ -165,6 +167,21 @@ func (v *View) SlicesOf(service *v1.Service) []*discoveryv1.EndpointSlice {
 
 // Nodes lists all nodes.
 func (v *View) Nodes() []*v1.Node { return typed[v1.Node](v.NodeCache.GetStore().List()) }
+
+// NodesAt lists the nodes with an instance id or internal IPv4 address.
+func (v *View) NodesAt(idOrAddress string) []*v1.Node {
+	objects, _ := v.NodeCache.GetIndexer().ByIndex(byMachine, idOrAddress) // The index exists.
+	return typed[v1.Node](objects)
+}
+
+func machineKeys(object any) ([]string, error) {
+	node, ok := object.(*v1.Node)
+	if !ok {
+		return nil, nil
+	}
+	facts := desired.FactsOf(node)
+	return slices.DeleteFunc([]string{facts.InstanceID, facts.IP}, func(key string) bool { return key == "" }), nil
+}
 
 // Node returns nil for a node that does not exist.
 func (v *View) Node(name string) *v1.Node { return get[v1.Node](v.NodeCache, name) }

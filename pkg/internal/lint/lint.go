@@ -143,10 +143,11 @@ func line(service *manifest.Service, field string) int {
 // emptyCluster has no nodes or pods, and takes every Secret for good.
 type emptyCluster struct{}
 
-func (emptyCluster) Nodes() []*v1.Node       { return nil }
-func (emptyCluster) Node(string) *v1.Node    { return nil }
-func (emptyCluster) Pod(_, _ string) *v1.Pod { return nil }
-func (emptyCluster) HasVirtualNodes() bool   { return false }
+func (emptyCluster) Nodes() []*v1.Node         { return nil }
+func (emptyCluster) NodesAt(string) []*v1.Node { return nil }
+func (emptyCluster) Node(string) *v1.Node      { return nil }
+func (emptyCluster) Pod(_, _ string) *v1.Pod   { return nil }
+func (emptyCluster) HasVirtualNodes() bool     { return false }
 
 func (emptyCluster) KeyPair(_, _ string) (*lb.KeyPair, error) {
 	return &lb.KeyPair{Fingerprint: "unknown"}, nil

@@ -105,10 +105,11 @@ func newNodeInformer(client kubernetes.Interface) (cache.SharedIndexInformer, er
 // emptyCluster will do for finding a Service's mode, which depends on the Service alone.
 type emptyCluster struct{}
 
-func (emptyCluster) Nodes() []*v1.Node       { return nil }
-func (emptyCluster) Node(string) *v1.Node    { return nil }
-func (emptyCluster) Pod(_, _ string) *v1.Pod { return nil }
-func (emptyCluster) HasVirtualNodes() bool   { return false }
+func (emptyCluster) Nodes() []*v1.Node         { return nil }
+func (emptyCluster) NodesAt(string) []*v1.Node { return nil }
+func (emptyCluster) Node(string) *v1.Node      { return nil }
+func (emptyCluster) Pod(_, _ string) *v1.Pod   { return nil }
+func (emptyCluster) HasVirtualNodes() bool     { return false }
 func (emptyCluster) KeyPair(_, _ string) (*lb.KeyPair, error) {
 	return nil, errors.ErrUnsupported
 }

@@ -354,16 +354,11 @@ func (b *backendBuilder) liveness() func(lb.Target) bool {
 		}
 		return live
 	})
-	nodes := sync.OnceValue(func() map[string]bool {
-		live := map[string]bool{}
-		for _, node := range b.cluster.Nodes() {
-			if facts := FactsOf(node); facts.Usable && !facts.Virtual {
-				live[facts.InstanceID], live[facts.IP] = true, true
-			}
-		}
-		return live
-	})
+	usable := func(node *v1.Node) bool {
+		facts := FactsOf(node)
+		return facts.Usable && !facts.Virtual
+	}
 	return func(target lb.Target) bool {
-		return target.Type != lb.InstanceMember && pods()[target.IP] || target.Type != lb.InterfaceMember && nodes()[target.ID]
+		return target.Type != lb.InstanceMember && pods()[target.IP] || target.Type != lb.InterfaceMember && slices.ContainsFunc(b.cluster.NodesAt(target.ID), usable)
 	}
 }

@@ -39,6 +39,8 @@ type Policy struct {
 // Cluster is a view of the objects around a Service. What it returns is only read.
 type Cluster interface {
 	Nodes() []*v1.Node
+	// NodesAt lists the nodes with an instance id or internal IPv4 address.
+	NodesAt(idOrAddress string) []*v1.Node
 	// Node and Pod return nil for what does not exist.
 	Node(name string) *v1.Node
 	Pod(namespace, name string) *v1.Pod
