@@ -9,7 +9,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/test/world"
 )
 
-// podChanges is how many changes are averaged for the cost of one.
+// podChanges is how many changes are made for the cost of one. Their median leaves out periodic work.
 const podChanges = 40
 
 // size is a cluster that exists before the controller starts.
@@ -27,7 +27,7 @@ type dimension struct {
 
 func dimensions() []dimension {
 	return []dimension{
-		{"services", fleetSize, func(n int) size { return size{usualNodes, n, usual()} }},
+		{"services", fleetSize, func(n int) size { return size{usualNodes, n, shape{ports: []int{80, 443}, pods: 3, bare: true}} }},
 		{"nodes", manyNodes, func(n int) size { return size{nodes: n} }},
 		{"endpoints", 10_000, func(n int) size {
 			return size{usualNodes, fleetSize, shape{ports: []int{80}, pods: n / fleetSize, bare: true, modes: []world.ServiceOption{world.ENI}}}
@@ -68,7 +68,11 @@ func (t *trial) coldStart(row row, apps []*app, flags ...string) {
 	w := t.begin()
 	profiling, saveProfiles := t.profiler(row)
 	t.start(append(profiling, flags...)...)
-	saveProfiles(func() { w.reach(t.routed(t.machines), t.initialized(t.machines), t.converged(apps...)) })
+	goals := []*goal{t.routed(t.machines), t.converged(apps...)}
+	if t.contender == ours { // The official controller is spared this, since its last nodes can take many minutes.
+		goals = append(goals, t.initialized(t.machines))
+	}
+	saveProfiles(func() { w.reach(goals...) })
 	t.Settle(t.quiet)
 	w.figures[cpuSeconds], w.figures[peakMiB] = t.cpuTime().Seconds(), t.peakMemory()
 	w.count(row)
@@ -95,18 +99,21 @@ func playScale(t *trial, d dimension, count int) {
 	t.coldStart(start, append(apps, probes...), unlimited...)
 
 	spares := []pod{t.sparePod(probes[0]), t.sparePod(probes[1])}
-	w, cpu := t.begin(), t.cpuTime()
+	w := t.begin()
+	var costs spread
 	for i := range podChanges / 2 {
 		a := probes[i%2]
 		for _, pods := range [][]pod{append(slices.Clone(a.pods), spares[i%2]), a.pods} {
+			before := t.cpuTime()
 			t.setPods(a, pods)
 			t.await(t.converged(a))
+			time.Sleep(50 * time.Millisecond) // The sync ends after the cloud has changed.
+			costs = append(costs, (t.cpuTime()-before).Seconds()*1000)
 		}
 	}
 	t.Settle(time.Second)
-	t.record(sample{Row: change, Load: w.load, Figures: figures{
-		cpuMillis: (t.cpuTime() - cpu).Seconds() * 1000 / podChanges, calls: float64(t.Cloud.Count()) / podChanges,
-	}})
+	slices.Sort(costs)
+	t.record(sample{Row: change, Load: w.load, Figures: figures{cpuMillis: costs.median(), calls: float64(t.Cloud.Count()) / podChanges}})
 
 	w = t.begin()
 	t.Controller.Stop()

@@ -15,7 +15,7 @@ import (
 )
 
 // patience limits each wait.
-const patience = 15 * time.Minute
+const patience = 11 * time.Minute
 
 // trial is one run of a scenario by one contender.
 type trial struct {
