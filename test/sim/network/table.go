@@ -61,7 +61,8 @@ type table struct {
 	nodeByIP map[netip.Addr]string
 	services map[string]*Service
 	byPort   map[portKey]*Service
-	turn     atomic.Uint64
+	// turns holds an *atomic.Uint64 for each node port of each node. One for all would fall into step with a balancer's own turns.
+	turns sync.Map
 }
 
 func newTable() table {
@@ -175,7 +176,9 @@ func (t *table) route(transport Protocol, address netip.AddrPort) (destination, 
 		return destination{}, false
 	}
 	// kube-proxy draws at random. Taking turns spreads as evenly, and lets a short test meet every pod.
-	chosen := endpoints[t.turn.Add(1)%uint64(len(endpoints))]
+	stored, _ := t.turns.LoadOrStore(socketKey{transport, address}, new(atomic.Uint64))
+	turn, _ := stored.(*atomic.Uint64)
+	chosen := endpoints[turn.Add(1)%uint64(len(endpoints))]
 	socket, ok := t.sockets[socketKey{transport, chosen}]
 	return destination{socket: socket, masqueraded: !local}, ok
 }

@@ -281,6 +281,8 @@ func TestFailedKubernetesWritesAreAnnounced(t *testing.T) {
 		{"FailedAddFinalizer", "finalizers"},
 		{"FailedAddHash", "service.beta.kubernetes.io/hash"},
 		{"FailedUpdateStatus", "ingress"},
+		{"FailedRemoveHash", `hash":null`},
+		{"FailedRemoveFinalizer", "deleteFromPrimitiveList/finalizers"},
 	} {
 		t.Run(c.reason, func(t *testing.T) {
 			t.Parallel()
@@ -297,9 +299,12 @@ func TestFailedKubernetesWritesAreAnnounced(t *testing.T) {
 			s.Start()
 			s.create()
 			s.Converge()
-			s.wantEvent(v1.EventTypeWarning, c.reason, "a webhook refuses")
 			s.wantWell()
 			equal(t, "the instances", 1, s.instances())
+			s.update(func(web *v1.Service) { web.Spec.Type = v1.ServiceTypeClusterIP })
+			s.Converge()
+			s.wantEvent(v1.EventTypeWarning, c.reason, "a webhook refuses")
+			equal(t, "the instances after the release", 0, s.instances())
 		})
 	}
 }

@@ -70,3 +70,23 @@ func TestCallsOfOneService(t *testing.T) {
 		})
 	}
 }
+
+func TestListenersAreReadBeyondTheFirstPage(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []annotation.Kind{annotation.CLB, annotation.NLB} {
+		r := rig.New(t, rig.Options{Nodes: 1, Cloud: sim.Options{LiftQuotas: true}})
+		web := rig.Service(kind, "web", rig.ENI)
+		for port := range int32(100) {
+			web.Spec.Ports = append(web.Spec.Ports, rig.TCP(1000+port))
+		}
+		r.Create(web)
+		r.Converge()
+		r.Cloud.ResetCalls()
+
+		r.Start() // It remembers nothing, so it knows only what it reads.
+		pages := r.Cloud.Count(sim.Match{Action: "DescribeLoadBalancerListeners"}) + r.Cloud.Count(sim.Match{Action: "ListListeners"})
+		if writes := r.Cloud.Calls(sim.Match{Writes: true}); pages != 2 || len(writes) > 0 {
+			t.Errorf("%s: 101 listeners took %d pages and the writes %v; want 2 and none", kind, pages, writes)
+		}
+	}
+}
