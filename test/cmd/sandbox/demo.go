@@ -42,6 +42,9 @@ func demo(w *world.World, n *narrator) {
 	n.show(append(lines, "", fmt.Sprintf("Cloud calls for that: %d reads, %d writes",
 		w.Cloud.Count(sim.Match{Reads: true}), w.Cloud.Count(sim.Match{Writes: true})))...)
 
+	n.step("Rolling out a new version under steady traffic")
+	n.show(rollOut(w, services)...)
+
 	n.step("Deleting the Services, and the nodes with their instances")
 	w.DeleteService(services...)
 	for _, node := range w.Nodes() {
@@ -88,6 +91,30 @@ func sendRequests(w *world.World, services []*corev1.Service, pods []corev1.Pod)
 		lines[0] += "\tANSWERS VIA " + service.Name
 		for i, pod := range pods {
 			lines[i+1] += fmt.Sprintf("\t%d", counts[pod.Name])
+		}
+	}
+	return lines
+}
+
+// rollOut replaces every pod, and fails if that costs a request.
+func rollOut(w *world.World, services []*corev1.Service) []string {
+	var loads []*world.Load
+	for _, service := range services {
+		loads = append(loads, w.StartLoad(w.Target(service, servicePort)))
+	}
+	pods := w.Roll(workload)
+	for _, load := range loads {
+		load.Halt()
+	}
+	lines := []string{"SERVICE\tREQUESTS\tLOST\tLONG-LIVED CONNECTIONS\tCUT"}
+	for i, load := range loads {
+		tally := load.Stop()
+		w.Must(tally.FirstLoss)
+		lines = append(lines, fmt.Sprintf("%s\t%d\t%d\t%d\t%d", services[i].Name, tally.Requests, tally.RequestsLost, tally.Streams, tally.StreamsLost))
+	}
+	for _, condition := range pods[0].Status.Conditions {
+		if strings.HasPrefix(string(condition.Type), world.GatePrefix) {
+			lines = append(lines, "", fmt.Sprintf("The gate of %s: %s", pods[0].Name, condition.Message))
 		}
 	}
 	return lines

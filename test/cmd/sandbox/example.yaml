@@ -5,6 +5,10 @@ metadata:
   name: web
 spec:
   replicas: 3
+  strategy:
+    rollingUpdate:
+      maxSurge: 100%
+      maxUnavailable: 0
   selector:
     matchLabels:
       app: web
@@ -13,11 +17,19 @@ spec:
       labels:
         app: web
     spec:
+      # A new pod is ready only once the NLB finds it healthy.
+      readinessGates:
+        - conditionType: service.readiness.alibabacloud.com/web-nlb
       containers:
         - name: web
           image: example.com/web:1
           ports:
             - containerPort: 8080
+          # An old pod goes on serving until the balancers have let go of it.
+          lifecycle:
+            preStop:
+              sleep:
+                seconds: 6
 ---
 # A Classic Load Balancer in front of the nodes.
 apiVersion: v1
@@ -39,6 +51,7 @@ metadata:
   name: web-nlb
   annotations:
     service.beta.kubernetes.io/alibaba-cloud-loadbalancer-zone-maps: cn-hangzhou-h:vsw-bp1example000000000h,cn-hangzhou-i:vsw-bp1example000000000i
+    service.beta.kubernetes.io/alibaba-cloud-loadbalancer-health-check-interval: "1"
     service.beta.kubernetes.io/backend-type: eni
 spec:
   type: LoadBalancer

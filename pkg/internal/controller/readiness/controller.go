@@ -44,8 +44,6 @@ type Options struct {
 	// Recorders holds the event source of each kind that is served.
 	Recorders map[annotation.Kind]record.EventRecorder
 	Metrics   *metrics.Metrics
-	// Period is the shortest time between two health reads for a Service, by default a second. Other waits are multiples of it.
-	Period time.Duration
 }
 
 // Controller writes the gates, and the marks for OpenKruise. It is the Service controller's Observer.
@@ -64,11 +62,10 @@ type Controller struct {
 
 // New returns a controller, with its handlers added to the view's informers.
 func New(options Options) (*Controller, error) {
-	options.Period = cmp.Or(options.Period, time.Second)
-	c := &Controller{Options: options, gauges: newGauges(options.Metrics), hooks: newHookCache(options.Workloads, 60*options.Period),
+	c := &Controller{Options: options, gauges: newGauges(options.Metrics), hooks: newHookCache(options.Workloads),
 		balancers: map[cache.ObjectName]*balancer{}, wiped: map[cache.ObjectName]*v1.Pod{},
-		pods: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](options.Period/10, 30*options.Period))}
-	c.health = newHealthWatch(options.Period, c.readHealth, c.pods.Add)
+		pods: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](100*time.Millisecond, 30*time.Second))}
+	c.health = newHealthWatch(c.readHealth, c.pods.Add)
 
 	indexErr := c.View.PodCache.AddIndexers(cache.Indexers{
 		byClosedGate: podIndex(func(pod *v1.Pod) (keys []string) {
@@ -135,7 +132,7 @@ func (c *Controller) Run(ctx context.Context) {
 		running.Go(func() { serve(ctx, c.pods, c.syncPod) })
 		running.Go(func() { serve(ctx, c.health.queue, c.health.poll) })
 	}
-	for tick := time.Tick(c.Period); ; {
+	for tick := time.Tick(time.Second); ; {
 		select {
 		case <-ctx.Done():
 			return

@@ -144,7 +144,7 @@ func (s *podSync) judge(ctx context.Context, name string) (verdict, error) {
 		if apierrors.IsNotFound(err) {
 			return noBalancer("The Service does not exist"), nil
 		}
-		s.again = s.Period
+		s.again = time.Second
 		return verdict{fleeting: true}, err
 	}
 	b := s.balancerOf(service)

@@ -20,8 +20,11 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
 )
 
-// longestPause is the most periods between two health reads while a pod waits.
-const longestPause = 15
+// The time between two health reads for a Service while a pod waits.
+const (
+	shortestPause = time.Second
+	longestPause  = 15 * time.Second
+)
 
 // check is a member that a listener must find healthy.
 type check struct {
@@ -64,8 +67,7 @@ type healthReader func(ctx context.Context, service cache.ObjectName, listeners 
 
 // healthWatch reads the health of a Service's members for all its pods at once, and only while one waits.
 type healthWatch struct {
-	period time.Duration
-	read   healthReader
+	read healthReader
 	// changed is told of a pod that has a new verdict.
 	changed func(pod cache.ObjectName)
 	queue   workqueue.TypedDelayingInterface[cache.ObjectName]
@@ -81,8 +83,8 @@ type watched struct {
 	readAt  time.Time
 }
 
-func newHealthWatch(period time.Duration, read healthReader, changed func(cache.ObjectName)) *healthWatch {
-	return &healthWatch{period: period, read: read, changed: changed, services: map[cache.ObjectName]*watched{}, asked: map[cache.ObjectName][]cache.ObjectName{},
+func newHealthWatch(read healthReader, changed func(cache.ObjectName)) *healthWatch {
+	return &healthWatch{read: read, changed: changed, services: map[cache.ObjectName]*watched{}, asked: map[cache.ObjectName][]cache.ObjectName{},
 		queue: workqueue.NewTypedDelayingQueue[cache.ObjectName]()}
 }
 
@@ -139,7 +141,7 @@ func (h *healthWatch) due(service cache.ObjectName, now time.Time) (map[cache.Ob
 	if w == nil {
 		return nil, nil
 	}
-	if early := w.readAt.Add(h.period).Sub(now); early > 0 {
+	if early := w.readAt.Add(shortestPause).Sub(now); early > 0 {
 		h.queue.AddAfter(service, early)
 		return nil, nil
 	}
@@ -168,7 +170,7 @@ func (h *healthWatch) poll(ctx context.Context, service cache.ObjectName) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	// The longer the newest pod has waited, the less likely it is to pass in the next moment.
-	pause := longestPause * h.period
+	pause := longestPause
 	for name, waiter := range waiters {
 		for _, p := range waiter.probes {
 			if found := p.judge(health, err, started); found != p.verdict {
@@ -180,7 +182,7 @@ func (h *healthWatch) poll(ctx context.Context, service cache.ObjectName) {
 			}
 		}
 	}
-	h.queue.AddAfter(service, max(pause, h.period))
+	h.queue.AddAfter(service, max(pause, shortestPause))
 }
 
 func (p *probe) judge(listeners map[lb.Port]lb.ListenerHealth, err error, readAt time.Time) verdict {

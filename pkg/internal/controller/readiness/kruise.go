@@ -71,7 +71,7 @@ func (s *podSync) hook(ctx context.Context) error {
 	if state != podinfo.KruiseUpdated || draining == "" {
 		declared, err := s.hooks.declared(ctx, s.pod.Namespace, *owner)
 		if !declared {
-			s.again = s.hooks.maxAge // The workload may ask for it later.
+			s.again = hookRecheck // The workload may ask for it later.
 			return err
 		}
 	}

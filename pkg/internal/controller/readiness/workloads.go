@@ -19,6 +19,9 @@ import (
 	"k8s.io/klog/v2"
 )
 
+// hookRecheck is how often the workload of a pod without our marker is read again.
+const hookRecheck = time.Minute
+
 // Workloads reads the OpenKruise workload that owns a pod, as JSON.
 type Workloads func(ctx context.Context, namespace string, owner metav1.OwnerReference) ([]byte, error)
 
@@ -46,7 +49,6 @@ func kruiseOwner(pod *v1.Pod) *metav1.OwnerReference {
 // hookCache remembers for a while which workloads name our marker, so that one read serves all their pods.
 type hookCache struct {
 	read    Workloads
-	maxAge  time.Duration
 	reading singleflight.Group
 	denied  sync.Once
 
@@ -64,14 +66,14 @@ type hookEntry struct {
 	readAt   time.Time
 }
 
-func newHookCache(read Workloads, maxAge time.Duration) *hookCache {
-	return &hookCache{read: read, maxAge: maxAge, entries: map[hookKey]hookEntry{}}
+func newHookCache(read Workloads) *hookCache {
+	return &hookCache{read: read, entries: map[hookKey]hookEntry{}}
 }
 
 func (h *hookCache) expire() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	maps.DeleteFunc(h.entries, func(_ hookKey, e hookEntry) bool { return time.Since(e.readAt) > h.maxAge/2 })
+	maps.DeleteFunc(h.entries, func(_ hookKey, e hookEntry) bool { return time.Since(e.readAt) > hookRecheck/2 })
 }
 
 func (h *hookCache) declared(ctx context.Context, namespace string, owner metav1.OwnerReference) (bool, error) {

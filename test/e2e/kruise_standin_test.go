@@ -1,0 +1,153 @@
+package e2e
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/alicloud-ccm/alicloud-ccm/test/cluster"
+	"github.com/alicloud-ccm/alicloud-ccm/test/world"
+)
+
+const (
+	kruiseState  = "lifecycle.apps.kruise.io/state"
+	kruiseMarker = "alicloud-ccm.io/load-balancer"
+	inPlaceGate  = "InPlaceUpdateReady"
+
+	cloneSetDefinition = `
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: clonesets.apps.kruise.io}
+spec:
+  group: apps.kruise.io
+  scope: Namespaced
+  names: {kind: CloneSet, plural: clonesets}
+  versions:
+    - {name: v1alpha1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
+`
+)
+
+// kruiseStandIn is not OpenKruise. It plays OpenKruise's side of the lifecycle state table for the pods of one CloneSet.
+type kruiseStandIn struct {
+	pods typedcore.PodInterface
+	name string
+	// hooked says that the CloneSet names the controller's marker in its hooks.
+	hooked         bool
+	maxUnavailable int
+}
+
+// newKruiseStandIn creates a CloneSet and its pods, spread over some nodes.
+func newKruiseStandIn(w *world.World, workload world.Workload, hooked bool, nodes []world.Node) *kruiseStandIn {
+	k := &kruiseStandIn{pods: w.Client.CoreV1().Pods("default"), name: workload.Name, hooked: hooked, maxUnavailable: workload.Replicas / 2}
+	lifecycle := "{}"
+	if hooked {
+		lifecycle = fmt.Sprintf(`{"preNormal": %[1]s, "inPlaceUpdate": %[1]s, "preDelete": %[1]s}`, `{"labelsHandler": {"`+kruiseMarker+`": "true"}}`)
+	}
+	w.Apply(cloneSetDefinition)
+	var cloneSet metav1.PartialObjectMetadata
+	w.Eventually("CloneSets to be served", func() error {
+		body, err := w.Client.Discovery().RESTClient().Post().AbsPath("/apis/apps.kruise.io/v1alpha1/namespaces/default/clonesets").
+			SetHeader("Content-Type", "application/json").SetHeader("Accept", "application/json").
+			Body(fmt.Appendf(nil, `{"apiVersion": "apps.kruise.io/v1alpha1", "kind": "CloneSet", "metadata": {"name": %q}, "spec": {"lifecycle": %s}}`, k.name, lifecycle)).
+			DoRaw(w.Context())
+		if err != nil {
+			return err
+		}
+		return json.Unmarshal(body, &cloneSet)
+	})
+	for i := range workload.Replicas {
+		template := workload.Deployment().Spec.Template
+		pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
+		pod.Name, pod.Labels[kruiseState], pod.Spec.NodeName = fmt.Sprintf("%s-%d", k.name, i), "PreparingNormal", nodes[i%len(nodes)].Name
+		pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(&cloneSet, cloneSet.GroupVersionKind())}
+		pod.Spec.ReadinessGates = append(pod.Spec.ReadinessGates, corev1.PodReadinessGate{ConditionType: inPlaceGate})
+		_, err := k.pods.Create(w.Context(), pod, metav1.CreateOptions{})
+		w.Must(err)
+	}
+	return k
+}
+
+// update returns once every pod runs an image and is available.
+func (k *kruiseStandIn) update(ctx context.Context, image string) error {
+	var waiting []string
+	err := wait.PollUntilContextTimeout(ctx, 300*time.Millisecond, 3*time.Minute, true, func(ctx context.Context) (bool, error) {
+		list, err := k.pods.List(ctx, metav1.ListOptions{LabelSelector: "app=" + k.name})
+		if err != nil {
+			return false, err
+		}
+		available := func(pod corev1.Pod) bool {
+			return pod.Labels[kruiseState] == "Normal" && cluster.PodConditionTrue(&pod, corev1.PodReady)
+		}
+		budget := k.maxUnavailable - len(slices.DeleteFunc(slices.Clone(list.Items), available))
+		waiting = nil
+		var steps errgroup.Group
+		for _, pod := range list.Items {
+			due := available(pod) && pod.Spec.Containers[0].Image != image
+			if due || !available(pod) {
+				waiting = append(waiting, fmt.Sprint(pod.Name, pod.Labels, pod.Status.Conditions))
+			}
+			if due {
+				budget--
+			}
+			start := due && budget >= 0
+			steps.Go(func() error {
+				if err := k.step(ctx, &pod, image, start); !apierrors.IsConflict(err) {
+					return err
+				}
+				return nil
+			})
+		}
+		return len(waiting) == 0, steps.Wait()
+	})
+	if err != nil {
+		return fmt.Errorf("update %s to %s in place: %w; waiting for %v", k.name, image, err, waiting)
+	}
+	return nil
+}
+
+// step takes a pod through one row of the state table.
+func (k *kruiseStandIn) step(ctx context.Context, pod *corev1.Pod, image string, due bool) (err error) {
+	state, marked := pod.Labels[kruiseState], pod.Labels[kruiseMarker] == "true"
+	held, complete := k.hooked && marked, !k.hooked || marked
+	setGate := func(status corev1.ConditionStatus) {
+		pod.Status.Conditions = slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == inPlaceGate })
+		pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: inPlaceGate, Status: status, LastTransitionTime: metav1.Now()})
+		pod, err = k.pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+	}
+	restarted := len(pod.Status.ContainerStatuses) > 0 && pod.Status.ContainerStatuses[0].Image == image && pod.Status.ContainerStatuses[0].State.Running != nil
+	next := state
+	switch {
+	case state == "Updating" && pod.Spec.Containers[0].Image != image:
+		if setGate(corev1.ConditionFalse); err != nil {
+			return err
+		}
+		pod.Spec.Containers[0].Image = image
+	case state == "Updating" && !restarted:
+		return nil
+	case !cluster.PodConditionTrue(pod, inPlaceGate):
+		setGate(corev1.ConditionTrue)
+		return err
+	case due && held:
+		next = "PreparingUpdate"
+	case due, state == "PreparingUpdate" && !held:
+		next = "Updating"
+	case state == "Updating" && !complete:
+		next = "Updated"
+	case state != "Normal" && state != "PreparingUpdate" && complete:
+		next = "Normal"
+	default:
+		return nil
+	}
+	pod.Labels[kruiseState] = next
+	_, err = k.pods.Update(ctx, pod, metav1.UpdateOptions{})
+	return err
+}

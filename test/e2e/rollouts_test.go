@@ -1,0 +1,213 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"text/tabwriter"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
+	"github.com/alicloud-ccm/alicloud-ccm/test/world"
+)
+
+const (
+	rolledPods   = 10
+	rollouts     = 3
+	preStopSleep = 20 * time.Second
+)
+
+// trial is a workload under traffic through each of its Services.
+type trial struct {
+	title, workload string
+	// loses is set for a control.
+	loses    bool
+	services []*corev1.Service
+	loads    []*world.Load
+}
+
+// newTrial creates a Service for each of the paths, such as "clb-eni".
+func newTrial(w *world.World, title, workload string, loses bool, paths []string, options ...world.ServiceOption) *trial {
+	t := &trial{title: title, workload: workload, loses: loses}
+	for _, path := range paths {
+		kind, mode, _ := strings.Cut(path, "-")
+		build := map[string]func(string, ...world.ServiceOption) *corev1.Service{"clb": world.CLB, "nlb": world.NLB}[kind]
+		modes := map[string][]world.ServiceOption{"eni": {world.ENI}, "local": {world.Local}}
+		common := []world.ServiceOption{world.Selects(workload), world.Annotate("health-check-interval", "1"), world.Annotate("healthy-threshold", "2")}
+		t.services = append(t.services, w.CreateService(build(workload+"-"+path, slices.Concat(common, modes[mode], options)...)))
+	}
+	return t
+}
+
+func (t *trial) gates() (names []string) {
+	for _, service := range t.services {
+		names = append(names, service.Name)
+	}
+	return names
+}
+
+func (t *trial) awaitAnswers(w *world.World) {
+	for _, service := range t.services {
+		target := w.Target(service, 80)
+		w.Eventually("a round of answers through "+service.Name, func() error {
+			_, err := target.Count(w.Context(), rolledPods)
+			return err
+		})
+	}
+}
+
+func (t *trial) startTraffic(w *world.World) {
+	for _, service := range t.services {
+		t.loads = append(t.loads, w.StartLoad(w.Target(service, 80)))
+	}
+}
+
+func (t *trial) haltTraffic() {
+	for _, load := range t.loads {
+		load.Halt()
+	}
+}
+
+// rolledOut waits until a Deployment has only available pods of its newest version, apart from those that are terminating.
+func rolledOut(w *world.World, name string) {
+	w.Eventually("the rollout of "+name, func() error {
+		d, err := w.Client.AppsV1().Deployments("default").Get(w.Context(), name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		if s := d.Status; s.ObservedGeneration != d.Generation || s.Replicas != rolledPods || s.UpdatedReplicas != rolledPods || s.AvailableReplicas != rolledPods {
+			return fmt.Errorf("its status is %+v", s)
+		}
+		return nil
+	})
+}
+
+// The workloads share one controller and one cloud, and are rolled side by side.
+func TestRolloutsLoseNoRequest(t *testing.T) {
+	t.Parallel()
+	w := worlds.New(t, world.Options{Nodes: 8, HealthTimeScale: 1, Timeout: 3 * time.Minute,
+		Cloud: sim.Options{Latency: 200 * time.Millisecond, JobTime: time.Second}})
+	all := []string{"clb-eni", "clb-local", "clb-cluster", "nlb-eni", "nlb-local", "nlb-cluster"}
+	// A control has no preStop sleep, and its balancers remove a pod that leaves at once.
+	noDraining := []world.ServiceOption{world.Annotate("connection-drain", "off"), world.Annotate("ignore-weight-update", "on")}
+	rolling := newTrial(w, "rolling update", "web", false, all)
+	control := newTrial(w, "control: no gates, no draining", "control", true, []string{"clb-eni", "nlb-eni"}, noDraining...)
+	inPlace := newTrial(w, "in-place update", "clones", false, all, world.Annotate("alicloud-ccm.io/drain-time", "5"))
+	unhooked := newTrial(w, "in-place control: no hooks, gates or draining", "unhooked", true, []string{"nlb-eni"}, noDraining...)
+	deployments, trials := []*trial{rolling, control}, []*trial{rolling, control, inPlace, unhooked}
+
+	strategy := func(d *appsv1.Deployment) {
+		d.Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromString("50%")), MaxUnavailable: new(intstr.FromInt32(0))}
+	}
+	w.Deploy(world.Workload{Name: rolling.workload, Replicas: rolledPods, Edit: strategy, PreStop: preStopSleep, Gates: rolling.gates()})
+	w.Deploy(world.Workload{Name: control.workload, Replicas: rolledPods, Edit: strategy})
+	spare, staying := w.Nodes()[0], w.Nodes()[1:]
+	standIns := []*kruiseStandIn{
+		newKruiseStandIn(w, world.Workload{Name: inPlace.workload, Replicas: rolledPods, Gates: inPlace.gates()}, true, staying),
+		newKruiseStandIn(w, world.Workload{Name: unhooked.workload, Replicas: rolledPods}, false, staying),
+	}
+	for _, standIn := range standIns {
+		w.Must(standIn.update(w.Context(), "app:1"))
+	}
+	for _, trial := range trials {
+		w.WaitPodsReady(w.Pods(trial.workload)...)
+		trial.awaitAnswers(w)
+	}
+
+	for _, trial := range trials {
+		trial.startTraffic(w)
+	}
+	var updates errgroup.Group
+	for i, trial := range []*trial{inPlace, unhooked} {
+		updates.Go(func() error {
+			defer trial.haltTraffic()
+			for round := range rollouts {
+				if err := standIns[i].update(w.Context(), fmt.Sprintf("app:%d", round+2)); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	for round := range rollouts {
+		for _, trial := range deployments {
+			w.UpdateDeployment(trial.workload, func(d *appsv1.Deployment) { d.Spec.Template.Spec.Containers[0].Image = fmt.Sprintf("app:%d", round+2) })
+		}
+		for _, trial := range deployments {
+			rolledOut(w, trial.workload)
+		}
+	}
+	w.Eventually("the old pods to go", func() error {
+		if pods := w.Pods(rolling.workload); len(pods) != rolledPods {
+			return fmt.Errorf("there are %d pods", len(pods))
+		}
+		return nil
+	})
+	for _, trial := range deployments {
+		trial.haltTraffic()
+	}
+
+	scaleDown := &trial{title: "node removed by the autoscaler", workload: rolling.workload, services: rolling.services}
+	scaleDown.startTraffic(w)
+	removeAsAutoscaler(w, spare, rolling.workload)
+	rolledOut(w, rolling.workload)
+	scaleDown.awaitAnswers(w)
+	scaleDown.haltTraffic()
+	if err := updates.Wait(); err != nil {
+		t.Error(err)
+	}
+	judgeTrials(t, append(trials, scaleDown))
+}
+
+// removeAsAutoscaler marks a node, evicts a workload's pods from it, and releases its instance once they have gone.
+func removeAsAutoscaler(w *world.World, node world.Node, workload string) {
+	w.UpdateNode(node.Name, func(n *corev1.Node) {
+		n.Spec.Taints = append(n.Spec.Taints, corev1.Taint{Key: "ToBeDeletedByClusterAutoscaler", Effect: corev1.TaintEffectNoSchedule})
+	})
+	hosted := func() []corev1.Pod {
+		return slices.DeleteFunc(w.Pods(workload), func(pod corev1.Pod) bool { return pod.Spec.NodeName != node.Name })
+	}
+	if len(hosted()) == 0 {
+		w.Must(fmt.Errorf("the node %s has no pod to evict", node.Name))
+	}
+	for _, pod := range hosted() {
+		w.DeletePod(pod)
+	}
+	w.Eventually("the node to be empty", func() error {
+		if pods := hosted(); len(pods) > 0 {
+			return fmt.Errorf("it has %v", world.PodNames(pods))
+		}
+		return nil
+	})
+	w.ReleaseNode(node)
+}
+
+func judgeTrials(t *testing.T, trials []*trial) {
+	t.Helper()
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintln(table, "TRIAL\tPATH\tREQUESTS\tLOST\tLONG-LIVED\tLOST")
+	for _, trial := range trials {
+		for i, load := range trial.loads {
+			tally, path := load.Stop(), strings.TrimPrefix(trial.services[i].Name, trial.workload+"-")
+			_, _ = fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%d\t%d\n", trial.title, path, tally.Requests, tally.RequestsLost, tally.Streams, tally.StreamsLost)
+			switch {
+			case tally.Requests == 0 || tally.Streams == 0:
+				t.Errorf("%s, %s: no traffic was sent", trial.title, path)
+			case trial.loses && tally.FirstLoss == nil:
+				t.Errorf("%s, %s: nothing was lost, so the other trials prove nothing", trial.title, path)
+			case !trial.loses && tally.FirstLoss != nil:
+				t.Errorf("%s, %s: traffic was lost, first %v", trial.title, path, tally.FirstLoss)
+			}
+		}
+	}
+	_ = table.Flush()
+	t.Logf("requests sent and lost:\n%s", &text)
+}

@@ -1,0 +1,90 @@
+package world
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+)
+
+const (
+	// RequestPause is the time between two short requests of a Load.
+	RequestPause = 100 * time.Millisecond
+	// A Load keeps OpenStreams long-lived connections open, and replaces each after StreamLife.
+	OpenStreams = 10
+	StreamLife  = 3 * time.Second
+)
+
+// Tally counts the traffic of a Load. Nothing is retried.
+type Tally struct {
+	Requests, RequestsLost int
+	Streams, StreamsLost   int
+	// FirstLoss is nil if nothing was lost.
+	FirstLoss error
+}
+
+// Load is steady traffic to one target: short requests, each on a new connection, and long-lived connections.
+type Load struct {
+	stop    context.CancelFunc
+	running sync.WaitGroup
+
+	mu    sync.Mutex
+	tally Tally
+}
+
+// StartLoad sends traffic until Stop, or the end of the World.
+func (w *World) StartLoad(target Target) *Load {
+	ctx := w.Context()
+	sending, stop := context.WithCancel(ctx)
+	l := &Load{stop: stop}
+	w.t.Cleanup(func() { l.Stop() })
+	// A slow answer delays no later request, so it cannot hide an outage.
+	every := func(pause time.Duration, sent, lost *int, send func() error) {
+		for tick := time.Tick(pause); ; {
+			select {
+			case <-sending.Done():
+				return
+			case <-tick:
+				l.running.Go(func() { l.count(sent, lost, send()) })
+			}
+		}
+	}
+	l.running.Go(func() {
+		every(RequestPause, &l.tally.Requests, &l.tally.RequestsLost, func() error {
+			_, err := target.Ask(ctx)
+			return err
+		})
+	})
+	l.running.Go(func() {
+		every(StreamLife/OpenStreams, &l.tally.Streams, &l.tally.StreamsLost, func() error {
+			ctx, cancel := context.WithTimeout(ctx, StreamLife+requestTimeout)
+			defer cancel()
+			stream, err := target.Open(ctx, StreamLife)
+			if err != nil {
+				return err
+			}
+			return stream.Wait()
+		})
+	})
+	return l
+}
+
+func (l *Load) count(sent, lost *int, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if *sent++; err != nil {
+		if *lost++; l.tally.FirstLoss == nil {
+			l.tally.FirstLoss = fmt.Errorf("at %s: %w", time.Now().Format("15:04:05.000"), err)
+		}
+	}
+}
+
+// Halt starts no more traffic, and does not wait.
+func (l *Load) Halt() { l.stop() }
+
+// Stop is Halt, and returns the tally once all that was started has ended.
+func (l *Load) Stop() Tally {
+	l.Halt()
+	l.running.Wait()
+	return l.tally
+}
