@@ -49,12 +49,13 @@ func (c *Cloud) transition(r *request, status *string, passing string, apply fun
 	}).id}
 }
 
-// ExpireJobs forgets the finished jobs and all client tokens, as the cloud does after a while.
+// ExpireJobs forgets the finished jobs, and all client tokens and nonces, as the cloud does after a while.
 func (c *Cloud) ExpireJobs() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	maps.DeleteFunc(c.jobs, func(_ string, j *job) bool { return j.status != "Processing" })
 	clear(c.tokens)
+	clear(c.nonces)
 }
 
 // Idle reports whether no job is running.
