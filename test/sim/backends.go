@@ -58,6 +58,9 @@ func (b Backend) attachmentKey() Backend {
 func (c *Cloud) setMembers(members *[]Backend, to []Backend) {
 	for _, b := range *members {
 		c.attachments[b.attachmentKey()]--
+		if c.attachments[b.attachmentKey()] == 0 {
+			delete(c.attachments, b.attachmentKey())
+		}
 	}
 	for _, b := range to {
 		c.attachments[b.attachmentKey()]++
