@@ -28,6 +28,7 @@ func demo(w *world.World, n *narrator) {
 	w.Apply(example)
 	services := []*corev1.Service{world.CLB("web-clb"), world.NLB("web-nlb")}
 	pods := w.WaitRunning(workload, replicas)
+	w.WaitPodsReady(pods...)
 	for _, service := range services {
 		w.WaitReady(service)
 	}
