@@ -6,12 +6,17 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/cmd/manager"
 )
 
 func main() {
+	// Most of the heap is caches that stay. Go's default would let garbage grow as large again.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
 	if err := manager.NewCommand().ExecuteContext(ctx); err != nil {

@@ -2,83 +2,87 @@ package ecs
 
 import (
 	"context"
+	"maps"
 	"net/netip"
 	"slices"
+	"strconv"
 
 	sdk "github.com/alibabacloud-go/ecs-20140526/v7/client"
-	"github.com/alibabacloud-go/tea/dara"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
 )
 
 const interfaceInUse = "InUse"
 
-type rawInterface = sdk.DescribeNetworkInterfacesResponseBodyNetworkInterfaceSetsNetworkInterfaceSet
+// networkInterface is the part of an answer that is needed. Each interface comes with all its addresses, and the
+// generated client, which decodes by way of generic maps, would take megabytes for one page of them.
+type networkInterface struct {
+	ID              string `json:"NetworkInterfaceId"`
+	SourceDestCheck bool
+	Primary         string `json:"PrivateIpAddress"`
+	IPv4            struct {
+		Set []struct {
+			Address string `json:"PrivateIpAddress"`
+		} `json:"PrivateIpSet"`
+	} `json:"PrivateIpSets"`
+	IPv6 struct {
+		Set []struct {
+			Address string `json:"Ipv6Address"`
+		} `json:"Ipv6Set"`
+	} `json:"Ipv6Sets"`
+}
+
+func (n networkInterface) addresses() []string {
+	addresses := []string{n.Primary}
+	for _, item := range n.IPv4.Set {
+		addresses = append(addresses, item.Address)
+	}
+	for _, item := range n.IPv6.Set {
+		addresses = append(addresses, item.Address)
+	}
+	return addresses
+}
 
 // InterfacesByAddress returns the ID of the attached network interface that
 // holds each address in the VPC. An address without one is left out.
 func (c *Client) InterfacesByAddress(ctx context.Context, addresses []netip.Addr) (map[netip.Addr]string, error) {
-	var v4, v6 []*string
+	var v4, v6 []string
 	wanted := make(map[netip.Addr]bool, len(addresses))
 	for _, address := range addresses {
 		switch {
 		case wanted[address]:
 		case address.Is4():
-			v4 = append(v4, new(address.String()))
+			v4 = append(v4, address.String())
 		case address.Is6():
-			v6 = append(v6, new(address.String()))
+			v6 = append(v6, address.String())
 		}
 		wanted[address] = true
 	}
-	// Filters combine with AND, so each family needs calls of its own.
-	var requests []*sdk.DescribeNetworkInterfacesRequest
-	for chunk := range slices.Chunk(v4, MaxBatch) {
-		requests = append(requests, &sdk.DescribeNetworkInterfacesRequest{PrivateIpAddress: chunk})
-	}
-	for chunk := range slices.Chunk(v6, MaxBatch) {
-		requests = append(requests, &sdk.DescribeNetworkInterfacesRequest{Ipv6Address: chunk})
-	}
-
 	ids := make(map[netip.Addr]string, len(addresses))
-	for _, request := range requests {
-		request.VpcId, request.Status = &c.vpcID, new(interfaceInUse)
-		found, err := c.listInterfaces(ctx, request)
-		if err != nil {
-			return nil, err
-		}
-		for _, eni := range found {
-			for _, address := range addressesOf(eni) {
-				if wanted[address] {
-					ids[address] = value(eni.NetworkInterfaceId)
-				}
+	note := func(eni networkInterface) {
+		for _, text := range eni.addresses() {
+			if address, err := netip.ParseAddr(text); err == nil && wanted[address] {
+				ids[address] = eni.ID
 			}
 		}
 	}
+	// Filters combine with AND, so each family needs calls of its own.
+	filter := openapi.Params{"VpcId": c.vpcID, "Status": interfaceInUse}
+	if err := c.eachInterface(ctx, filter, "PrivateIpAddress", v4, note); err != nil {
+		return nil, err
+	}
+	if err := c.eachInterface(ctx, filter, "Ipv6Address", v6, note); err != nil {
+		return nil, err
+	}
 	return ids, nil
-}
-
-func addressesOf(eni rawInterface) []netip.Addr {
-	addresses := appendAddresses(nil, eni.PrivateIpAddress)
-	for _, set := range value(eni.PrivateIpSets).PrivateIpSet {
-		addresses = appendAddresses(addresses, value(set).PrivateIpAddress)
-	}
-	for _, set := range value(eni.Ipv6Sets).Ipv6Set {
-		addresses = appendAddresses(addresses, value(set).Ipv6Address)
-	}
-	return addresses
 }
 
 // SourceDestChecks reports, for each of the interfaces that exists, whether its source/destination check is on.
 func (c *Client) SourceDestChecks(ctx context.Context, region string, ids []string) (map[string]bool, error) {
 	checks := make(map[string]bool, len(ids))
-	for chunk := range slices.Chunk(ids, MaxBatch) {
-		found, err := c.listInterfaces(ctx, &sdk.DescribeNetworkInterfacesRequest{RegionId: &region, NetworkInterfaceId: dara.StringSlice(chunk)})
-		if err != nil {
-			return nil, err
-		}
-		for _, eni := range found {
-			checks[value(eni.NetworkInterfaceId)] = value(eni.SourceDestCheck)
-		}
+	err := c.eachInterface(ctx, openapi.Params{"RegionId": region}, "NetworkInterfaceId", ids, func(eni networkInterface) { checks[eni.ID] = eni.SourceDestCheck })
+	if err != nil {
+		return nil, err
 	}
 	return checks, nil
 }
@@ -90,26 +94,30 @@ func (c *Client) DisableSourceDestCheck(ctx context.Context, region, id string) 
 	return err
 }
 
-func (c *Client) listInterfaces(ctx context.Context, request *sdk.DescribeNetworkInterfacesRequest) ([]rawInterface, error) {
-	if request.RegionId == nil {
-		request.RegionId = new(c.Region())
+// eachInterface visits the interfaces that pass a filter and match one of the values of a list parameter.
+func (c *Client) eachInterface(ctx context.Context, filter openapi.Params, list string, values []string, visit func(networkInterface)) error {
+	for chunk := range slices.Chunk(values, MaxBatch) {
+		params := maps.Clone(filter)
+		params["MaxResults"] = "500"
+		for i, item := range chunk {
+			params[list+"."+strconv.Itoa(i+1)] = item
+		}
+		for more := true; more; {
+			var page struct {
+				NextToken            string
+				NetworkInterfaceSets *struct{ NetworkInterfaceSet []networkInterface }
+			}
+			if err := c.gate.RPC(ctx, openapi.Call{Action: describeInterfaces}, params, &page); err != nil {
+				return err
+			}
+			if page.NetworkInterfaceSets == nil {
+				return errIncomplete(describeInterfaces)
+			}
+			for _, eni := range page.NetworkInterfaceSets.NetworkInterfaceSet {
+				visit(eni)
+			}
+			params["NextToken"], more = page.NextToken, page.NextToken != ""
+		}
 	}
-	request.MaxResults = new(int32(500))
-	var interfaces []rawInterface
-	for {
-		response, err := do(ctx, c, openapi.Call{Action: describeInterfaces}, (*sdk.Client).DescribeNetworkInterfacesWithContext, request)
-		if err != nil {
-			return nil, err
-		}
-		body := value(response.Body)
-		if body.NetworkInterfaceSets == nil {
-			return nil, errIncomplete(describeInterfaces)
-		}
-		for _, raw := range body.NetworkInterfaceSets.NetworkInterfaceSet {
-			interfaces = append(interfaces, value(raw))
-		}
-		if request.NextToken = optional(value(body.NextToken)); request.NextToken == nil {
-			return interfaces, nil
-		}
-	}
+	return nil
 }
