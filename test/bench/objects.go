@@ -23,6 +23,8 @@ const (
 	sliceSize = 100
 	// portOffset leads from a Service's port to that of its pods.
 	portOffset = 8000
+	// addressesPerInterface is about what a large instance type allows.
+	addressesPerInterface = 20
 )
 
 // each makes API requests side by side, as many kubelets or a deployment tool would.
@@ -111,6 +113,7 @@ func (t *trial) apps(prefix string, count int, s shape) []*app {
 		for range s.pods {
 			apps[i].pods = append(apps[i].pods, t.placePod(apps[i]))
 		}
+		t.connect(apps[i].pods, s.bare)
 	}
 	if !s.bare {
 		t.each(count*s.pods, func(i int) error { return t.runPod(apps[i/s.pods], &apps[i/s.pods].pods[i%s.pods]) })
@@ -118,13 +121,29 @@ func (t *trial) apps(prefix string, count int, s shape) []*app {
 	return apps
 }
 
-// placePod gives a pod the next node, and an address on an interface of that node.
+// placePod gives a pod the next node and address.
 func (t *trial) placePod(a *app) pod {
 	n := t.pods
 	t.pods++
-	p := pod{name: fmt.Sprintf("%s-%d", a.Name, n), ip: fmt.Sprintf("10.%d.%d.%d", 8+n/62500, n/250%250, 1+n%250), host: t.machines[n%len(t.machines)]}
-	t.Cloud.AddPodAddress(p.host.ID, p.ip)
-	return p
+	return pod{name: fmt.Sprintf("%s-%d", a.Name, n), ip: fmt.Sprintf("10.%d.%d.%d", 8+n/62500, n/250%250, 1+n%250), host: t.machines[n%len(t.machines)]}
+}
+
+// connect puts each pod's address on the interface of its node. Bare pods can be more than the nodes
+// could hold, so they fill interfaces of their own.
+func (t *trial) connect(pods []pod, bare bool) {
+	if !bare {
+		for _, p := range pods {
+			t.Cloud.AddPodAddress(p.host.ID, p.ip)
+		}
+		return
+	}
+	for some := range slices.Chunk(pods, addressesPerInterface) {
+		eni := sim.ENI{InstanceID: some[0].host.ID}
+		for _, p := range some {
+			eni.IPs = append(eni.IPs, p.ip)
+		}
+		t.Cloud.AddENI(eni)
+	}
 }
 
 func (t *trial) runPod(a *app, p *pod) error {
@@ -195,6 +214,7 @@ func (t *trial) setPods(a *app, pods []pod) {
 // sparePod runs a further pod, which is not yet in the app's slice.
 func (t *trial) sparePod(a *app) pod {
 	p := t.placePod(a)
+	t.connect([]pod{p}, false)
 	t.Must(t.runPod(a, &p))
 	return p
 }
