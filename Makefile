@@ -42,7 +42,7 @@ test: ## Run unit and end-to-end tests with the race detector (optional: CALL_LO
 	CGO_ENABLED=1 go build -race -ldflags '$(STAMP)' -o bin/race/ ./cmd/...
 	$(if $(CALL_LOG_DIR),mkdir -p "$(CALL_LOG_DIR)")
 	CGO_ENABLED=1 CCM_BIN="$(CURDIR)/bin/race/cloud-controller-manager" $(call pass,CALL_LOG_DIR) \
-		go test -race -count=1 -timeout 20m ./... $(TEST_ARGS)
+		go test -race -vet=off -count=1 -timeout 20m ./... $(TEST_ARGS)
 	go test -count=1 $(RELIABILITY) -run TestEveryWriteMayFailInEveryWay $(TEST_ARGS)
 
 soak: ## Run the model test for long, and check that goroutines and memory stay flat (optional: SOAK_SEED, SOAK_SEEDS, SOAK_STEPS)

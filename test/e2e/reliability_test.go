@@ -22,7 +22,7 @@ type consoleEdit struct {
 func clbEdits(lb sim.CLB) []consoleEdit {
 	onListener := map[string]string{"LoadBalancerId": lb.ID, "ListenerPort": "80"}
 	backend := lb.Groups[0].Backends[0]
-	backends, _ := json.Marshal([]map[string]string{{"ServerId": backend.ServerID, "ServerIp": backend.IP, "Type": backend.Type, "Port": strconv.Itoa(backend.Port)}}) //nolint:errchkjson // Strings always encode.
+	backends, _ := json.Marshal([]map[string]string{{"ServerId": backend.ServerID, "ServerIp": backend.IP, "Type": backend.Type, "Port": strconv.Itoa(backend.Port)}}) // Strings always encode.
 	return []consoleEdit{
 		{"StopLoadBalancerListener", "wanted running, found stopped", onListener},
 		{"SetLoadBalancerTCPListenerAttribute", "wanted 300, found 10", map[string]string{"LoadBalancerId": lb.ID, "ListenerPort": "80", "EstablishedTimeout": "10"}},

@@ -127,7 +127,7 @@ func expectServed(w *world.World, service *corev1.Service, pods ...corev1.Pod) {
 	})
 	target := w.Target(service, 443)
 	if _, secure := service.Annotations[world.AnnotationPrefix+"cert-id"]; secure {
-		target = target.TLS(&tls.Config{InsecureSkipVerify: true}) //nolint:gosec // The simulator makes up the certificate.
+		target = target.TLS(&tls.Config{InsecureSkipVerify: true}) // The simulator makes up the certificate.
 	}
 	if len(service.Spec.LoadBalancerSourceRanges) == 0 {
 		w.WaitServedBy(target, pods...)

@@ -107,11 +107,15 @@ func TestOrphansInDoubtAreKept(t *testing.T) {
 	s.abandon(extended)
 	twin := rig.New(t, rig.Options{Nodes: 1, Shared: s.Cloud})
 	twin.Create(rig.Service(annotation.NLB, "twin"))
+	direct := rig.Service(annotation.CLB, "direct", rig.ENI)
+	twin.SetEndpoints(direct, twin.Pod("node-1", "10.1.0.1"))
+	twin.Create(direct)
 	s.Cloud.AddRoute(sim.Route{Destination: "172.17.0.0/24", NextHopID: twin.InstanceID("node-1"), Description: marker})
 
 	s.Cloud.ResetCalls()
 	s.run(exitFindings, "orphans", "--delete", "--confirm="+rig.ClusterID, "--cluster-cidr=172.16.0.0/16").says(
-		"default/extended kept: someone else added the listener 22/TCP", "default/twin kept: it serves", "kept: it is outside --cluster-cidr")
+		"default/extended kept: someone else added the listener 22/TCP", "default/twin kept: it serves", "default/direct kept: it serves 10.1.0.1",
+		"kept: it is outside --cluster-cidr")
 	s.Cloud.Deny("slb:DescribeAccessControlLists")
 	s.run(exitFailure, "orphans").says("DescribeAccessControlLists")
 	s.configure("Global: {}")

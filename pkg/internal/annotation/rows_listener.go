@@ -41,7 +41,7 @@ func listenerRows() []Row {
 		{Key: ProtocolPort, Help: "The listener protocol of Service ports. By default the port's own.", Guards: true,
 			CLB: &Rule{Scope: Service, Type: perPort("protocol:port (tcp, udp, http, https)", oneOf("TCP", "UDP", "HTTP", "HTTPS")), Change: Replaces, Removal: Reset},
 			NLB: &Rule{Scope: Service, Type: perPort("protocol:port (tcp, udp, tcpssl)", oneOf("TCP", "UDP", "TCPSSL")), Change: Replaces, Removal: Reset}},
-		{Key: ListenerPortRange, Help: "Makes a Service port listen on a range of ports, each forwarded to the same port of the pod. Needs pod backends.",
+		{Key: ListenerPortRange, Help: "Makes a Service port listen on a range of ports, each forwarded to the same port of the pod. Needs pod backends.", Guards: true,
 			NLB: &Rule{Scope: Service, Type: perPort("start-end:port", portRange()), Change: Replaces, Removal: Reset}},
 		{Key: ForwardPort, Help: "Redirects an HTTP port to an HTTPS port.", Guards: true,
 			CLB: &Rule{Scope: Service, Type: perPort("httpPort:httpsPort", port()), Change: Replaces, Removal: Reset}},

@@ -65,6 +65,6 @@ func Read(service *v1.Service) (record Record, found bool, err error) {
 
 // String is the value of the annotation.
 func (r Record) String() string {
-	text, _ := json.Marshal(r) //nolint:errchkjson // Strings and booleans always encode.
+	text, _ := json.Marshal(r) // Strings and booleans always encode.
 	return string(text)
 }

@@ -92,7 +92,7 @@ func (w writer) writeACLEntries(ctx context.Context, step lb.Step) error {
 		for i, rule := range rules {
 			entries[i] = entry{Source: rule.Source.String(), Comment: aclName(w.owner)}
 		}
-		text, _ := json.Marshal(entries) //nolint:errchkjson // Strings always encode.
+		text, _ := json.Marshal(entries) // Strings always encode.
 		if err := w.gate.RPC(ctx, openapi.Call{Action: action, Resource: step.ID}, openapi.Params{"AclId": step.ID, "AclEntrys": string(text)}, nil); err != nil {
 			return err
 		}

@@ -69,7 +69,7 @@ func backendServers(members []lb.Member, withAttributes bool) string {
 			servers[i].Weight, servers[i].Description = wire.Number(member.Weight), member.Description
 		}
 	}
-	text, _ := json.Marshal(servers) //nolint:errchkjson // Strings always encode.
+	text, _ := json.Marshal(servers) // Strings always encode.
 	return string(text)
 }
 

@@ -149,7 +149,7 @@ func (c Config) BackendsHash() string {
 
 func digest(value any) string {
 	hash := sha256.New()
-	_ = json.NewEncoder(hash).Encode(value) //nolint:errchkjson // Plain data always encodes.
+	_ = json.NewEncoder(hash).Encode(value) // Plain data always encodes.
 	return hex.EncodeToString(hash.Sum(nil)[:12])
 }
 

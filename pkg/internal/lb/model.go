@@ -126,7 +126,7 @@ func NewTarget(memberType, id, ip string, port int32) Target {
 
 func (t Target) String() string {
 	if addr, err := netip.ParseAddr(t.IP); err == nil {
-		return netip.AddrPortFrom(addr, uint16(t.Port)).String() //nolint:gosec // Ports fit.
+		return netip.AddrPortFrom(addr, uint16(t.Port)).String() // Ports fit.
 	}
 	return t.ID + ":" + strconv.Itoa(int(t.Port))
 }

@@ -16,6 +16,8 @@ type planner struct {
 	created, ready *Step
 	// guards must succeed before a port opens.
 	guards []*Step
+	// bound makes the balancer public, by an elastic IP.
+	bound *Step
 	// firewall and certificate are the ids, or placeholders, of those in use.
 	firewall, certificate string
 	uploaded              *Step
@@ -53,6 +55,7 @@ func NewPlan(traits Traits, desired *Desired, observed *Observed) *Plan {
 	p.planGroups()
 	if desired.OwnsListeners {
 		p.planListeners()
+		p.bindAfterListeners()
 	}
 	p.planStaleGroups()
 	p.planStaleFirewalls()

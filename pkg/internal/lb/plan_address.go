@@ -25,6 +25,9 @@ func (p *planner) planAddress() {
 	}
 	if d.Address == "" || instance != nil && (instance.Address == d.Address || slices.Contains(instance.PublicIPs, d.Address)) {
 		p.planUnbind(d.Address)
+		if old := d.Record.ElasticIP; old != "" && old != d.Address && p.observed.AddressErr != nil {
+			p.fail(old, p.observed.AddressErr) // It may still be bound, so it must not be forgotten.
+		}
 		return
 	}
 	eip, exists := p.observed.ElasticIPs[d.Address]
@@ -48,12 +51,21 @@ func (p *planner) planAddress() {
 	case p.BindsAddress:
 		// An instance holds one elastic IP, so the old one must go first. Binding makes its ports public.
 		bind := &Step{Op: BindAddress, Resource: d.Address, ID: eip.ID, Name: d.Address, Changes: missing(AddressField, d.Address)}
-		p.add(bind.need(p.ready, p.planUnbind(d.Address)).need(p.guards...))
+		p.bound = p.add(bind.need(p.ready, p.planUnbind(d.Address)).need(p.guards...))
 	case instance != nil || !public:
 		refuse(problem.AddressUnavailable, "an elastic IP can only be given to a new public instance; use %s to change a zone's address", annotation.ZoneMaps)
 	default:
 		p.created.ID = eip.ID
 		p.created.Changes = append(p.created.Changes, missing(AddressField, d.Address)...)
+	}
+}
+
+// bindAfterListeners keeps the balancer private until its listeners are restricted or gone, as the Service asks.
+func (p *planner) bindAfterListeners() {
+	for _, step := range p.listenerSteps {
+		if p.bound != nil && (step.Op == DeleteListener || slices.ContainsFunc(step.Settings.Keys(), isAccessKey)) {
+			p.bound.need(step)
+		}
 	}
 }
 

@@ -163,10 +163,10 @@ func (p *planner) planStaleGroups() {
 		releases := p.releases[group.ID]
 		inUse := group.UsedElsewhere || len(p.observed.ListenersOf(group.ID)) > len(releases)
 		switch {
+		case inUse && len(p.plan.FailedPorts)+len(d.SkippedPorts) > 0:
+			// A port that cannot be served as asked keeps what it has.
 		case own && inUse:
-			if len(p.plan.FailedPorts)+len(d.SkippedPorts) == 0 {
-				p.report(problem.Warns, problem.ResourceLeft, "", "the server group %s is no longer needed, but a listener that this Service does not manage uses it; point that listener at the new group", group.ID)
-			}
+			p.report(problem.Warns, problem.ResourceLeft, "", "the server group %s is no longer needed, but a listener that this Service does not manage uses it; point that listener at the new group", group.ID)
 		case own && !p.hasForeignMember(group):
 			p.deleteGroup(group).need(releases...).follow(pruned...)
 		default:

@@ -107,14 +107,11 @@ func (l listenerPlan) create(wanted WantedListener, replaced []Listener) {
 		inherited = replaced[0].Settings
 	}
 	l.attachFirewall(wanted.Settings, inherited, annotation.Listener)
-	// A change of protocol must not open a port that was restricted.
+	// The old listener is the only trace of this restriction. A sync cut short after its deletion would open the port to all.
 	if inherited.IsOn(annotation.ACLStatus) && !wanted.Settings.Has(annotation.ACLStatus) {
-		for _, key := range []annotation.Key{annotation.ACLStatus, annotation.ACLType, annotation.ACLID} {
-			if slices.Contains(l.desired.Record.Settings, key) {
-				l.handleRemoval(comparison{scope: annotation.Listener, protocol: port.Protocol, found: inherited}, l.Get(key), annotation.Settings{})
-			}
-			wanted.Settings[key] = inherited[key]
-		}
+		l.refuse(port, problem.PortConflict, "the listener that this replaces has the access list %s, which the Service does not name; set %s, %s and %s to keep it, or %[2]s: off",
+			inherited[annotation.ACLID], annotation.ACLStatus, annotation.ACLID, annotation.ACLType)
+		return
 	}
 	first, later := l.splitLater(wanted.Settings, annotation.Listener, port.Protocol)
 	listener := Listener{Port: port, ID: placeholder("listener " + port.String()), Description: wanted.Description, RedirectTo: wanted.RedirectTo}

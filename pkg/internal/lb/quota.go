@@ -20,10 +20,12 @@ func (e *Engine) breakDeadlock(ctx context.Context, state *serviceState, request
 	state.evictedFor = d.BackendsHash()
 	first := *result
 	result.Steps = e.execute(ctx, state, d, room)
-	if len(result.Failures()) == 0 {
-		result.Steps = append(result.Steps, e.execute(ctx, state, d, e.choose(state, request, result))...)
-		result.Plan, result.Drift = first.Plan, first.Drift
+	if len(result.Failures()) > 0 {
+		result.Steps = slices.Concat(first.Steps, result.Steps)
+		return
 	}
+	result.Steps = append(result.Steps, e.execute(ctx, state, d, e.choose(state, request, result))...)
+	result.Plan, result.Drift = first.Plan, first.Drift
 }
 
 // planRoom takes out at most half of the members that wait to be replaced by ones which a quota has refused.

@@ -107,6 +107,9 @@ func (e *Engine) Sync(ctx context.Context, request Request) (*Result, error) {
 		result.Steps = e.execute(ctx, state, d, e.choose(state, request, result).Only(func(s *Step) bool { return s.Op == AddMembers }))
 		result.Steps = append(without(first.Steps, func(s StepResult) bool { return s.Op == AddMembers }), result.Steps...)
 		result.Plan, result.Drift = first.Plan, first.Drift
+		if !result.Done(func(Op) bool { return true }) { // What was skipped for want of these members is still to do.
+			result.RetryAfter = max(result.RetryAfter, e.options.Recheck)
+		}
 	}
 	if rescheduled(result) {
 		// A member that drains at weight 0 gets traffic again under a scheduler that ignores weights.
@@ -123,12 +126,12 @@ func (e *Engine) Sync(ctx context.Context, request Request) (*Result, error) {
 	if again || len(state.refused) > 0 {
 		result.RetryAfter = max(result.RetryAfter, e.options.Recheck)
 	}
+	if wait := state.recent.untilSeen(state.observed); wait > 0 {
+		state.stale, result.RetryAfter = true, max(result.RetryAfter, wait)
+	}
 	state.backendsHash = ""
 	if result.RetryAfter == 0 && result.LookupErr == nil && result.Done(func(Op) bool { return true }) && !result.Problems.Blocked() && !d.Problems.Blocked() {
 		state.backendsHash = d.BackendsHash()
-	}
-	if wait := state.recent.untilSeen(state.observed); wait > 0 {
-		state.stale, result.RetryAfter = true, max(result.RetryAfter, wait)
 	}
 	return result, nil
 }

@@ -153,7 +153,7 @@ func store(service, old *v1.Service) Stored {
 	}
 
 	// A stand-in has as many digits as a real node port, and is no number that the Service has anywhere.
-	written, _ := json.Marshal(service) //nolint:errchkjson // A Service always encodes.
+	written, _ := json.Marshal(service) // A Service always encodes.
 	next := int32(61000)
 	allocate := func() int32 {
 		for next++; bytes.Contains(written, []byte(strconv.Itoa(int(next)))); {

@@ -91,7 +91,7 @@ func (w writer) listenerParams(listener lb.Listener, settings annotation.Setting
 		}
 	}
 	if len(proxy) > 0 {
-		text, _ := json.Marshal(proxy) //nolint:errchkjson // Booleans always encode.
+		text, _ := json.Marshal(proxy) // Booleans always encode.
 		params[object] = string(text)
 	}
 	return params

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"regexp"
 	"slices"
 	"sync"
@@ -125,6 +126,7 @@ func (r *remains) inspect(ctx context.Context, live *cluster) error {
 	// The text of each listener, group and backend, by what it is called.
 	texts := map[string]string{}
 	var machines []string
+	var addresses []netip.Addr
 	for _, listener := range observed.Listeners {
 		texts["listener "+listener.Port.String()] = listener.Description
 	}
@@ -137,6 +139,8 @@ func (r *remains) inspect(ctx context.Context, live *cluster) error {
 		for _, member := range members {
 			if texts["backend "+member.Target.String()+" of "+group.ID] = member.Description; member.Type == lb.InstanceMember {
 				machines = append(machines, member.ID)
+			} else if address, err := netip.ParseAddr(member.IP); err == nil {
+				addresses = append(addresses, address)
 			}
 		}
 	}
@@ -153,13 +157,31 @@ func (r *remains) inspect(ctx context.Context, live *cluster) error {
 	if i := slices.IndexFunc(r.assets, func(a lb.Asset) bool { return a.VPCID != "" && a.VPCID != r.finder.Settings.VPCID }); i >= 0 {
 		r.kept = "it is in " + r.assets[i].VPCID + ", which is not the cluster's VPC"
 	}
-	if r.kept != "" || len(machines) == 0 || slices.ContainsFunc(machines, func(id string) bool { return live.instances[id] }) {
+	if r.kept != "" || slices.ContainsFunc(machines, func(id string) bool { return live.instances[id] }) {
 		return nil
+	}
+	if len(machines) == 0 {
+		return r.keepIfServing(ctx, addresses)
 	}
 	machines = lb.Union(machines)
 	absent, err := r.finder.ECS.AbsentInstances(ctx, machines)
 	if i := slices.IndexFunc(machines, func(id string) bool { return !absent[id] }); i >= 0 {
 		r.kept = "it serves " + machines[i] + " and no Node of this cluster, so another cluster may have the same id"
+	}
+	return err
+}
+
+// keepIfServing keeps a balancer whose pod addresses are in use, unless this cluster's pods have one of them.
+func (r *remains) keepIfServing(ctx context.Context, addresses []netip.Addr) error {
+	if len(addresses) == 0 {
+		return nil
+	}
+	if ours, err := r.finder.hasPodAt(ctx, addresses); ours || err != nil {
+		return err
+	}
+	held, err := r.finder.ECS.InterfacesByAddress(ctx, addresses)
+	if i := slices.IndexFunc(addresses, func(a netip.Addr) bool { return held[a] != "" }); i >= 0 {
+		r.kept = "it serves " + addresses[i].String() + " and no pod of this cluster, so another cluster may have the same id"
 	}
 	return err
 }

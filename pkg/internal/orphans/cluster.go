@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"strings"
 
+	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	cloudprovider "k8s.io/cloud-provider"
 
@@ -21,6 +22,22 @@ type cluster struct {
 	named     map[string]bool
 	instances map[string]bool
 	podRanges map[netip.Prefix]bool
+}
+
+// hasPodAt reports whether a pod of the cluster has one of the addresses.
+func (f *Finder) hasPodAt(ctx context.Context, addresses []netip.Addr) (bool, error) {
+	for _, address := range addresses {
+		pods, err := f.Client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "status.podIP=" + address.String()})
+		if err != nil {
+			return false, fmt.Errorf("list the Pods: %w", err)
+		}
+		for i := range pods.Items {
+			if status := pods.Items[i].Status; status.PodIP == address.String() && status.Phase == v1.PodRunning {
+				return true, nil
+			}
+		}
+	}
+	return false, nil
 }
 
 // readCluster asks the API server itself, never a cache.

@@ -108,12 +108,16 @@ func TestProtocolChangeKeepsAPortRestricted(t *testing.T) {
 	s.wantRefusal("InvalidAnnotation", "acl-missing does not exist")
 	s.wantWrites()
 
+	// Only the old listener knows of the lists now, and a sync can end between its deletion and its successor.
 	s.update(rig.Unannotate("acl-status", "acl-type", "acl-id"))
+	s.wantRefusal("PortConflict", "which the Service does not name")
+	s.wantWrites()
+
+	s.annotate("acl-status", "on", "acl-type", "white", "acl-id", "{acl1},{acl2}")
 	listener := s.listeners()[0]
 	equal(t, "the listener", []string{"http", "on", "white", sorted(s.expand("{acl1}"), s.expand("{acl2}"))},
 		[]string{listener.Protocol, listener.Attributes["AclStatus"], listener.Attributes["AclType"], listener.Attributes["AclId"]})
 	s.wantQuietAudit()
-	s.wantWarning("SettingKept", "acl-status: was removed")
 }
 
 func TestEveryCertificateIsCheckedBeforeUse(t *testing.T) {

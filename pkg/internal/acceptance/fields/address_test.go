@@ -145,3 +145,28 @@ func TestIPFamiliesChooseTheVersionOfANewInstance(t *testing.T) {
 		b.warned(web, "NoEffect", "spec.ipFamilies")
 	})
 }
+
+func TestElasticIPIsBoundOnlyOnceThePortsAreRestricted(t *testing.T) {
+	run(t, clb, func(b bench) {
+		eip := b.Cloud.AddEIP(sim.EIP{})
+		web := b.ready(b.web(rig.Annotate("address-type", "intranet")))
+		b.Cloud.Deny("slb:SetLoadBalancerTCPListenerAttribute")
+		b.Update(web, address(eip.Address), ranges("203.0.113.0/24"))
+		b.equal("its holder while the port is open to all", b.holder(eip), "")
+		b.Cloud.Deny()
+		b.Converge()
+		b.equal("its holder", b.holder(eip), b.CLB(web).ID)
+	})
+}
+
+func TestElasticIPIsUnboundDespiteAFailedLookup(t *testing.T) {
+	run(t, clb, func(b bench) {
+		eip := b.Cloud.AddEIP(sim.EIP{})
+		web := b.ready(b.web(address(eip.Address)))
+		b.Cloud.Deny("vpc:DescribeEipAddresses")
+		b.refused(b.Update(web, address("")), "PermissionDenied")
+		b.Cloud.Deny()
+		b.Converge()
+		b.equal("its holder", b.holder(eip), "")
+	})
+}

@@ -107,7 +107,7 @@ func portrait(s sim.Snapshot) []string {
 	named := strings.NewReplacer(names...)
 	var lines []string
 	add := func(owner string, part any) {
-		text, _ := json.Marshal(part) //nolint:errchkjson // Plain data always encodes.
+		text, _ := json.Marshal(part) // Plain data always encodes.
 		lines = append(lines, fmt.Sprintf("%T %s %s", part, owner, generated.ReplaceAllString(named.Replace(string(text)), "*")))
 	}
 	for _, b := range balancers(s) {
@@ -300,7 +300,7 @@ func (c console) onBackend(action, group string, b sim.Backend) {
 	}
 	params := []string{c.groupParam(), group}
 	if c.kind == annotation.CLB {
-		text, _ := json.Marshal([]map[string]string{fields}) //nolint:errchkjson // Strings always encode.
+		text, _ := json.Marshal([]map[string]string{fields}) // Strings always encode.
 		params = append(params, "BackendServers", string(text))
 	} else {
 		for name, value := range fields {

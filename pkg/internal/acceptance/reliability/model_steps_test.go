@@ -49,7 +49,7 @@ func (m *model) step() {
 func (a *app) wish(service *v1.Service) {
 	var ports []v1.ServicePort
 	for _, port := range a.ports {
-		ports = append(ports, rig.TCP(int32(port))) //nolint:gosec // Ports fit.
+		ports = append(ports, rig.TCP(int32(port))) // Ports fit.
 	}
 	rig.Ports(ports...)(service)
 	rig.Annotate("scheduler", a.policy)(service)
@@ -156,7 +156,7 @@ func (m *model) publishPods(a *app, old []pod) {
 		}
 		endpoints = append(endpoints, endpoint)
 	}
-	base := int32(100 * (a.slot + 1)) //nolint:gosec // Ports fit.
+	base := int32(100 * (a.slot + 1)) // Ports fit.
 	m.SetEndpoints(rig.Service(a.kind, a.name, rig.Ports(rig.TCP(base), rig.TCP(base+1), rig.TCP(base+2))), endpoints...)
 	for _, gone := range old {
 		if !slices.ContainsFunc(a.pods, func(p pod) bool { return p.ip == gone.ip }) {

@@ -95,7 +95,7 @@ type model struct {
 }
 
 func newModel(t *testing.T, r *rig.Rig, seed uint64, restarts bool) *model {
-	m := &model{Rig: r, t: t, random: rand.New(rand.NewPCG(seed, 0)), restarts: restarts, //nolint:gosec // It must be repeatable.
+	m := &model{Rig: r, t: t, random: rand.New(rand.NewPCG(seed, 0)), restarts: restarts, // It must be repeatable.
 		machines: map[string]sim.Instance{}, reused: map[annotation.Kind]string{}, nodes: map[string]*v1.Node{}, lostNodes: map[string]bool{}}
 	m.stranger = r.Cloud.AddInstance(sim.Instance{})
 	for i := range nodeCount {

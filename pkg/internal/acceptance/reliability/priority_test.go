@@ -49,7 +49,9 @@ func watch(c console, pods int) *watched {
 	return w
 }
 
-func mentions(call sim.Call, text string) bool { return strings.Contains(fmt.Sprint(call.Params), text) }
+func mentions(call sim.Call, text string) bool {
+	return strings.Contains(fmt.Sprint(call.Params), text)
+}
 
 // removePod returns the calls that were sent between a pod's end and its removal, and how long that took.
 func (w *watched) removePod() (ahead []sim.Call, took time.Duration) {

@@ -73,7 +73,7 @@ func NewInitializer(options Options, provider *instances.Instances) (Runner, err
 		delete(shown.Annotations, cloudapi.AnnotationAlphaProvidedIPAddr)
 		return &shown
 	})
-	workers := int32(options.Workers) //nolint:gosec // A worker count is small.
+	workers := int32(options.Workers) // A worker count is small.
 	stock, err := stocknode.NewCloudNodeController(view, guard(options, nil), options.Cloud, options.RefreshPeriod, workers, workers)
 	if err != nil {
 		return nil, fmt.Errorf("creating the node controller: %w", err)

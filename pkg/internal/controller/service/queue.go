@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -23,7 +24,7 @@ const (
 	maxBackoff = 5 * time.Minute
 )
 
-var errInterrupted = errors.New("more urgent work arrived")
+var errInterrupted = fmt.Errorf("more urgent work arrived: %w", context.Canceled)
 
 // scope is how much of a Service a job syncs.
 type scope int
@@ -61,7 +62,7 @@ type queue struct {
 	audits  waves
 
 	mu      sync.Mutex
-	ctx     context.Context //nolint:containedctx // Jobs are added by informers, which have none.
+	ctx     context.Context // Jobs are added by informers, which have none.
 	entries map[cache.ObjectName]*entry
 	running sync.WaitGroup
 }

@@ -155,9 +155,10 @@ func (r *run) release(ctx context.Context, kinds []annotation.Kind) (verdict, er
 	var outcome verdict
 	if err == nil {
 		err = r.letGo(ctx, kinds)
-		outcome.failed = err != nil
-		// The Service may now ask for the other kind, or be none of our business.
-		r.queue.add(r.job.name, full, r.job.priority, false)
+		if outcome.failed = err != nil; err == nil {
+			// The Service may now ask for the other kind, or be none of our business.
+			r.queue.add(r.job.name, full, r.job.priority, false)
+		}
 	}
 	for _, report := range r.reports {
 		outcome.failed, outcome.after = outcome.failed || report.Retry, max(outcome.after, report.RetryAfter)

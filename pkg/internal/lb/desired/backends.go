@@ -289,10 +289,12 @@ func (b *backendBuilder) localBackends(endpoints []endpoint) []lb.Backend {
 		}
 	}
 	backends := b.admit(nodes)
+	// A node that is leaving drains only if a ready pod is on one that stays.
+	staying := slices.ContainsFunc(backends, func(node lb.Backend) bool { return !node.Draining && pods[node.Name] > 0 })
 	for i := range backends {
 		backend := &backends[i]
 		backend.Weight = pods[backend.Name]
-		backend.Draining = backend.Draining || backend.Weight == 0
+		backend.Draining = backend.Draining && staying || backend.Weight == 0
 	}
 	return append(backends, podBackends(virtual)...)
 }
