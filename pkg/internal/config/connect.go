@@ -49,10 +49,10 @@ func Connect(ctx context.Context, options Options) (*Cloud, error) {
 	if err != nil {
 		return nil, err
 	}
-	return connect(ctx, file, options, file.locate)
+	return connectWith(ctx, file, options, file.locate)
 }
 
-func connect(ctx context.Context, file *File, options Options, locate func(context.Context, *metadata.Client) error) (*Cloud, error) {
+func connectWith(ctx context.Context, file *File, options Options, locate func(context.Context, *metadata.Client) error) (*Cloud, error) {
 	if options.Getenv == nil {
 		options.Getenv = os.Getenv
 	}

@@ -33,7 +33,7 @@ func ConnectRemote(ctx context.Context, controllers *File, options Options, node
 	} else if !onInstance && file.accessKey.AccessKeyID == "" && file.addonTokenFile == "" {
 		return nil, ErrNoCredential
 	}
-	return connect(ctx, &file, options, func(ctx context.Context, instance *metadata.Client) error {
+	return connectWith(ctx, &file, options, func(ctx context.Context, instance *metadata.Client) error {
 		if file.Region == "" {
 			var err error
 			if file.Region, err = nodeRegion(); file.Region == "" && !onInstance {
