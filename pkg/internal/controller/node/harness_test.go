@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -15,12 +16,15 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes/fake"
+	clienttesting "k8s.io/client-go/testing"
 	cloudapi "k8s.io/cloud-provider/api"
 	controllermetrics "k8s.io/component-base/metrics/prometheus/controllers"
 	"k8s.io/klog/v2"
@@ -73,13 +77,32 @@ func newHarness(t *testing.T) *harness {
 	t.Parallel()
 	return &harness{
 		T: t, cloud: sim.Start(t, sim.Options{}),
-		client:    fake.NewSimpleClientset(), // Field management is slow, and unused here.
+		client:    newClient(),
 		instances: instances.Options{CloudRoutes: true, BatchSize: ecs.MaxBatch},
 		routes: routes.Options{
 			ClusterID: "ours", ClusterCIDRs: []netip.Prefix{netip.MustParsePrefix("172.16.0.0/12")}, Period: time.Hour, BatchSize: vpc.MaxRouteBatch,
 		},
 		refresh: time.Hour,
 	}
+}
+
+func newClient() *fake.Clientset {
+	client := fake.NewSimpleClientset() // Field management is slow, and unused here.
+	client.PrependReactor("patch", "nodes", clienttesting.ObjectReaction(&versioning{ObjectTracker: client.Tracker()}))
+	return client
+}
+
+// versioning gives each patched node a new resource version, as an API server does.
+// An informer takes an update without one for a resync, which not every handler gets.
+type versioning struct {
+	clienttesting.ObjectTracker
+	version int // The fake client's lock guards it.
+}
+
+func (v *versioning) Patch(resource schema.GroupVersionResource, object runtime.Object, namespace string, options ...metav1.PatchOptions) error {
+	v.version++
+	must(meta.Accessor(object)).SetResourceVersion(strconv.Itoa(v.version))
+	return v.ObjectTracker.Patch(resource, object, namespace, options...)
 }
 
 func must[T any](value T, err error) T {
