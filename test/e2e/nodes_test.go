@@ -235,15 +235,14 @@ func TestMassLossOfInstancesHaltsNodeDeletionUntilReleased(t *testing.T) {
 	w.WaitEvent(w.GetNode(nodes[1].Name), "NodeDeletionHalted", "3 of 4 nodes", "alicloud-ccm.io/allow-deletion=true")
 	waitNodeGauge(w, "ccm_nodes_deletion_halted", 3)
 
-	for _, node := range nodes[1:] {
+	// Each goes on its own word only.
+	for i, node := range nodes[1:] {
 		w.UpdateNode(node.Name, func(n *corev1.Node) {
 			metav1.SetMetaDataAnnotation(&n.ObjectMeta, "alicloud-ccm.io/allow-deletion", "true")
 		})
-	}
-	for _, node := range nodes[1:] {
 		w.WaitNodeGone(node.Name)
+		waitNodeGauge(w, "ccm_nodes_deletion_halted", float64(2-i))
 	}
-	waitNodeGauge(w, "ccm_nodes_deletion_halted", 0)
 	waitRouteNextHops(w, nodes[0].Instance.ID)
 }
 

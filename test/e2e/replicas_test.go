@@ -82,7 +82,7 @@ func TestFrozenLeaderWritesNothingWhenItWakes(t *testing.T) {
 	second, _ := startReplica(w, "second")
 
 	// It freezes with an answer on its way, and so with its next write due as soon as it wakes.
-	w.Cloud.Inject(sim.Fault{Match: sim.Match{Action: "CreateLoadBalancer"}, Times: 1, After: func(sim.Call) { first.Signal(syscall.SIGSTOP) }})
+	w.Cloud.Inject(sim.Fault{Match: sim.Match{Action: "CreateLoadBalancer"}, Times: 1, After: func(sim.Call) { first.Freeze() }})
 	pods := w.Deploy(world.Workload{Name: "web"})
 	service := w.CreateService(world.CLB("web"))
 	second.WaitMetric(1, "ccm_leader")

@@ -12,6 +12,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -72,6 +74,22 @@ func (p *Process) State() *os.ProcessState {
 
 // Signal sends a signal. It does nothing once the program has ended.
 func (p *Process) Signal(signal syscall.Signal) { _ = p.cmd.Process.Signal(signal) }
+
+// Freeze sends SIGSTOP, and returns once no thread runs: on a busy machine some go on for a while after the signal.
+func (p *Process) Freeze() {
+	p.Signal(syscall.SIGSTOP)
+	runs := func(path string) bool {
+		stat, err := os.ReadFile(path)
+		return err == nil && !strings.Contains(string(stat), ") T ")
+	}
+	for p.State() == nil {
+		threads, _ := filepath.Glob("/proc/" + strconv.Itoa(p.PID()) + "/task/*/stat") // The pattern is valid.
+		if !slices.ContainsFunc(threads, runs) {
+			return
+		}
+		time.Sleep(time.Millisecond)
+	}
+}
 
 // Kill ends the program with SIGKILL and waits for that.
 func (p *Process) Kill() {

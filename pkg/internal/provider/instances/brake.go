@@ -113,7 +113,8 @@ func (b *brake) survey(ctx context.Context, candidates []types.UID) (map[types.U
 		case node == nil:
 		case expectedToGo(node):
 			deletable[uid] = true
-		case !halted:
+		// A node that a person lets go still counts as lost, or that would release the others too.
+		case !halted || node.Annotations[AnnotationAllowDeletion] == "true":
 			deletable[uid], b.allowed[uid] = true, time.Now()
 		default:
 			b.held[uid] = true
@@ -126,9 +127,9 @@ func (b *brake) survey(ctx context.Context, candidates []types.UID) (map[types.U
 	return deletable, nil
 }
 
-// expectedToGo reports whether a person or the cluster autoscaler has announced the node's end.
+// expectedToGo reports whether the node is being deleted, or the cluster autoscaler has announced its end.
 func expectedToGo(node *v1.Node) bool {
-	return node.Annotations[AnnotationAllowDeletion] == "true" || node.DeletionTimestamp != nil || nodeinfo.HasTaint(node, "ToBeDeletedByClusterAutoscaler")
+	return node.DeletionTimestamp != nil || nodeinfo.HasTaint(node, "ToBeDeletedByClusterAutoscaler")
 }
 
 func (b *brake) forget(node *v1.Node) {
