@@ -42,6 +42,10 @@ linters:
     rules:
       - linters: [errcheck]
         text: 'Error return value of `(.*\.Close|fmt\.Fprint(f|ln)?)` is not checked'
+      # Tests of misspelt annotations need these two.
+      - linters: [misspell]
+        path: _test\.go$
+        text: '^`(adress|conection)`'
 
 formatters:
   enable:

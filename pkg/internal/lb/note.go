@@ -50,7 +50,7 @@ func (o *Observed) note(traits Traits, step Step, result Applied) (born string) 
 		listener.ID, listener.Stopped = result.ID, traits.CreatedStopped
 		listener.Settings = defaults(traits, annotation.Listener, listener.Protocol).With(step.Settings)
 		o.Listeners = append(o.Listeners, listener)
-		return listener.Port.String()
+		return listener.String()
 	case UpdateListener:
 		listener := o.Listener(step.Listener.Port)
 		listener.Settings = listener.Settings.With(step.Settings)

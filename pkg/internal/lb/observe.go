@@ -113,7 +113,7 @@ func (s *serviceState) keepNewborn(fresh *Observed, since time.Time) {
 	if fresh.Instance == nil && last.Instance != nil && !s.born[last.Instance.ID].IsZero() {
 		fresh.Instance = last.Instance
 	}
-	fresh.Listeners = withNewborn(fresh.Listeners, last.Listeners, s.born, func(l Listener) string { return l.Port.String() })
+	fresh.Listeners = withNewborn(fresh.Listeners, last.Listeners, s.born, func(l Listener) string { return l.String() })
 	fresh.Groups = withNewborn(fresh.Groups, last.Groups, s.born, func(g Group) string { return g.ID })
 	fresh.Firewalls = withNewborn(fresh.Firewalls, last.Firewalls, s.born, func(f Firewall) string { return f.ID })
 	fresh.Certificates = withNewborn(fresh.Certificates, last.Certificates, s.born, func(c Certificate) string { return c.ID })

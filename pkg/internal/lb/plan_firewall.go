@@ -115,7 +115,7 @@ func (p *planner) restrict(listener Listener) {
 	p.attachFirewall(c.wanted, c.found, annotation.Listener)
 	changed := c.wanted.With()
 	maps.DeleteFunc(changed, func(key annotation.Key, value string) bool { return c.found[key] == value })
-	for _, step := range p.settingSteps(Step{Op: UpdateListener, Resource: listener.Port.String(), Listener: listener}, c, changed) {
+	for _, step := range p.settingSteps(Step{Op: UpdateListener, Resource: listener.String(), Listener: listener}, c, changed) {
 		p.listenerSteps = append(p.listenerSteps, p.add(step.need(p.ready).need(p.guards...)))
 	}
 }

@@ -181,7 +181,7 @@ func (l listenerPlan) verify(listener Listener, settings annotation.Settings, re
 	if !l.Verifies && !replacing || len(checked) == 0 {
 		return nil
 	}
-	return l.add(&Step{Op: VerifyListener, Resource: listener.Port.String(), Listener: listener, Settings: checked})
+	return l.add(&Step{Op: VerifyListener, Resource: listener.String(), Listener: listener, Settings: checked})
 }
 
 func (l listenerPlan) update(wanted WantedListener, existing Listener) {
@@ -215,7 +215,7 @@ func (l listenerPlan) update(wanted WantedListener, existing Listener) {
 		}
 	}
 
-	base := Step{Op: UpdateListener, Resource: existing.Port.String(), Listener: listener, Found: c.found, Wanted: c.wanted}
+	base := Step{Op: UpdateListener, Resource: existing.String(), Listener: listener, Found: c.found, Wanted: c.wanted}
 	// The cloud may refuse a switch to hashing, which must not hold up the other changes.
 	var hashing []*Step
 	if scheduler := changed[annotation.Scheduler]; strings.HasSuffix(scheduler, "ch") {
@@ -252,7 +252,7 @@ func (l listenerPlan) update(wanted WantedListener, existing Listener) {
 		l.add(step.need(l.ready, main))
 	}
 	if existing.Stopped {
-		start := &Step{Op: StartListener, Resource: existing.Port.String(), Listener: existing, Changes: []Change{{Field: "status", Found: "stopped", Wanted: "running"}}}
+		start := &Step{Op: StartListener, Resource: existing.String(), Listener: existing, Changes: []Change{{Field: "status", Found: "stopped", Wanted: "running"}}}
 		l.add(start.need(l.ready, main).need(l.guards...))
 	}
 }
@@ -265,7 +265,7 @@ func (l listenerPlan) delete(listener Listener) *Step {
 	if step := l.deleted[listener.Port]; step != nil {
 		return step
 	}
-	step := l.add(&Step{Op: DeleteListener, Resource: listener.Port.String(), Listener: listener, Disruptive: true, Changes: surplus("listener", listener.Port.String())})
+	step := l.add(&Step{Op: DeleteListener, Resource: listener.String(), Listener: listener, Disruptive: true, Changes: surplus("listener", listener.String())})
 	l.deleted[listener.Port] = step
 	l.releases[listener.GroupID] = append(l.releases[listener.GroupID], step)
 	l.listenerSteps = append(l.listenerSteps, step)

@@ -80,7 +80,7 @@ func (p *planner) diffMembers(wanted WantedGroup, group Group) memberDiff {
 		case !left:
 		case !p.mine(member.Description):
 			if wanted.SharedID == "" {
-				p.plan.Foreign = append(p.plan.Foreign, Change{Resource: group.Name, Field: "backend", Found: member.Target.String()})
+				p.plan.Foreign = append(p.plan.Foreign, Change{Resource: group.Name, Field: "backend", Found: member.String()})
 			}
 		case p.desired.IsLive(member.Target):
 			diff.unwanted = append(diff.unwanted, member)

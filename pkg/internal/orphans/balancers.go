@@ -128,7 +128,7 @@ func (r *remains) inspect(ctx context.Context, live *cluster) error {
 	var machines []string
 	var addresses []netip.Addr
 	for _, listener := range observed.Listeners {
-		texts["listener "+listener.Port.String()] = listener.Description
+		texts["listener "+listener.String()] = listener.Description
 	}
 	for _, group := range observed.Groups {
 		members, err := r.Members(ctx, group)
@@ -137,7 +137,7 @@ func (r *remains) inspect(ctx context.Context, live *cluster) error {
 		}
 		texts["server group "+group.ID] = group.Name
 		for _, member := range members {
-			if texts["backend "+member.Target.String()+" of "+group.ID] = member.Description; member.Type == lb.InstanceMember {
+			if texts["backend "+member.String()+" of "+group.ID] = member.Description; member.Type == lb.InstanceMember {
 				machines = append(machines, member.ID)
 			} else if address, err := netip.ParseAddr(member.IP); err == nil {
 				addresses = append(addresses, address)
@@ -149,7 +149,7 @@ func (r *remains) inspect(ctx context.Context, live *cluster) error {
 			r.owner.Namespace, r.owner.Service = named.Namespace, named.Service
 		}
 		// A redirect has no description.
-		redirect := slices.ContainsFunc(observed.Listeners, func(l lb.Listener) bool { return l.RedirectTo != 0 && what == "listener "+l.Port.String() })
+		redirect := slices.ContainsFunc(observed.Listeners, func(l lb.Listener) bool { return l.RedirectTo != 0 && what == "listener "+l.String() })
 		if !r.traits.Mine(r.owner, texts[what]) && !redirect {
 			r.kept = "someone else added the " + what
 		}

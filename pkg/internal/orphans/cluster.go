@@ -53,7 +53,7 @@ func (f *Finder) readCluster(ctx context.Context) (*cluster, error) {
 	c := &cluster{owners: map[string]bool{}, named: map[string]bool{f.APIServer: true}, instances: map[string]bool{}, podRanges: map[netip.Prefix]bool{}}
 	for i := range services.Items {
 		service := &services.Items[i]
-		c.owners[cloudprovider.DefaultLoadBalancerName(service)] = true //nolint:staticcheck // Existing balancers have this name.
+		c.owners[cloudprovider.DefaultLoadBalancerName(service)] = true
 		c.named[service.Labels[applied.InstanceLabel]] = true
 		for _, ingress := range service.Status.LoadBalancer.Ingress {
 			c.named[ingress.IP], c.named[ingress.Hostname] = true, true

@@ -29,7 +29,7 @@ type store struct {
 }
 
 func newClient() (*fake.Clientset, *store) {
-	client := fake.NewSimpleClientset() //nolint:staticcheck // The other constructor tracks managed fields, at many times the cost.
+	client := fake.NewSimpleClientset() // The other constructor tracks managed fields, at many times the cost.
 	s := &store{ObjectTracker: client.Tracker(), nodePort: 30000, writes: map[string]int{}}
 	react := clienttesting.ObjectReaction(s)
 	client.PrependReactor("*", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {

@@ -179,7 +179,7 @@ func backends(d *desired.State, path lb.Path, verdicts lb.ListenerHealth) []Back
 	}
 	list := make([]Backend, len(path.Group.Members))
 	for i, member := range path.Group.Members {
-		list[i] = Backend{Name: names[member.Target], Address: member.Target.String(), Weight: member.Weight, Health: Unchecked}
+		list[i] = Backend{Name: names[member.Target], Address: member.String(), Weight: member.Weight, Health: Unchecked}
 		switch verdict, listed := verdicts.Of(member.Target); {
 		case !path.Checks() || verdicts.ChecksOff:
 		case verdict.State == lb.Unhealthy:

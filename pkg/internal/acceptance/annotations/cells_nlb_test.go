@@ -128,7 +128,7 @@ func nlbGroupCells() []cell {
 	http := []string{"health-check-type", "http"}
 	checkType := check("health-check-type", "HealthCheckType", "HTTP", "TCP", resetTo("the port's own"))
 	checkType.second.cloud, checkType.drifted = "the port's own", "health-check-type: wanted HTTP, found "
-	checkType.probe.read = onListeners(all, func(s *scene, l sim.Listener) string {
+	checkType.read = onListeners(all, func(s *scene, l sim.Listener) string {
 		if found := s.group(l.GroupID).Attributes["HealthCheckType"]; found != strings.TrimSuffix(l.Protocol, "SSL") {
 			return found
 		}

@@ -41,7 +41,7 @@ func configuration(service string) *registrationv1.MutatingWebhookConfiguration 
 
 func newInstall(t *testing.T) *install {
 	t.Helper()
-	i := &install{T: t, client: fake.NewSimpleClientset(emptySecret(), configuration("webhook"))} //nolint:staticcheck // Managed fields are slow, and of no use here.
+	i := &install{T: t, client: fake.NewSimpleClientset(emptySecret(), configuration("webhook"))} // Managed fields are slow, and of no use here.
 	for n := range i.replicas {
 		i.replicas[n] = injector.NewKeeper(i.client, types.NamespacedName{Namespace: "kube-system", Name: "webhook"})
 	}

@@ -91,7 +91,7 @@ type builder struct {
 func (p Policy) Build(traits lb.Traits, service *v1.Service, endpoints []*discoveryv1.EndpointSlice, cluster Cluster) *State {
 	b := &builder{State: &State{}, policy: p, traits: traits, service: service, slices: endpoints, cluster: cluster}
 	b.Owner = lb.Owner{Namespace: service.Namespace, Service: service.Name, ClusterID: p.ClusterID,
-		DefaultName: cloudprovider.DefaultLoadBalancerName(service)} //nolint:staticcheck // Existing balancers have this name.
+		DefaultName: cloudprovider.DefaultLoadBalancerName(service)}
 	holds := b.readHistory()
 	b.readAnnotations()
 	b.buildInstance()

@@ -102,7 +102,7 @@ func (p *Provider) Forget(service *v1.Service) {
 
 // GetLoadBalancerName returns the default name of a Service's instance.
 func (p *Provider) GetLoadBalancerName(_ context.Context, _ string, service *v1.Service) string {
-	return cloudprovider.DefaultLoadBalancerName(service) //nolint:staticcheck // Existing balancers have this name.
+	return cloudprovider.DefaultLoadBalancerName(service)
 }
 
 // GetLoadBalancer reads a Service's balancer afresh.
