@@ -64,8 +64,8 @@ check-calls: ## Check the calls that "make test" logged in CALL_LOG_DIR against 
 	$(call require,REFERENCE_DIR,the folder of reference data)
 	$(call require,CALL_LOG_DIR,the folder that "make test" logged its calls in)
 	find "$(CALL_LOG_DIR)" -name '*.jsonl' -exec cat {} + | "$(REFERENCE_DIR)/openapi/check-calls"
-	@# Error codes too. The schemas lack DryRunOperation, which ECS documents as its answer to a permitted dry run.
-	find "$(CALL_LOG_DIR)" -name '*.jsonl' -exec cat {} + | grep -v '"status":200' | grep -v '"Code":"DryRunOperation"' | "$(REFERENCE_DIR)/openapi/check-calls" --codes
+	@# The simulator's own error codes too. The schemas lack DryRunOperation, which ECS documents as its answer to a permitted dry run.
+	find "$(CALL_LOG_DIR)" -name '*.jsonl' -exec cat {} + | grep -vE '"status":200|"injected":true|"Code":"DryRunOperation"' | "$(REFERENCE_DIR)/openapi/check-calls" --codes
 
 bench: build cluster-binaries ## Run the benchmark (optional: BENCH_ARGS; PEER_BIN to measure the official controller too)
 	go build -o bin/bench ./test/bench

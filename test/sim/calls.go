@@ -106,6 +106,8 @@ type logLine struct {
 	Params   map[string]string `json:"params"`
 	Status   int               `json:"status,omitempty"`
 	Response json.RawMessage   `json:"response,omitempty"`
+	// Injected marks an error code that a test chose, and so says nothing about the simulator.
+	Injected bool `json:"injected,omitempty"`
 }
 
 const redacted = "REDACTED"
@@ -131,7 +133,7 @@ func (l *callLog) visit(matches []Match, visit func(*Call)) {
 	}
 }
 
-func (l *callLog) record(call Call, version, method string, body []byte) {
+func (l *callLog) record(call Call, version, method string, body []byte, injected bool) {
 	for _, secret := range []string{"PrivateKey", "Key", "EncryptPrivateKey", "SignPrivateKey", "OIDCToken"} {
 		if call.Params[secret] != "" {
 			call.Params[secret] = redacted
@@ -143,7 +145,7 @@ func (l *callLog) record(call Call, version, method string, body []byte) {
 	if l.dir == "" || l.err != nil || call.Product == ProductSTS {
 		return
 	}
-	line := logLine{Product: call.Product, Version: version, Action: call.Action, Method: method, Params: call.Params, Status: call.Status}
+	line := logLine{Product: call.Product, Version: version, Action: call.Action, Method: method, Params: call.Params, Status: call.Status, Injected: injected}
 	if call.Status != 0 {
 		line.Response = privateKeyPattern.ReplaceAll(body, []byte(redacted))
 	}

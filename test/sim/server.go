@@ -87,7 +87,7 @@ func (c *Cloud) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		call.Status = status
 	}
 	call.ReplyLost = call.Status == 0 || r.fault.LoseReply
-	c.calls.record(call, version, req.Method, body)
+	c.calls.record(call, version, req.Method, body, r.fault.Code != "")
 	if r.fault.After != nil {
 		r.fault.After(call.clone())
 	}
