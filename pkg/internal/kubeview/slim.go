@@ -40,7 +40,7 @@ func newPodInformer(client kubernetes.Interface, resync time.Duration) cache.Sha
 // slimPod keeps what decides a pod's traffic. Whole pods would be most of the controller's memory.
 func slimPod(object any) (any, error) {
 	if pod, ok := object.(*v1.Pod); ok {
-		return essentials(pod), nil
+		*pod = *essentials(pod) // In place, or the first list would be held twice.
 	}
 	return object, nil
 }
