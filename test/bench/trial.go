@@ -97,6 +97,9 @@ type goal struct {
 // await notes when each goal is reached. It looks often enough for an error of about 1%, or 2 ms.
 func (t *trial) await(goals ...*goal) {
 	began := time.Now()
+	if t.working {
+		defer t.takeTurn()
+	}
 	for reported := began; ; {
 		looked := time.Now()
 		var open error
@@ -120,6 +123,9 @@ func (t *trial) await(goals ...*goal) {
 		case time.Since(reported) > time.Minute:
 			reported = time.Now()
 			t.progress("waiting for %v", open)
+			if t.contender != ours { // By now it sleeps between retries, and must not hold up the others.
+				t.giveWay()
+			}
 		}
 		t.Must(t.Context().Err())
 		time.Sleep(max(2*time.Millisecond, time.Since(began)/100, min(5*time.Since(looked), time.Second)))
