@@ -117,9 +117,12 @@ func playScale(t *trial, d dimension, count int) {
 
 	w = t.begin()
 	t.Controller.Stop()
-	t.start(unlimited...)
-	t.await(t.firstCall())
-	t.Settle(t.quiet)
+	profiling, saveProfiles := t.profiler(restart)
+	t.start(append(profiling, unlimited...)...)
+	saveProfiles(func() {
+		t.await(t.firstCall())
+		t.Settle(t.quiet)
+	})
 	w.figures[cpuSeconds], w.figures[peakMiB] = t.cpuTime().Seconds(), t.peakMemory()
 	w.count(restart)
 }
