@@ -166,7 +166,8 @@ func TestUnknownKeys(t *testing.T) {
 		Record: "",
 	} {
 		p := rules.Parse(map[string]string{name: "x"}, nil)
-		if got := p.Problems.String(); !strings.Contains(got, want) || (want == "") != (got == "") || p.Problems.Blocked() || len(p.Values) > 0 {
+		blocks := strings.Contains(want, "backend-type") // Ignoring this key would swap every backend.
+		if got := p.Problems.String(); !strings.Contains(got, want) || (want == "") != (got == "") || p.Problems.Blocked() != blocks || len(p.Values) > 0 {
 			t.Errorf("%s gives %q and %v, want %q", name, got, p.Values, want)
 		}
 	}
