@@ -163,8 +163,8 @@ func TestQueueBacksOffUpToALimitAndStartsOverAfterSuccess(t *testing.T) {
 		if len(times) != 15 {
 			q.t.Fatalf("%d runs, want 15", len(times))
 		}
-		for i, seconds := range map[int]time.Duration{1: 1, 2: 2, 3: 4, 9: 256, 10: 300, 12: 300, 14: 1} {
-			if wait, least := times[i]-times[i-1], seconds*time.Second; wait < least || wait > least*12/10 {
+		for i, seconds := range map[int]int{1: 1, 2: 2, 3: 4, 9: 256, 10: 300, 12: 300, 14: 1} {
+			if wait, least := times[i]-times[i-1], time.Duration(seconds)*time.Second; wait < least || wait > least*12/10 {
 				q.t.Errorf("the wait before run %d was %s, want %s and up to a fifth more", i, wait, least)
 			}
 		}
