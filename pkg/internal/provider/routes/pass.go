@@ -130,6 +130,7 @@ func (p *pass) plan(ctx context.Context, nodes []*v1.Node) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.targets = targets
+	maps.DeleteFunc(p.created, func(_ link, at time.Time) bool { return p.now.Sub(at) > cacheLag })
 	maps.DeleteFunc(p.failures, func(c change, _ failure) bool { return !p.wanted[c] })
 	maps.DeleteFunc(p.Routes.departed, func(l link, left departure) bool {
 		// Until every table has been read since, the route may exist unseen.

@@ -87,6 +87,7 @@ type Routes struct {
 	targets  map[string]*v1.Node
 	failures map[change]failure
 	departed map[link]departure
+	created  map[link]time.Time // for cacheLag
 }
 
 var _ cloudprovider.Routes = (*Routes)(nil)
@@ -120,6 +121,7 @@ func New(options Options) *Routes {
 		reported: map[report]time.Time{},
 		failures: map[change]failure{},
 		departed: map[link]departure{},
+		created:  map[link]time.Time{},
 		unrouted: options.Metrics.NewGaugeVec("ccm_nodes_unrouted",
 			"Nodes that should have a VPC route to their pods, and lack one in some route table.").WithLabelValues(),
 	}
@@ -213,11 +215,20 @@ func (r *Routes) CreateRoute(ctx context.Context, _, _ string, route *cloudprovi
 			"No route from %s to %s, because the quota of custom routes is used up; raise it or remove unused routes: %v", destination, id.InstanceID, err)
 	case err != nil:
 		r.options.Recorder.Eventf(node, v1.EventTypeWarning, reasonCreateFailed, "No route from %s to %s: %v", destination, id.InstanceID, err)
-	case nodeinfo.Condition(node, v1.NodeNetworkUnavailable) == v1.ConditionFalse:
+	case r.noteCreated(wanted.link) || nodeinfo.Condition(node, v1.NodeNetworkUnavailable) == v1.ConditionFalse:
 		// For a new node, the change of its condition says the same.
 		r.options.Recorder.Eventf(node, v1.EventTypeNormal, reasonCreated, "Created the missing route from %s to %s", destination, id.InstanceID)
 	}
 	return err
+}
+
+// noteCreated reports whether the link was created before, so lately that the cached node may not show it as routed.
+func (r *Routes) noteCreated(l link) (again bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	_, again = r.created[l]
+	r.created[l] = time.Now()
+	return again
 }
 
 // DeleteRoute deletes a route that ListRoutes gave as stale, if fresh reads show that it still is.
