@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
 )
 
@@ -20,8 +20,7 @@ const (
 	maxInterruptions = 5
 	firstTurn        = time.Second
 	// maxAudits bounds the memory and the connections of an audit of a large fleet.
-	maxAudits  = 256
-	maxBackoff = 5 * time.Minute
+	maxAudits = 256
 )
 
 var errInterrupted = fmt.Errorf("more urgent work arrived: %w", context.Canceled)
@@ -49,6 +48,8 @@ type verdict struct {
 	// failed asks for a retry with backoff, and after for one at a set time.
 	failed bool
 	after  time.Duration
+	// obstacles are the operations that failed, where it came to any.
+	obstacles []lb.Op
 	// progressed says that something was written.
 	progressed bool
 }
@@ -70,7 +71,7 @@ type queue struct {
 type entry struct {
 	pending  [scopes]*job
 	retries  [scopes]*time.Timer
-	failures [scopes]int
+	failures [scopes]failures
 
 	active bool
 	// current is the running job, and interrupt ends its waiting, though not before its turn is over.
@@ -256,12 +257,12 @@ func (q *queue) perform(ctx context.Context, j job) verdict {
 func (q *queue) schedule(e *entry, j job, outcome verdict) {
 	delay := outcome.after
 	if outcome.failed {
-		delay = wait.Jitter(min(q.backoff<<min(e.failures[j.scope], 20), maxBackoff), 0.2)
-		if e.failures[j.scope]++; outcome.after > 0 {
+		delay = e.failures[j.scope].backOff(q.backoff, outcome.obstacles)
+		if outcome.after > 0 {
 			delay = min(delay, outcome.after)
 		}
 	} else {
-		e.failures[j.scope] = 0
+		e.failures[j.scope] = nil
 	}
 	if delay > 0 && q.ctx.Err() == nil {
 		e.retries[j.scope] = time.AfterFunc(delay, func() { q.add(j.name, j.scope, j.priority, false) })

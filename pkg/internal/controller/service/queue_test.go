@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
 )
 
@@ -66,6 +67,13 @@ func (q *queueTest) expectAfter(d time.Duration, want ...string) {
 	q.t.Helper()
 	if got, _ := q.after(d); !slices.Equal(got, want) {
 		q.t.Fatalf("started %q, want %q", got, want)
+	}
+}
+
+func (q *queueTest) expectWait(times []time.Duration, run, seconds int) {
+	q.t.Helper()
+	if wait, least := times[run]-times[run-1], time.Duration(seconds)*time.Second; wait < least || wait > least*12/10 {
+		q.t.Errorf("the wait before run %d was %s, want %s and up to a fifth more", run, wait, least)
 	}
 }
 
@@ -164,11 +172,38 @@ func TestQueueBacksOffUpToALimitAndStartsOverAfterSuccess(t *testing.T) {
 			q.t.Fatalf("%d runs, want 15", len(times))
 		}
 		for i, seconds := range map[int]int{1: 1, 2: 2, 3: 4, 9: 256, 10: 300, 12: 300, 14: 1} {
-			if wait, least := times[i]-times[i-1], time.Duration(seconds)*time.Second; wait < least || wait > least*12/10 {
-				q.t.Errorf("the wait before run %d was %s, want %s and up to a fifth more", i, wait, least)
-			}
+			q.expectWait(times, i, seconds)
 		}
 	})
+}
+
+func TestQueueBacksOffForEachObstacleAlone(t *testing.T) {
+	add, remove, both := []lb.Op{lb.AddSources}, []lb.Op{lb.RemoveSources}, []lb.Op{lb.AddSources, lb.RemoveSources}
+	for name, test := range map[string]struct {
+		obstacles [][]lb.Op
+		seconds   []int
+	}{
+		"the sync gets further":   {[][]lb.Op{add, add, add, remove, remove}, []int{1, 2, 4, 1, 2}},
+		"a new one joins the old": {[][]lb.Op{add, add, both, both, add}, []int{1, 2, 1, 2, 16}},
+		"two take turns":          {[][]lb.Op{add, remove, add, remove, add, remove}, []int{1, 1, 2, 2, 4, 4}},
+		"the cloud is read again": {[][]lb.Op{nil, nil, nil, add}, []int{1, 2, 4, 1}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			runs := 0
+			withQueue(t, func(context.Context, job) verdict {
+				if runs++; runs > len(test.obstacles) {
+					return verdict{}
+				}
+				return verdict{failed: true, obstacles: test.obstacles[runs-1]}
+			}, func(q *queueTest) {
+				q.ask("a", full, openapi.PriorityConfig)
+				_, times := q.after(time.Hour)
+				for i, seconds := range test.seconds {
+					q.expectWait(times, i+1, seconds)
+				}
+			})
+		})
+	}
 }
 
 func TestQueueRetriesAtTheAskedTimeUnlessAJobComesFirst(t *testing.T) {

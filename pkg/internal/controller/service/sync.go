@@ -54,6 +54,7 @@ func (c *Controller) sync(ctx context.Context, j job) verdict {
 	default:
 		outcome, err = r.ensure(ctx)
 	}
+	outcome.obstacles = obstaclesOf(r.reports)
 	if err != nil && ctx.Err() == nil && !errors.Is(err, loadbalancer.ErrPending) && !errors.Is(err, lb.ErrOutdated) {
 		logger.Error(err, "Sync failed", "retry", outcome.failed)
 	}
