@@ -54,8 +54,9 @@ type serviceState struct {
 	// inherited is when the writes of the previous leader are all visible, if it knew the Service.
 	inherited time.Time
 
-	interfaces map[podAddress]string
-	refused    map[Target]refusal
+	interfaces   map[podAddress]string
+	refused      map[Target]refusal
+	replacements map[Port]refusedReplacement
 	// backendsHash stands for the wanted backends at the last sync that registered them all.
 	backendsHash string
 	// evictedFor is the same for the last time that serving members gave way under a full quota.
@@ -92,7 +93,7 @@ func (e *Engine) state(d *Desired) *serviceState {
 	}
 	state := e.services[d.Owner.DefaultName]
 	if state == nil {
-		state = &serviceState{born: map[string]time.Time{}, refused: map[Target]refusal{}, recent: recentWrites{}}
+		state = &serviceState{born: map[string]time.Time{}, refused: map[Target]refusal{}, replacements: map[Port]refusedReplacement{}, recent: recentWrites{}}
 		if d.Record.Creating != "" || d.Record.Instance != "" {
 			state.inherited = e.started.Add(e.options.VisibilityLag)
 		}
@@ -120,6 +121,9 @@ type Result struct {
 	RetryAfter time.Duration
 	// LookupErr is why pods could not be looked up. The rest was synced without them.
 	LookupErr error
+
+	// held are the earlier failures of steps that were not tried again.
+	held []StepResult
 }
 
 // Failures lists the steps that were tried and failed.

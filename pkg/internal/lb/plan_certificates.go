@@ -56,7 +56,7 @@ func (p *planner) planStaleCertificates() {
 			}
 		}
 		if !kept {
-			p.deleteCertificate(certificate).need(swaps...)
+			p.deleteCertificate(certificate).need(swaps...).need(successors(swaps)...)
 		} else if !p.desired.UsesSecret && !p.stillAnnotated(annotation.CertID) && !p.stillAnnotated(annotation.TLSSecret) {
 			p.report(problem.Warns, problem.SettingKept, annotation.TLSSecret, "was removed, but the listener keeps the Secret's last certificate, which is no longer renewed; set it again, or %s", annotation.CertID)
 		}

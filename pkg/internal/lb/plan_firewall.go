@@ -163,7 +163,7 @@ func (p *planner) planStaleFirewalls() {
 			return restrictedBy(l.Settings, firewall.ID) && !slices.ContainsFunc(p.listenerSteps, func(s *Step) bool { return s.Listener.Port == l.Port })
 		})
 		if firewall.ID != p.firewall && !kept {
-			p.deleteFirewall(firewall).need(p.detached).need(p.listenerSteps...)
+			p.deleteFirewall(firewall).need(p.detached).need(p.listenerSteps...).need(successors(p.listenerSteps)...)
 		}
 	}
 }

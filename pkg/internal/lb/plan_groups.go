@@ -168,10 +168,10 @@ func (p *planner) planStaleGroups() {
 		case own && inUse:
 			p.report(problem.Warns, problem.ResourceLeft, "", "the server group %s is no longer needed, but a listener that this Service does not manage uses it; point that listener at the new group", group.ID)
 		case own && !p.hasForeignMember(group):
-			p.deleteGroup(group).need(releases...).follow(pruned...)
+			p.deleteGroup(group).need(releases...).need(successors(releases)...).follow(pruned...)
 		default:
 			for _, step := range p.removeMembers(group, !own, func(m Member) bool { return p.mine(m.Description) && d.IsLive(m.Target) }) {
-				step.need(releases...)
+				step.need(releases...).need(successors(releases)...)
 			}
 			if own {
 				p.report(problem.Warns, problem.ResourceLeft, "", "the server group %s is no longer needed, but holds a backend that someone else added; delete it by hand", group.ID)

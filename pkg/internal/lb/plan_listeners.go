@@ -113,8 +113,7 @@ func (l listenerPlan) create(wanted WantedListener, replaced []Listener) {
 			inherited[annotation.ACLID], annotation.ACLStatus, annotation.ACLID, annotation.ACLType)
 		return
 	}
-	first, later := l.splitLater(wanted.Settings, annotation.Listener, port.Protocol)
-	listener := Listener{Port: port, ID: placeholder("listener " + port.String()), Description: wanted.Description, RedirectTo: wanted.RedirectTo}
+	listener := Listener{Port: port, Description: wanted.Description, RedirectTo: wanted.RedirectTo}
 	if wanted.RedirectTo == 0 {
 		listener.GroupID = group.id
 	}
@@ -128,24 +127,47 @@ func (l listenerPlan) create(wanted WantedListener, replaced []Listener) {
 		}
 		return step.need(l.ready, verified, l.created[target]).need(l.guards...)
 	}
-	step := prepare(&Step{Op: CreateListener, Resource: port.String(), Listener: listener, Settings: first, makes: listener.ID,
-		Changes: append(missing("listener", port.String()), describe(first)...)})
-	if wanted.RedirectTo != 0 {
-		step.Changes = append(step.Changes, missing(string(annotation.ForwardPort), strconv.Itoa(int(wanted.RedirectTo)))...)
-	}
 	for _, old := range replaced {
-		step.need(prepare(l.delete(old)))
+		prepare(l.delete(old))
 	}
-	l.created[port] = l.add(step)
+	step := prepare(l.createListener(listener, wanted.Settings))
+	l.created[port] = step
+	for _, old := range replaced {
+		deletion := l.deleted[old.Port]
+		deletion.successor = step.need(deletion)
+		step.replaces = append(step.replaces, deletion)
+	}
+}
 
-	c := comparison{scope: annotation.Listener, protocol: port.Protocol, wanted: wanted.Settings}
-	extras := l.settingSteps(Step{Op: UpdateListener, Resource: port.String(), Listener: listener}, c, later)
+// createListener adds the steps that make a listener and start it, and returns the first.
+func (p *planner) createListener(listener Listener, settings annotation.Settings) *Step {
+	name := listener.Port.String()
+	listener.ID, listener.Settings = placeholder("listener "+name), nil
+	first, later := p.splitLater(settings, annotation.Listener, listener.Protocol)
+	step := p.add(&Step{Op: CreateListener, Resource: name, Listener: listener, Settings: first, makes: listener.ID,
+		Changes: append(missing("listener", name), describe(first)...)})
+	if listener.RedirectTo != 0 {
+		step.Changes = append(step.Changes, missing(string(annotation.ForwardPort), strconv.Itoa(int(listener.RedirectTo)))...)
+	}
+	c := comparison{scope: annotation.Listener, protocol: listener.Protocol, wanted: settings}
+	extras := p.settingSteps(Step{Op: UpdateListener, Resource: name, Listener: listener}, c, later)
 	for _, extra := range extras {
-		l.add(extra.need(step))
+		p.add(extra.need(step))
 	}
-	if l.CreatedStopped {
-		l.add(&Step{Op: StartListener, Resource: port.String(), Listener: listener}).need(step).follow(extras...)
+	if p.CreatedStopped {
+		p.add(&Step{Op: StartListener, Resource: name, Listener: listener}).need(step).follow(extras...)
 	}
+	return step
+}
+
+// successors lists the listeners that replace the deleted ones among some steps. What an old
+// listener uses waits for them too, as it comes back if they are refused.
+func successors(steps []*Step) []*Step {
+	var creations []*Step
+	for _, step := range steps {
+		creations = appendSteps(creations, []*Step{step.successor})
+	}
+	return creations
 }
 
 // willServeHTTPS reports whether a redirect to a port has a target once the plan is carried out.

@@ -122,6 +122,9 @@ type Step struct {
 	makes string
 	// needs must have succeeded before the step; after must only have ended.
 	needs, after []*Step
+	// replaces lists the deletions that make way for a new listener, and successor is the creation that follows a deletion.
+	replaces  []*Step
+	successor *Step
 	// whenFilled holds the step back unless its group has one of these members.
 	whenFilled map[Target]bool
 	// empties is set if the step takes out the last member that gets traffic, and shared if the group is not ours.

@@ -52,7 +52,9 @@ type Request struct {
 	Mode    Mode
 	// ReportOnly leaves drift as it is. Backends still follow pods.
 	ReportOnly bool
-	Hooks      Hooks
+	// Forced is set while the Service lacks the label that the user deletes to ask for another attempt.
+	Forced bool
+	Hooks  Hooks
 }
 
 // Preview reads afresh and plans, and writes nothing.
@@ -121,6 +123,8 @@ func (e *Engine) Sync(ctx context.Context, request Request) (*Result, error) {
 		}
 	}
 
+	e.restoreReplaced(ctx, state, request, result)
+
 	result.Observed = state.observed
 	result.Problems = slices.Concat(result.Plan.Problems, lookups, state.refusals())
 	if again || len(state.refused) > 0 {
@@ -156,6 +160,7 @@ func (e *Engine) choose(state *serviceState, request Request, result *Result) *P
 		plan = plan.Only(func(s *Step) bool { return !s.Op.creates() })
 		result.Postponed, result.RetryAfter = true, wait
 	}
+	plan, result.held = state.holdBack(request, plan)
 	return state.skipRefused(plan)
 }
 

@@ -168,6 +168,11 @@ func IsRetryable(err error) bool {
 // resources and conflicts are not included: they may come from a stale view.
 func IsUserFault(err error) bool { return is(err, classRefused) && !OutcomeUnknown(err) }
 
+// IsDefinite reports a refusal that changed nothing, and that waiting alone is unlikely to end.
+func IsDefinite(err error) bool {
+	return is(err, classRefused, classNotFound, classPermission, classQuota) && !OutcomeUnknown(err)
+}
+
 // OutcomeUnknown reports that a write failed but may have been applied, in any
 // of its attempts, or that it was accepted and Settle then failed.
 func OutcomeUnknown(err error) bool {

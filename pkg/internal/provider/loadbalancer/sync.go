@@ -60,7 +60,8 @@ func (p *Provider) sync(ctx context.Context, service *v1.Service, full bool) (*R
 		return report, nil
 	}
 	hooks := &hooks{provider: p, reporter: reporter, service: service, report: report}
-	result, err := p.engines[kind].Sync(ctx, lb.Request{Desired: &d.Desired, Mode: report.Mode, ReportOnly: d.ReportDrift || d.Record.Adopted, Hooks: hooks})
+	result, err := p.engines[kind].Sync(ctx, lb.Request{Desired: &d.Desired, Mode: report.Mode, ReportOnly: d.ReportDrift || d.Record.Adopted,
+		Forced: service.Labels[applied.HashLabel] == "", Hooks: hooks})
 	if err != nil {
 		effect := problem.Fails
 		if !full {
