@@ -1,13 +1,23 @@
 package desired
 
 import (
+	"cmp"
+	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/applied"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
+)
+
+// The conditions that tell a Service of ours that lost its record from one that is being adopted.
+const (
+	ReadyCondition        = "LoadBalancerReady"
+	FullyManagedCondition = "LoadBalancerFullyManaged"
 )
 
 // SettingsCondition names the fields that have no effect.
@@ -43,4 +53,77 @@ func reuseWord(service *v1.Service) string {
 		return id
 	}
 	return word(service, annotation.LegacyPrefix+string(annotation.ID))
+}
+
+func (b *builder) readHistory() *applied.Holds {
+	service := b.service
+	record, found, err := applied.Read(service)
+	if err != nil {
+		b.Paused = true
+		b.Problems.Add(problem.Blocks, problem.InvalidAnnotation, annotation.Record, "%v", err)
+	}
+	record = rebound(record, service)
+	b.Record, b.Hint = record, cmp.Or(record.Instance, service.Labels[applied.InstanceLabel])
+	b.Record.Firewall = record.Firewall || service.Labels[applied.SecurityGroupLabel] != ""
+	for _, ingress := range service.Status.LoadBalancer.Ingress {
+		b.Published = append(b.Published, cmp.Or(ingress.IP, ingress.Hostname))
+	}
+	// A label on a Service without an address was copied from another, or is left over.
+	if _, err := b.traits.Get(annotation.ID).Type.Parse(b.Hint); err != nil || record.Instance == "" && len(b.Published) == 0 {
+		b.Hint = ""
+	}
+	has := func(conditionType string) bool {
+		return slices.ContainsFunc(service.Status.Conditions, func(c metav1.Condition) bool { return c.Type == conditionType })
+	}
+	b.TakingOver = !found && len(b.Published) > 0 && (!has(ReadyCondition) || has(FullyManagedCondition))
+
+	adoption := word(service, annotation.Adoption.Annotation())
+	b.CompleteAdoption = adoption == "complete" || b.policy.CompleteAdoption && adoption != "conservative"
+	holds := applied.NewHolds(record.Held, b.TakingOver)
+	if b.CompleteAdoption {
+		holds = applied.NewHolds(nil, false)
+	}
+	b.hold = holds.Hold
+	if b.TakingOver && has(ReadyCondition) {
+		b.hold = func(field, value string) bool { return wasHeld(service, field) && holds.Hold(field, value) }
+	}
+	return holds
+}
+
+// held reports whether behaviour that the official controller lacked stays off for now, and announces it.
+func (b *builder) held(field, value, behaviour string) bool {
+	if !b.hold(field, value) {
+		return false
+	}
+	b.Problems.Add(problem.Holds, problem.Adopted, field, "%s", behaviour)
+	return true
+}
+
+// bind keeps a Service with the instance that it has, whatever its id annotation says now.
+func (b *builder) bind() {
+	asked, record := b.Values[annotation.ID], b.Record
+	b.ReuseID = asked
+	if record.Instance == "" && (b.Hint == "" || asked == "" || asked == b.Hint) {
+		return
+	}
+	// Without a record, the label tells of an instance that was there before the annotation.
+	bound := ""
+	if record.Reused {
+		bound = record.Instance
+	}
+	if asked == bound {
+		return
+	}
+	b.ReuseID = bound
+	if bound == "" {
+		delete(b.Values, annotation.ID)
+		// Whoever names the Service's own instance as one to reuse does not expect to lose it.
+		b.Preserve = asked == b.Hint
+	} else {
+		b.Values[annotation.ID] = bound
+	}
+	if !slices.Contains(b.parsed.Invalid, annotation.ID) {
+		b.report(problem.Blocks, problem.ImmutableSetting, annotation.ID,
+			"cannot change while the Service uses the instance %s; restore it, or change the Service's type to ClusterIP and back", b.Hint)
+	}
 }

@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	cloudproviderapi "k8s.io/cloud-provider/api"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/nodeinfo"
 )
 
@@ -71,4 +72,9 @@ func (f NodeFilter) Admits(node *v1.Node, facts NodeFacts) bool {
 		}
 	}
 	return facts.Usable && (!facts.Cordoned || !f.SkipCordoned)
+}
+
+// NodeFilter is what the Service adds to the choice of nodes.
+func (s *State) NodeFilter() NodeFilter {
+	return NodeFilter{Labels: s.Values.Pairs(annotation.BackendLabel), SkipCordoned: s.Values.IsOn(annotation.RemoveUnscheduled)}
 }
