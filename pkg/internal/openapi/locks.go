@@ -1,0 +1,45 @@
+package openapi
+
+import (
+	"context"
+	"sync"
+)
+
+// locks serialises the writes to each cloud resource.
+type locks struct {
+	mu   sync.Mutex
+	held map[string]*queue
+}
+
+func (l *locks) lock(ctx context.Context, resource string) error {
+	if resource == "" {
+		return nil
+	}
+	l.mu.Lock()
+	q, held := l.held[resource]
+	if !held {
+		l.held[resource] = &queue{}
+		l.mu.Unlock()
+		return nil
+	}
+	w := q.add(PriorityOf(ctx))
+	l.mu.Unlock()
+	return q.wait(ctx, w, &l.mu, func() { l.handOver(resource) })
+}
+
+func (l *locks) unlock(resource string) {
+	if resource == "" {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.handOver(resource)
+}
+
+func (l *locks) handOver(resource string) {
+	if q := l.held[resource]; !q.empty() {
+		q.grant()
+		return
+	}
+	delete(l.held, resource)
+}
