@@ -71,11 +71,6 @@ func do[Request, Response any](ctx context.Context, c *Client, call openapi.Call
 	return response, err
 }
 
-// errIncomplete keeps an answer without its list from passing for an empty list.
-func errIncomplete(action openapi.Action) error {
-	return fmt.Errorf("%s: the answer lacks its result", action)
-}
-
 // value reads an optional field; for a struct, it makes the fields below it safe to read.
 func value[T any](field *T) (v T) {
 	if field != nil {

@@ -1,6 +1,7 @@
 package ecs_test
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -64,6 +66,22 @@ func TestAnswerThatProvesNothingIsNoAbsence(t *testing.T) {
 	for _, body := range []string{`{"RequestId":"1"}`, `{"Instances":{"Instance":[]}}`} {
 		if absent, err := answering(t, body).AbsentInstances(t.Context(), []string{"i-1"}); err == nil {
 			t.Errorf("%s, also to the permission check, gave %v and no error", body, absent)
+		}
+	}
+}
+
+func TestListThatRepeatsItsPageEnds(t *testing.T) {
+	client := answering(t, `{"NextToken":"again","Instances":{},"NetworkInterfaceSets":{},"SecurityGroups":{},"Permissions":{}}`)
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	defer cancel()
+	errs := map[string]error{}
+	_, errs["instances"] = client.Instances(ctx, sim.Region, []string{"i-1"})
+	_, errs["interfaces"] = client.SourceDestChecks(ctx, sim.Region, []string{"eni-1"})
+	_, errs["security groups"] = client.SecurityGroupsByTag(ctx, "owner", "a")
+	_, errs["rules"] = client.Rules(ctx, "sg-1")
+	for list, err := range errs {
+		if err == nil || !strings.Contains(err.Error(), "the same page again") {
+			t.Errorf("listing %s gave %v, want the repeated page as the error", list, err)
 		}
 	}
 }

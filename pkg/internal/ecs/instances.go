@@ -122,22 +122,25 @@ func (c *Client) listInstances(ctx context.Context, request *sdk.DescribeInstanc
 	request.MaxResults = new(int32(MaxBatch))
 	request.AdditionalAttributes = []*string{new("NETWORK_PRIMARY_ENI_IP")}
 	var instances []Instance
-	for {
+	err := openapi.EachPage(describeInstances, func(token string) (string, error) {
+		request.NextToken = optional(token)
 		response, err := do(ctx, c, openapi.Call{Action: describeInstances}, (*sdk.Client).DescribeInstancesWithContext, request)
 		if err != nil {
-			return nil, err
+			return "", err
 		}
 		body := value(response.Body)
 		if body.Instances == nil {
-			return nil, errIncomplete(describeInstances)
+			return "", openapi.Incomplete(describeInstances)
 		}
 		for _, raw := range body.Instances.Instance {
 			instances = append(instances, toInstance(value(raw)))
 		}
-		if request.NextToken = optional(value(body.NextToken)); request.NextToken == nil {
-			return instances, nil
-		}
+		return value(body.NextToken), nil
+	})
+	if err != nil {
+		return nil, err
 	}
+	return instances, nil
 }
 
 func toInstance(raw sdk.DescribeInstancesResponseBodyInstancesInstance) Instance {

@@ -102,21 +102,27 @@ func (c *Client) eachInterface(ctx context.Context, filter openapi.Params, list 
 		for i, item := range chunk {
 			params[list+"."+strconv.Itoa(i+1)] = item
 		}
-		for more := true; more; {
+		err := openapi.EachPage(describeInterfaces, func(token string) (string, error) {
+			if token != "" {
+				params["NextToken"] = token
+			}
 			var page struct {
 				NextToken            string
 				NetworkInterfaceSets *struct{ NetworkInterfaceSet []networkInterface }
 			}
 			if err := c.gate.RPC(ctx, openapi.Call{Action: describeInterfaces}, params, &page); err != nil {
-				return err
+				return "", err
 			}
 			if page.NetworkInterfaceSets == nil {
-				return errIncomplete(describeInterfaces)
+				return "", openapi.Incomplete(describeInterfaces)
 			}
 			for _, eni := range page.NetworkInterfaceSets.NetworkInterfaceSet {
 				visit(eni)
 			}
-			params["NextToken"], more = page.NextToken, page.NextToken != ""
+			return page.NextToken, nil
+		})
+		if err != nil {
+			return err
 		}
 	}
 	return nil

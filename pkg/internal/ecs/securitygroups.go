@@ -43,14 +43,15 @@ func (c *Client) SecurityGroupsByTag(ctx context.Context, key, tagValue string) 
 		Tag: []*sdk.DescribeSecurityGroupsRequestTag{{Key: &key, Value: &tagValue}},
 	}
 	var groups []SecurityGroup
-	for {
+	err := openapi.EachPage(describeGroups, func(token string) (string, error) {
+		request.NextToken = optional(token)
 		response, err := do(ctx, c, openapi.Call{Action: describeGroups}, (*sdk.Client).DescribeSecurityGroupsWithContext, request)
 		if err != nil {
-			return nil, err
+			return "", err
 		}
 		body := value(response.Body)
 		if body.SecurityGroups == nil {
-			return nil, errIncomplete(describeGroups)
+			return "", openapi.Incomplete(describeGroups)
 		}
 		for _, entry := range body.SecurityGroups.SecurityGroup {
 			raw := value(entry)
@@ -66,10 +67,12 @@ func (c *Client) SecurityGroupsByTag(ctx context.Context, key, tagValue string) 
 				groups = append(groups, group)
 			}
 		}
-		if request.NextToken = optional(value(body.NextToken)); request.NextToken == nil {
-			return groups, nil
-		}
+		return value(body.NextToken), nil
+	})
+	if err != nil {
+		return nil, err
 	}
+	return groups, nil
 }
 
 // CreateSecurityGroup creates an enterprise group, by default in the client's VPC, and returns its ID.
@@ -88,7 +91,7 @@ func (c *Client) CreateSecurityGroup(ctx context.Context, group SecurityGroup) (
 	}
 	id := value(value(response.Body).SecurityGroupId)
 	if id == "" {
-		return "", errIncomplete(createGroup)
+		return "", openapi.Incomplete(createGroup)
 	}
 	return id, nil
 }
@@ -109,22 +112,25 @@ func (c *Client) Rules(ctx context.Context, id string) ([]Rule, error) {
 		RegionId: new(c.Region()), SecurityGroupId: &id, Direction: new(inbound), MaxResults: new(int32(1000)),
 	}
 	var rules []Rule
-	for {
+	err := openapi.EachPage(describeGroupRules, func(token string) (string, error) {
+		request.NextToken = optional(token)
 		response, err := do(ctx, c, openapi.Call{Action: describeGroupRules}, (*sdk.Client).DescribeSecurityGroupAttributeWithContext, request)
 		if err != nil {
-			return nil, err
+			return "", err
 		}
 		body := value(response.Body)
 		if body.Permissions == nil {
-			return nil, errIncomplete(describeGroupRules)
+			return "", openapi.Incomplete(describeGroupRules)
 		}
 		for _, raw := range body.Permissions.Permission {
 			rules = append(rules, toRule(value(raw)))
 		}
-		if request.NextToken = optional(value(body.NextToken)); request.NextToken == nil {
-			return rules, nil
-		}
+		return value(body.NextToken), nil
+	})
+	if err != nil {
+		return nil, err
 	}
+	return rules, nil
 }
 
 func toRule(raw sdk.DescribeSecurityGroupAttributeResponseBodyPermissionsPermission) Rule {

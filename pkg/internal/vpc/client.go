@@ -72,7 +72,7 @@ func (c *Client) VSwitches(ctx context.Context) ([]VSwitch, error) {
 			return nil, nil, err
 		}
 		if response.Body == nil || response.Body.VSwitches == nil {
-			return nil, nil, errIncomplete(describeVSwitches)
+			return nil, nil, openapi.Incomplete(describeVSwitches)
 		}
 		var found []VSwitch
 		for _, raw := range present(response.Body.VSwitches.VSwitch) {
@@ -95,7 +95,7 @@ func (c *Client) CIDRs(ctx context.Context) ([]netip.Prefix, error) {
 	}
 	body := response.Body
 	if body == nil || text(body.CidrBlock) == "" {
-		return nil, errIncomplete(describeVPC)
+		return nil, openapi.Incomplete(describeVPC)
 	}
 	blocks := []*string{body.CidrBlock}
 	if body.SecondaryCidrBlocks != nil {
@@ -144,11 +144,6 @@ func pages[T any](read func(page int32) (items []T, total *int32, err error)) ([
 			return all, nil
 		}
 	}
-}
-
-// errIncomplete keeps an answer without its list from passing for an empty list.
-func errIncomplete(action openapi.Action) error {
-	return fmt.Errorf("%s: the answer lacks its result", action)
 }
 
 func text(field *string) string { return ptr.Deref(field, "") }

@@ -52,7 +52,7 @@ func (c *Client) RouteTables(ctx context.Context) ([]RouteTable, error) {
 			return nil, nil, err
 		}
 		if response.Body == nil || response.Body.RouterTableList == nil {
-			return nil, nil, errIncomplete(describeTables)
+			return nil, nil, openapi.Incomplete(describeTables)
 		}
 		return response.Body.RouterTableList.RouterTableListType, response.Body.TotalCount, nil
 	})
@@ -98,13 +98,16 @@ func (c *Client) listRoutes(ctx context.Context, tableID string, destinations []
 		DestCidrBlockList: destinations, MaxResult: new(int32(routePageSize)),
 	}
 	var routes []Route
-	for {
+	err := openapi.EachPage(describeRoutes, func(token string) (string, error) {
+		if token != "" {
+			request.NextToken = &token
+		}
 		response, err := do(ctx, c, openapi.Call{Action: describeRoutes}, (*sdk.Client).DescribeRouteEntryListWithOptions, request)
 		if err != nil {
-			return nil, err
+			return "", err
 		}
 		if response.Body == nil || response.Body.RouteEntrys == nil {
-			return nil, errIncomplete(describeRoutes)
+			return "", openapi.Incomplete(describeRoutes)
 		}
 		for _, raw := range present(response.Body.RouteEntrys.RouteEntry) {
 			// A destination that is no range is a prefix list, and never a node's.
@@ -112,10 +115,12 @@ func (c *Client) listRoutes(ctx context.Context, tableID string, destinations []
 				routes = append(routes, route)
 			}
 		}
-		if request.NextToken = response.Body.NextToken; text(request.NextToken) == "" {
-			return routes, nil
-		}
+		return text(response.Body.NextToken), nil
+	})
+	if err != nil {
+		return nil, err
 	}
+	return routes, nil
 }
 
 func toRoute(raw *sdk.DescribeRouteEntryListResponseBodyRouteEntrysRouteEntry) Route {

@@ -135,24 +135,25 @@ func ListAll[T any](ctx context.Context, gate *openapi.Gate, action openapi.Acti
 	params = maps.Clone(params)
 	params["MaxResults"] = Number(pageSize)
 	var all []T
-	for {
+	err := openapi.EachPage(action, func(token string) (next string, err error) {
+		if token != "" {
+			params["NextToken"] = token
+		}
 		var reply map[string]json.RawMessage
 		if err := gate.RPC(ctx, openapi.Call{Action: action}, params, &reply); err != nil {
-			return nil, err
+			return "", err
 		}
 		var page []T
-		var token string
-		if err := errors.Join(decode(reply[field], &page), decode(reply["NextToken"], &token)); err != nil {
-			return nil, errors.Join(errors.New("decode the answer to "+string(action)), err)
+		if err := errors.Join(decode(reply[field], &page), decode(reply["NextToken"], &next)); err != nil {
+			return "", errors.Join(errors.New("decode the answer to "+string(action)), err)
 		}
-		if all = append(all, page...); token == "" {
-			return all, nil
-		}
-		if token == params["NextToken"] {
-			return nil, errors.New(string(action) + " returns the same page again")
-		}
-		params["NextToken"] = token
+		all = append(all, page...)
+		return next, nil
+	})
+	if err != nil {
+		return nil, err
 	}
+	return all, nil
 }
 
 func decode(data json.RawMessage, into any) error {
