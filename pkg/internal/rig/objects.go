@@ -84,6 +84,11 @@ func ENI(s *v1.Service) { Annotate(string(annotation.BackendType), "eni")(s) }
 // Local sets the external traffic policy Local.
 func Local(s *v1.Service) { s.Spec.ExternalTrafficPolicy = v1.ServiceExternalTrafficPolicyLocal }
 
+// SourceRanges sets spec.loadBalancerSourceRanges.
+func SourceRanges(ranges ...string) Edit {
+	return func(s *v1.Service) { s.Spec.LoadBalancerSourceRanges = ranges }
+}
+
 // Create creates a Service, and returns it as the controller has left it.
 func (r *Rig) Create(service *v1.Service) *v1.Service {
 	r.t.Helper()
@@ -160,6 +165,23 @@ func (r *Rig) NLB(service *v1.Service) sim.NLB {
 		r.t.Fatalf("%s has no NLB: %+v", service.Name, service.Status.Conditions)
 	}
 	return instance
+}
+
+// Groups lists the server groups of both kinds.
+func Groups(s sim.Snapshot) []sim.ServerGroup {
+	groups := slices.Clone(s.NLBGroups)
+	for _, instance := range s.CLBs {
+		groups = append(groups, instance.Groups...)
+	}
+	return groups
+}
+
+// Find returns the first item that matches, or the zero value.
+func Find[T any](items []T, matches func(T) bool) (found T) {
+	if i := slices.IndexFunc(items, matches); i >= 0 {
+		return items[i]
+	}
+	return found
 }
 
 // Console edits the cloud from outside, with parameters as pairs of name and value.

@@ -25,7 +25,7 @@ func TestModesAndMovesBetweenThem(t *testing.T) {
 			c.t.Helper()
 			group := c.behind(s)
 			c.expectMembers(group, members...)
-			c.equal("name and number of groups", []any{group.Name, len(groupsIn(c.Cloud.Snapshot()))}, []any{c.name("web", field), 1})
+			c.equal("name and number of groups", []any{group.Name, len(rig.Groups(c.Cloud.Snapshot()))}, []any{c.name("web", field), 1})
 			for _, b := range group.Backends {
 				want := []any{pick(c, "eni", "Eni"), rig.PodPort, group.Name}
 				if strings.HasPrefix(b.ServerID, "i-") {
@@ -304,7 +304,7 @@ func TestListenerWaitsForItsNewGroup(t *testing.T) {
 		fault.Remove()
 		c.Converge()
 		c.expectMembers(c.behind(s), "10.1.0.1:8080=100")
-		c.equal("groups", len(groupsIn(c.Cloud.Snapshot())), 1)
+		c.equal("groups", len(rig.Groups(c.Cloud.Snapshot())), 1)
 	})
 }
 

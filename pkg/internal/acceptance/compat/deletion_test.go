@@ -45,7 +45,7 @@ func TestPreservedBalancerKeepsServing(t *testing.T) {
 				id := c.id(s)
 				c.neverDark(id)
 				c.Update(s, rig.ENI, rig.Unannotate("ip-version"))
-				c.equal("groups", len(groupsIn(c.Cloud.Snapshot())), 1)
+				c.equal("groups", len(rig.Groups(c.Cloud.Snapshot())), 1)
 				if value == "false" {
 					c.bad(s, effective, "NoEffect", "any value preserves")
 				}
@@ -57,7 +57,7 @@ func TestPreservedBalancerKeepsServing(t *testing.T) {
 				// The usual next step is a Service of the same name that reuses it.
 				c.good(c.serve("web", c.podsOn("node-1"), rig.ENI, reuse(id)), ready)
 				c.expectMembers(c.behind(s), "10.1.0.2:8080=100")
-				c.equal("groups", len(groupsIn(c.Cloud.Snapshot())), 1)
+				c.equal("groups", len(rig.Groups(c.Cloud.Snapshot())), 1)
 			})
 		})
 	}

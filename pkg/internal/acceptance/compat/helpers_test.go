@@ -120,32 +120,16 @@ func balancersIn(s sim.Snapshot) (all []balancer) {
 	return all
 }
 
-func groupsIn(s sim.Snapshot) []sim.ServerGroup {
-	groups := slices.Clone(s.NLBGroups)
-	for _, b := range s.CLBs {
-		groups = append(groups, b.Groups...)
-	}
-	return groups
-}
-
-// find returns the first match, or the zero value.
-func find[T any](items []T, matches func(T) bool) (found T) {
-	if i := slices.IndexFunc(items, matches); i >= 0 {
-		return items[i]
-	}
-	return found
-}
-
 func (c *cluster) balancer(id string) balancer {
-	return find(balancersIn(c.Cloud.Snapshot()), func(b balancer) bool { return b.ID == id })
+	return rig.Find(balancersIn(c.Cloud.Snapshot()), func(b balancer) bool { return b.ID == id })
 }
 
 func (c *cluster) group(id string) sim.ServerGroup {
-	return find(groupsIn(c.Cloud.Snapshot()), func(g sim.ServerGroup) bool { return g.ID == id })
+	return rig.Find(rig.Groups(c.Cloud.Snapshot()), func(g sim.ServerGroup) bool { return g.ID == id })
 }
 
 func (c *cluster) listener(id string, port int) sim.Listener {
-	return find(c.balancer(id).Listeners, func(l sim.Listener) bool { return l.Port == port })
+	return rig.Find(c.balancer(id).Listeners, func(l sim.Listener) bool { return l.Port == port })
 }
 
 func (c *cluster) id(s *v1.Service) string { return c.Get(s).Labels[idLabel] }
@@ -246,10 +230,10 @@ func (c *cluster) expectNoLeftovers() {
 func (c *cluster) neverDark(id string) (stop func()) {
 	var once sync.Once
 	stop = c.Cloud.OnChange(func(s sim.Snapshot) {
-		listener := find(find(balancersIn(s), func(b balancer) bool { return b.ID == id }).Listeners, func(l sim.Listener) bool { return l.Port == 80 })
-		backends := find(groupsIn(s), func(g sim.ServerGroup) bool { return g.ID == listener.GroupID }).Backends
+		listener := rig.Find(rig.Find(balancersIn(s), func(b balancer) bool { return b.ID == id }).Listeners, func(l sim.Listener) bool { return l.Port == 80 })
+		backends := rig.Find(rig.Groups(s), func(g sim.ServerGroup) bool { return g.ID == listener.GroupID }).Backends
 		if listener.GroupID == "" {
-			backends = find(s.CLBs, func(b sim.CLB) bool { return b.ID == id }).DefaultBackends
+			backends = rig.Find(s.CLBs, func(b sim.CLB) bool { return b.ID == id }).DefaultBackends
 		}
 		if listener.ID == "" || strings.EqualFold(listener.Status, "stopped") || !slices.ContainsFunc(backends, func(b sim.Backend) bool { return b.Weight > 0 }) {
 			once.Do(func() { c.t.Errorf("port 80 went dark: listener %+v, backends %v", listener, backends) })

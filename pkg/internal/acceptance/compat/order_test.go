@@ -25,7 +25,7 @@ func TestFinalizerComesFirstAndLostRepliesMakeNoTwins(t *testing.T) {
 		c.Converge()
 		c.good(s, ready)
 		c.expectMembers(c.behind(s), "node-1=100")
-		c.equal("instances and groups", []int{len(balancersIn(c.Cloud.Snapshot())), len(groupsIn(c.Cloud.Snapshot()))}, []int{1, 1})
+		c.equal("instances and groups", []int{len(balancersIn(c.Cloud.Snapshot())), len(rig.Groups(c.Cloud.Snapshot()))}, []int{1, 1})
 	})
 }
 

@@ -36,7 +36,7 @@ func TestHandMadeThingsSurvive(t *testing.T) {
 		c.equal("listeners and tags", []any{c.balancer(id).Listeners, c.balancer(id).Tags}, []any{[]sim.Listener{listener}, tags})
 		c.expectMembers(c.group(ssh), "node-1=7")
 		c.expectMembers(c.group(group), "node-1=7")
-		c.equal("groups", len(groupsIn(c.Cloud.Snapshot())), 2)
+		c.equal("groups", len(rig.Groups(c.Cloud.Snapshot())), 2)
 	})
 }
 
@@ -46,7 +46,7 @@ func TestWithoutOverrideListenersAreTheUsers(t *testing.T) {
 		s := c.serve("web", nil, rig.Annotate("id", id))
 		c.good(s, ready)
 		c.equal("ports", c.ports(id), []int{})
-		group := groupsIn(c.Cloud.Snapshot())[0]
+		group := rig.Groups(c.Cloud.Snapshot())[0]
 		c.expectMembers(group, "node-1=100")
 		c.makeListener(id, 8000, group.ID, "by-hand")
 
@@ -193,7 +193,7 @@ func TestListenerMovesToASharedGroupAndBack(t *testing.T) {
 		s, shared := c.serve("web", nil, reuse(id)), c.makeGroup(id, "shared")
 		c.neverDark(id)
 		c.Update(s, rig.Annotate("vgroup-port", shared+":80"))
-		c.equal("group, and their number", []any{c.behind(s).ID, len(groupsIn(c.Cloud.Snapshot()))}, []any{shared, 1})
+		c.equal("group, and their number", []any{c.behind(s).ID, len(rig.Groups(c.Cloud.Snapshot()))}, []any{shared, 1})
 		c.Update(s, rig.Unannotate("vgroup-port"))
 		c.expectMembers(c.behind(s), "node-1=100")
 		c.expectMembers(c.group(shared))

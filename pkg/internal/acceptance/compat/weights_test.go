@@ -66,7 +66,7 @@ func TestTwoClustersShareAGroupByWeight(t *testing.T) {
 		c.remove(here)
 		c.expectWeights(c.group(group), map[int]int{3: 6})
 		other.remove(there)
-		c.equal("the groups", groupsIn(c.Cloud.Snapshot()), groupsIn(before))
+		c.equal("the groups", rig.Groups(c.Cloud.Snapshot()), rig.Groups(before))
 	})
 }
 
@@ -76,7 +76,7 @@ func TestWeightIsSpreadByLocalPods(t *testing.T) {
 		s := c.serve("web", c.podsOn("node-1", "node-2", "node-2", "node-3", "node-3", "node-3"), join, rig.Local,
 			rig.Annotate("weight", "50"), rig.Ports(rig.TCP(80), rig.TCP(81)))
 		c.expectMembers(c.group(group), "node-1=8", "node-2=16", "node-3=25")
-		unlisted := find(groupsIn(c.Cloud.Snapshot()), func(g sim.ServerGroup) bool { return g.Name == c.name("web", s.Spec.Ports[1].NodePort) })
+		unlisted := rig.Find(rig.Groups(c.Cloud.Snapshot()), func(g sim.ServerGroup) bool { return g.Name == c.name("web", s.Spec.Ports[1].NodePort) })
 		c.expectMembers(unlisted, "node-1=8", "node-2=16", "node-3=25")
 	})
 }

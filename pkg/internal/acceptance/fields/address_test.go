@@ -151,7 +151,7 @@ func TestElasticIPIsBoundOnlyOnceThePortsAreRestricted(t *testing.T) {
 		eip := b.Cloud.AddEIP(sim.EIP{})
 		web := b.ready(b.web(rig.Annotate("address-type", "intranet")))
 		b.Cloud.Deny("slb:SetLoadBalancerTCPListenerAttribute")
-		b.Update(web, address(eip.Address), ranges("203.0.113.0/24"))
+		b.Update(web, address(eip.Address), rig.SourceRanges("203.0.113.0/24"))
 		b.equal("its holder while the port is open to all", b.holder(eip), "")
 		b.Cloud.Deny()
 		b.Converge()

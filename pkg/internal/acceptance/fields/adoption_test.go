@@ -52,7 +52,7 @@ func heldFields(b bench) []heldField {
 	}
 	first, second := b.Cloud.AddEIP(sim.EIP{}), b.Cloud.AddEIP(sim.EIP{})
 	return append(fields,
-		heldField{"spec.loadBalancerSourceRanges", nothing, ranges(office), ranges(partner), restricted},
+		heldField{"spec.loadBalancerSourceRanges", nothing, rig.SourceRanges(office), rig.SourceRanges(partner), restricted},
 		heldField{"spec.loadBalancerIP", rig.Annotate("address-type", "intranet"), address(first.Address), address(second.Address),
 			func(s *v1.Service) bool { return b.ingress(s).IP == s.Spec.LoadBalancerIP }},
 		heldField{"ipMode", rig.Annotate("protocol-port", "http:80"), nothing, rig.Annotate(ipMode, "Proxy"),
@@ -111,11 +111,11 @@ func (b bench) adopt(field heldField, way string) {
 func TestAdoptedNLBKeepsItsRestriction(t *testing.T) {
 	run(t, nlb, func(b bench) {
 		b.keepOut(stranger)
-		web := b.ready(b.web(ranges(office)))
+		web := b.ready(b.web(rig.SourceRanges(office)))
 		b.inherit(web, func(*v1.Service) {})
 		b.Start()
 		b.equal("writes", b.Cloud.Count(sim.Match{Writes: true}), 0)
-		b.ready(b.Update(web, ranges(partner)))
+		b.ready(b.Update(web, rig.SourceRanges(partner)))
 		b.expectOpen("203.0.113.7", 80)
 		b.deleteAll(web)
 	})

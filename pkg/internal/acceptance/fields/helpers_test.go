@@ -135,10 +135,6 @@ func (b bench) ingress(s *v1.Service) v1.LoadBalancerIngress {
 	return s.Status.LoadBalancer.Ingress[0]
 }
 
-func ranges(sources ...string) rig.Edit {
-	return func(s *v1.Service) { s.Spec.LoadBalancerSourceRanges = sources }
-}
-
 func address(ip string) rig.Edit { return func(s *v1.Service) { s.Spec.LoadBalancerIP = ip } }
 
 func families(list ...v1.IPFamily) rig.Edit { return func(s *v1.Service) { s.Spec.IPFamilies = list } }

@@ -69,7 +69,7 @@ func (b bench) expectOpen(client string, ports ...int) {
 func (b bench) changeRanges() {
 	b.t.Helper()
 	stop := b.keepOut(stranger)
-	web := b.ready(b.web(ranges(office, partner)))
+	web := b.ready(b.web(rig.SourceRanges(office, partner)))
 	b.expectOpen("198.51.100.7", 80)
 	b.expectOpen("203.0.113.7", 80)
 
@@ -78,15 +78,15 @@ func (b bench) changeRanges() {
 			b.t.Error("a client that stays allowed was shut out")
 		}
 	})
-	b.ready(b.Update(web, ranges(office, branch), rig.Ports(rig.TCP(80), rig.UDP(53))))
+	b.ready(b.Update(web, rig.SourceRanges(office, branch), rig.Ports(rig.TCP(80), rig.UDP(53))))
 	b.expectOpen("203.0.113.7")
 	b.expectOpen("192.0.2.7", 53, 80)
-	b.ready(b.Update(web, ranges(" 198.51.100.9/28")))
+	b.ready(b.Update(web, rig.SourceRanges(" 198.51.100.9/28")))
 	b.expectOpen("198.51.100.77")
 	unwatch()
 
 	certificate := b.Cloud.AddCertificate(sim.Certificate{Product: pick(b, sim.ProductSLB, sim.ProductCAS)})
-	b.ready(b.Update(web, ranges(partner), rig.Annotate("protocol-port", pick(b, "https:80", "tcpssl:80"), "cert-id", certificate.ID)))
+	b.ready(b.Update(web, rig.SourceRanges(partner), rig.Annotate("protocol-port", pick(b, "https:80", "tcpssl:80"), "cert-id", certificate.ID)))
 	b.expectOpen("203.0.113.7", 53, 80)
 	b.expectOpen("198.51.100.7")
 	b.deleteAll(web)
@@ -131,7 +131,7 @@ func TestPortStaysClosedWithoutAPermission(t *testing.T) {
 			run(t, kind, func(b bench) {
 				b.keepOut(stranger)
 				b.Cloud.Deny(permission)
-				web := b.web(ranges(office))
+				web := b.web(rig.SourceRanges(office))
 				b.refused(web, "PermissionDenied", permission)
 				b.equal("the address", len(web.Status.LoadBalancer.Ingress), 0)
 				b.Cloud.Deny()
@@ -149,13 +149,13 @@ func TestRangesComeAndGo(t *testing.T) {
 		b.ready(b.Update(web, rig.Annotate(v1.AnnotationLoadBalancerSourceRangesKey, office+", "+partner)))
 		b.expectOpen(stranger)
 		b.expectOpen("203.0.113.7", 80)
-		b.ready(b.Update(web, ranges("0.0.0.0/0")))
+		b.ready(b.Update(web, rig.SourceRanges("0.0.0.0/0")))
 		b.expectOpen(stranger, 80)
-		b.ready(b.Update(web, ranges(office)))
+		b.ready(b.Update(web, rig.SourceRanges(office)))
 		b.expectOpen("203.0.113.7")
 
 		b.Cloud.Deny("slb:DescribeAccessControlLists", "ecs:DescribeSecurityGroups")
-		b.refused(b.Update(web, ranges(), rig.Unannotate(v1.AnnotationLoadBalancerSourceRangesKey)), "PermissionDenied")
+		b.refused(b.Update(web, rig.SourceRanges(), rig.Unannotate(v1.AnnotationLoadBalancerSourceRangesKey)), "PermissionDenied")
 		b.Cloud.Deny()
 		b.ready(web)
 		b.expectOpen(stranger, 80)
@@ -167,7 +167,7 @@ func TestRangesReachAPortThatCannotBeUpdated(t *testing.T) {
 	run(t, clb, func(b bench) {
 		web := b.ready(b.web())
 		b.refused(b.Update(web, rig.Annotate("protocol-port", "https:80")), "InvalidCertificate")
-		b.Update(web, ranges(office))
+		b.Update(web, rig.SourceRanges(office))
 		b.expectOpen(stranger)
 		b.expectOpen("198.51.100.7", 80)
 	})
@@ -183,8 +183,8 @@ func TestLongListIsReplacedWithinTheQuota(t *testing.T) {
 			return sources
 		}
 		b.keepOut(stranger)
-		web := b.ready(b.web(ranges(list("198.51.100")...)))
-		b.ready(b.Update(web, ranges(list("203.0.113")...)))
+		web := b.ready(b.web(rig.SourceRanges(list("198.51.100")...)))
+		b.ready(b.Update(web, rig.SourceRanges(list("203.0.113")...)))
 		b.expectOpen("203.0.113.199", 80)
 		b.expectOpen("198.51.100.0")
 		b.expectOpen("198.51.100.199")
@@ -194,9 +194,9 @@ func TestLongListIsReplacedWithinTheQuota(t *testing.T) {
 func TestRangesOfBothFamilies(t *testing.T) {
 	runBoth(t, func(b bench) {
 		b.keepOut("2001:db8:2::1")
-		web := b.web(ranges("2001:db8:1::/48"))
+		web := b.web(rig.SourceRanges("2001:db8:1::/48"))
 		b.refused(web, "SourceRangesNotEnforceable", "address family")
-		b.ready(b.Update(web, ranges(office, "2001:db8:1::/48"), rig.Annotate("ip-version", pick(b, "ipv6", "DualStack"))))
+		b.ready(b.Update(web, rig.SourceRanges(office, "2001:db8:1::/48"), rig.Annotate("ip-version", pick(b, "ipv6", "DualStack"))))
 		b.expectOpen("2001:db8:1::1", 80)
 		b.expectOpen(stranger)
 		b.deleteAll(web)
@@ -206,7 +206,7 @@ func TestRangesOfBothFamilies(t *testing.T) {
 func TestRangesOnAReusedInstance(t *testing.T) {
 	runBoth(t, func(b bench) {
 		b.keepOut(stranger)
-		web := b.web(ranges(office), rig.Annotate("id", b.existing()))
+		web := b.web(rig.SourceRanges(office), rig.Annotate("id", b.existing()))
 		b.refused(web, "SourceRangesNotEnforceable")
 		if b.Update(web, rig.Annotate("force-override-listeners", "true")); b.kind == nlb {
 			b.refused(web, "SourceRangesNotEnforceable", "other listeners")
@@ -225,10 +225,10 @@ func TestRangesAndACLAnnotationsTakeTurns(t *testing.T) {
 		own := rig.Annotate("acl-status", "on", "acl-type", "white", "acl-id", id)
 		b.keepOut(stranger)
 		web := b.ready(b.web(own))
-		b.refused(b.Update(web, ranges(office)), "SourceRangesNotEnforceable", "acl-status")
+		b.refused(b.Update(web, rig.SourceRanges(office)), "SourceRangesNotEnforceable", "acl-status")
 		b.ready(b.Update(web, rig.Unannotate("acl-status", "acl-type", "acl-id")))
 		b.expectOpen("198.51.100.7", 80)
-		b.ready(b.Update(web, ranges(), own))
+		b.ready(b.Update(web, rig.SourceRanges(), own))
 		b.expectOpen("203.0.113.7", 80)
 		b.equal("lists", len(b.Cloud.ACLs()), 1)
 	})
@@ -236,7 +236,7 @@ func TestRangesAndACLAnnotationsTakeTurns(t *testing.T) {
 
 func TestAuditRestoresTheRestriction(t *testing.T) {
 	runBoth(t, func(b bench) {
-		web := b.ready(b.web(ranges(office)))
+		web := b.ready(b.web(rig.SourceRanges(office)))
 		if b.kind == clb {
 			b.Console("slb", "SetLoadBalancerTCPListenerAttribute", "LoadBalancerId", b.CLB(web).ID, "ListenerPort", "80", "AclStatus", "off")
 		} else {

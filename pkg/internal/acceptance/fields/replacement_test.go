@@ -97,7 +97,7 @@ func TestRestoredListenerKeepsItsCertificateAndGetsTheNewRanges(t *testing.T) {
 		pair := b.store("default", b.issue(month))
 		web := b.ready(b.web(rig.Annotate("alicloud-ccm.io/tls-secret", "web-tls", "protocol-port", pick(b, "https:80", "tcpssl:80"))))
 		b.refuseListeners("InvalidParameter", false)
-		b.Update(web, rig.Unannotate("alicloud-ccm.io/tls-secret", "protocol-port"), ranges(office))
+		b.Update(web, rig.Unannotate("alicloud-ccm.io/tls-secret", "protocol-port"), rig.SourceRanges(office))
 		b.refused(web, "CloudRefused")
 		b.equal("the certificates served", served(b.Cloud.Snapshot()), []string{pair.chain})
 		b.expectOpen("198.51.100.7", 80)

@@ -20,7 +20,7 @@ func TestIPMode(t *testing.T) {
 			hairpin bool
 		}{
 			"plain":           {want: "VIP"},
-			"ranges":          {edits: []rig.Edit{ranges(office)}, want: "VIP"},
+			"ranges":          {edits: []rig.Edit{rig.SourceRanges(office)}, want: "VIP"},
 			"local":           {edits: []rig.Edit{rig.Local, rig.Annotate("scheduler", "wrr")}, want: "VIP"},
 			"local-asked":     {edits: []rig.Edit{rig.Local, rig.Annotate("scheduler", "wrr", ipMode, "proxy")}, want: "Proxy"},
 			"http":            {edits: []rig.Edit{rig.Annotate("protocol-port", "http:80")}, want: "Proxy"},

@@ -98,7 +98,7 @@ func (c console) revoke(source string) {
 	if s := c.Cloud.Snapshot(); c.kind == annotation.CLB {
 		c.do("RemoveAccessControlListEntry", "AclId", s.ACLs[0].ID, "AclEntrys", `[{"entry":"`+source+`"}]`)
 	} else {
-		rule := find(s.SecurityGroups[0].Rules, func(r sim.SecurityRule) bool { return r.Source == source })
+		rule := rig.Find(s.SecurityGroups[0].Rules, func(r sim.SecurityRule) bool { return r.Source == source })
 		c.Console(sim.ProductECS, "RevokeSecurityGroup", "SecurityGroupId", s.SecurityGroups[0].ID, "SecurityGroupRuleId.1", rule.ID)
 	}
 }
@@ -153,7 +153,7 @@ func damages() []damage {
 
 func rich(service *v1.Service) {
 	rig.Ports(rig.TCP(80), rig.TCP(81))(service)
-	ranges("203.0.113.0/24", "198.51.100.0/24")(service)
+	rig.SourceRanges("203.0.113.0/24", "198.51.100.0/24")(service)
 	rig.Annotate("additional-resource-tags", "team=a")(service)
 }
 
@@ -257,7 +257,7 @@ func TestRenamedGroupIsReplaced(t *testing.T) {
 		}
 		c.Expect(service, inSync, metav1.ConditionTrue, "DriftRepaired", old.Name, old.ID)
 		// A tag proves that an NLB's group is ours. A CLB's has only its name, so it now counts as someone else's.
-		stays := slices.ContainsFunc(groups(c.Cloud.Snapshot()), func(g sim.ServerGroup) bool { return g.ID == old.ID })
+		stays := slices.ContainsFunc(rig.Groups(c.Cloud.Snapshot()), func(g sim.ServerGroup) bool { return g.ID == old.ID })
 		if stays != (c.kind == annotation.CLB) {
 			t.Errorf("the renamed group stays: %t", stays)
 		}
@@ -365,8 +365,8 @@ func TestPauseStopsARunningSync(t *testing.T) {
 			t.Errorf("sent after the pause: %v", late)
 		}
 		c.Update(service, rig.Unannotate(paused))
-		if b := c.balancerOf(service); len(b.Listeners) != 20 || len(groups(c.Cloud.Snapshot())) != 20 {
-			t.Errorf("there are %d listeners and %d groups", len(b.Listeners), len(groups(c.Cloud.Snapshot())))
+		if b := c.balancerOf(service); len(b.Listeners) != 20 || len(rig.Groups(c.Cloud.Snapshot())) != 20 {
+			t.Errorf("there are %d listeners and %d groups", len(b.Listeners), len(rig.Groups(c.Cloud.Snapshot())))
 		}
 	})
 }

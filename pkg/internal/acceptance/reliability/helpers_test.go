@@ -35,10 +35,6 @@ func eachKind(t *testing.T, options rig.Options, test func(*testing.T, console))
 	}
 }
 
-func ranges(cidrs ...string) rig.Edit {
-	return func(s *v1.Service) { s.Spec.LoadBalancerSourceRanges = cidrs }
-}
-
 func writes(r *rig.Rig) []sim.Call { return r.Cloud.Calls(sim.Match{Writes: true}) }
 
 // balancer is what the two kinds have in common.
@@ -61,29 +57,13 @@ func balancers(s sim.Snapshot) []balancer {
 	return all
 }
 
-func groups(s sim.Snapshot) []sim.ServerGroup {
-	all := slices.Clone(s.NLBGroups)
-	for _, b := range s.CLBs {
-		all = append(all, b.Groups...)
-	}
-	return all
-}
-
-// find returns the first item that matches, or the zero value.
-func find[T any](items []T, matches func(T) bool) (item T) {
-	if i := slices.IndexFunc(items, matches); i >= 0 {
-		item = items[i]
-	}
-	return item
-}
-
 func (b balancer) listener(port int) sim.Listener {
-	return find(b.Listeners, func(l sim.Listener) bool { return l.Port == port })
+	return rig.Find(b.Listeners, func(l sim.Listener) bool { return l.Port == port })
 }
 
 func (b balancer) groupOf(port int) sim.ServerGroup {
 	id := b.listener(port).GroupID
-	return find(b.Groups, func(g sim.ServerGroup) bool { return g.ID == id })
+	return rig.Find(b.Groups, func(g sim.ServerGroup) bool { return g.ID == id })
 }
 
 func ours(description string) bool { return strings.HasPrefix(description, "k8s") }
@@ -98,7 +78,7 @@ var generated = regexp.MustCompile(`\b[a-z]+-[a-z0-9]{18,}|"(ID|Address|DNSName|
 // portrait lists all that the cloud holds, sorted and with names for ids, so that two accounts can be compared.
 func portrait(s sim.Snapshot) []string {
 	var names []string
-	for _, group := range groups(s) {
+	for _, group := range rig.Groups(s) {
 		names = append(names, group.ID, group.Name)
 	}
 	for _, certificate := range s.Certificates {
@@ -127,7 +107,7 @@ func portrait(s sim.Snapshot) []string {
 		b.Listeners, b.Groups = nil, nil
 		add("", b)
 	}
-	for _, group := range groups(s) {
+	for _, group := range rig.Groups(s) {
 		for _, backend := range group.Backends {
 			add(group.Name, backend)
 		}
@@ -206,7 +186,7 @@ func (c console) do(action string, pairs ...string) sim.Reply {
 }
 
 func (c console) balancer(id string) balancer {
-	return find(balancers(c.Cloud.Snapshot()), func(b balancer) bool { return b.ID == id })
+	return rig.Find(balancers(c.Cloud.Snapshot()), func(b balancer) bool { return b.ID == id })
 }
 
 func (c console) balancerOf(service *v1.Service) balancer {

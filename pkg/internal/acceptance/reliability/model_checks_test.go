@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
@@ -48,14 +49,14 @@ func (m *model) checkInvariants(now sim.Snapshot) {
 
 // in describes an addition, and is empty if it is gone.
 func (added *addition) in(s sim.Snapshot) string {
-	group := find(groups(s), func(g sim.ServerGroup) bool { return g.ID == added.group })
+	group := rig.Find(rig.Groups(s), func(g sim.ServerGroup) bool { return g.ID == added.group })
 	if added.port == 0 {
-		if backend := find(group.Backends, func(b sim.Backend) bool { return !ours(b.Description) }); backend.ServerID != "" {
+		if backend := rig.Find(group.Backends, func(b sim.Backend) bool { return !ours(b.Description) }); backend.ServerID != "" {
 			return fmt.Sprint(backend)
 		}
 		return ""
 	}
-	listener := find(balancers(s), func(b balancer) bool { return b.ID == added.instance }).listener(added.port)
+	listener := rig.Find(balancers(s), func(b balancer) bool { return b.ID == added.instance }).listener(added.port)
 	if listener.ID == "" {
 		return ""
 	}
@@ -172,7 +173,7 @@ func (m *model) checkConverged() {
 			m.checkPort(s, a, b, port)
 		}
 	}
-	for _, group := range groups(s) {
+	for _, group := range rig.Groups(s) {
 		if !used[group.ID] && (holdsOurs(group) || len(group.Backends) == 0) {
 			m.t.Errorf("the group %s %s leaked, with %v", group.ID, group.Name, group.Backends)
 		}

@@ -239,7 +239,7 @@ func (m *model) tamper(a *app) {
 	m.change(func() { a.tampered = true })
 	m.needsAudit = true
 	group := b.groupOf(port)
-	backend := find(group.Backends, func(b sim.Backend) bool { return ours(b.Description) })
+	backend := rig.Find(group.Backends, func(b sim.Backend) bool { return ours(b.Description) })
 	switch backend.Weight = 33; how {
 	case 0:
 		a.deleteListener(b.listener(port))

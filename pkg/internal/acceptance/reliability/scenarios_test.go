@@ -52,11 +52,11 @@ func lives(secrets []*v1.Secret) []life {
 				_, err := c.Client.CoreV1().Secrets(secret.Namespace).Create(t.Context(), secret, metav1.CreateOptions{})
 				c.Must(err)
 			}
-			service := newService(c, rig.Ports(rig.TCP(80), rig.TCP(443)), ranges("203.0.113.0/24"), rig.Annotate(
+			service := newService(c, rig.Ports(rig.TCP(80), rig.TCP(443)), rig.SourceRanges("203.0.113.0/24"), rig.Annotate(
 				"protocol-port", c.pick("https:443", "tcpssl:443"), "alicloud-ccm.io/tls-secret", "first", "additional-resource-tags", "team=a,old=yes"))
 			c.SetEndpoints(service, c.Pod("node-1", "10.1.0.1"), c.Pod("node-2", "10.1.0.2"))
 			return service, []stage{{"change", func() {
-				c.Update(service, rig.ENI, ranges("198.51.100.0/24"),
+				c.Update(service, rig.ENI, rig.SourceRanges("198.51.100.0/24"),
 					rig.Annotate("alicloud-ccm.io/tls-secret", "second", "additional-resource-tags", "team=b", "name", "renamed"))
 			}}}
 		}},

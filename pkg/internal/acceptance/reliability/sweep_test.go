@@ -83,7 +83,7 @@ func play(t *testing.T, kind annotation.Kind, l life, test func(*story)) {
 // duplicate names something that exists twice. The account has only one Service.
 func duplicate(s sim.Snapshot) string {
 	names := slices.Concat(slices.Repeat([]string{"the instance"}, len(s.CLBs)+len(s.NLBs)), slices.Repeat([]string{"the firewall"}, len(s.ACLs)+len(s.SecurityGroups)))
-	for _, group := range groups(s) {
+	for _, group := range rig.Groups(s) {
 		names = append(names, group.Name)
 	}
 	for _, certificate := range s.Certificates {
