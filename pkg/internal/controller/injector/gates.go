@@ -14,7 +14,6 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb/desired"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/nodeinfo"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/podinfo"
@@ -46,7 +45,8 @@ func (i *Injector) missingGates(ctx context.Context, pod *v1.Pod) ([]v1.PodReadi
 		if !ours {
 			continue
 		}
-		direct := i.options.Policy.Build(traits, &service, nil, emptyCluster{}).Mode == desired.PodMode
+		// The mode depends on the Service alone.
+		direct := i.options.Policy.Build(traits, &service, nil, desired.EmptyCluster{}).Mode == desired.PodMode
 		if !direct {
 			if direct, err = i.mayRunVirtually(ctx, pod); err != nil {
 				return nil, err
@@ -100,16 +100,4 @@ func newNodeInformer(client kubernetes.Interface) (cache.SharedIndexInformer, er
 		}
 		return slim, nil
 	})
-}
-
-// emptyCluster will do for finding a Service's mode, which depends on the Service alone.
-type emptyCluster struct{}
-
-func (emptyCluster) Nodes() []*v1.Node         { return nil }
-func (emptyCluster) NodesAt(string) []*v1.Node { return nil }
-func (emptyCluster) Node(string) *v1.Node      { return nil }
-func (emptyCluster) Pod(_, _ string) *v1.Pod   { return nil }
-func (emptyCluster) HasVirtualNodes() bool     { return false }
-func (emptyCluster) KeyPair(_, _ string) (*lb.KeyPair, error) {
-	return nil, errors.ErrUnsupported
 }

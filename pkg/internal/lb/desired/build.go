@@ -40,6 +40,19 @@ type Cluster interface {
 	KeyPair(namespace, name string) (*lb.KeyPair, error)
 }
 
+// EmptyCluster has no nodes or pods, and takes every Secret for good.
+type EmptyCluster struct{}
+
+func (EmptyCluster) Nodes() []*v1.Node         { return nil }
+func (EmptyCluster) NodesAt(string) []*v1.Node { return nil }
+func (EmptyCluster) Node(string) *v1.Node      { return nil }
+func (EmptyCluster) Pod(_, _ string) *v1.Pod   { return nil }
+func (EmptyCluster) HasVirtualNodes() bool     { return false }
+
+func (EmptyCluster) KeyPair(_, _ string) (*lb.KeyPair, error) {
+	return &lb.KeyPair{Fingerprint: "unknown"}, nil
+}
+
 // Mode says what the backends are.
 type Mode string
 
