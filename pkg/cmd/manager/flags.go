@@ -7,7 +7,10 @@ import (
 	"github.com/spf13/pflag"
 	cliflag "k8s.io/component-base/cli/flag"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/clb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/ecs"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/vpc"
 )
 
 // flags is the parsed command line. It accepts every flag of the official controller.
@@ -63,10 +66,10 @@ type electionFlags struct {
 
 // The limits of the cloud API, and the defaults where they differ.
 const (
-	defaultBackendBatch = 20
+	defaultBackendBatch = clb.DefaultBatchSize
 	maxBackendBatch     = 40
-	maxNodeBatch        = 100
-	maxRouteBatch       = 50
+	maxNodeBatch        = ecs.MaxBatch
+	maxRouteBatch       = vpc.MaxRouteBatch
 )
 
 // ignoredFlags names the set of flags that are accepted with a warning.
