@@ -10,7 +10,7 @@
 //   - It binds pods, spreading each workload over the nodes, and runs them as local servers: see [Answer].
 //   - It honours readiness gates, a readiness probe's initial delay, a preStop sleep, SIGTERM and the grace period.
 //     A changed image restarts the pod in place. [Behaviour] makes a pod misbehave.
-//   - As kube-proxy, it programs node ports from EndpointSlices, after [KubeletOptions.ProxyLag].
+//   - As kube-proxy, it programs node ports from EndpointSlices, after a short lag.
 package cluster
 
 import (
@@ -46,8 +46,6 @@ const (
 type Options struct {
 	// NoControllerManager leaves out kube-controller-manager: no Deployments, EndpointSlices or pod CIDRs.
 	NoControllerManager bool
-	// These flags come last on their command lines, so they win.
-	APIServerFlags, ControllerManagerFlags []string
 	// Progress, if set, is told about a slow first installation.
 	Progress io.Writer
 }
@@ -168,20 +166,20 @@ func (c *ControlPlane) StartAPIServer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.apiServer, err = c.run("kube-apiserver", append([]string{
-		"--etcd-servers=" + c.etcdURL,
-		"--bind-address=" + host, "--advertise-address=" + host, "--secure-port=" + port,
+	c.apiServer, err = c.run("kube-apiserver",
+		"--etcd-servers="+c.etcdURL,
+		"--bind-address="+host, "--advertise-address="+host, "--secure-port="+port,
 		"--endpoint-reconciler-type=none", // it refuses a loopback address
-		"--tls-cert-file=" + c.path(certFile), "--tls-private-key-file=" + c.path(keyFile),
-		"--token-auth-file=" + c.path(tokenFile), "--authorization-mode=RBAC",
+		"--tls-cert-file="+c.path(certFile), "--tls-private-key-file="+c.path(keyFile),
+		"--token-auth-file="+c.path(tokenFile), "--authorization-mode=RBAC",
 		"--service-account-issuer=https://kubernetes.default.svc",
-		"--service-account-key-file=" + c.path(keyFile), "--service-account-signing-key-file=" + c.path(keyFile),
-		"--service-cluster-ip-range=" + serviceCIDRs, "--service-node-port-range=20000-32767",
+		"--service-account-key-file="+c.path(keyFile), "--service-account-signing-key-file="+c.path(keyFile),
+		"--service-cluster-ip-range="+serviceCIDRs, "--service-node-port-range=20000-32767",
 		// The controllers that these two plugins rely on do not run.
 		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
-		"--audit-policy-file=" + c.path("audit.yaml"), "--audit-log-path=" + c.path(auditFile), "--audit-log-maxsize=10000",
+		"--audit-policy-file="+c.path("audit.yaml"), "--audit-log-path="+c.path(auditFile), "--audit-log-maxsize=10000",
 		"--allow-privileged", "--enable-priority-and-fairness=false", "--profiling=false", "--delete-collection-workers=8",
-	}, c.options.APIServerFlags...)...)
+	)
 	if err != nil {
 		return err
 	}
@@ -193,12 +191,12 @@ func (c *ControlPlane) startControllerManager(context.Context) (err error) {
 	if c.options.NoControllerManager {
 		return nil
 	}
-	c.controllerManager, err = c.run("kube-controller-manager", append([]string{
-		"--kubeconfig=" + c.Kubeconfig, "--secure-port=0", "--leader-elect=false",
+	c.controllerManager, err = c.run("kube-controller-manager",
+		"--kubeconfig="+c.Kubeconfig, "--secure-port=0", "--leader-elect=false",
 		"--controllers=deployment,replicaset,statefulset,endpoint,endpointslice,nodeipam,garbagecollector,namespace",
-		"--allocate-node-cidrs", "--cluster-cidr=" + ClusterCIDR,
+		"--allocate-node-cidrs", "--cluster-cidr="+ClusterCIDR,
 		"--kube-api-qps=2000", "--kube-api-burst=4000",
-	}, c.options.ControllerManagerFlags...)...)
+	)
 	return err
 }
 

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,8 +23,8 @@ import (
 )
 
 const (
-	// DefaultProxyLag is how long node ports trail their EndpointSlices, unless the options say otherwise.
-	DefaultProxyLag = 100 * time.Millisecond
+	// proxyLag is how long node ports trail their EndpointSlices. Changes within it go together.
+	proxyLag = 100 * time.Millisecond
 
 	podWorkers = 8
 	byNode     = "node"
@@ -46,8 +45,6 @@ type KubeletOptions struct {
 	Network *network.Network
 	// Addresses is required.
 	Addresses Addresses
-	// ProxyLag is the time from the change of an EndpointSlice until node ports follow. Changes within it go together.
-	ProxyLag time.Duration
 }
 
 // Kubelet plays the kubelet and kube-proxy of every node, and the scheduler.
@@ -74,7 +71,6 @@ type queue = workqueue.TypedRateLimitingInterface[string]
 
 // StartKubelet starts a Kubelet. The context only bounds the start. Call Stop after use.
 func StartKubelet(ctx context.Context, client kubernetes.Interface, options KubeletOptions) (*Kubelet, error) {
-	options.ProxyLag = cmp.Or(options.ProxyLag, DefaultProxyLag)
 	newQueue := func() queue {
 		return workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](20*time.Millisecond, time.Second))
 	}
@@ -142,8 +138,8 @@ func (k *Kubelet) watch() error {
 		index(slices, byService, serviceOf),
 		onChange(pods, k.podChanged),
 		onChange(core.Nodes().Informer(), k.nodeChanged),
-		onChange(core.Services().Informer(), func(service *corev1.Service, _ bool) { k.serviceQueue.AddAfter(keyOf(service), k.ProxyLag) }),
-		onChange(slices, func(slice *discoveryv1.EndpointSlice, _ bool) { k.serviceQueue.AddAfter(serviceOf(slice), k.ProxyLag) }),
+		onChange(core.Services().Informer(), func(service *corev1.Service, _ bool) { k.serviceQueue.AddAfter(keyOf(service), proxyLag) }),
+		onChange(slices, func(slice *discoveryv1.EndpointSlice, _ bool) { k.serviceQueue.AddAfter(serviceOf(slice), proxyLag) }),
 	)
 }
 

@@ -25,9 +25,8 @@ type Fault struct {
 	Delay time.Duration
 	// Hang holds the call until the client gives up or the fault is removed, and drops it unapplied.
 	Hang bool
-	// Code refuses the call, unapplied. Status defaults to the usual one for the code.
+	// Code refuses the call, unapplied. The status is the usual one for the code.
 	Code    string
-	Status  int
 	Message string
 	// FailJob accepts the call, but its job fails and changes nothing. An NLB being created ends as CreateFailed.
 	FailJob bool
@@ -122,7 +121,7 @@ func (i *Injection) strike(ctx context.Context, call *Call) error {
 		return errNoReply
 	}
 	if f.Code != "" {
-		return failure(cmp.Or(f.Status, usualStatus(f.Code)), f.Code, "%s", cmp.Or(f.Message, "The request was refused."))
+		return failure(usualStatus(f.Code), f.Code, "%s", cmp.Or(f.Message, "The request was refused."))
 	}
 	return nil
 }

@@ -119,13 +119,6 @@ func (c *Cloud) addENI(e ENI) *ENI {
 	return c.enis.put(nil, e)
 }
 
-// RemoveENI deletes a network interface. Backends that name it stay.
-func (c *Cloud) RemoveENI(id string) {
-	defer c.edit()()
-	c.removeENI(c.enis.must(id).ID)
-	c.touchAll()
-}
-
 func (c *Cloud) removeENI(id string) {
 	if e := c.enis.get(id); e != nil {
 		for _, address := range slices.Concat(e.IPs, e.IPv6s) {

@@ -29,13 +29,10 @@ type Workload struct {
 	Name string
 	// Replicas defaults to 1. Scale can reach 0.
 	Replicas int
-	// Node, if set, takes all the pods, even if it is virtual. Otherwise they spread over the ordinary nodes.
-	Node string
 	// Gates names the Services whose readiness gates the pods carry.
 	Gates []string
 	// PreStop is a sleep before SIGTERM, in whole seconds. The grace period is 30 s.
-	PreStop   time.Duration
-	Behaviour cluster.Behaviour
+	PreStop time.Duration
 	// Edit, if set, changes the object just before it is created.
 	Edit func(*appsv1.Deployment)
 }
@@ -52,10 +49,7 @@ func (l Workload) Deployment() *appsv1.Deployment {
 	}
 	template := corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{appLabel: name}},
-		Spec:       corev1.PodSpec{NodeName: l.Node, Containers: []corev1.Container{container}},
-	}
-	if l.Behaviour != cluster.Normal {
-		metav1.SetMetaDataAnnotation(&template.ObjectMeta, cluster.BehaviourAnnotation, string(l.Behaviour))
+		Spec:       corev1.PodSpec{Containers: []corev1.Container{container}},
 	}
 	for _, service := range l.Gates {
 		template.Spec.ReadinessGates = append(template.Spec.ReadinessGates, corev1.PodReadinessGate{ConditionType: corev1.PodConditionType(GatePrefix + service)})

@@ -49,8 +49,6 @@ type Options struct {
 	OverlayPods bool
 	// HealthTimeScale multiplies the intervals of health checks. Zero means 0.05; 1 is real time.
 	HealthTimeScale float64
-	// ProxyLag is how long node ports trail EndpointSlices. Zero means cluster.DefaultProxyLag.
-	ProxyLag time.Duration
 	// Timeout limits each wait. Zero means 90 s.
 	Timeout time.Duration
 }
@@ -95,7 +93,7 @@ func (p *Pool) New(t TB, options Options) *World {
 
 	w.startCloud()
 	w.addresses = newPodAddresses(w.Cloud, options.OverlayPods)
-	w.Kubelet, err = cluster.StartKubelet(w.Context(), w.Client, cluster.KubeletOptions{Network: w.Network, Addresses: w.addresses, ProxyLag: options.ProxyLag})
+	w.Kubelet, err = cluster.StartKubelet(w.Context(), w.Client, cluster.KubeletOptions{Network: w.Network, Addresses: w.addresses})
 	w.Must(err)
 	t.Cleanup(w.Kubelet.Stop)
 	if options.NoTraffic {

@@ -96,9 +96,6 @@ func New(options Options) (*Gate, error) {
 // Region is the region that all calls go to.
 func (g *Gate) Region() string { return g.options.Region }
 
-// ReadOnly reports whether the gate refuses writes.
-func (g *Gate) ReadOnly() bool { return g.options.ReadOnly }
-
 // AllowWritesUntil refuses writes with ErrNotLeader from the given time on,
 // until it is called again. A leader calls it with each renewal of its lease,
 // so that even a process that was frozen meanwhile cannot write without one.

@@ -14,7 +14,7 @@ const InstanceTypeCLB = "SlbInstance"
 
 // EIP is an elastic public address.
 type EIP struct {
-	ID, Address, InstanceID, InstanceType, Status string
+	ID, Address, InstanceID, InstanceType string
 }
 
 // EIPsOfCLB returns the EIPs that are bound to a CLB.
@@ -73,7 +73,7 @@ func (c *Client) listEIPs(ctx context.Context, request *sdk.DescribeEipAddresses
 		for _, raw := range present(response.Body.EipAddresses.EipAddress) {
 			found = append(found, EIP{
 				ID: text(raw.AllocationId), Address: text(raw.IpAddress),
-				InstanceID: text(raw.InstanceId), InstanceType: text(raw.InstanceType), Status: text(raw.Status),
+				InstanceID: text(raw.InstanceId), InstanceType: text(raw.InstanceType),
 			})
 		}
 		return found, response.Body.TotalCount, nil

@@ -128,8 +128,6 @@ const (
 type BackendStatus struct {
 	Backend
 	Health Health
-	// Open counts its open connections, running HTTP requests and UDP flows.
-	Open int
 }
 
 // Access filters clients by source address. The first matching rule decides. The zero value admits everybody.

@@ -96,7 +96,7 @@ func (p *pool) status() []BackendStatus {
 	defer p.mu.Unlock()
 	statuses := make([]BackendStatus, len(p.members))
 	for i, m := range p.members {
-		statuses[i] = BackendStatus{Backend: m.Backend, Health: m.health, Open: m.open}
+		statuses[i] = BackendStatus{Backend: m.Backend, Health: m.health}
 	}
 	return statuses
 }

@@ -30,10 +30,8 @@ type Objects struct {
 
 // Recording is one recorded case.
 type Recording struct {
-	Name        string
-	CloudConfig json.RawMessage // the controller's, without credentials
-	ClusterCIDR string
-	Kubernetes  Objects // as recorded
+	Name       string
+	Kubernetes Objects // as recorded
 
 	source string
 }
