@@ -23,7 +23,7 @@ type Record struct {
 	// Instance is the balancer that the Service is bound to, and Reused says that it is the user's.
 	Instance string `json:"instance,omitempty"`
 	Reused   bool   `json:"reused,omitempty"`
-	// Creating is the client token of a creation whose outcome is not recorded yet.
+	// Creating seeds the client token of a creation whose outcome is not recorded yet.
 	Creating string `json:"creating,omitempty"`
 	// Hash stands for the last configuration that was applied in full.
 	Hash string `json:"hash,omitempty"`
