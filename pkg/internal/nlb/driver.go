@@ -50,7 +50,6 @@ type Options struct {
 type Driver struct {
 	gate    *openapi.Gate
 	ecs     *ecs.Client
-	vpc     *vpc.Client
 	cas     *cas.Client
 	traits  lb.Traits
 	options Options
@@ -66,7 +65,7 @@ type Driver struct {
 
 // New returns a driver. It makes no call.
 func New(gate *openapi.Gate, compute *ecs.Client, network *vpc.Client, traits lb.Traits, options Options) *Driver {
-	d := &Driver{gate: gate, ecs: compute, vpc: network, cas: cas.New(gate), traits: traits, options: options,
+	d := &Driver{gate: gate, ecs: compute, cas: cas.New(gate), traits: traits, options: options,
 		pace: newPace(cmp.Or(options.FirstPoll, 500*time.Millisecond))}
 	byID, unlimited := batch.Options{MaxSize: maxIDs, Window: wire.BatchWindow}, batch.Options{Window: wire.BatchWindow}
 	d.instances, d.namedInstances = batch.New(byID, d.instancesByID), batch.New(byID, d.instancesByName)
