@@ -2,15 +2,17 @@ package kubeview
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/podinfo"
 )
 
 // newPodInformer lists in pages, and slims each page at once. An API server that cannot stream the first list
@@ -26,10 +28,11 @@ func newPodInformer(client kubernetes.Interface, resync time.Duration) cache.Sha
 			if err != nil {
 				return nil, err
 			}
+			slim := &metainternalversion.List{ListMeta: page.ListMeta}
 			for i := range page.Items {
-				page.Items[i] = *essentials(&page.Items[i])
+				slim.Items = append(slim.Items, cached(&page.Items[i]))
 			}
-			return page, nil
+			return slim, nil
 		},
 		WatchFuncWithContext: pods.Watch,
 	}
@@ -37,12 +40,22 @@ func newPodInformer(client kubernetes.Interface, resync time.Duration) cache.Sha
 		cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
 }
 
-// slimPod keeps what decides a pod's traffic. Whole pods would be most of the controller's memory.
 func slimPod(object any) (any, error) {
 	if pod, ok := object.(*v1.Pod); ok {
-		*pod = *essentials(pod) // In place, or the first list would be held twice.
+		return cached(pod), nil
 	}
 	return object, nil
+}
+
+// cached keeps what decides a pod's traffic. Whole pods would be most of the controller's memory,
+// and even an empty Pod takes more than a kilobyte, so of an ordinary one only the name is kept.
+func cached(pod *v1.Pod) runtime.Object {
+	if !podinfo.Ordinary(pod) {
+		return essentials(pod)
+	}
+	return &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
+		Name: pod.Name, Namespace: pod.Namespace, ResourceVersion: pod.ResourceVersion, DeletionTimestamp: pod.DeletionTimestamp,
+	}}
 }
 
 func essentials(pod *v1.Pod) *v1.Pod {
@@ -55,14 +68,14 @@ func essentials(pod *v1.Pod) *v1.Pod {
 	}
 	// Slices carry the ports of ordinary containers.
 	for _, container := range pod.Spec.InitContainers {
-		if container.RestartPolicy != nil && len(container.Ports) > 0 {
+		if podinfo.IsSidecarWithPorts(container) {
 			slim.Spec.InitContainers = append(slim.Spec.InitContainers, v1.Container{Ports: container.Ports, RestartPolicy: container.RestartPolicy})
 		}
 	}
-	if len(pod.Spec.ReadinessGates) > 0 || len(pod.OwnerReferences) == 0 || pod.OwnerReferences[0].APIVersion != "apps/v1" {
-		slim.Status.Conditions = slices.Clone(slices.DeleteFunc(pod.Status.Conditions, func(c v1.PodCondition) bool {
-			return c.Type == v1.PodScheduled || c.Type == v1.PodInitialized || c.Type == v1.PodReadyToStartContainers
-		}))
+	for _, c := range pod.Status.Conditions {
+		if c.Type != v1.PodScheduled && c.Type != v1.PodInitialized && c.Type != v1.PodReadyToStartContainers {
+			slim.Status.Conditions = append(slim.Status.Conditions, c)
+		}
 	}
 	return slim
 }

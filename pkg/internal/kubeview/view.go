@@ -203,9 +203,15 @@ func (v *View) NodeZones() []string {
 	return zones
 }
 
-// Pod returns nil for a pod that does not exist. Only the fields that slimPod keeps are set.
+// Pod returns nil for a pod that does not exist, or is ordinary: see podinfo.Ordinary. Only the essential fields are set.
 func (v *View) Pod(namespace, name string) *v1.Pod {
 	return get[v1.Pod](v.PodCache, namespace+"/"+name)
+}
+
+// OrdinaryPodStays reports whether an ordinary pod exists and is not being deleted.
+func (v *View) OrdinaryPodStays(namespace, name string) bool {
+	pod := get[metav1.PartialObjectMetadata](v.PodCache, namespace+"/"+name)
+	return pod != nil && pod.DeletionTimestamp == nil
 }
 
 // Fresh reads a Service and its slices from the API server, as a cache can be stale. The Service is nil if it is gone.
@@ -231,7 +237,7 @@ func (v *View) Fresh(ctx context.Context, service *v1.Service, withSlices bool) 
 }
 
 // Handler calls changed with the old and the new object, of which one is nil for an addition or a deletion.
-// Objects that exist at the start are passed on only with initial set.
+// An object of another type, such as an ordinary pod's name, counts as absent. Objects that exist at the start are passed on only with initial set.
 func Handler[T any](initial bool, changed func(old, current *T)) cache.ResourceEventHandler {
 	as := func(object any) *T {
 		if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
@@ -240,17 +246,18 @@ func Handler[T any](initial bool, changed func(old, current *T)) cache.ResourceE
 		item, _ := object.(*T)
 		return item
 	}
+	pass := func(old, current any) {
+		if old, current := as(old), as(current); old != nil || current != nil {
+			changed(old, current)
+		}
+	}
 	return cache.ResourceEventHandlerDetailedFuncs{
 		AddFunc: func(object any, inInitialList bool) {
 			if initial || !inInitialList {
-				changed(nil, as(object))
+				pass(nil, object)
 			}
 		},
-		UpdateFunc: func(old, current any) { changed(as(old), as(current)) },
-		DeleteFunc: func(object any) {
-			if old := as(object); old != nil {
-				changed(old, nil)
-			}
-		},
+		UpdateFunc: pass,
+		DeleteFunc: func(object any) { pass(object, nil) },
 	}
 }

@@ -6,10 +6,16 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
 )
 
 // GatePrefix, followed by a Service's name, is that Service's readiness gate.
 const GatePrefix = "service.readiness.alibabacloud.com/"
+
+// KruiseMarkerLabel, with the value "true", is what a workload names in its lifecycle hooks. While a pod has it, OpenKruise leaves the pod as it is.
+const KruiseMarkerLabel = annotation.OwnPrefix + "load-balancer"
 
 // What OpenKruise shows on a pod.
 const (
@@ -71,11 +77,25 @@ func Withheld(pod *v1.Pod) bool {
 	return Status(pod, kruiseInPlaceGate) == v1.ConditionFalse || Status(pod, kruisePodGate) == v1.ConditionFalse
 }
 
+// Ordinary reports whether EndpointSlices say all that matters of a pod: it belongs to one of
+// Kubernetes' own workloads, and has no gate, no sidecar's port and no sign of OpenKruise.
+func Ordinary(pod *v1.Pod) bool {
+	foreign := func(owner metav1.OwnerReference) bool {
+		return owner.APIVersion != "apps/v1" && owner.APIVersion != "batch/v1"
+	}
+	return len(pod.OwnerReferences) > 0 && !slices.ContainsFunc(pod.OwnerReferences, foreign) &&
+		len(pod.Spec.ReadinessGates) == 0 && !slices.ContainsFunc(pod.Spec.InitContainers, IsSidecarWithPorts) &&
+		pod.Labels[KruiseMarkerLabel] == "" && !Withheld(pod)
+}
+
+// IsSidecarWithPorts reports whether an init container keeps running, and declares a port.
+func IsSidecarWithPorts(c v1.Container) bool {
+	return c.RestartPolicy != nil && *c.RestartPolicy == v1.ContainerRestartPolicyAlways && len(c.Ports) > 0
+}
+
 // Port resolves a port's name. EndpointSlices before Kubernetes 1.33 miss those of native sidecars.
 func Port(pod *v1.Pod, name string, protocol v1.Protocol) int32 {
-	sidecars := slices.DeleteFunc(slices.Clone(pod.Spec.InitContainers), func(c v1.Container) bool {
-		return c.RestartPolicy == nil || *c.RestartPolicy != v1.ContainerRestartPolicyAlways
-	})
+	sidecars := slices.DeleteFunc(slices.Clone(pod.Spec.InitContainers), func(c v1.Container) bool { return !IsSidecarWithPorts(c) })
 	for _, container := range slices.Concat(pod.Spec.Containers, sidecars) {
 		for _, port := range container.Ports {
 			if port.Name == name && port.Protocol == protocol {

@@ -164,6 +164,35 @@ func TestLocalNodeLeavesBeforeItsLastPodTurnsUnready(t *testing.T) {
 	})
 }
 
+func ofDeployment(pod *v1.Pod) {
+	ungated(pod)
+	pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "web", UID: "replicas", Controller: new(true)}}
+}
+
+func TestLocalNodeStaysForAPodOfADeployment(t *testing.T) {
+	bothKinds(t, func(s *stage) {
+		s.serve(rig.Local, weighted, drainTime("0"))
+		s.start("node-1", "10.1.0.9", ofDeployment)
+		held := s.startHooked("node-1", "10.1.0.1")
+		s.edit(held, state("PreparingUpdate"))
+		s.await(held, gate, no, "ServerWithheld")
+		s.edit(held, set(v1.PodReady, no))
+		s.awaitMarker(held, false)
+		s.expectMembers(members{"node-1": 1})
+	})
+}
+
+func TestPodOfADeploymentLeavesAndReturnsWithItsHold(t *testing.T) {
+	bothKinds(t, func(s *stage) {
+		s.serve(rig.ENI, weighted)
+		staying, held := s.start("node-1", "10.1.0.1", ofDeployment), s.start("node-1", "10.1.0.2", ofDeployment)
+		s.edit(held, set("KruisePodReady", no))
+		s.expectMembers(members{staying: 100, held: 0})
+		s.edit(held, set("KruisePodReady", yes))
+		s.expectMembers(members{staying: 100, held: 100})
+	})
+}
+
 func TestClusterPolicyNeedsThePodUnready(t *testing.T) {
 	onStage(t, annotation.CLB, func(s *stage) {
 		s.serve(drainTime("0"))

@@ -16,8 +16,6 @@ import (
 )
 
 const (
-	// MarkerLabel, with the value "true", is what a workload names in its lifecycle hooks. While a pod has it, OpenKruise leaves the pod as it is.
-	MarkerLabel = annotation.OwnPrefix + "load-balancer"
 	markerValue = "true"
 	// DrainingCondition is True on a held pod since it gets no new connections. The drain time counts from then, also across a restart.
 	DrainingCondition v1.PodConditionType = annotation.OwnPrefix + "draining"
@@ -26,7 +24,7 @@ const (
 	notDrainedEvent  = "PodNotDrained"
 )
 
-func marked(pod *v1.Pod) bool { return pod.Labels[MarkerLabel] == markerValue }
+func marked(pod *v1.Pod) bool { return pod.Labels[podinfo.KruiseMarkerLabel] == markerValue }
 
 func ofKruise(pod *v1.Pod) bool { return marked(pod) || kruiseOwner(pod) != nil }
 
@@ -176,7 +174,10 @@ func (s *podSync) hasStayingNeighbour(service *v1.Service) bool {
 				return false
 			}
 			neighbour := s.View.Pod(s.pod.Namespace, e.TargetRef.Name)
-			return neighbour != nil && neighbour.UID != s.pod.UID && !ended(neighbour) && !podinfo.Withheld(neighbour)
+			if neighbour == nil {
+				return s.View.OrdinaryPodStays(s.pod.Namespace, e.TargetRef.Name)
+			}
+			return neighbour.UID != s.pod.UID && !ended(neighbour) && !podinfo.Withheld(neighbour)
 		})
 	})
 }

@@ -17,6 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/podinfo"
 )
 
 // hookRecheck is how often the workload of a pod without our marker is read again.
@@ -120,6 +122,6 @@ func (h *hookCache) fetch(ctx context.Context, namespace string, owner metav1.Ow
 		return false, fmt.Errorf("decode the %s %s: %w", owner.Kind, owner.Name, err)
 	}
 	hooks := workload.Spec.Lifecycle
-	names := func(h hook) bool { return h.LabelsHandler[MarkerLabel] == markerValue }
+	names := func(h hook) bool { return h.LabelsHandler[podinfo.KruiseMarkerLabel] == markerValue }
 	return names(hooks.PreNormal) || names(hooks.InPlaceUpdate) || names(hooks.PreDelete), nil
 }

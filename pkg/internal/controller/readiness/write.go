@@ -88,8 +88,8 @@ func (s *podSync) setConditions(ctx context.Context, verdicts map[v1.PodConditio
 // setMarker adds or removes our marker, and touches no one else's.
 func (s *podSync) setMarker(ctx context.Context, present bool) error {
 	var patch podPatch
-	if patch.Metadata.Labels = map[string]*string{MarkerLabel: nil}; present {
-		patch.Metadata.Labels[MarkerLabel] = new(markerValue)
+	if patch.Metadata.Labels = map[string]*string{podinfo.KruiseMarkerLabel: nil}; present {
+		patch.Metadata.Labels[podinfo.KruiseMarkerLabel] = new(markerValue)
 	}
 	return s.patch(ctx, patch)
 }

@@ -107,13 +107,11 @@ func same[T comparable](a, b *T) bool { return a == b || a != nil && b != nil &&
 
 // podChanged covers what does not show in an EndpointSlice: containers that are ready behind a gate, and holds by OpenKruise.
 func (c *Controller) podChanged(old, current *v1.Pod) {
-	if current == nil {
-		return
-	}
-	old = cmp.Or(old, &v1.Pod{})
+	pod := cmp.Or(current, old)
+	old, current = cmp.Or(old, &v1.Pod{}), cmp.Or(current, &v1.Pod{})
 	readinessMatters := len(current.Spec.ReadinessGates) > 0 || podinfo.Withheld(current)
 	if podinfo.Withheld(old) != podinfo.Withheld(current) || readinessMatters && podinfo.ContainersReady(old) != podinfo.ContainersReady(current) {
-		for _, service := range c.View.Selecting(current) {
+		for _, service := range c.View.Selecting(pod) {
 			c.podsChanged(cache.MetaObjectToName(service))
 		}
 	}
