@@ -50,20 +50,47 @@ func (p Plan) Precheck() Precheck {
 	result := CheckResult{Name: "ccmSLB", Items: map[string]CheckItem{}}
 	levels := []string{"error", "unknown", "warn", "normal"}
 	counts := []*int{&result.FailedCount, &result.UnknownCount, &result.WarnCount, &result.PassCount}
-	items := make([]CheckItem, len(p.Services))
-	for i, service := range p.Services {
-		items[i] = service.checkItem()
-		*counts[slices.Index(levels, items[i].MessageLevel)]++
+	var items []CheckItem
+	for _, service := range p.joined() {
+		item := service.checkItem()
+		items = append(items, item)
+		*counts[slices.Index(levels, item.MessageLevel)]++
 	}
 	slices.SortStableFunc(items, func(a, b CheckItem) int {
 		return cmp.Compare(slices.Index(levels, a.MessageLevel), slices.Index(levels, b.MessageLevel))
 	})
-	for _, item := range items {
-		if _, listed := result.Items[item.Name]; !listed && len(result.Items) < maxPrecheckItems {
-			result.Items[item.Name] = item
-		}
+	for _, item := range items[:min(len(items), maxPrecheckItems)] {
+		result.Items[item.Name] = item
 	}
 	return Precheck{State: "Success", CheckResults: []CheckResult{result}}
+}
+
+// joined has each Service once. The plan has one that changes its kind twice in a row.
+func (p Plan) joined() []Service {
+	var all []Service
+	for _, s := range p.Services {
+		if len(all) == 0 || all[len(all)-1].Namespace != s.Namespace || all[len(all)-1].Name != s.Name {
+			all = append(all, s)
+			continue
+		}
+		first := &all[len(all)-1]
+		first.Steps, first.Drift, first.Problems = slices.Concat(first.Steps, s.Steps), slices.Concat(first.Drift, s.Drift), slices.Concat(first.Problems, s.Problems)
+	}
+	return all
+}
+
+// summary is a step with the values that it replaces. Those of a new resource would crowd out the other steps.
+func (s Step) summary() string {
+	var replaced []string
+	for _, change := range s.Changes {
+		if change.Found != "" && change.Wanted != "" {
+			replaced = append(replaced, change.String())
+		}
+	}
+	if len(replaced) == 0 {
+		return s.String()
+	}
+	return s.String() + " (" + strings.Join(replaced, ", ") + ")"
 }
 
 // checkItem takes any change of configuration for an error, since an upgrade should make none. Backends change all the time.
@@ -82,13 +109,13 @@ func (s Service) checkItem() CheckItem {
 	}
 	for _, step := range s.Steps {
 		if step.Operation.OnMembers() {
-			note("warn", messageCode(step.Operation), step.String())
+			note("warn", messageCode(step.Operation), step.summary())
 		} else {
-			note("error", messageCode(step.Operation), step.String())
+			note("error", messageCode(step.Operation), step.summary())
 		}
 	}
 	for _, change := range s.Drift {
-		note("warn", "DriftDetected", "drift in "+change.Resource+" "+change.Field)
+		note("warn", "DriftDetected", "drift in "+lb.Change(change).String())
 	}
 	if s.Error != "" {
 		note("unknown", "ReadFailed", s.Error)

@@ -56,7 +56,7 @@ func (s Service) print(out io.Writer, paint terminal.Palette) {
 		}
 	}
 	for _, change := range s.Drift {
-		fmt.Fprintf(out, "  %s: %s\n", paint.Yellow("drift"), terminal.Plain(lb.Change{Resource: change.Resource, Field: change.Field, Found: change.Found, Wanted: change.Wanted}.String()))
+		fmt.Fprintf(out, "  %s: %s\n", paint.Yellow("drift"), terminal.Plain(lb.Change(change).String()))
 	}
 	for _, p := range s.Problems {
 		fmt.Fprintln(out, "  "+p.Text(paint))
