@@ -49,7 +49,7 @@ func run(ctx context.Context, command string, out io.Writer, controllerFlags ...
 	case "demo":
 		return inWorld(ctx, out, demo)
 	case "up":
-		return inWorld(ctx, out, up, controllerFlags...)
+		return inWorld(ctx, out, func(w *world.World, n *narrator) { up(w, n, controllerFlags) }, controllerFlags...)
 	case "fetch":
 		_, err := binaries.Find(ctx, out)
 		return err

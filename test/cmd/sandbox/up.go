@@ -11,9 +11,11 @@ import (
 	"strings"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/alicloud-ccm/alicloud-ccm/test/cluster"
 	"github.com/alicloud-ccm/alicloud-ccm/test/world"
 )
 
@@ -41,6 +43,7 @@ Point ccmctl at the simulated cloud (run this in the source tree; see docs/ccmct
 
   . %[11]s
   bin/ccmctl status
+  bin/ccmctl plan -f manifests/examples/clb-public.yaml
 
 Edit the cloud as a person at the console would, with any API action of slb, nlb, vpc or ecs:
 
@@ -50,6 +53,8 @@ Edit the cloud as a person at the console would, with any API action of slb, nlb
 Watch the alerts at http://127.0.0.1:9090/alerts (run this in the source tree; see docs/monitoring.md):
 
   $(hack/tool prometheus) --web.listen-address=127.0.0.1:9090 %[10]s
+
+To try the Helm chart here, see "In the sandbox" in docs/install.md.
 
 To give the controller flags, start again with:
 
@@ -62,7 +67,7 @@ Ctrl-C stops everything and removes these files.
 
 `
 
-func up(w *world.World, n *narrator) {
+func up(w *world.World, n *narrator, flags []string) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	w.Must(err)
 	server := &http.Server{Handler: cloudHandler(w.Cloud), ReadHeaderTimeout: time.Minute}
@@ -72,7 +77,7 @@ func up(w *world.World, n *narrator) {
 	n.step("The sandbox is running")
 	fmt.Fprintf(n.out, instructions, w.Cluster.Kubeconfig, filepath.Dir(w.Cluster.Kubectl), w.WriteFile("example.yaml", example),
 		listener.Addr(), w.Controller.MetricsURL, w.Controller.LogPath(), world.NLBClass, world.AnnotationPrefix, world.ZoneMaps,
-		strings.Join(w.PrometheusFlags(2*time.Second), " "), prepareCtl(w))
+		strings.Join(w.PrometheusFlags(2*time.Second), " "), prepareCtl(w, flags))
 
 	var announced []string
 	for {
@@ -98,10 +103,27 @@ func up(w *world.World, n *narrator) {
 	}
 }
 
-// prepareCtl stores the cloud config where ccmctl looks for it, and returns a file that sets the simulator's endpoints.
-func prepareCtl(w *world.World) string {
-	config := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "cloud-config"}, Data: map[string]string{"cloud-config.conf": w.CloudConfig(nil)}}
+// standIn shows the controller's flags as an installation would. It selects no node, since the controller runs outside the cluster.
+func standIn(flags []string) *appsv1.DaemonSet {
+	const name = "cloud-controller-manager"
+	labels := map[string]string{"app": name}
+	args := append([]string{"--cloud-config=cloud-config.conf", "--cluster-cidr=" + cluster.ClusterCIDR}, flags...)
+	return &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: appsv1.DaemonSetSpec{
+		Selector: &metav1.LabelSelector{MatchLabels: labels},
+		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: corev1.PodSpec{
+			NodeSelector: map[string]string{"sandbox": "runs-no-controller-pod"},
+			Containers:   []corev1.Container{{Name: name, Image: name, Args: args}},
+		}},
+	}}
+}
+
+// prepareCtl stores the cloud config and the flags where ccmctl looks for them, and returns a file that sets the simulator's endpoints.
+func prepareCtl(w *world.World, flags []string) string {
+	text := w.CloudConfig(map[string]any{"zoneid": nil}) // Only the official controller has a use for it, so the doctor would warn.
+	config := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "cloud-config"}, Data: map[string]string{"cloud-config.conf": text}}
 	_, err := w.Client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Create(w.Context(), config, metav1.CreateOptions{})
+	w.Must(err)
+	_, err = w.Client.AppsV1().DaemonSets(metav1.NamespaceSystem).Create(w.Context(), standIn(flags), metav1.CreateOptions{})
 	w.Must(err)
 	// The simulator's CA would replace the system's for everything else in that shell. A real key must not win over the simulator's.
 	variables := slices.DeleteFunc(w.Cloud.Env(), func(pair string) bool { return strings.HasPrefix(pair, "SSL_CERT_FILE=") })
