@@ -31,6 +31,8 @@ func TestPlanExplainsItself(t *testing.T) {
 	s.stdin = service("", "persistence-timeout: soon")
 	s.run(exitFindings, "plan", "-f", "-").says("no change", "InvalidAnnotation", "keeps "+annotation.Prefix+"scheduler")
 	s.run(exitFailure, "plan", "nothing").says(`has no Service "nothing"`)
+	s.run(exitFailure, "plan", "deploy/web.yaml").says("use plan -f")
+	s.run(exitFailure, "status", "shop/web").says("write -n shop web")
 
 	// The installed controller's flags count, unless they are given.
 	s.Console(sim.ProductSLB, "SetLoadBalancerTCPListenerAttribute", "LoadBalancerId", id, "ListenerPort", "80", "Scheduler", "rr")
@@ -98,6 +100,18 @@ func TestStatus(t *testing.T) {
 	s.run(exitFindings, "status", "web").says("80/TCP missing")
 	s.Update(api, rig.Annotate("scheduler", "fastest"))
 	s.run(exitFindings, "status", "api").says("default/api: error: ", "fastest")
+}
+
+func TestStatusWithoutAController(t *testing.T) {
+	t.Parallel()
+	s := newSession(t, rig.Options{Nodes: 1})
+	old := s.Create(rig.Service(annotation.CLB, "old"))
+	s.Stop()
+	s.Delete(old)
+	s.Create(rig.Service(annotation.NLB, "new"))
+	s.run(exitFindings, "status").says(
+		"default/new: warning: the Service waits for the controller to give it a balancer; if that lasts, check that the controller runs [Pending]",
+		"default/old: warning: the Service waits for the controller to delete or release its balancer")
 }
 
 func TestDoctorNamesEachRemedy(t *testing.T) {

@@ -2,6 +2,7 @@ package ctl
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -24,6 +25,13 @@ func (a *app) addCompletions(root *cobra.Command) {
 	} {
 		for _, cmd := range append([]*cobra.Command{root}, root.Commands()...) {
 			_ = cmd.RegisterFlagCompletionFunc(flag, complete) // It fails where a command lacks the flag, or inherits it.
+		}
+	}
+	// For an unknown shell cobra would print its help and succeed, and a start-up file would run that text.
+	root.InitDefaultCompletionCmd()
+	if cmd, _, err := root.Find([]string{"completion"}); err == nil {
+		cmd.RunE = func(*cobra.Command, []string) error {
+			return errors.New("name a shell: bash, zsh, fish or powershell (see ccmctl completion --help)")
 		}
 	}
 }

@@ -200,7 +200,7 @@ func (a *app) visitServices(ctx context.Context, names []string) (*site, []manif
 		}
 		switch service := s.view.Service(cache.NewObjectName(namespace, name)); {
 		case service == nil:
-			return nil, nil, fmt.Errorf("the namespace %s has no Service %q", namespace, name)
+			return nil, nil, fmt.Errorf("the namespace %s has no Service %q%s", namespace, name, likelyMeaning(name))
 		case !s.provider.Select(service).Ours():
 			return nil, nil, fmt.Errorf("the Service %s/%s neither has nor asks for a CLB or NLB", namespace, name)
 		case !slices.Contains(chosen, service):
@@ -215,4 +215,15 @@ func (a *app) visitServices(ctx context.Context, names []string) (*site, []manif
 		services[i].Service = service
 	}
 	return s, services, nil
+}
+
+// likelyMeaning recognises what people give in place of a Service's name.
+func likelyMeaning(name string) string {
+	if manifest.IsFileName(name) {
+		return "; for a manifest, use plan -f"
+	}
+	if namespace, service, ok := strings.Cut(name, "/"); ok {
+		return fmt.Sprintf("; to name its namespace, write -n %s %s", namespace, service)
+	}
+	return ""
 }

@@ -20,7 +20,7 @@ func (a *app) doctorCommand() *cobra.Command {
 		Short: "Check credentials, permissions and the network",
 		Long: `Checks the cloud config, credentials, RAM and RBAC permissions, VPC, vSwitches, route tables and cluster CIDR.
 It changes nothing. The cloud is asked with your credential, so use the controller's to check its RAM policy.`,
-		Args: cobra.NoArgs,
+		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.doctor(cmd.Context(), account) },
 	}
 	cmd.Flags().StringVar(&account, "service-account", "", "The controller's account in kube-system. Without it: the installed controller's, or "+workloadName+".")

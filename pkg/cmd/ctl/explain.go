@@ -88,8 +88,18 @@ func findRow(table *annotation.Table, name string) (annotation.Row, error) {
 		}
 	}
 	word := strings.TrimPrefix(strings.TrimPrefix(name, annotation.Prefix), annotation.LegacyPrefix)
-	if row, ok := table.Nearest(word[strings.LastIndex(word, "/")+1:]); ok {
-		return annotation.Row{}, fmt.Errorf("there is no annotation %q; did you mean %s?", name, row.Key)
+	word = word[strings.LastIndex(word, "/")+1:]
+	var similar []string
+	for _, row := range table.Rows() {
+		if word != "" && strings.Contains(string(row.Key), strings.ToLower(word)) {
+			similar = append(similar, string(row.Key))
+		}
+	}
+	if row, ok := table.Nearest(word); ok && len(similar) == 0 {
+		similar = append(similar, string(row.Key))
+	}
+	if len(similar) > 0 {
+		return annotation.Row{}, fmt.Errorf("there is no annotation %q; did you mean %s?", name, strings.Join(similar, ", "))
 	}
 	return annotation.Row{}, fmt.Errorf("there is no annotation %q; ccmctl explain lists them all", name)
 }

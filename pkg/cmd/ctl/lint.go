@@ -27,7 +27,7 @@ func (a *app) lintCommand() *cobra.Command {
 
 It takes YAML and JSON, passes over other kinds, and searches folders for .yaml, .yml and .json files.
 A file may have %d MiB and %d levels of nesting.`, manifest.MaxBytes>>20, manifest.MaxDepth),
-		Example: "  ccmctl lint manifests/\n  helm template ./chart | ccmctl lint -",
+		Example: "  ccmctl lint deploy/\n  helm template ./chart | ccmctl lint -",
 		RunE:    func(_ *cobra.Command, paths []string) error { return a.lint(append(files, paths...), errorsOnly) },
 	}
 	cmd.Flags().StringArrayVarP(&files, "filename", "f", nil, "The same as an argument.")

@@ -76,6 +76,19 @@ func TestLint(t *testing.T) {
 		{"commented JSON", "// web\n" + asJSON, []string{"1 error InvalidManifest"}, "remove the // comment"},
 		{"misspelt kind", strings.NewReplacer("Service", "Ｓｅｒｖｉｃｅ", "v1", "v1.").Replace(bad), []string{"1 error InvalidManifest", "6 error InvalidAnnotation"}, "kind: Service"},
 		{"template", service("", "scheduler: {{ .Values.scheduler }}"), []string{"6 error InvalidManifest"}, "helm template"},
+		{"template that starts with an action", "{{- if .Values.enabled }}\n" + bad + "{{- end }}\n", []string{"1 error InvalidManifest"}, "helm template"},
+		{"bad name", strings.Replace(service(""), "web", "Web_1", 1), []string{"4 error InvalidManifest"}, `refuse "Web_1": a lowercase RFC 1123 label`},
+		{"bad namespace", strings.Replace(service(""), "annotations:", "namespace: my shop", 1), []string{"5 error InvalidManifest"}, `refuse "my shop"`},
+		{"bad label", strings.Replace(service(""), "annotations:", "labels: {app: my app}", 1), []string{"5 error InvalidManifest"}, "metadata.labels.app"},
+		{"bad selector", service("  selector: {my app: web}\n"), []string{"11 error InvalidManifest"}, `refuse "my app"`},
+		{"bad port names", service("  - {name: HTTP, port: 81}\n  - {name: a, port: 82}\n"), []string{"11 error InvalidManifest", "12 error InvalidManifest"}, `repeats the name "a"`},
+		{"bad target ports", service("  - {name: c, port: 81, targetPort: \"8080\"}\n  - {name: d, port: 82, targetPort: 80800}\n  - {name: e, port: 83, targetPort: my_port}\n"),
+			[]string{"11 error InvalidManifest", "12 error InvalidManifest", "13 error InvalidManifest"}, "write the number without quotes"},
+		{"good target ports", service("  - {name: c, port: 81, targetPort: http-2}\n  - {name: d, port: 82, targetPort: 0, nodePort: 30080}\n"), nil, ""},
+		{"bad node port", service("  - {name: c, port: 81, nodePort: 300800}\n"), []string{"11 error InvalidManifest"}, "spec.ports[2].nodePort"},
+		{"headless", service("  clusterIP: None\n"), []string{"11 error InvalidManifest"}, "remove it"},
+		{"bad choices", service("  internalTrafficPolicy: local\n  ipFamilyPolicy: DualStack\n  ipFamilies: [ipv4]\n"),
+			[]string{"11 error InvalidManifest", "12 error InvalidManifest", "13 error InvalidManifest"}, "write one of IPv4, IPv6"},
 		{"merged annotations", "kind: List\nshared: &a\n  " + annotation.Prefix + "scheduler: fastest\nitems:\n" + strings.Replace(indented, annotation.Prefix+"scheduler: fastest", "<<: *a", 1),
 			[]string{"3 error InvalidAnnotation"}, ""},
 		{"exported", strings.Replace(service("  clusterIP: 10.96.0.9\nstatus:\n  loadBalancer:\n    ingress: [{ip: 203.0.113.9}]\n", "scheduler: wrr"), "  name: web\n",
@@ -148,5 +161,6 @@ func TestExplain(t *testing.T) {
 	s.run(exitClean, "explain", annotation.LegacyPrefix+"scheduler").says("CLB", "NLB", "wrr", "reset:")
 	s.run(exitClean, "explain", "-o", "json", "paused").says(`"key": "alicloud-ccm.io/paused"`, `"onRemoval"`)
 	s.run(exitFailure, "explain", "schedular").says("did you mean scheduler?")
+	s.run(exitFailure, "explain", "acl").says("did you mean acl-", "acl-id", "acl-status", "acl-type")
 	s.run(exitClean, "__complete", "explain", "sched").says("scheduler")
 }

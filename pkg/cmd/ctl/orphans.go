@@ -32,7 +32,7 @@ func (a *app) orphansCommand() *cobra.Command {
 It always reads all namespaces.
 
 With --delete it asks you to type the cluster id, searches again, and deletes what both searches found.`,
-		Args: cobra.NoArgs,
+		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.orphans(cmd.Context(), deleting, confirmation) },
 	}
 	cmd.Flags().BoolVar(&deleting, "delete", false, "Delete them, after a confirmation and a fresh check.")
@@ -119,7 +119,8 @@ func (a *app) newFinder(ctx context.Context, writable bool) (*orphans.Finder, er
 func (a *app) askClusterID(ctx context.Context, found []orphans.Orphan, count int, clusterID string) string {
 	a.progress("")
 	printOrphans(a.errOut, found)
-	fmt.Fprintf(a.errOut, "\nThis deletes %s for good. To go on, type the cluster id (%s): ", terminal.Count(count, "resource"), clusterID)
+	fmt.Fprintln(a.errOut, "\nA balancer is listed despite preserve-lb-on-delete if its Service's finalizer was removed by hand.")
+	fmt.Fprintf(a.errOut, "This deletes %s for good. To go on, type the cluster id (%s): ", terminal.Count(count, "resource"), clusterID)
 	defer fmt.Fprintln(a.errOut)
 	typed := make(chan string, 1)
 	go func() {

@@ -84,7 +84,7 @@ func TestOrphansAreOnlyWhatIsProvablyLeft(t *testing.T) {
 		t.Fatalf("orphans (-want +got):\n%s", diff)
 	}
 	for _, s.stdin = range []string{"", "yes\n"} {
-		s.run(exitFailure, "orphans", "--delete").says("This deletes 6 resources", "nothing was deleted")
+		s.run(exitFailure, "orphans", "--delete").says("despite preserve-lb-on-delete", "This deletes 6 resources", "nothing was deleted")
 	}
 	s.run(exitFailure, "orphans", "--delete", "--confirm=other")
 	s.run(exitFailure, "orphans", "--delete", "--confirm="+rig.ClusterID, "-n", "default")

@@ -75,7 +75,8 @@ func (e *syntaxError) Error() string { return e.reason }
 func parse(document string, firstLine int) ([]*yaml.Node, error) {
 	var roots []*yaml.Node
 	var err error
-	if trimmed := strings.TrimSpace(document); !strings.HasPrefix(trimmed, "{") && !strings.HasPrefix(trimmed, "[") {
+	// No JSON starts with two braces, but many a template does.
+	if trimmed := strings.TrimSpace(document); !strings.HasPrefix(trimmed, "{") && !strings.HasPrefix(trimmed, "[") || strings.HasPrefix(trimmed, "{{") {
 		roots, err = parseYAML(document)
 	} else if roots, err = parseJSON(document); err != nil && !errors.Is(err, ErrLimit) {
 		if flow, flowErr := parseYAML(document); flowErr == nil {

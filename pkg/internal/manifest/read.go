@@ -79,11 +79,16 @@ func (s *Set) readPath(root, namespace string) error {
 			return err
 		case hidden && entry.IsDir():
 			return filepath.SkipDir
-		case hidden || entry.IsDir() || !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))):
+		case hidden || entry.IsDir() || !IsFileName(path):
 			return nil
 		}
 		return s.readFile(path, namespace)
 	})
+}
+
+// IsFileName reports whether a path ends as that of a manifest does.
+func IsFileName(path string) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path)))
 }
 
 func (s *Set) readFile(path, namespace string) error {

@@ -117,10 +117,28 @@ func Read(ctx context.Context, provider *loadbalancer.Provider, service *v1.Serv
 	if instance := report.Result.Observed.Instance; instance != nil {
 		s.LoadBalancerID, s.Address = instance.ID, cmp.Or(s.Address, instance.Address, instance.Hostname)
 	}
+	if waiting := s.waitsFor(report); waiting != "" {
+		s.Problems = append(s.Problems, preview.Problem{Severity: preview.Warning, Reason: pending, Message: waiting + "; if that lasts, check that the controller runs"})
+	}
 	s.readListeners(ctx, provider.Engine(report.Kind), report)
 	s.Healthy = s.LoadBalancerID != "" && !slices.ContainsFunc(s.Listeners, func(l Listener) bool { return !l.serves() }) &&
 		!slices.ContainsFunc(s.Problems, func(p preview.Problem) bool { return p.Severity == preview.Error })
 	return s
+}
+
+// pending is the reason of what no condition can tell, since it takes a running controller to write one.
+const pending problem.Reason = "Pending"
+
+func (s *Service) waitsFor(report *loadbalancer.Report) string {
+	switch {
+	case report.Desired.Paused || slices.ContainsFunc(s.Problems, func(p preview.Problem) bool { return p.Severity == preview.Error }):
+		return ""
+	case report.Deleted:
+		return "the Service waits for the controller to delete or release its balancer"
+	case s.LoadBalancerID == "" && s.Address == "":
+		return "the Service waits for the controller to give it a balancer"
+	}
+	return ""
 }
 
 // reported passes on the controller's conditions that are not True. Only they tell of the writes that failed.
