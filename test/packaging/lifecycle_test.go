@@ -133,11 +133,16 @@ func replaceInstallation(o operator) {
 
 func freeStuckService(o operator) {
 	const patch = `{"metadata":{"$deleteFromPrimitiveList/finalizers":["service.k8s.alibaba/resources","service.k8s.alibaba/nlb"]}}`
-	if !strings.Contains(readFile(o.T, "docs/install.md"), patch) {
-		o.Fatal("docs/install.md gives another patch than the one tested here")
+	const columns = "custom-columns=NAMESPACE:.metadata.namespace,NAME:.metadata.name,FINALIZERS:.metadata.finalizers"
+	if manual := readFile(o.T, "docs/install.md"); !strings.Contains(manual, patch) || !strings.Contains(manual, columns) {
+		o.Fatal("docs/install.md gives other commands than those tested here")
 	}
 	o.kubectl(`{"apiVersion": "v1", "kind": "Service", "spec": {"type": "LoadBalancer", "ports": [{"port": 80}]},
 		"metadata": {"name": "stuck", "finalizers": ["service.k8s.alibaba/nlb", "example.com/other"]}}`, "create", "-f", "-")
+	o.kubectl("", "patch", "service/stuck", "-p", `{"spec":{"type":"ClusterIP"}}`)
+	if listed := o.kubectl("", "get", "services", "-A", "-o", columns); !strings.Contains(listed, "service.k8s.alibaba/nlb") {
+		o.Errorf("a Service that changed its type, but still has a balancer, is not listed:\n%s", listed)
+	}
 	o.kubectl("", "delete", "service/stuck", "--wait=false")
 
 	o.kubectl("", "patch", "service/stuck", "-p", patch)
