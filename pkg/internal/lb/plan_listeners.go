@@ -141,7 +141,7 @@ func (l listenerPlan) create(wanted WantedListener, replaced []Listener) {
 
 // createListener adds the steps that make a listener and start it, and returns the first.
 func (p *planner) createListener(listener Listener, settings annotation.Settings) *Step {
-	name := listener.Port.String()
+	name := listener.String()
 	listener.ID, listener.Settings = placeholder("listener "+name), nil
 	first, later := p.splitLater(settings, annotation.Listener, listener.Protocol)
 	step := p.add(&Step{Op: CreateListener, Resource: name, Listener: listener, Settings: first, makes: listener.ID,

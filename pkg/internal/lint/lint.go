@@ -84,7 +84,7 @@ func Check(set *manifest.Set, policy desired.Policy) Report {
 
 // plan plans against a cloud that has nothing but what the Service names, and that in the best state.
 func (l linter) plan(traits lb.Traits, service *v1.Service) problem.List {
-	d := l.policy.Build(traits, service, nil, emptyCluster{})
+	d := l.policy.Build(traits, service, nil, desired.EmptyCluster{})
 	observed := &lb.Observed{ElasticIPs: map[string]lb.ElasticIP{d.Address: {ID: "eip", Address: d.Address}}}
 	if d.ReuseID != "" || len(d.Published) > 0 {
 		observed.Instance = &lb.Instance{ID: cmp.Or(d.ReuseID, d.Hint), Settings: d.Defaults.With(d.Instance), PublicIPs: []string{d.Address}}
@@ -138,17 +138,4 @@ func line(service *manifest.Service, field string) int {
 		return service.Line(legacy)
 	}
 	return service.Line(manifest.AnnotationPath + field)
-}
-
-// emptyCluster has no nodes or pods, and takes every Secret for good.
-type emptyCluster struct{}
-
-func (emptyCluster) Nodes() []*v1.Node         { return nil }
-func (emptyCluster) NodesAt(string) []*v1.Node { return nil }
-func (emptyCluster) Node(string) *v1.Node      { return nil }
-func (emptyCluster) Pod(_, _ string) *v1.Pod   { return nil }
-func (emptyCluster) HasVirtualNodes() bool     { return false }
-
-func (emptyCluster) KeyPair(_, _ string) (*lb.KeyPair, error) {
-	return &lb.KeyPair{Fingerprint: "unknown"}, nil
 }

@@ -19,6 +19,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kubeview"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/podinfo"
 )
 
 // Snapshot reads a namespace, or all for "", into a view that no longer changes.
@@ -115,12 +116,5 @@ func targetPort(port v1.ServicePort, pod *v1.Pod) int32 {
 	if port.TargetPort.Type == intstr.Int {
 		return port.TargetPort.IntVal
 	}
-	for _, container := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
-		for _, declared := range container.Ports {
-			if declared.Name == port.TargetPort.StrVal && declared.Protocol == port.Protocol {
-				return declared.ContainerPort
-			}
-		}
-	}
-	return 0
+	return podinfo.Port(pod, port.TargetPort.StrVal, port.Protocol)
 }
