@@ -42,7 +42,6 @@ func guarding(row Row) Row {
 func instanceRows() []Row {
 	private := Need{Key: AddressType, Value: "intranet", Strict: true}
 	public := Need{Key: AddressType, Value: "internet"}
-	const nameHelp = "characters that start with a letter and go on with letters, digits, '.', '_' or '-'"
 	return []Row{
 		both(TypeKey, "Selects an NLB for a Service without a class. Read only with the feature gate LoadBalancerTypeAnnotation.",
 			Rule{Scope: Service, Type: oneOf("nlb"), Change: CreateOnly}),
@@ -52,8 +51,8 @@ func instanceRows() []Row {
 		both(ForceOverrideListeners, "Lets the controller manage the Service's listeners on a reused instance.",
 			Rule{Scope: Service, Type: onOff(), Default: Off, Removal: Reset, Needs: []Need{{Key: ID}}, official: exactly("true", On, Off)}),
 		{Key: Name, Help: "The name of the instance. By default it is made from the Service's UID.",
-			CLB: &Rule{Scope: Instance, Type: matching("1 to 80 "+nameHelp, `\pL[\pL0-9._-]{0,79}`), Param: "LoadBalancerName", Update: "SetLoadBalancerName", Removal: Reset},
-			NLB: &Rule{Scope: Instance, Type: matching("2 to 128 "+nameHelp, `\pL[\pL0-9._-]{1,127}`), Param: "LoadBalancerName", Update: "UpdateLoadBalancerAttribute", Removal: Reset}},
+			CLB: &Rule{Scope: Instance, Type: instanceName(1, 80), Param: "LoadBalancerName", Update: "SetLoadBalancerName", Removal: Reset},
+			NLB: &Rule{Scope: Instance, Type: instanceName(2, 128), Param: "LoadBalancerName", Update: "UpdateLoadBalancerAttribute", Removal: Reset}},
 		{Key: AddressType, Help: "Whether the address is public or private to the VPC.", Guards: true,
 			CLB: &Rule{Scope: Instance, Type: oneOf("internet", "intranet"), Default: "internet", Sent: true, Change: CreateOnly, Param: "AddressType"},
 			NLB: &Rule{Scope: Instance, Type: oneOf("Internet", "Intranet"), Default: "Internet", Sent: true, Param: "AddressType", Update: "UpdateLoadBalancerAddressTypeConfig", Disruptive: true}},

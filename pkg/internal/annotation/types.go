@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"unicode"
+	"unicode/utf8"
 )
 
 // The limits on input, far above real use.
@@ -122,6 +123,17 @@ func matching(allowed, pattern string) Type {
 			return "", errNotAllowed
 		}
 		return text, nil
+	}}
+}
+
+// instanceName counts apart from its pattern: a counted repetition of all letters compiles to megabytes.
+func instanceName(shortest, longest int) Type {
+	t := matching(fmt.Sprintf("%d to %d characters that start with a letter and go on with letters, digits, '.', '_' or '-'", shortest, longest), `\pL[\pL0-9._-]*`)
+	return Type{Allowed: t.Allowed, parse: func(text string) (string, error) {
+		if length := utf8.RuneCountInString(text); length < shortest || length > longest {
+			return "", errNotAllowed
+		}
+		return t.parse(text)
 	}}
 }
 
