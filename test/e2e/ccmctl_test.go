@@ -176,7 +176,7 @@ func checkDryRun(o operator) {
 	}
 	before, plan := versions(), o.ccmctl(1, "plan", "-A")
 	for range 2 { // The second finds the first's Event.
-		dry := o.LaunchController(world.ControllerOptions{Flags: []string{"--dry-run"}})
+		dry := o.LaunchController(world.ControllerOptions{Flags: []string{"--dry-run", "--cluster-cidr="}})
 		if status := dry.WaitExit(); status != 0 || !strings.Contains(dry.Log(), plan) {
 			o.t.Fatalf("the dry run exited with %d, and should have printed:\n%s\nIts log:\n%s", status, plan, dry.Log())
 		}

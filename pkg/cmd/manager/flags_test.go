@@ -32,6 +32,7 @@ func TestControllerSelection(t *testing.T) {
 		"--configure-cloud-routes=false":         {true, true, false, true, true},
 		"--controllers=service --cluster-cidr=":  {clb: true},
 		"--controllers=service --cluster-cidr=x": {clb: true},
+		"--dry-run --cluster-cidr=":              {true, true, true, true, true},
 	} {
 		if f, err := parseFlags(t, line); err != nil || f.selected != want {
 			t.Errorf("%q: %+v, %v; want %+v", line, f.selected, err, want)

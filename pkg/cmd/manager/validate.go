@@ -98,7 +98,7 @@ func (f *flags) selectControllers(mistakes *config.Mistakes) {
 
 func (f *flags) parseClusterCIDR(mistakes *config.Mistakes) {
 	if strings.TrimSpace(f.clusterCIDR) == "" {
-		if f.selected.route {
+		if f.selected.route && !f.dryRun {
 			mistakes.Addf("--cluster-cidr is required, unless --configure-cloud-routes=false")
 		}
 		return
