@@ -119,8 +119,7 @@ func (a *app) newFinder(ctx context.Context, writable bool) (*orphans.Finder, er
 func (a *app) askClusterID(ctx context.Context, found []orphans.Orphan, count int, clusterID string) string {
 	a.progress("")
 	printOrphans(a.errOut, found)
-	fmt.Fprintln(a.errOut, "\nA balancer is listed despite preserve-lb-on-delete if its Service's finalizer was removed by hand.")
-	fmt.Fprintf(a.errOut, "This deletes %s for good. To go on, type the cluster id (%s): ", terminal.Count(count, "resource"), clusterID)
+	fmt.Fprintf(a.errOut, "\nThis deletes %s for good. To go on, type the cluster id (%s): ", terminal.Count(count, "resource"), clusterID)
 	defer fmt.Fprintln(a.errOut)
 	typed := make(chan string, 1)
 	go func() {

@@ -66,6 +66,9 @@ func TestOrphansAreOnlyWhatIsProvablyLeft(t *testing.T) {
 	reusing := s.Create(rig.Service(annotation.NLB, "reusing", rig.Annotate("id", own, "force-override-listeners", "true")))
 	s.Expect(reusing, "LoadBalancerReady", metav1.ConditionTrue, "")
 	restored := s.Create(rig.Service(annotation.CLB, "restored"))
+	preserve := rig.Annotate("preserve-lb-on-delete", "true")
+	keptCLB := s.Create(rig.Service(annotation.CLB, "kept-classic", restricted, preserve))
+	keptNLB := s.Update(s.Create(rig.Service(annotation.NLB, "kept-network", restricted)), preserve)
 	stranger := s.Cloud.AddInstance(sim.Instance{})
 	s.Cloud.AddRoute(sim.Route{Destination: "172.16.1.0/24", NextHopID: s.InstanceID("node-1"), Description: marker})
 	s.Cloud.AddRoute(sim.Route{Destination: "172.16.2.0/24", NextHopID: stranger.ID})
@@ -73,7 +76,8 @@ func TestOrphansAreOnlyWhatIsProvablyLeft(t *testing.T) {
 	before := s.Cloud.Snapshot()
 
 	s.Cloud.AddRoute(sim.Route{Destination: "172.16.4.0/24", NextHopID: stranger.ID, Description: marker})
-	s.abandon(reusing, restored, s.Create(rig.Service(annotation.CLB, "classic", restricted)), s.Create(rig.Service(annotation.NLB, "network", restricted)))
+	regretted := s.Update(s.Create(rig.Service(annotation.CLB, "classic", restricted, preserve)), rig.Unannotate("preserve-lb-on-delete"))
+	s.abandon(reusing, restored, keptCLB, keptNLB, regretted, s.Create(rig.Service(annotation.NLB, "network", restricted)))
 	restored.UID, restored.ResourceVersion = "", ""
 	s.Create(restored)
 
@@ -84,7 +88,7 @@ func TestOrphansAreOnlyWhatIsProvablyLeft(t *testing.T) {
 		t.Fatalf("orphans (-want +got):\n%s", diff)
 	}
 	for _, s.stdin = range []string{"", "yes\n"} {
-		s.run(exitFailure, "orphans", "--delete").says("despite preserve-lb-on-delete", "This deletes 6 resources", "nothing was deleted")
+		s.run(exitFailure, "orphans", "--delete").says("This deletes 6 resources", "nothing was deleted")
 	}
 	s.run(exitFailure, "orphans", "--delete", "--confirm=other")
 	s.run(exitFailure, "orphans", "--delete", "--confirm="+rig.ClusterID, "-n", "default")

@@ -16,6 +16,8 @@ const (
 	OwnerTag   = "kubernetes.do.not.delete"
 	ClusterTag = "ack.aliyun.com"
 	ReuseTag   = "kubernetes.reused.by.user"
+	// PreserveTag tells an instance that is to outlive its Service from an orphan. It comes and goes like a user's tag, so it is not reserved.
+	PreserveTag = OwnPrefix + "preserve"
 )
 
 // IsReservedTag reports whether a tag belongs to the controller or the cloud.

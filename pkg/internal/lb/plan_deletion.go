@@ -41,11 +41,11 @@ func (p *planner) planPreservation() {
 	}
 }
 
-// disown removes our two tags. It is nil if they are gone.
+// disown removes our tags. It is nil if they are gone.
 func (p *planner) disown(op Op, resource string, group Group, tags map[string]string) *Step {
 	group.Members = nil
 	step := &Step{Op: op, Resource: resource, Group: group, Tags: map[string]string{}}
-	for _, key := range []string{annotation.OwnerTag, annotation.ClusterTag} {
+	for _, key := range []string{annotation.OwnerTag, annotation.ClusterTag, annotation.PreserveTag} {
 		if value, ok := tags[key]; ok {
 			step.Tags[key] = value
 			step.Changes = append(step.Changes, surplus("tag "+key, value)...)

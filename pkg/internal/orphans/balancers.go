@@ -36,8 +36,9 @@ func (f *Finder) unclaimed(engine *lb.Engine, assets []lb.Asset, live *cluster) 
 	assets = slices.DeleteFunc(assets, func(a lb.Asset) bool {
 		owner := a.Tags[annotation.OwnerTag]
 		_, reused := a.Tags[annotation.ReuseTag]
+		_, preserved := a.Tags[annotation.PreserveTag]
 		return a.Tags[annotation.ClusterTag] != f.Settings.ClusterID || !defaultName.MatchString(owner) || live.owners[owner] ||
-			reused || live.named[a.ID] || live.named[a.Address]
+			reused || preserved || live.named[a.ID] || live.named[a.Address]
 	})
 	instanceOwners := map[string]string{}
 	for _, asset := range assets {

@@ -46,6 +46,12 @@ func heldFields(b bench) []heldField {
 			func(s *v1.Service) bool { return b.check() == "http:"+number(s.Spec.HealthCheckNodePort) }},
 		{v1.AnnotationLoadBalancerSourceRangesKey, nothing, rig.Annotate(v1.AnnotationLoadBalancerSourceRangesKey, office),
 			rig.Annotate(v1.AnnotationLoadBalancerSourceRangesKey, partner), restricted},
+		{"tag alicloud-ccm.io/preserve", nothing, rig.Annotate("preserve-lb-on-delete", "true"), rig.Annotate("preserve-lb-on-delete", "yes"), func(s *v1.Service) bool {
+			if b.kind == clb {
+				return b.CLB(s).Tags["alicloud-ccm.io/preserve"] == "true"
+			}
+			return b.NLB(s).Tags["alicloud-ccm.io/preserve"] == "true"
+		}},
 	}
 	if b.kind == nlb {
 		return fields
@@ -105,7 +111,7 @@ func (b bench) adopt(field heldField, way string) {
 	if held := meta.FindStatusCondition(web.Status.Conditions, service.FullyManaged); way != "edit" && held != nil {
 		b.t.Errorf("%s: still held: %s", field.name, held.Message)
 	}
-	b.deleteAll(web)
+	b.deleteAll(b.Update(web, rig.Unannotate("preserve-lb-on-delete")))
 }
 
 func TestAdoptedNLBKeepsItsRestriction(t *testing.T) {

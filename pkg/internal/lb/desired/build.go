@@ -154,6 +154,10 @@ func (b *builder) readAnnotations() {
 func (b *builder) buildInstance() {
 	b.Instance = b.traits.Pick(b.Values, annotation.Instance, "")
 	b.Tags = b.Values.Pairs(annotation.Tags)
+	if value, preserved := b.Values[annotation.PreserveOnDelete]; preserved && b.ReuseID == "" &&
+		!b.held("tag "+annotation.PreserveTag, value, "is not set, so ccmctl orphans lists the balancer if the Service's finalizer is removed by hand") {
+		b.Tags[annotation.PreserveTag] = "true"
+	}
 	b.ForbidPublic = b.policy.ForbidPublic
 	b.PublishElasticIPs = b.Values.Has(annotation.ExternalIPType)
 
