@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"net/http"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
 	clienttesting "k8s.io/client-go/testing"
 )
 
@@ -43,6 +45,26 @@ func (r *Rig) RefusePatches(refuse bool) { r.refusing.Store(refuse) }
 func (r *Rig) guardPatches() {
 	r.Client.PrependReactor("patch", "*", func(clienttesting.Action) (bool, runtime.Object, error) {
 		return r.crashed.Load() || r.refusing.Load(), nil, errUnreachable
+	})
+}
+
+// reuseWatchers gives a restarted controller the watchers of the last one. The fake client keeps
+// every watcher and its buffer for good, which a test that measures memory would take for a leak.
+func (r *Rig) reuseWatchers() {
+	type scope struct{ resource, namespace string }
+	var mu sync.Mutex
+	watchers := map[scope]*watch.RaceFreeFakeWatcher{}
+	r.Client.PrependWatchReactor("*", func(action clienttesting.Action) (bool, watch.Interface, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		key := scope{action.GetResource().Resource, action.GetNamespace()}
+		if watcher := watchers[key]; watcher != nil && watcher.IsStopped() {
+			watcher.Reset()
+			return true, watcher, nil
+		}
+		watcher, err := r.store.Watch(action.GetResource(), action.GetNamespace())
+		watchers[key], _ = watcher.(*watch.RaceFreeFakeWatcher)
+		return true, watcher, err
 	})
 }
 

@@ -97,6 +97,7 @@ func New(t testing.TB, options Options) *Rig {
 	}
 	if r.Client, r.store = newClient(); r.inBubble() {
 		r.guardPatches()
+		r.reuseWatchers()
 	}
 	t.Cleanup(func() {
 		if r.Stop(); t.Failed() {

@@ -133,8 +133,10 @@ func (m *model) rest() {
 	m.Cloud.ClearFaults()
 	m.Cloud.SetOutage(false)
 	m.RefusePatches(false)
-	m.revive()
-	m.Converge()
+	// A call that is already on its way may still kill the controller.
+	for m.Converge(); m.Crashed(); m.Converge() {
+		m.revive()
+	}
 	time.Sleep(lag + time.Second)
 	if m.needsAudit {
 		m.Audit()
