@@ -119,6 +119,8 @@ type Result struct {
 	// Postponed is set if steps must wait. RetryAfter asks for another sync.
 	Postponed  bool
 	RetryAfter time.Duration
+	// Provisional is set if something that we created may be missing from Observed.
+	Provisional bool
 	// LookupErr is why pods could not be looked up. The rest was synced without them.
 	LookupErr error
 

@@ -155,9 +155,12 @@ func (e *Engine) choose(state *serviceState, request Request, result *Result) *P
 	case request.Mode == Backends || request.Mode == Audit && request.ReportOnly:
 		plan = plan.MembersOnly()
 	}
-	if wait := state.doubtUntil.Sub(state.readAt); wait > 0 && plan.has(func(s *Step) bool { return s.Op.creates() }) {
-		plan = plan.Only(func(s *Step) bool { return !s.Op.creates() })
-		result.Postponed, result.RetryAfter = true, wait
+	if wait := state.doubtUntil.Sub(state.readAt); wait > 0 && request.Mode != Backends {
+		// What the read has missed must not be created twice, and must go if it is no longer wanted.
+		result.Provisional, result.RetryAfter = true, wait
+		if plan.has(func(s *Step) bool { return s.Op.creates() }) {
+			plan, result.Postponed = plan.Only(func(s *Step) bool { return !s.Op.creates() }), true
+		}
 	}
 	plan, result.held = state.holdBack(request, plan)
 	return state.skipRefused(plan)

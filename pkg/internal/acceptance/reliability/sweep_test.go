@@ -103,8 +103,8 @@ func (s *story) rest() {
 	s.Eventually("the cloud's jobs", s.Cloud.Idle)
 }
 
-// suffer carries out a stage in which one write goes wrong.
-func (s *story) suffer(p point, w way, deleted bool) {
+// suffer carries out a stage in which one write goes wrong. The user may do something else at that moment.
+func (s *story) suffer(p point, w way, meanwhile func()) {
 	var first map[string]string
 	seen := 0
 	fault := w.fault
@@ -133,13 +133,13 @@ func (s *story) suffer(p point, w way, deleted bool) {
 	case <-time.After(time.Hour):
 		s.t.Fatalf("the write %+v was never made", p)
 	}
-	if deleted {
-		s.Hurry(func() { s.Delete(s.service) })
+	if meanwhile != nil {
+		s.Hurry(meanwhile)
 	}
 	if w.kills {
 		s.Start()
 	}
-	if w.audits && !deleted {
+	if w.audits && meanwhile == nil {
 		s.Settle()
 		s.Audit()
 	}
@@ -225,11 +225,14 @@ func TestEveryWriteMayFailInEveryWay(t *testing.T) {
 							for _, stage := range s.stages[:tr.stage] {
 								stage.act()
 							}
-							s.suffer(tr.point, tr.way, tr.deleted)
+							reached := tr.stage
+							var meanwhile func()
 							if tr.deleted {
-								tr.stage = len(states) - 1
+								reached = len(states) - 1
+								meanwhile = s.stages[reached].act
 							}
-							s.expect(tr.stage, states[tr.stage])
+							s.suffer(tr.point, tr.way, meanwhile)
+							s.expect(reached, states[reached])
 						})
 					})
 				}

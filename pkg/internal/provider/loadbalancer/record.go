@@ -112,6 +112,11 @@ func (r *Report) conclude(traits lb.Traits) {
 		return
 	}
 	r.Complete, record.Hash = true, d.Hash()
+	if result.Provisional {
+		// The record must go on saying where to look, until a read can be trusted.
+		record.Hash = ""
+		return
+	}
 	if r.Mode == lb.Audit && !r.Repaired {
 		return
 	}
