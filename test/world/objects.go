@@ -55,10 +55,13 @@ func (w *World) Events(object metav1.Object) []corev1.Event {
 	})
 }
 
-// Warnings is Events, but only those of type Warning.
+// Warnings is Events, but only those of type Warning, and without those that Kubernetes gives about races of its own.
 func (w *World) Warnings(object metav1.Object) []corev1.Event {
 	w.t.Helper()
-	return slices.DeleteFunc(w.Events(object), func(e corev1.Event) bool { return e.Type != corev1.EventTypeWarning })
+	kubernetes := []string{"ipallocator-repair-controller", "portallocator-repair-controller", "endpoint-controller", "endpoint-slice-controller"}
+	return slices.DeleteFunc(w.Events(object), func(e corev1.Event) bool {
+		return e.Type != corev1.EventTypeWarning || slices.Contains(kubernetes, e.ReportingController)
+	})
 }
 
 // WaitEvent waits for an event about an object with a reason (any, if empty) and a message that has all the texts.
