@@ -143,13 +143,14 @@ func TestRolloutsLoseNoRequest(t *testing.T) {
 		for _, trial := range deployments {
 			rolledOut(w, trial.workload)
 		}
+		// Under the Local policy, kube-proxy may fall back on an old pod that has stopped accepting. See docs/rollouts.md.
+		w.Eventually("the old pods to go", func() error {
+			if pods := w.Pods(rolling.workload); len(pods) != rolledPods {
+				return fmt.Errorf("there are %d pods", len(pods))
+			}
+			return nil
+		})
 	}
-	w.Eventually("the old pods to go", func() error {
-		if pods := w.Pods(rolling.workload); len(pods) != rolledPods {
-			return fmt.Errorf("there are %d pods", len(pods))
-		}
-		return nil
-	})
 	for _, trial := range deployments {
 		trial.haltTraffic()
 	}
