@@ -2,6 +2,7 @@ package node_test
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -66,6 +68,7 @@ type harness struct {
 	refresh   time.Duration
 
 	metrics *metrics.Metrics
+	tables  *routes.Routes
 	stop    func()
 	joined  int
 
@@ -92,7 +95,7 @@ func newClient() *fake.Clientset {
 	return client
 }
 
-// versioning gives each patched node a new resource version, as an API server does.
+// versioning refuses a patch that names a stale resource version, and gives each patched node a new one, as an API server does.
 // An informer takes an update without one for a resync, which not every handler gets.
 type versioning struct {
 	clienttesting.ObjectTracker
@@ -100,8 +103,13 @@ type versioning struct {
 }
 
 func (v *versioning) Patch(resource schema.GroupVersionResource, object runtime.Object, namespace string, options ...metav1.PatchOptions) error {
+	patched := must(meta.Accessor(object))
+	stored := must(meta.Accessor(must(v.Get(resource, namespace, patched.GetName()))))
+	if patched.GetResourceVersion() != stored.GetResourceVersion() {
+		return apierrors.NewConflict(resource.GroupResource(), patched.GetName(), errors.New("the object has been modified"))
+	}
 	v.version++
-	must(meta.Accessor(object)).SetResourceVersion(strconv.Itoa(v.version))
+	patched.SetResourceVersion(strconv.Itoa(v.version))
 	return v.ObjectTracker.Patch(resource, object, namespace, options...)
 }
 
@@ -129,15 +137,16 @@ func (h *harness) start() {
 	i, r := h.instances, h.routes
 	i.ECS, i.Client, i.Nodes, i.Recorder, i.Metrics = must(ecs.New(gate, sim.VPCID)), h.client.CoreV1().Nodes(), nodes.Lister(), h, h.metrics
 	r.ECS, r.VPC, r.Nodes, r.Recorder, r.Metrics = i.ECS, must(vpc.New(gate, sim.VPCID)), nodes.Lister(), h, h.metrics
-	known, tables := instances.New(i), routes.New(r)
+	known := instances.New(i)
+	h.tables = routes.New(r)
 	options := node.Options{
-		Cloud: provider.New(provider.Parts{Instances: known, Routes: tables}), Client: h.client, Nodes: nodes,
+		Cloud: provider.New(provider.Parts{Instances: known, Routes: h.tables}), Client: h.client, Nodes: nodes,
 		Recorder: h, Metrics: h.metrics, StockMetrics: controllermetrics.NewControllerManagerMetrics("test"),
 		Workers: 200, RefreshPeriod: h.refresh, MonitorPeriod: time.Second,
 	}
 	runners := []node.Runner{must(node.NewInitializer(options, known)), must(node.NewLifecycle(options, known))}
 	if i.CloudRoutes {
-		runners = append(runners, must(node.NewRouter(options, tables)))
+		runners = append(runners, must(node.NewRouter(options, h.tables)))
 	}
 
 	ctx, cancel := context.WithCancel(h.Context())
@@ -174,7 +183,7 @@ func (h *harness) register(instance sim.Instance, edits ...func(*v1.Node)) machi
 	h.joined++
 	name := fmt.Sprintf("node-%d", h.joined)
 	object := &v1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID("uid-" + name), Labels: map[string]string{}, Annotations: map[string]string{}},
+		ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID("uid-" + name), ResourceVersion: "0", Labels: map[string]string{}, Annotations: map[string]string{}},
 		Spec: v1.NodeSpec{
 			ProviderID: sim.Region + "." + instance.ID,
 			PodCIDRs:   []string{fmt.Sprintf("172.%d.%d.0/24", 16+h.joined/256, h.joined%256)},

@@ -4,11 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/nodeinfo"
@@ -252,4 +254,30 @@ func TestIdleClusterCostsNothing(t *testing.T) {
 	time.Sleep(1500 * time.Millisecond) // several rounds of every poll
 	h.equal("cloud calls", h.cloud.Count(), calls)
 	h.equal("Kubernetes requests", len(h.client.Actions()), requests)
+}
+
+// The node is routed after the initialiser has read it, and before the initialiser's write arrives.
+func TestInitialisationDoesNotUndoARoute(t *testing.T) {
+	h := newHarness(t)
+	m := h.join()
+	var first sync.Once
+	h.client.PrependReactor("patch", "nodes", func(action clienttesting.Action) (_ bool, _ runtime.Object, err error) {
+		if patch, ok := action.(clienttesting.PatchAction); ok && patch.GetPatchType() == types.JSONPatchType {
+			first.Do(func() {
+				routed := h.node(m)
+				routed.ResourceVersion = "routed"
+				routed.Status.Conditions = append(routed.Status.Conditions, v1.NodeCondition{Type: v1.NodeNetworkUnavailable, Status: v1.ConditionFalse, Reason: "RouteCreated"})
+				err = h.client.Tracker().Update(action.GetResource(), routed, "")
+			})
+		}
+		return err != nil, nil, err
+	})
+	h.cloud.Deny("vpc:DescribeRouteTableList") // so that the route controller corrects nothing
+	h.start()
+	h.waitInitialized(m)
+	var conditions []string
+	for _, condition := range h.node(m).Status.Conditions {
+		conditions = append(conditions, fmt.Sprintf("%s=%s", condition.Type, condition.Status))
+	}
+	h.equal("conditions", conditions, []string{"Ready=True", "NetworkUnavailable=False"})
 }

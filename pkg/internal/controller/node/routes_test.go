@@ -8,6 +8,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	cloudprovider "k8s.io/cloud-provider"
 
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
@@ -142,6 +144,21 @@ func TestQuotaIsReportedOnTheNode(t *testing.T) {
 	h.remove(all[0])
 	h.waitRouted(all[2])
 	h.waitGauge(unroutedGauge, 0)
+}
+
+// On a starved machine, the route controller's goroutines run one after the other.
+func TestRoutesOfOnePassShareACallHoweverLateTheyAreAskedFor(t *testing.T) {
+	h := newHarness(t)
+	h.instances.CloudRoutes = false // The test plays the route controller.
+	all := h.joinMany(3)
+	h.start()
+	h.waitInitialized(all...)
+	must(h.tables.ListRoutes(h.Context(), ""))
+	for _, m := range all {
+		h.equal("error", h.tables.CreateRoute(h.Context(), "", "", &cloudprovider.Route{TargetNode: types.NodeName(m.name), DestinationCIDR: m.podCIDR}), nil)
+	}
+	h.equal("routes", h.routesIn(""), routesOf(all...))
+	h.equal("creations", h.calls("CreateRouteEntries"), 1)
 }
 
 func TestBusyTableIsWaitedFor(t *testing.T) {

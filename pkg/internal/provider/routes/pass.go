@@ -46,6 +46,7 @@ type pass struct {
 	listed  []*cloudprovider.Route
 	failing map[change]failure // the earlier failures
 	wanted  map[change]bool
+	planned *work
 }
 
 // ListRoutes begins a pass. It returns the routes that the nodes of the pass
@@ -71,7 +72,7 @@ func (r *Routes) ListRoutes(ctx context.Context, _ string) ([]*cloudprovider.Rou
 	}
 	err = r.tables.refresh(ctx, nodes, nodeJoined)
 	r.wakeAt = r.tables.next()
-	p := &pass{Routes: r, claims: claims, now: time.Now(), wanted: map[change]bool{}}
+	p := &pass{Routes: r, claims: claims, now: time.Now(), wanted: map[change]bool{}, planned: newWork()}
 	maps.DeleteFunc(r.quiet, func(_ types.UID, until time.Time) bool { return p.now.After(until) })
 	maps.DeleteFunc(r.reported, func(_ report, at time.Time) bool { return p.now.Sub(at) > reportPeriod })
 	if err != nil {
@@ -113,23 +114,20 @@ func (p *pass) plan(ctx context.Context, nodes []*v1.Node) {
 		}
 	}
 	p.planRemovals(ctx)
-	unrouted, targets := 0, map[string]*v1.Node{}
+	unrouted := 0
 	for _, node := range nodes {
 		if routable(node) && !p.planNode(node) {
 			unrouted++
 		}
 	}
 	p.unrouted.Set(float64(unrouted))
-	for _, node := range p.shown {
-		targets[node.Name] = node
-	}
 	if len(p.shown)+len(p.listed) > 0 {
 		p.dirty.Store(true) // to see what came of it, and to go on with the rest
 	}
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.targets = targets
+	p.work = p.planned
 	maps.DeleteFunc(p.created, func(_ link, at time.Time) bool { return p.now.Sub(at) > cacheLag })
 	maps.DeleteFunc(p.failures, func(c change, _ failure) bool { return !p.wanted[c] })
 	maps.DeleteFunc(p.Routes.departed, func(l link, left departure) bool {
@@ -150,22 +148,25 @@ func (p *pass) planNode(node *v1.Node) (routed bool) {
 	}
 
 	var have []netip.Prefix
-	attempt := false
+	var attempts, postponed []change
 	for _, podRange := range ranges {
 		wanted := change{link: link{podRange, id.InstanceID}}
 		lacking := slices.ContainsFunc(p.tables.all, func(t *table) bool {
 			// A table that cannot be read proves nothing against a node that was routed.
 			return t.wanted && !t.has(wanted.link) && (t.routes != nil || unavailable != v1.ConditionFalse)
 		})
-		if !lacking {
+		switch {
+		case !lacking:
 			have = append(have, podRange)
-		} else if p.due(wanted) {
-			attempt = true
+		case p.due(wanted):
+			attempts = append(attempts, wanted)
+		default:
+			postponed = append(postponed, wanted)
 		}
 	}
 	routed = len(have) == len(ranges)
 	correct := routed && unavailable == v1.ConditionFalse || !routed && unavailable == v1.ConditionTrue
-	if !attempt && (correct || p.waitUntil(p.quiet[node.UID])) || len(p.shown) == passSize {
+	if len(attempts) == 0 && (correct || p.waitUntil(p.quiet[node.UID])) || len(p.shown) == passSize {
 		return routed
 	}
 
@@ -175,6 +176,13 @@ func (p *pass) planNode(node *v1.Node) (routed bool) {
 		shown.Spec.PodCIDRs = append(shown.Spec.PodCIDRs, podRange.String())
 	}
 	p.shown = append(p.shown, &shown)
+	p.planned.nodes[node.Name] = &shown
+	for _, c := range attempts {
+		p.planned.changes[c] = true
+	}
+	for _, c := range postponed {
+		p.planned.postponed[c] = p.failing[c].err
+	}
 	for _, podRange := range have {
 		p.listed = append(p.listed, &cloudprovider.Route{Name: node.Name, TargetNode: types.NodeName(node.Name), DestinationCIDR: podRange.String()})
 	}
@@ -230,6 +238,7 @@ func (p *pass) planRemovals(ctx context.Context) {
 
 func (p *pass) listRemoval(removal change) {
 	if p.due(removal) && len(p.listed) < passSize {
+		p.planned.changes[removal] = true
 		p.listed = append(p.listed, &cloudprovider.Route{
 			Name: removal.removeFrom + "/" + removal.instanceID, DestinationCIDR: removal.destination.String(), Blackhole: true,
 		})

@@ -24,7 +24,6 @@ import (
 	"k8s.io/client-go/tools/record"
 	cloudprovider "k8s.io/cloud-provider"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/batch"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/ecs"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/nodeinfo"
@@ -42,9 +41,6 @@ const (
 	reasonOverlap      = "RouteOverlap"
 	reasonOutside      = "PodCIDROutsideClusterCIDR"
 )
-
-// gatherWindow lets all the goroutines of one pass join one batch.
-const gatherWindow = 50 * time.Millisecond
 
 // Options configure Routes.
 type Options struct {
@@ -69,7 +65,6 @@ type Options struct {
 type Routes struct {
 	options  Options
 	owner    owner
-	writes   *batch.Batcher[change, error]
 	unrouted prometheus.Gauge
 
 	// Set by node events.
@@ -84,7 +79,7 @@ type Routes struct {
 
 	// Shared with the goroutines of a pass.
 	mu       sync.Mutex
-	targets  map[string]*v1.Node
+	work     *work
 	failures map[change]failure
 	departed map[link]departure
 	created  map[link]time.Time // for cacheLag
@@ -113,20 +108,19 @@ type departure struct {
 
 // New makes no call. Register EventHandler with the node informer.
 func New(options Options) *Routes {
-	r := &Routes{
+	return &Routes{
 		options:  options,
 		owner:    newOwner(options.ClusterID, options.ClusterCIDRs),
 		tables:   tables{options: options},
 		quiet:    map[types.UID]time.Time{},
 		reported: map[report]time.Time{},
+		work:     newWork(),
 		failures: map[change]failure{},
 		departed: map[link]departure{},
 		created:  map[link]time.Time{},
 		unrouted: options.Metrics.NewGaugeVec("ccm_nodes_unrouted",
 			"Nodes that should have a VPC route to their pods, and lack one in some route table.").WithLabelValues(),
 	}
-	r.writes = batch.New(batch.Options{Window: gatherWindow}, r.write)
-	return r
 }
 
 // EventHandler makes the next poll a pass whenever a node changes in a way that matters to routes.
@@ -193,20 +187,19 @@ func (r *Routes) CreateRoute(ctx context.Context, _, _ string, route *cloudprovi
 	if err != nil {
 		return fmt.Errorf("reading the route's destination: %w", err)
 	}
-	r.mu.Lock()
-	node := r.targets[string(route.TargetNode)]
-	r.mu.Unlock()
+	work := r.currentWork()
+	node := work.nodes[string(route.TargetNode)]
 	if node == nil {
 		return fmt.Errorf("node %s is not among those to be routed", route.TargetNode)
 	}
 	id, _ := nodeinfo.ManagedInstance(node)
 	wanted := change{link: link{destination, id.InstanceID}}
-	if err := r.backingOff(wanted); err != nil {
+	if err := work.postponed[wanted]; err != nil {
 		return err // The node is shown only to have its condition corrected.
 	}
 
 	start := time.Now()
-	err = r.apply(ctx, wanted)
+	err = r.apply(ctx, work, wanted)
 	r.options.Metrics.RouteLatency.WithLabelValues(metrics.VerbCreate).Observe(metrics.Milliseconds(time.Since(start)))
 	switch {
 	case errors.Is(err, context.Canceled):
@@ -237,31 +230,7 @@ func (r *Routes) DeleteRoute(ctx context.Context, _ string, route *cloudprovider
 	if err != nil {
 		return err
 	}
-	return r.apply(ctx, stale)
-}
-
-func (r *Routes) apply(ctx context.Context, c change) error {
-	result, _, err := r.writes.Get(openapi.WithPriority(ctx, openapi.PriorityUrgent), c)
-	if err == nil {
-		err = result
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if err == nil {
-		delete(r.failures, c)
-	} else {
-		r.failures[c] = r.failures[c].again(err)
-	}
-	return err
-}
-
-func (r *Routes) backingOff(c change) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if failed := r.failures[c]; time.Now().Before(failed.retryAt) {
-		return failed.err
-	}
-	return nil
+	return r.apply(ctx, r.currentWork(), stale)
 }
 
 const (

@@ -30,7 +30,7 @@ const (
 var errNotStale = errors.New("the route is in use after all")
 
 // write carries out a batch of changes, each table in a goroutine of its own.
-func (r *Routes) write(ctx context.Context, changes []change) (map[change]error, error) {
+func (r *Routes) write(ctx context.Context, changes []change) map[change]error {
 	slices.SortFunc(changes, func(a, b change) int {
 		return cmp.Or(a.destination.Compare(b.destination), cmp.Compare(a.instanceID, b.instanceID))
 	})
@@ -50,7 +50,7 @@ func (r *Routes) write(ctx context.Context, changes []change) (map[change]error,
 	for _, w := range writers {
 		maps.Copy(errs, w.errs)
 	}
-	return errs, nil
+	return errs
 }
 
 // writer changes one table, and keeps its cache true. A table refuses writes
