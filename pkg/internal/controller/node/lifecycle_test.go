@@ -101,9 +101,11 @@ func TestNodeOfAnotherRegionIsNeverDeleted(t *testing.T) {
 // The cache shows a silent node; a fresh read shows something else.
 func TestDeletionReadsTheNodeAfresh(t *testing.T) {
 	for name, change := range map[string]func(*v1.Node){
-		"replaced":    func(n *v1.Node) { n.UID = "another" },
-		"ready again": func(n *v1.Node) { n.Status.Conditions[0].Status = v1.ConditionTrue },
-		"excluded":    func(n *v1.Node) { n.Labels = map[string]string{labelExclude: ""} },
+		"replaced": func(n *v1.Node) { n.UID = "another" },
+		"ready again": func(n *v1.Node) {
+			n.Status.Conditions = []v1.NodeCondition{{Type: v1.NodeReady, Status: v1.ConditionTrue}}
+		},
+		"excluded": func(n *v1.Node) { n.Labels = map[string]string{labelExclude: ""} },
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := newHarness(t)

@@ -36,6 +36,19 @@ func (h *harness) customTable(cidr string) (table string, inIt sim.Instance) {
 	return table, sim.Instance{VSwitchID: h.cloud.AddVSwitch(sim.VSwitch{CIDR: cidr, RouteTableID: table}).ID}
 }
 
+// pass plays one pass of the route controller, which must be off. It asks for one route after the other, and delivers no node event.
+func (h *harness) pass(machines ...machine) {
+	h.Helper()
+	h.waitInitialized(machines...) // so the cache has them
+	must(h.tables.ListRoutes(h.Context(), ""))
+	for _, m := range machines {
+		route := &cloudprovider.Route{TargetNode: types.NodeName(m.name), DestinationCIDR: m.podCIDR}
+		if err := h.tables.CreateRoute(h.Context(), "", "", route); err != nil {
+			h.Fatal(err)
+		}
+	}
+}
+
 func TestRoutesGoToTheTablesOfTheNodesVSwitches(t *testing.T) {
 	h := newHarness(t)
 	first, inFirst := h.customTable("10.32.0.0/24")
@@ -56,6 +69,22 @@ func TestRoutesGoToTheTablesOfTheNodesVSwitches(t *testing.T) {
 	h.waitRoutes(first, a.route())
 	h.waitRoutes(second, a.route())
 	h.equal("routes elsewhere", len(h.routesIn(unused))+len(h.routesIn(sim.RouteTableID)), 0)
+}
+
+// The cache has a node before the handlers hear of it.
+func TestTableOfANewNodeIsFoundBeforeItsEventArrives(t *testing.T) {
+	h := newHarness(t)
+	h.instances.CloudRoutes = false
+	_, inFirst := h.customTable("10.32.0.0/24")
+	h.start()
+	a := h.joinAs(inFirst)
+	h.pass(a)
+
+	second, inSecond := h.customTable("10.33.0.0/24")
+	b := h.joinAs(inSecond)
+	h.pass(a, b)
+	h.equal("routes of the new table", h.routesIn(second), routesOf(a, b))
+	h.equal("routes of the system table", len(h.routesIn(sim.RouteTableID)), 0)
 }
 
 func TestConfiguredTablesOverrideAndAllMustHaveTheRoute(t *testing.T) {
@@ -149,14 +178,10 @@ func TestQuotaIsReportedOnTheNode(t *testing.T) {
 // On a starved machine, the route controller's goroutines run one after the other.
 func TestRoutesOfOnePassShareACallHoweverLateTheyAreAskedFor(t *testing.T) {
 	h := newHarness(t)
-	h.instances.CloudRoutes = false // The test plays the route controller.
+	h.instances.CloudRoutes = false
 	all := h.joinMany(3)
 	h.start()
-	h.waitInitialized(all...)
-	must(h.tables.ListRoutes(h.Context(), ""))
-	for _, m := range all {
-		h.equal("error", h.tables.CreateRoute(h.Context(), "", "", &cloudprovider.Route{TargetNode: types.NodeName(m.name), DestinationCIDR: m.podCIDR}), nil)
-	}
+	h.pass(all...)
 	h.equal("routes", h.routesIn(""), routesOf(all...))
 	h.equal("creations", h.calls("CreateRouteEntries"), 1)
 }

@@ -65,12 +65,11 @@ func (r *Routes) ListRoutes(ctx context.Context, _ string) ([]*cloudprovider.Rou
 	}()
 
 	ctx = openapi.WithPriority(ctx, openapi.PriorityUrgent)
-	nodeJoined := r.nodeJoined.Swap(false)
 	nodes, claims, err := r.currentClaims()
 	if err != nil {
 		return nil, err
 	}
-	err = r.tables.refresh(ctx, nodes, nodeJoined)
+	err = r.tables.refresh(ctx, nodes)
 	r.wakeAt = r.tables.next()
 	p := &pass{Routes: r, claims: claims, now: time.Now(), wanted: map[change]bool{}, planned: newWork()}
 	maps.DeleteFunc(r.quiet, func(_ types.UID, until time.Time) bool { return p.now.After(until) })

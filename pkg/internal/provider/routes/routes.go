@@ -68,7 +68,7 @@ type Routes struct {
 	unrouted prometheus.Gauge
 
 	// Set by node events.
-	dirty, nodeJoined atomic.Bool
+	dirty atomic.Bool
 
 	// Used by ListRoutes and Nodes alone.
 	tables   tables
@@ -126,17 +126,13 @@ func New(options Options) *Routes {
 // EventHandler makes the next poll a pass whenever a node changes in a way that matters to routes.
 func (r *Routes) EventHandler() cache.ResourceEventHandler {
 	return cache.ResourceEventHandlerFuncs{
-		AddFunc: func(any) {
-			r.nodeJoined.Store(true)
-			r.dirty.Store(true)
-		},
+		AddFunc: func(any) { r.dirty.Store(true) },
 		UpdateFunc: func(oldObject, newObject any) {
 			before, wasNode := oldObject.(*v1.Node)
 			after, isNode := newObject.(*v1.Node)
 			switch {
 			case !wasNode || !isNode:
 			case before.UID != after.UID:
-				r.nodeJoined.Store(true)
 				r.depart(before)
 			case relevantChange(before, after):
 				r.dirty.Store(true)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/nodeinfo"
@@ -55,6 +56,8 @@ type tables struct {
 	options   Options
 	all       []*table
 	discovery schedule
+	// nodes are those of the last refresh.
+	nodes map[types.UID]bool
 	// vSwitches maps nodes' instances to their vSwitches, or to "" if ECS does not list them.
 	vSwitches map[string]string
 	// gone says, of the next hops that were asked about in this period, whether they no longer exist.
@@ -64,7 +67,8 @@ type tables struct {
 // refresh reads what is due. A table that cannot be read keeps its last
 // content, and an error in its schedule. The error returned means that it is
 // unknown which tables are wanted.
-func (ts *tables) refresh(ctx context.Context, nodes []*v1.Node, nodeJoined bool) error {
+func (ts *tables) refresh(ctx context.Context, nodes []*v1.Node) error {
+	nodeJoined := ts.noteNodes(nodes)
 	if ts.discovery.due() {
 		ts.gone = map[string]bool{}
 		maps.DeleteFunc(ts.vSwitches, func(_, vSwitch string) bool { return vSwitch == "" })
@@ -88,6 +92,17 @@ func (ts *tables) refresh(ctx context.Context, nodes []*v1.Node, nodeJoined bool
 		}
 	}
 	return nil
+}
+
+// noteNodes reports whether one of the nodes is new. Node events cannot tell, since they arrive after the cache has changed.
+func (ts *tables) noteNodes(nodes []*v1.Node) (joined bool) {
+	current := make(map[types.UID]bool, len(nodes))
+	for _, node := range nodes {
+		current[node.UID] = true
+		joined = joined || !ts.nodes[node.UID]
+	}
+	ts.nodes = current
+	return joined
 }
 
 // next is when refresh has something to read again.
