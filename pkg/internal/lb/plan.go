@@ -16,6 +16,8 @@ type planner struct {
 	created, ready *Step
 	// guards must succeed before a port opens.
 	guards []*Step
+	// widening lets more clients reach every port.
+	widening *Step
 	// bound makes the balancer public, by an elastic IP.
 	bound *Step
 	// firewall and certificate are the ids, or placeholders, of those in use.
@@ -55,6 +57,7 @@ func NewPlan(traits Traits, desired *Desired, observed *Observed) *Plan {
 	p.planGroups()
 	if desired.OwnsListeners {
 		p.planListeners()
+		p.widenAfterClosing()
 		p.bindAfterListeners()
 	}
 	p.planStaleGroups()

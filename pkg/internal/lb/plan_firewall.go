@@ -91,6 +91,32 @@ func (p *planner) planFirewall() {
 	removed := p.changeSources(RemoveSources, early, surplus)
 	added := p.changeSources(AddSources, lacking(wanted, firewall.Rules), missing, created, removed)
 	p.changeSources(RemoveSources, late, surplus, added)
+	if added != nil && p.attached(firewall) && widens(firewall.Rules, added.Sources) {
+		p.widening = added
+	}
+}
+
+// widens reports whether adding rules lets in a client that the present ones keep out.
+func widens(present, added []SourceRule) bool {
+	if len(present) == 0 || slices.ContainsFunc(added, func(r SourceRule) bool { return !r.Accept }) {
+		return false // Until now, everyone is let in.
+	}
+	return slices.ContainsFunc(added, func(rule SourceRule) bool {
+		return !slices.ContainsFunc(present, func(r SourceRule) bool {
+			return r.Accept && r.Source.Bits() <= rule.Source.Bits() && r.Source.Overlaps(rule.Source)
+		})
+	})
+}
+
+// widenAfterClosing keeps a port that the Service has dropped from the clients that it now admits.
+func (p *planner) widenAfterClosing() {
+	// A replacement waits for the ranges, and so does the target of a redirect that is replaced.
+	replaced := func(step *Step) bool { return step.successor != nil }
+	for _, step := range p.listenerSteps {
+		if p.widening != nil && step.Op == DeleteListener && !replaced(step) && !slices.ContainsFunc(step.needs, replaced) {
+			p.widening.need(step)
+		}
+	}
 }
 
 // changeSources plans a step that guards the ports. It is nil without rules.

@@ -158,6 +158,9 @@ func (p *planner) planInstance() {
 	if i := slices.IndexFunc(steps, func(s *Step) bool { return s.Settings.Has(annotation.SecurityGroupIDs) }); i >= 0 {
 		restricted = p.add(steps[i].need(p.ready).need(p.guards...))
 		p.guards, p.detached = append(p.guards, restricted), restricted
+		if p.firewall == "" && slices.ContainsFunc(c.found.List(annotation.SecurityGroupIDs), p.ownFirewall) {
+			p.widening = restricted
+		}
 	}
 	for _, step := range steps {
 		if step == restricted {

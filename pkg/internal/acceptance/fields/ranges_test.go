@@ -163,6 +163,53 @@ func TestRangesComeAndGo(t *testing.T) {
 	})
 }
 
+func TestRemovedPortClosesBeforeAccessWidens(t *testing.T) {
+	t.Parallel()
+	for name, ranges := range map[string][]string{"lifted": nil, "widened": {office, "192.0.2.0/24"}, "replaced": {"192.0.2.0/24"}} {
+		t.Run(name, func(t *testing.T) {
+			runBoth(t, func(b bench) {
+				web := b.ready(b.web(rig.SourceRanges(office), rig.Ports(rig.TCP(80), rig.TCP(22))))
+				b.Cloud.OnChange(func(snapshot sim.Snapshot) {
+					if slices.Contains(openTo(snapshot, stranger), 22) {
+						b.t.Error("the removed port was open to a new client")
+					}
+				})
+				b.Cloud.Deny("slb:DeleteLoadBalancerListener", "nlb:DeleteListener")
+				b.refused(b.Update(web, rig.SourceRanges(ranges...), rig.Ports(rig.TCP(80))), "PermissionDenied")
+				b.Cloud.Deny()
+				b.ready(web)
+				b.expectOpen(stranger, 80)
+			})
+		})
+	}
+}
+
+func TestAccessNarrowsThoughARemovedPortCannotClose(t *testing.T) {
+	t.Parallel()
+	for name, before := range map[string][]string{"from everyone": nil, "from a wider range": {"192.0.2.0/24"}} {
+		t.Run(name, func(t *testing.T) {
+			runBoth(t, func(b bench) {
+				web := b.ready(b.web(rig.SourceRanges(before...), rig.Ports(rig.TCP(80), rig.TCP(22))))
+				b.Cloud.Deny("slb:DeleteLoadBalancerListener", "nlb:DeleteListener")
+				b.refused(b.Update(web, rig.SourceRanges(branch), rig.Ports(rig.TCP(80))), "PermissionDenied")
+				b.equal("port 80 admits a client that is no longer allowed", slices.Contains(openTo(b.Cloud.Snapshot(), stranger), 80), false)
+			})
+		})
+	}
+}
+
+// Port 443 can close only after the redirect to it, whose replacement waits for the ranges.
+func TestRangesWidenWhileARedirectIsUndone(t *testing.T) {
+	run(t, clb, func(b bench) {
+		certificate := b.Cloud.AddCertificate(sim.Certificate{Product: sim.ProductSLB})
+		web := b.ready(b.web(rig.SourceRanges(office), rig.Ports(rig.TCP(80), rig.TCP(443)),
+			rig.Annotate("protocol-port", "http:80,https:443", "cert-id", certificate.ID, "forward-port", "80:443")))
+		b.ready(b.Update(web, rig.SourceRanges(office, partner), rig.Ports(rig.TCP(80)),
+			rig.Annotate("protocol-port", "http:80"), rig.Unannotate("cert-id", "forward-port")))
+		b.expectOpen("203.0.113.7", 80)
+	})
+}
+
 func TestRangesReachAPortThatCannotBeUpdated(t *testing.T) {
 	run(t, clb, func(b bench) {
 		web := b.ready(b.web())
