@@ -70,6 +70,7 @@ func TestStandardFieldsWithRealTraffic(t *testing.T) {
 			t.Fatalf("%s: the status is %+v, want the address %s", kind, service.Status.LoadBalancer, eip.Address)
 		}
 		assertRangesFilter(t, w, service, pods)
+		assertPortClosesFirst(t, w, service)
 
 		w.UpdateService(service, world.Ports(world.TCP(80), sctp), func(s *corev1.Service) { s.Spec.SessionAffinity = corev1.ServiceAffinityClientIP })
 		w.WaitService(service, "the ports", func(s *corev1.Service) error {
@@ -118,6 +119,33 @@ func assertRangesFilter(t *testing.T, w *world.World, service *corev1.Service, p
 	if _, err := stop(); err != nil {
 		t.Errorf("%s: %v", service.Name, err)
 	}
+}
+
+// assertPortClosesFirst drops a port and admits a new client in one edit, while the cloud refuses to delete listeners.
+func assertPortClosesFirst(t *testing.T, w *world.World, service *corev1.Service) {
+	t.Helper()
+	const newcomer = "127.4.0.1"
+	w.UpdateService(service, world.Ports(world.TCP(80), world.TCP(2222)))
+	dropped := w.Target(service, 2222)
+	w.WaitAnswer(dropped.From("127.1.0.1"))
+	refusal := w.Cloud.Inject(sim.Fault{Code: "InvalidParameter", Match: sim.Match{Where: func(call sim.Call) bool {
+		return call.Action == "DeleteLoadBalancerListener" || call.Action == "DeleteListener"
+	}}})
+	w.UpdateService(service, world.Ports(world.TCP(80)), func(s *corev1.Service) {
+		s.Spec.LoadBalancerSourceRanges = append(s.Spec.LoadBalancerSourceRanges, newcomer+"/32")
+	})
+	w.Eventually("a second attempt, which shows that the first sync has ended", func() error {
+		if hits := refusal.Hits(); hits < 2 {
+			return fmt.Errorf("there were %d", hits)
+		}
+		return nil
+	})
+	if _, err := dropped.From(newcomer).Ask(w.Context()); err == nil {
+		t.Errorf("%s: the new client reached the dropped port", service.Name)
+	}
+	refusal.Remove()
+	w.WaitAnswer(w.Target(service, 80).From(newcomer))
+	w.WaitRefused(dropped.From("127.1.0.1"))
 }
 
 func assertCheckPort(t *testing.T, w *world.World, service *corev1.Service, anyOf ...int32) {
