@@ -39,7 +39,8 @@ func newTrial(w *world.World, title, workload string, loses bool, paths []string
 	for _, path := range paths {
 		kind, mode, _ := strings.Cut(path, "-")
 		build := map[string]func(string, ...world.ServiceOption) *corev1.Service{"clb": world.CLB, "nlb": world.NLB}[kind]
-		modes := map[string][]world.ServiceOption{"eni": {world.ENI}, "local": {world.Local}}
+		// A new pod takes longer to pass the balancer's checks than to turn ready, which is the gap that a gate closes.
+		modes := map[string][]world.ServiceOption{"eni": {world.ENI, world.Annotate("healthy-threshold", "5")}, "local": {world.Local}}
 		common := []world.ServiceOption{world.Selects(workload), world.Annotate("health-check-interval", "1"), world.Annotate("healthy-threshold", "2")}
 		t.services = append(t.services, w.CreateService(build(workload+"-"+path, slices.Concat(common, modes[mode], options)...)))
 	}
@@ -95,19 +96,22 @@ func TestRolloutsLoseNoRequest(t *testing.T) {
 	w := worlds.New(t, world.Options{Nodes: 8, HealthTimeScale: 1, Timeout: 3 * time.Minute,
 		Cloud: sim.Options{Latency: 200 * time.Millisecond, JobTime: time.Second}})
 	all := []string{"clb-eni", "clb-local", "clb-cluster", "nlb-eni", "nlb-local", "nlb-cluster"}
-	// A control has no preStop sleep, and its balancers remove a pod that leaves at once.
+	// A control's balancers remove a pod that leaves at once.
 	noDraining := []world.ServiceOption{world.Annotate("connection-drain", "off"), world.Annotate("ignore-weight-update", "on")}
 	rolling := newTrial(w, "rolling update", "web", false, all)
-	control := newTrial(w, "control: no gates, no draining", "control", true, []string{"clb-eni", "nlb-eni"}, noDraining...)
+	// No NLB here: it uses all its backends while none is healthy, so the sleep alone protects it.
+	control := newTrial(w, "control: no gates, no draining", "control", true, []string{"clb-eni"}, noDraining...)
+	sleepless := newTrial(w, "control: no sleep either", "sleepless", true, []string{"nlb-eni"}, noDraining...)
 	inPlace := newTrial(w, "in-place update", "clones", false, all, world.Annotate("alicloud-ccm.io/drain-time", "5"))
 	unhooked := newTrial(w, "in-place control: no hooks, gates or draining", "unhooked", true, []string{"nlb-eni"}, noDraining...)
-	deployments, trials := []*trial{rolling, control}, []*trial{rolling, control, inPlace, unhooked}
+	deployments, trials := []*trial{rolling, control, sleepless}, []*trial{rolling, control, sleepless, inPlace, unhooked}
 
 	strategy := func(d *appsv1.Deployment) {
 		d.Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromString("50%")), MaxUnavailable: new(intstr.FromInt32(0))}
 	}
 	w.Deploy(world.Workload{Name: rolling.workload, Replicas: rolledPods, Edit: strategy, PreStop: preStopSleep, Gates: rolling.gates()})
-	w.Deploy(world.Workload{Name: control.workload, Replicas: rolledPods, Edit: strategy})
+	w.Deploy(world.Workload{Name: control.workload, Replicas: rolledPods, Edit: strategy, PreStop: preStopSleep})
+	w.Deploy(world.Workload{Name: sleepless.workload, Replicas: rolledPods, Edit: strategy})
 	spare, staying := w.Nodes()[0], w.Nodes()[1:]
 	standIns := []*kruiseStandIn{
 		newKruiseStandIn(w, world.Workload{Name: inPlace.workload, Replicas: rolledPods, Gates: inPlace.gates()}, true, staying),
