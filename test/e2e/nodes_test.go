@@ -296,3 +296,29 @@ func TestRoutesSurviveAKillAndThenAllIsQuiet(t *testing.T) {
 		return nil
 	})
 }
+
+func TestWorkingNodesStayAvailableThroughARefusingTableAndAStop(t *testing.T) {
+	t.Parallel()
+	w := worlds.New(t, world.Options{Nodes: 2})
+	w.WaitRouted(w.Nodes()...)
+	w.Controller.Stop()
+	second := w.Cloud.AddRouteTable(sim.RouteTable{})
+	refusal := w.Cloud.Inject(sim.Fault{Match: sim.Match{Action: "CreateRouteEntries"}, Code: "InvalidParameter"})
+	w.StartController(world.ControllerOptions{Config: map[string]any{"routeTableIDs": sim.RouteTableID + "," + second.ID}})
+	w.WaitEvent(w.GetNode(w.Nodes()[0].Name), "CreateRouteFailed", second.ID)
+
+	held := w.Cloud.Inject(sim.Fault{Match: sim.Match{Action: "CreateRouteEntries"}, Hang: true})
+	refusal.Remove()
+	w.Eventually("a route write", func() error {
+		if held.Hits() == 0 {
+			return fmt.Errorf("calls so far: %v", w.Cloud.CountByAction())
+		}
+		return nil
+	})
+	w.Controller.Stop()
+	for _, node := range w.Nodes() {
+		if got := nodeNetworkCondition(w.GetNode(node.Name)); !strings.HasPrefix(got, "False") {
+			t.Errorf("%s has NetworkUnavailable %s", node.Name, got)
+		}
+	}
+}

@@ -23,10 +23,18 @@ import (
 
 var errChanged = errors.New("the node has changed since its instance was looked up")
 
-// guard returns the client of a stock controller. Only the nodes in deletable can be deleted through it.
-func guard(options Options, deletable *suspects) kubernetes.Interface {
+// limits are what one stock controller may do to nodes.
+type limits struct {
+	// deletable holds the only nodes that can be deleted.
+	deletable *suspects
+	// keepsStatus, if set, names the nodes whose status is not to be written.
+	keepsStatus func(name string) bool
+}
+
+// guard returns the client of a stock controller.
+func guard(options Options, limits limits) kubernetes.Interface {
 	core := options.Client.CoreV1()
-	return guardedClient{options.Client, guardedCore{core, guardedNodes{core.Nodes(), options, deletable}}}
+	return guardedClient{options.Client, guardedCore{core, guardedNodes{core.Nodes(), limits, options}}}
 }
 
 type guardedClient struct {
@@ -59,8 +67,16 @@ func (mutedEvents) PatchWithEventNamespace(event *v1.Event, _ []byte) (*v1.Event
 
 type guardedNodes struct {
 	typedcore.NodeInterface
-	options   Options
-	deletable *suspects
+	limits
+	options Options
+}
+
+// PatchStatus is how the stock route controller writes NetworkUnavailable.
+func (n guardedNodes) PatchStatus(ctx context.Context, name string, data []byte) (*v1.Node, error) {
+	if n.keepsStatus != nil && n.keepsStatus(name) {
+		return n.options.Nodes.Lister().Get(name)
+	}
+	return n.NodeInterface.PatchStatus(ctx, name, data)
 }
 
 // Update is how the stock controller initialises a node. It becomes a patch of

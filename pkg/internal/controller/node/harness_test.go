@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"net/http"
 	"net/netip"
 	"os"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
@@ -66,6 +68,10 @@ type harness struct {
 	instances instances.Options
 	routes    routes.Options
 	refresh   time.Duration
+	monitor   time.Duration
+
+	// transport replaces the network on a simulated clock.
+	transport http.RoundTripper
 
 	metrics *metrics.Metrics
 	tables  *routes.Routes
@@ -78,14 +84,31 @@ type harness struct {
 
 func newHarness(t *testing.T) *harness {
 	t.Parallel()
+	return harnessOn(t, sim.Start(t, sim.Options{}))
+}
+
+// onSimulatedClock runs a test in which waiting is free, so the controllers have their real delays.
+func onSimulatedClock(t *testing.T, test func(*harness)) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		// The clock stops with the test, so whatever still sleeps must wake before that.
+		t.Cleanup(func() { time.Sleep(time.Hour) })
+		h := harnessOn(t, sim.Start(t, sim.Options{InMemory: true}))
+		h.transport = h.cloud
+		test(h)
+	})
+}
+
+func harnessOn(t *testing.T, cloud *sim.Cloud) *harness {
 	return &harness{
-		T: t, cloud: sim.Start(t, sim.Options{}),
+		T: t, cloud: cloud,
 		client:    newClient(),
 		instances: instances.Options{CloudRoutes: true, BatchSize: ecs.MaxBatch},
 		routes: routes.Options{
 			ClusterID: "ours", ClusterCIDRs: []netip.Prefix{netip.MustParsePrefix("172.16.0.0/12")}, Period: time.Hour, BatchSize: vpc.MaxRouteBatch,
 		},
 		refresh: time.Hour,
+		monitor: time.Second,
 	}
 }
 
@@ -128,7 +151,7 @@ func (h *harness) start() {
 		endpoints[product] = strings.TrimPrefix(h.cloud.URL(), "http://")
 	}
 	gate := must(openapi.New(openapi.Options{
-		Region: sim.Region, Endpoints: endpoints, PlainHTTP: true, Metrics: h.metrics,
+		Region: sim.Region, Endpoints: endpoints, PlainHTTP: true, Metrics: h.metrics, Transport: h.transport,
 		Credentials: openapi.Credential{AccessKeyID: sim.AccessKeyID, AccessKeySecret: sim.AccessKeySecret},
 	}))
 	factory := informers.NewSharedInformerFactory(h.client, time.Hour)
@@ -142,7 +165,7 @@ func (h *harness) start() {
 	options := node.Options{
 		Cloud: provider.New(provider.Parts{Instances: known, Routes: h.tables}), Client: h.client, Nodes: nodes,
 		Recorder: h, Metrics: h.metrics, StockMetrics: controllermetrics.NewControllerManagerMetrics("test"),
-		Workers: 200, RefreshPeriod: h.refresh, MonitorPeriod: time.Second,
+		Workers: 200, RefreshPeriod: h.refresh, MonitorPeriod: h.monitor,
 	}
 	runners := []node.Runner{must(node.NewInitializer(options, known)), must(node.NewLifecycle(options, known))}
 	if i.CloudRoutes {

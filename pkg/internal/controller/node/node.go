@@ -74,7 +74,7 @@ func NewInitializer(options Options, provider *instances.Instances) (Runner, err
 		return &shown
 	})
 	workers := int32(options.Workers) // A worker count is small.
-	stock, err := stocknode.NewCloudNodeController(view, guard(options, nil), options.Cloud, options.RefreshPeriod, workers, workers)
+	stock, err := stocknode.NewCloudNodeController(view, guard(options, limits{}), options.Cloud, options.RefreshPeriod, workers, workers)
 	if err != nil {
 		return nil, fmt.Errorf("creating the node controller: %w", err)
 	}
@@ -89,7 +89,7 @@ func NewInitializer(options Options, provider *instances.Instances) (Runner, err
 func NewLifecycle(options Options, provider *instances.Instances) (Runner, error) {
 	watch := &suspects{nodes: options.Nodes.Lister(), longest: options.MonitorPeriod}
 	stock, err := stocklifecycle.NewCloudNodeLifecycleController(
-		listView(options.Nodes, watch.due), guard(options, watch), options.Cloud, lifecyclePoll, maxSuspects)
+		listView(options.Nodes, watch.due), guard(options, limits{deletable: watch}), options.Cloud, lifecyclePoll, maxSuspects)
 	if err != nil {
 		return nil, fmt.Errorf("creating the node lifecycle controller: %w", err)
 	}
@@ -123,7 +123,7 @@ func NewRouter(options Options, provider *routes.Routes) (Runner, error) {
 		{IP: net.IPv6zero, Mask: net.CIDRMask(0, 8*net.IPv6len)},
 	}
 	view := listView(options.Nodes, func() ([]*v1.Node, error) { return provider.Nodes(), nil })
-	stock, err := stockroute.New(provider, guard(options, nil), view, "", everywhere)
+	stock, err := stockroute.New(provider, guard(options, limits{keepsStatus: provider.KeepsCondition}), view, "", everywhere)
 	if err != nil {
 		return nil, fmt.Errorf("creating the route controller: %w", err)
 	}

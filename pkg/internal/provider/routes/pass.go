@@ -164,7 +164,7 @@ func (p *pass) planNode(node *v1.Node) (routed bool) {
 		}
 	}
 	routed = len(have) == len(ranges)
-	correct := routed && unavailable == v1.ConditionFalse || !routed && unavailable == v1.ConditionTrue
+	correct := routed && unavailable == v1.ConditionFalse || !routed && (unavailable == v1.ConditionTrue || !p.cutOff(node))
 	if len(attempts) == 0 && (correct || p.waitUntil(p.quiet[node.UID])) || len(p.shown) == passSize {
 		return routed
 	}

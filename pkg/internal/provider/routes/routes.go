@@ -191,12 +191,16 @@ func (r *Routes) CreateRoute(ctx context.Context, _, _ string, route *cloudprovi
 	id, _ := nodeinfo.ManagedInstance(node)
 	wanted := change{link: link{destination, id.InstanceID}}
 	if err := work.postponed[wanted]; err != nil {
+		r.noteFailure(work, node, ctx.Err() != nil)
 		return err // The node is shown only to have its condition corrected.
 	}
 
 	start := time.Now()
 	err = r.apply(ctx, work, wanted)
 	r.options.Metrics.RouteLatency.WithLabelValues(metrics.VerbCreate).Observe(metrics.Milliseconds(time.Since(start)))
+	if err != nil {
+		r.noteFailure(work, node, ctx.Err() != nil)
+	}
 	switch {
 	case errors.Is(err, context.Canceled):
 	case openapi.IsQuota(err):

@@ -23,10 +23,14 @@ type work struct {
 
 	written sync.Once
 	errs    map[change]error
+
+	// The lock of Routes guards these. failed holds the names of the nodes that did not get all their routes.
+	failed      map[string]bool
+	interrupted bool
 }
 
 func newWork() *work {
-	return &work{nodes: map[string]*v1.Node{}, changes: map[change]bool{}, postponed: map[change]error{}}
+	return &work{nodes: map[string]*v1.Node{}, changes: map[change]bool{}, postponed: map[change]error{}, failed: map[string]bool{}}
 }
 
 func (r *Routes) currentWork() *work {
