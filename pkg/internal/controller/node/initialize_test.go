@@ -178,6 +178,20 @@ func TestSourceDestCheck(t *testing.T) {
 		h.waitRouted(m)
 		h.waitEvent(m, "Warning SourceDestCheckNotDisabled", "RAM permission ecs:ModifyNetworkInterfaceAttribute")
 	})
+	t.Run("it is made up for when the permission comes, even after a restart", func(t *testing.T) {
+		h := newHarness(t)
+		h.cloud.Deny("ecs:ModifyNetworkInterfaceAttribute")
+		adopted := h.join(established)
+		h.start()
+		m := h.join()
+		h.waitRouted(m)
+		h.stop()
+		h.cloud.Deny()
+		h.start()
+		h.eventually("the check to be off", func() bool { return !h.checksSource(m) })
+		h.eventually("the reminder to go", func() bool { return len(h.node(m).Annotations) == 0 })
+		h.equal("the check of a node that another controller initialised", h.checksSource(adopted), true)
+	})
 	t.Run("it and routes can be turned off", func(t *testing.T) {
 		h := newHarness(t)
 		h.instances.KeepSourceDestCheck, h.instances.CloudRoutes = true, false

@@ -140,7 +140,7 @@ func (i *Instances) sync(ctx context.Context, node *v1.Node) (*cloudprovider.Ins
 	if nodeinfo.IsUninitialized(node) {
 		err = i.prepare(ctx, node, instance, metadata)
 	} else {
-		err = errors.Join(i.writeLabels(ctx, node, metadata), i.writeStatus(ctx, node, metadata.NodeAddresses))
+		err = i.refresh(ctx, node, instance, metadata)
 	}
 	if err != nil {
 		return nil, err

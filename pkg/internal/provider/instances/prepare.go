@@ -19,7 +19,6 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/ecs"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/nodeinfo"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
 )
 
 const (
@@ -47,25 +46,13 @@ func (i *Instances) prepare(ctx context.Context, node *v1.Node, instance ecs.Ins
 	return errors.Join(forwardingErr, labelErr, i.writeStatus(ctx, node, metadata.NodeAddresses))
 }
 
-// allowForwarding turns off the source/destination check, which drops the packets of routed pods.
-func (i *Instances) allowForwarding(ctx context.Context, node *v1.Node, instance ecs.Instance) error {
-	if i.options.KeepSourceDestCheck || instance.PrimaryInterfaceID == "" {
-		return nil
+// refresh keeps an initialised node current, and makes up for what its initialisation was not allowed to do.
+func (i *Instances) refresh(ctx context.Context, node *v1.Node, instance ecs.Instance, metadata *cloudprovider.InstanceMetadata) error {
+	err := errors.Join(i.writeLabels(ctx, node, metadata), i.writeStatus(ctx, node, metadata.NodeAddresses))
+	if checkPending(node) {
+		err = errors.Join(err, i.allowForwarding(ctx, node, instance))
 	}
-	on, _, err := get(ctx, i.checks, primaryInterface{instance.Region, instance.PrimaryInterfaceID})
-	if on {
-		err = i.options.ECS.DisableSourceDestCheck(ctx, instance.Region, instance.PrimaryInterfaceID)
-	}
-	switch {
-	case err == nil:
-		return nil
-	case openapi.IsPermission(err):
-		// Many existing roles lack this permission, and it must not keep every new node out of the cluster.
-		i.options.Recorder.Eventf(node, v1.EventTypeWarning, reasonSourceDestCheck,
-			"The source/destination check of %s is left as it is; while it is on, it can drop pod traffic: %v", instance.PrimaryInterfaceID, err)
-		return nil
-	}
-	return fmt.Errorf("turning off the source/destination check of %s: %w", instance.PrimaryInterfaceID, err)
+	return err
 }
 
 // writeLabels overwrites the labels that differ, and never removes one.
