@@ -87,7 +87,7 @@ func NewInitializer(options Options, provider *instances.Instances) (Runner, err
 // NewLifecycle returns the controller that taints the nodes of stopped
 // instances and deletes those of released ones.
 func NewLifecycle(options Options, provider *instances.Instances) (Runner, error) {
-	watch := &suspects{nodes: options.Nodes.Lister(), longest: options.MonitorPeriod}
+	watch := &suspects{nodes: options.Nodes.Lister(), longest: options.MonitorPeriod, halted: provider.DeletionHalted}
 	stock, err := stocklifecycle.NewCloudNodeLifecycleController(
 		listView(options.Nodes, watch.due), guard(options, limits{deletable: watch}), options.Cloud, lifecyclePoll, maxSuspects)
 	if err != nil {

@@ -17,6 +17,8 @@ const (
 	// maxSuspects is how many nodes are asked about at once: a whole cluster, so that the brake sees them together.
 	maxSuspects  = 5000
 	firstRecheck = time.Second
+	// haltedRecheck keeps a long monitor period from delaying the brake's release.
+	haltedRecheck = 20 * time.Second
 )
 
 // suspects decides when the lifecycle controller asks the cloud about nodes
@@ -25,6 +27,8 @@ const (
 type suspects struct {
 	nodes   corelisters.NodeLister
 	longest time.Duration
+	// halted reports whether the brake keeps some node.
+	halted func() bool
 
 	// Written only between the controller's passes.
 	known map[string]*v1.Node
@@ -62,6 +66,9 @@ func (s *suspects) due() ([]*v1.Node, error) {
 		return nil, nil
 	default:
 		s.delay = min(max(2*s.delay, firstRecheck), s.longest)
+	}
+	if s.halted() {
+		s.delay = min(s.delay, haltedRecheck)
 	}
 	s.next = time.Now().Add(s.delay)
 	return due, nil

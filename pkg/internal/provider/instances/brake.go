@@ -1,9 +1,11 @@
 package instances
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -29,10 +31,16 @@ const (
 	brakeMinimum = 2
 	brakeShare   = 5
 	brakeMemory  = 10 * time.Minute
+
+	// brakeDelay is how long the brake keeps a node although the credential has proved sound.
+	brakeDelay = 2 * time.Minute
+	// readyGrace is how long a node may count as ready after its instance has gone. It must be shorter than brakeDelay.
+	readyGrace = 90 * time.Second
 )
 
 // brake confirms that instances are gone, and keeps their nodes when so many
 // vanish at once that a credential for the wrong account is the likelier cause.
+// Such a credential cannot see the instances of the ready nodes either, so the brake lets go if this one does.
 type brake struct {
 	options Options
 	surveys *batch.Batcher[types.UID, bool]
@@ -41,6 +49,8 @@ type brake struct {
 	mu      sync.Mutex
 	allowed map[types.UID]time.Time
 	held    map[types.UID]bool
+	// missingSince is when the surveys first missed each instance that the latest one missed.
+	missingSince map[types.UID]time.Time
 }
 
 func newBrake(options Options) *brake {
@@ -68,6 +78,8 @@ func (b *brake) survey(ctx context.Context, candidates []types.UID) (map[types.U
 	if err != nil {
 		return nil, fmt.Errorf("listing nodes: %w", err)
 	}
+	// Each survey takes the same sample, or it could not tell for how long an instance has been missing.
+	slices.SortFunc(nodes, func(a, b *v1.Node) int { return cmp.Compare(a.UID, b.UID) })
 	var ids []string
 	surveyed, fleet, sampled := map[*v1.Node]string{}, map[types.UID]bool{}, 0
 	for _, node := range nodes {
@@ -105,26 +117,60 @@ func (b *brake) survey(ctx context.Context, candidates []types.UID) (map[types.U
 	}
 	noneVisible := len(surveyed) > 1 && len(missing) == len(surveyed)
 	halted := noneVisible || len(lost) > max(brakeMinimum, len(fleet)/brakeShare)
+	b.noteMissing(missing)
+	sound := b.seesReadyNodes(surveyed)
 
 	deletable := map[types.UID]bool{}
 	for _, uid := range candidates {
 		delete(b.held, uid)
+		released := sound && time.Since(b.missingSince[uid]) >= brakeDelay
 		switch node := missing[uid]; {
 		case node == nil:
 		case expectedToGo(node):
 			deletable[uid] = true
 		// A node that a person lets go still counts as lost, or that would release the others too.
-		case !halted || node.Annotations[AnnotationAllowDeletion] == "true":
+		case !halted || released || node.Annotations[AnnotationAllowDeletion] == "true":
 			deletable[uid], b.allowed[uid] = true, time.Now()
 		default:
 			b.held[uid] = true
 			b.options.Recorder.Eventf(node, v1.EventTypeWarning, reasonDeletionHalted,
 				"Instance %s is gone, but the node is kept, because the instances of %d of %d nodes vanished at once. "+
-					"Check the credential's account and resource group; if the loss is real, annotate the node with %s=true",
-				surveyed[node], len(lost), len(fleet), AnnotationAllowDeletion)
+					"It goes after %s if the instances of the ready nodes are visible. "+
+					"Otherwise check the credential's account and resource group; if the loss is real, annotate the node with %s=true",
+				surveyed[node], len(lost), len(fleet), brakeDelay, AnnotationAllowDeletion)
 		}
 	}
 	return deletable, nil
+}
+
+func (b *brake) noteMissing(missing map[types.UID]*v1.Node) {
+	since := make(map[types.UID]time.Time, len(missing))
+	for uid := range missing {
+		since[uid] = cmp.Or(b.missingSince[uid], time.Now())
+	}
+	b.missingSince = since
+}
+
+// seesReadyNodes reports whether some ready node's instance is visible, and no node has stayed ready without one.
+func (b *brake) seesReadyNodes(surveyed map[*v1.Node]string) bool {
+	seesSome := false
+	for node := range surveyed {
+		since, missing := b.missingSince[node.UID]
+		switch {
+		case nodeinfo.Condition(node, v1.NodeReady) != v1.ConditionTrue:
+		case !missing:
+			seesSome = true
+		case time.Since(since) > readyGrace:
+			return false
+		}
+	}
+	return seesSome
+}
+
+func (b *brake) holds() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return len(b.held) > 0
 }
 
 // expectedToGo reports whether the node is being deleted, or the cluster autoscaler has announced its end.
@@ -136,6 +182,7 @@ func (b *brake) forget(node *v1.Node) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	delete(b.held, node.UID)
+	delete(b.missingSince, node.UID)
 }
 
 // updateGauge drops the held nodes that have since recovered, or were deleted or excluded.

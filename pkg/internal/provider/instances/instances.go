@@ -225,3 +225,6 @@ func (i *Instances) CountHalted() error {
 	i.brake.updateGauge(nodes)
 	return nil
 }
+
+// DeletionHalted reports whether the brake keeps some node.
+func (i *Instances) DeletionHalted() bool { return i.brake.holds() }
