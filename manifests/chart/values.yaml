@@ -5,7 +5,8 @@
 clusterID: ""
 
 # Other keys of the cloud config's Global section, such as region, vpcid, vswitchid, routeTableIDs or resourceGroupID.
-# They are stored in a ConfigMap, so AccessKeys are refused here: see credentials.
+# The restrictions disablePublicSLB and reuseNamespaces go here too; a near miss of either stops the installation.
+# They are all stored in a ConfigMap, so AccessKeys are refused here: see credentials.
 cloudConfig: {}
 
 # A ConfigMap in kube-system whose key cloud-config.conf holds the whole cloud config, cluster id included.

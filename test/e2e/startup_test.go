@@ -48,6 +48,7 @@ func TestMistakesAtStartGiveOneLine(t *testing.T) {
 		"--controllers: pvtz (PrivateZone) is not supported": {Flags: []string{"--controllers=node,pvtz"}},
 		"no such file":                        {Flags: []string{"--cloud-config=" + w.Dir + "/missing"}},
 		"did you mean accessKeySecret?":       {Config: map[string]any{"accessKeySecret": nil, "accessKeySecert": sim.AccessKeySecret}},
+		"did you mean reuseNamespaces,":       {Config: map[string]any{"reuseNamespace": "ingress"}},
 		"accessKeySecret: must be the base64": {Config: map[string]any{"accessKeySecret": sim.AccessKeySecret}},
 		"no AccessKey, Addon Token or RRSA is configured, and instance metadata at http://" + nobody: {
 			Config: withoutAccessKey(nil), Env: []string{"METADATA_ENDPOINT=" + nobody}},

@@ -1,3 +1,4 @@
+{{- include "ccm.checkRestrictions" . }}
 {{- if .Values.existingConfigMap }}
 {{- if or .Values.clusterID .Values.cloudConfig }}
 {{- fail "existingConfigMap holds the whole cloud config, so clusterID and cloudConfig would be ignored: set one or the other" }}

@@ -104,7 +104,10 @@ func setFeatures(f *File, node *yaml.Node) error {
 	for _, pair := range all {
 		on, err := parseBool(pair[1])
 		i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, pair[0]) })
+		meant, restricts := meantRestriction(pair[0])
 		switch nearest, near := suggest.Nearest(pair[0], names); {
+		case restricts:
+			mistakes.Addf(`the gate %q would restrict nothing: did you mean %s, directly inside "Global"?`, pair[0], meant)
 		case err != nil:
 			mistakes.Addf("gate %q: %v", pair[0], err)
 		case i >= 0:

@@ -172,6 +172,7 @@ func (p *parser) global(object *yaml.Node) {
 		case earlier == nil:
 			p.seen[key.Name] = value
 			if key.set == nil {
+				p.refuseNested(value)
 				p.file.warnf("%s has no effect: %s", key.Name, key.Help)
 			} else if err := key.set(p.file, value); err != nil {
 				p.mistakes.Addf("line %d: %s: %v", name.Line, key.Name, err)
@@ -189,6 +190,10 @@ func (p *parser) key(name string) (Key, bool) {
 }
 
 func (p *parser) unknownKey(name, value *yaml.Node, known []string) {
+	p.refuseNested(value)
+	if p.refuseLookalike(name) {
+		return
+	}
 	// A missing colon or space runs a key and its value together, so quote only the start.
 	word := identifier.FindString(name.Value)
 	nearest, near := suggest.Nearest(word, known)
