@@ -143,3 +143,23 @@ func TestOrphansAreCheckedAgainAfterTheConfirmation(t *testing.T) {
 	s.run(exitFailure, "orphans", "--delete", "--confirm="+rig.ClusterID).says("not deleted: it has changed")
 	s.expectNoWrites()
 }
+
+func TestOrphansAreNotHiddenByOtherToolsAnnotations(t *testing.T) {
+	t.Parallel()
+	s := newSession(t, rig.Options{Nodes: 1})
+	copied, noted := s.Create(rig.Service(annotation.CLB, "copied")), s.Create(rig.Service(annotation.CLB, "noted"))
+	copiedID, notedID := s.CLB(copied).ID, s.CLB(noted).ID
+	s.abandon(copied, noted)
+	s.Create(rig.Service(annotation.CLB, "heir", func(heir *v1.Service) {
+		heir.Annotations = map[string]string{
+			v1.LastAppliedConfigAnnotation: `{"metadata":{"labels":{"service.k8s.alibaba/loadbalancer-id":"` + copiedID + `"}}}`,
+			"example.com/note":             "moved from " + notedID,
+		}
+	}))
+	s.run(exitFindings, "orphans").says("default/copied orphaned", "default/noted kept: it appears in the annotation example.com/note of default/heir")
+
+	s.run(exitFindings, "orphans", "--delete", "--confirm="+rig.ClusterID)
+	if left := s.Cloud.CLBs(); len(left) != 1 || left[0].ID != notedID {
+		t.Errorf("want only %s left, got %+v", notedID, left)
+	}
+}

@@ -158,6 +158,10 @@ func (r *remains) inspect(ctx context.Context, live *cluster) error {
 	if i := slices.IndexFunc(r.assets, func(a lb.Asset) bool { return a.VPCID != "" && a.VPCID != r.finder.Settings.VPCID }); i >= 0 {
 		r.kept = "it is in " + r.assets[i].VPCID + ", which is not the cluster's VPC"
 	}
+	place := live.mention(r.assets)
+	if place != "" {
+		r.kept = "it appears in " + place
+	}
 	if r.kept != "" || slices.ContainsFunc(machines, func(id string) bool { return live.instances[id] }) {
 		return nil
 	}
@@ -217,7 +221,8 @@ func (r *remains) Confirm(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if live.owners[r.owner.DefaultName] || slices.ContainsFunc(r.assets, func(a lb.Asset) bool { return live.named[a.ID] || live.named[a.Address] }) {
+	named := slices.ContainsFunc(r.assets, func(a lb.Asset) bool { return live.named[a.ID] || live.named[a.Address] })
+	if named || live.owners[r.owner.DefaultName] || live.mention(r.assets) != "" {
 		return errChanged
 	}
 	return nil

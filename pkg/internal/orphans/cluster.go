@@ -1,6 +1,7 @@
 package orphans
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
@@ -10,7 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	cloudprovider "k8s.io/cloud-provider"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/applied"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/nodeinfo"
 )
 
@@ -18,8 +21,10 @@ import (
 type cluster struct {
 	// owners holds the owner tag of every Service, of whatever type.
 	owners map[string]bool
-	// named holds each id and address that a Service or the kubeconfig mentions.
-	named     map[string]bool
+	// named holds each id and address that a Service or the kubeconfig lays claim to.
+	named map[string]bool
+	// mentioned says where an id or address appears in an annotation that the controller does not read.
+	mentioned map[string]string
 	instances map[string]bool
 	podRanges map[netip.Prefix]bool
 }
@@ -50,7 +55,10 @@ func (f *Finder) readCluster(ctx context.Context) (*cluster, error) {
 	if err != nil {
 		return nil, fmt.Errorf("list the Nodes: %w", err)
 	}
-	c := &cluster{owners: map[string]bool{}, named: map[string]bool{f.APIServer: true}, instances: map[string]bool{}, podRanges: map[netip.Prefix]bool{}}
+	c := &cluster{
+		owners: map[string]bool{}, named: map[string]bool{f.APIServer: true}, mentioned: map[string]string{},
+		instances: map[string]bool{}, podRanges: map[netip.Prefix]bool{},
+	}
 	for i := range services.Items {
 		service := &services.Items[i]
 		c.owners[cloudprovider.DefaultLoadBalancerName(service)] = true
@@ -58,12 +66,7 @@ func (f *Finder) readCluster(ctx context.Context) (*cluster, error) {
 		for _, ingress := range service.Status.LoadBalancer.Ingress {
 			c.named[ingress.IP], c.named[ingress.Hostname] = true, true
 		}
-		// Any annotation counts, even a misspelt one, and so does the record of a Service that was restored with a new UID.
-		for _, value := range service.Annotations {
-			for word := range strings.FieldsFuncSeq(value, func(c rune) bool { return strings.ContainsRune(" \t\r\n,;:\"'", c) }) {
-				c.named[word] = true
-			}
-		}
+		c.readAnnotations(service)
 	}
 	delete(c.named, "")
 	for i := range nodes.Items {
@@ -75,4 +78,33 @@ func (f *Finder) readCluster(ctx context.Context) (*cluster, error) {
 		}
 	}
 	return c, nil
+}
+
+func (c *cluster) readAnnotations(service *v1.Service) {
+	for key, value := range service.Annotations {
+		// It is a copy of an earlier manifest. What still holds of that is on the Service itself.
+		if key == v1.LastAppliedConfigAnnotation {
+			continue
+		}
+		// A misspelt key counts too, and so does the record of a Service that was restored with a new UID.
+		ours := strings.HasPrefix(key, annotation.Prefix) || strings.HasPrefix(key, annotation.LegacyPrefix) || strings.HasPrefix(key, annotation.OwnPrefix)
+		for word := range strings.FieldsFuncSeq(value, isSeparator) {
+			if ours {
+				c.named[word] = true
+			} else {
+				c.mentioned[word] = fmt.Sprintf("the annotation %s of %s/%s", key, service.Namespace, service.Name)
+			}
+		}
+	}
+}
+
+func isSeparator(c rune) bool { return strings.ContainsRune(" \t\r\n,;:\"'", c) }
+
+// mention returns an annotation of someone else's in which one of the assets appears, or "".
+func (c *cluster) mention(assets []lb.Asset) string {
+	var place string
+	for _, asset := range assets {
+		place = cmp.Or(place, c.mentioned[asset.ID], c.mentioned[asset.Address])
+	}
+	return place
 }
