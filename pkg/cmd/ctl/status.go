@@ -44,8 +44,9 @@ func (a *app) status(ctx context.Context, names []string) error {
 		Services []status.Service `json:"services"`
 	}{all}
 	err = a.print(result, func(paint terminal.Palette) { a.printStatus(all, len(names) > 0, paint) })
-	if i := slices.IndexFunc(all, func(s status.Service) bool { return s.Error != "" }); i >= 0 {
-		return fmt.Errorf("%s/%s could not be read: %s", all[i].Namespace, all[i].Name, all[i].Error)
+	unread := slices.DeleteFunc(slices.Clone(all), func(s status.Service) bool { return s.Error == "" })
+	if len(unread) > 0 {
+		return fmt.Errorf("%s could not be read", terminal.Count(len(unread), "Service"))
 	}
 	return cmp.Or(err, findings(slices.ContainsFunc(all, func(s status.Service) bool { return !s.Healthy })))
 }
@@ -73,7 +74,7 @@ func (a *app) printStatus(all []status.Service, everyBackend bool, paint termina
 				}
 			}
 		}
-		if s.Error != "" {
+		if s.UnreportedError() != "" {
 			notes = append(notes, paint.Bold(name)+": "+paint.Red("error")+": "+terminal.Plain(s.Error))
 		}
 		for _, p := range s.Problems {

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
@@ -26,7 +25,7 @@ type Service struct {
 	Kind           annotation.Kind `json:"kind"`
 	LoadBalancerID string          `json:"loadBalancerID,omitempty"`
 	Address        string          `json:"address,omitempty"`
-	// Healthy says that every listener runs and can serve, no backend that should serve fails its checks, and no problem is an error.
+	// Healthy says that there are listeners, that each runs and can serve, no backend that should serve fails its checks, and no problem is an error.
 	Healthy   bool              `json:"healthy"`
 	Listeners []Listener        `json:"listeners"`
 	Problems  []preview.Problem `json:"problems"`
@@ -98,8 +97,9 @@ func (l Listener) Summary() string {
 }
 
 func (l Listener) serves() bool {
-	failing := func(b Backend) bool { return b.Health == Unhealthy && b.Weight > 0 }
-	return l.State == Running && (l.RedirectTo != 0 || len(l.Backends) > l.count(Unhealthy) && !slices.ContainsFunc(l.Backends, failing))
+	weighted := slices.DeleteFunc(slices.Clone(l.Backends), func(b Backend) bool { return b.Weight == 0 })
+	failing := slices.ContainsFunc(weighted, func(b Backend) bool { return b.Health == Unhealthy })
+	return l.State == Running && (l.RedirectTo != 0 || len(weighted) > 0 && !failing)
 }
 
 // Read reads one Service's balancer afresh.
@@ -121,7 +121,7 @@ func Read(ctx context.Context, provider *loadbalancer.Provider, service *v1.Serv
 		s.Problems = append(s.Problems, preview.Problem{Severity: preview.Warning, Reason: pending, Message: waiting + "; if that lasts, check that the controller runs"})
 	}
 	s.readListeners(ctx, provider.Engine(report.Kind), report)
-	s.Healthy = s.LoadBalancerID != "" && !slices.ContainsFunc(s.Listeners, func(l Listener) bool { return !l.serves() }) &&
+	s.Healthy = s.LoadBalancerID != "" && len(s.Listeners) > 0 && !slices.ContainsFunc(s.Listeners, func(l Listener) bool { return !l.serves() }) &&
 		!slices.ContainsFunc(s.Problems, func(p preview.Problem) bool { return p.Severity == preview.Error })
 	return s
 }
@@ -139,19 +139,6 @@ func (s *Service) waitsFor(report *loadbalancer.Report) string {
 		return "the Service waits for the controller to give it a balancer"
 	}
 	return ""
-}
-
-// reported passes on the controller's conditions that are not True. Only they tell of the writes that failed.
-func reported(service *v1.Service) []preview.Problem {
-	problems := []preview.Problem{}
-	for _, condition := range service.Status.Conditions {
-		if condition.Status == metav1.ConditionTrue || !strings.HasPrefix(condition.Type, "LoadBalancer") {
-			continue
-		}
-		severity := map[string]preview.Severity{desired.ReadyCondition: preview.Error, desired.FullyManagedCondition: preview.Info}[condition.Type]
-		problems = append(problems, preview.Problem{Severity: cmp.Or(severity, preview.Warning), Reason: problem.Reason(condition.Reason), Message: condition.Message})
-	}
-	return problems
 }
 
 func (s *Service) readListeners(ctx context.Context, engine *lb.Engine, report *loadbalancer.Report) {
