@@ -98,6 +98,14 @@ func TestWebhookInjectsGates(t *testing.T) {
 		t.Errorf("a namespace that did not opt in got the gates %q", gates)
 	}
 
+	// With gate injection, the chart's readiness probe leaves out the cloud, so the webhook's Service keeps its pods.
+	w.Cloud.SetOutage(true)
+	w.RegisterNode(world.NodeSpec{})
+	waitProbeFails(w, leader, "/readyz", "cloud: ")
+	w.Must(leader.Probe("/readyz?exclude=cloud"))
+	w.Must(expectGate("gated", "web"))
+	w.Cloud.SetOutage(false)
+
 	standby := w.StartController(world.ControllerOptions{Flags: []string{"--gate-webhook-bind-addr=" + second}})
 	w.Eventually("the standby", func() error { return standby.Probe("/readyz") })
 	w.Apply(fmt.Sprintf(injectionWebhook, second))

@@ -78,6 +78,7 @@ func TestReplicaThatCannotUseTheCloudSaysWhyAndDoesNotLead(t *testing.T) {
 	unknownKey := w.StartController(world.ControllerOptions{Config: map[string]any{"accessKeyID": encode("new-id"), "accessKeySecret": encode("new-secret")}})
 	for c, reason := range map[*world.Controller]string{unreachable: "cannot reach " + nobody, unknownKey: "InvalidAccessKeyId.NotFound"} {
 		waitProbeFails(w, c, "/readyz", reason)
+		waitProbeFails(w, c, "/readyz?exclude=cloud", "start: ")
 		c.WaitLog(reason)
 		w.Must(c.Probe("/healthz"))
 		if n := strings.Count(c.Log(), reason); n != 1 {

@@ -291,6 +291,9 @@ func TestWebhookReachesThePodsAndCannotBlockOthers(t *testing.T) {
 
 	assertReaches(t, objects, decode[corev1.Service](t, objects, "Service/"+webhook.ClientConfig.Service.Name), 20003)
 	assertSelects(t, "webhook", webhook.NamespaceSelector.MatchLabels, map[string]string{"k8s.alibabacloud.com/pod-readiness-gate-inject": "enabled"})
+	if probe := objects.pod(t).Containers[0].ReadinessProbe.HTTPGet.Path; probe != "/readyz?exclude=cloud" {
+		t.Errorf("the readiness probe asks for %s, so an outage of the cloud would take the webhook's pods out of its Service", probe)
+	}
 	if *webhook.FailurePolicy != admissionv1.Ignore {
 		t.Errorf("failure policy %s: no pod could be created while the controller is down", *webhook.FailurePolicy)
 	}

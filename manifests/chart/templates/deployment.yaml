@@ -104,7 +104,12 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           readinessProbe:
+            {{- if .Values.gateInjection.enabled }}
+            # The webhook's Service sends only to ready pods, and the webhook works through an outage of the cloud.
+            httpGet: {host: 127.0.0.1, port: health, path: "/readyz?exclude=cloud"}
+            {{- else }}
             httpGet: {host: 127.0.0.1, port: health, path: /readyz}
+            {{- end }}
             periodSeconds: 5
             timeoutSeconds: 5
           {{- with .Values.resources }}

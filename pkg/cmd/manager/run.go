@@ -115,10 +115,14 @@ func (m *manager) addChecks(cloud *config.Cloud, reached *atomic.Bool) {
 		if _, err := cloud.Credentials.Credential(ctx); err != nil {
 			return err
 		}
-		if err := m.gate.Health(); err != nil || reached.Load() {
-			return err
+		return m.gate.Health()
+	})
+	// This holds up a rollout with a bad credential even where the probe leaves out the check above.
+	m.readiness.add("start", func(context.Context) error {
+		if !reached.Load() {
+			return errors.New("not yet able to lead")
 		}
-		return errors.New("not reached yet")
+		return nil
 	})
 	api := m.kube.ClientBuilder.ClientOrDie("readiness").Discovery().RESTClient()
 	m.readiness.add("kubernetes", func(ctx context.Context) error {

@@ -22,6 +22,7 @@ import (
 const checkTimeout = 3 * time.Second
 
 // checks is a health endpoint. It answers 503, with the reasons, if any check fails.
+// The query "exclude=NAME" leaves a check out.
 type checks struct {
 	mu  sync.Mutex
 	all []check
@@ -45,6 +46,8 @@ func (c *checks) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c.mu.Lock()
 	all := slices.Clone(c.all)
 	c.mu.Unlock()
+	excluded := r.URL.Query()["exclude"]
+	all = slices.DeleteFunc(all, func(c check) bool { return slices.Contains(excluded, c.name) })
 	var failures []string
 	for _, check := range all {
 		if err := check.run(ctx); err != nil {
