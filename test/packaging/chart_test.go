@@ -247,8 +247,14 @@ func grants(rules []rbacv1.PolicyRule) []string {
 }
 
 func TestOptionsGrantOnlyWhatTheyNeed(t *testing.T) {
-	clusterGrants := func(objects manifest) []string {
-		return grants(decode[rbacv1.ClusterRole](t, objects, "ClusterRole/"+roleName).Rules)
+	clusterGrants := func(objects manifest) (all []string) {
+		for _, key := range slices.Sorted(maps.Keys(objects)) {
+			if strings.HasPrefix(key, "ClusterRoleBinding/") {
+				role := decode[rbacv1.ClusterRoleBinding](t, objects, key).RoleRef.Name
+				all = append(all, grants(decode[rbacv1.ClusterRole](t, objects, "ClusterRole/"+role).Rules)...)
+			}
+		}
+		return all
 	}
 	base := clusterGrants(render(t))
 	for _, grant := range base {

@@ -7,6 +7,24 @@ app.kubernetes.io/name: alicloud-ccm
 app.kubernetes.io/component: cloud-controller-manager
 {{- end }}
 
+{{- /* Binds the ClusterRole of the given name to the controller. */ -}}
+{{- define "ccm.clusterRoleBinding" -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ . }}
+  labels:
+    {{- include "ccm.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ . }}
+subjects:
+  - kind: ServiceAccount
+    name: cloud-controller-manager
+    namespace: kube-system
+{{- end }}
+
 {{- define "ccm.image" -}}
 {{- $repository := required "image.repository is required: no image is published, so build the Dockerfile and push it to your registry" .Values.image.repository -}}
 {{- if .Values.image.digest -}}

@@ -35,30 +35,5 @@ rules:
   - apiGroups: [apps.kruise.io]
     resources: [clonesets, statefulsets, daemonsets]
     verbs: [get]
-  {{- if .Values.tlsSecrets.enabled }}
-  - apiGroups: [""]
-    resources: [secrets]
-    verbs: [get, list, watch]
-  {{- end }}
-  {{- if .Values.gateInjection.enabled }}
-  # The controller writes its own CA into the webhook.
-  - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations]
-    resourceNames: [alicloud-ccm-readiness-gates]
-    verbs: [get, patch]
-  {{- end }}
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: system:cloud-controller-manager
-  labels:
-    {{- include "ccm.labels" . | nindent 4 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: system:cloud-controller-manager
-subjects:
-  - kind: ServiceAccount
-    name: cloud-controller-manager
-    namespace: kube-system
+{{ include "ccm.clusterRoleBinding" "system:cloud-controller-manager" }}
