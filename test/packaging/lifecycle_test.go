@@ -70,6 +70,8 @@ func TestLifecycle(t *testing.T) {
 	t.Run("install, upgrade, roll back, uninstall", func(t *testing.T) { helmLifecycle(operator{t, plane}) })
 	t.Run("without Helm", func(t *testing.T) { plainLifecycle(operator{t, plane}) })
 	t.Run("replace another installation", func(t *testing.T) { replaceInstallation(operator{t, plane}) })
+	t.Run("take over the same role, then add options", func(t *testing.T) { addOptionsAfterTakeover(operator{t, plane}) })
+	t.Run("keep the cluster id", func(t *testing.T) { keepClusterID(operator{t, plane}) })
 	t.Run("free a stuck Service", func(t *testing.T) { freeStuckService(operator{t, plane}) })
 }
 
@@ -129,6 +131,39 @@ func replaceInstallation(o operator) {
 	o.mustHelm("uninstall", "ccm")
 	o.assertNothingLeft()
 	o.assertField("configmap/cloud-config", `.data.cloud-config\.conf`, config)
+}
+
+// The sandbox starts with the chart's own role, applied by another field manager.
+func addOptionsAfterTakeover(o operator) {
+	o.kubectl(string(render(o.T)["ClusterRole/"+roleName]), "apply", "--server-side", "-f", "-")
+	o.mustHelm("install", "ccm", chart, "--take-ownership", "--force-conflicts", "--set", requiredValues)
+
+	o.mustHelm("upgrade", "ccm", chart, "--reset-then-reuse-values", "--set", "tlsSecrets.enabled=true,gateInjection.enabled=true")
+	o.kubectl("", "auth", "can-i", "watch", "secrets", "--as", "system:serviceaccount:kube-system:"+controllerName)
+
+	o.mustHelm("uninstall", "ccm")
+	o.assertNothingLeft()
+}
+
+func keepClusterID(o operator) {
+	expectRefusal := func(id, inUse string) {
+		o.Helper()
+		_, err := o.helm("upgrade", "ccm", chart, "--reset-then-reuse-values", "--set", "existingConfigMap=,clusterID="+id)
+		if err == nil || !strings.Contains(err.Error(), `clusterID is "`+inUse+`" in this cluster`) {
+			o.Errorf("changing the cluster id to %s gave error %v, want a refusal", id, err)
+		}
+	}
+	o.kubectl("", "create", "configmap", "own-config", `--from-literal=cloud-config.conf={"Global":{"clusterID":"old"}}`)
+	o.mustHelm("install", "ccm", chart, "--set", requiredValues, "--set", "clusterID=,existingConfigMap=own-config")
+	defer o.mustHelm("uninstall", "ccm")
+	expectRefusal("new", "old")
+
+	// The controller's record wins, which is how the id is changed on purpose.
+	o.kubectl(`{"apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
+		"metadata": {"name": "alicloud-ccm-cluster-id", "annotations": {"alicloud-ccm.io/cluster-id": "new"}}}`, "create", "-f", "-")
+	defer o.kubectl("", "delete", "lease/alicloud-ccm-cluster-id")
+	expectRefusal("old", "new")
+	o.mustHelm("upgrade", "ccm", chart, "--reset-then-reuse-values", "--set", "existingConfigMap=,clusterID=new")
 }
 
 func freeStuckService(o operator) {

@@ -47,6 +47,22 @@ subjects:
 {{- toYaml (dict "Global" (set (deepCopy .Values.cloudConfig) "clusterID" $id)) -}}
 {{- end }}
 
+{{- /*
+The id that the controller has recorded, or else that of the cloud config which it runs with.
+This only spares a failed rollout: where Helm cannot look into the cluster, the controller refuses to start.
+*/ -}}
+{{- define "ccm.installedClusterID" -}}
+{{- $recorded := lookup "coordination.k8s.io/v1" "Lease" "kube-system" "alicloud-ccm-cluster-id" | dig "metadata" "annotations" "alicloud-ccm.io/cluster-id" "" -}}
+{{- $name := "cloud-controller-manager" -}}
+{{- range lookup "apps/v1" "Deployment" "kube-system" "cloud-controller-manager" | dig "spec" "template" "spec" "volumes" list -}}
+{{- if eq .name "cloud-config" -}}
+{{- $name = dig "configMap" "name" $name . -}}
+{{- end -}}
+{{- end -}}
+{{- $configured := lookup "v1" "ConfigMap" "kube-system" $name | dig "data" "cloud-config.conf" "" | fromYaml | dig "Global" "clusterID" "" -}}
+{{- $recorded | default $configured -}}
+{{- end }}
+
 {{- define "ccm.args" -}}
 - --cloud-config=/etc/kubernetes/config/cloud-config.conf
 - --configure-cloud-routes={{ .Values.routes.enabled }}

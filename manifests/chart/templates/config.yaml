@@ -5,9 +5,9 @@
 {{- end }}
 {{- else }}
 {{- $config := include "ccm.cloudConfig" . }}
-{{- $installed := lookup "v1" "ConfigMap" "kube-system" "cloud-controller-manager" | dig "data" "cloud-config.conf" "" | fromYaml | dig "Global" "clusterID" "" }}
+{{- $installed := include "ccm.installedClusterID" . }}
 {{- if and $installed (ne $installed .Values.clusterID) }}
-{{- fail (printf "clusterID is %q in this cluster and must not change, since its cloud resources are marked with it; if it has none yet, delete the ConfigMap kube-system/cloud-controller-manager first" $installed) }}
+{{- fail (printf "clusterID is %q in this cluster and must not change to %q, since its cloud resources are marked with it: set clusterID=%s, or see \"Change the cluster id\" in docs/install.md" $installed .Values.clusterID $installed) }}
 {{- end }}
 apiVersion: v1
 kind: ConfigMap

@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/clb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/clusterid"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
 )
 
@@ -158,10 +159,16 @@ func (a *app) clusterConfig(ctx context.Context) (file *config.File, source stri
 	return nil, "", errNoConfigMap
 }
 
+// readConfig refuses a cloud config that the controller would refuse for its cluster id.
 func (a *app) readConfig(ctx context.Context) (file *config.File, source string, err error) {
 	if a.cloudConfig == "" {
-		return a.clusterConfig(ctx)
+		file, source, err = a.clusterConfig(ctx)
+	} else {
+		source = a.cloudConfig
+		file, err = config.Load(source)
 	}
-	file, err = config.Load(a.cloudConfig)
-	return file, a.cloudConfig, err
+	if err != nil {
+		return nil, "", err
+	}
+	return file, source, clusterid.CheckRecord(ctx, a.client, file.ClusterID)
 }

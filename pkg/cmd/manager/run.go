@@ -87,6 +87,9 @@ func run(ctx context.Context, f *flags) error {
 		if err := cloud.Probe(ctx); err != nil {
 			return err
 		}
+		if err := m.awaitClusterID(ctx); err != nil {
+			return err
+		}
 		return w.dryRun(ctx)
 	}
 
@@ -95,6 +98,9 @@ func run(ctx context.Context, f *flags) error {
 		return nil
 	}
 	go watchCloud(ctx, cloud)
+	if err := m.awaitClusterID(ctx); err != nil {
+		return err
+	}
 	lead := func(ctx context.Context) error { return m.lead(ctx, w) }
 	if !f.election.enabled {
 		reached.Store(true)

@@ -18,6 +18,11 @@ const markerPrefix = "alicloud-ccm.io/cluster="
 // Marker is the description of a cluster's routes.
 func Marker(clusterID string) string { return markerPrefix + clusterID }
 
+// MarkedFor returns the ID of the cluster whose marker a route has.
+func MarkedFor(route vpc.Route) (clusterID string, marked bool) {
+	return strings.CutPrefix(route.Description, markerPrefix)
+}
+
 // owner is how this cluster's routes are told from others.
 type owner struct {
 	marker string // empty if the cluster has no ID of its own

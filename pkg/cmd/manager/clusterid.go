@@ -1,0 +1,75 @@
+package manager
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/clusterid"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kubeview"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/vpc"
+)
+
+// awaitClusterID returns nil once the configured id is known to be the one in use.
+// It runs before the election, so a rollout with another id stops at its first pod.
+func (m *manager) awaitClusterID(ctx context.Context) error {
+	selected := m.flags.selected
+	if !selected.clb && !selected.nlb && !selected.route {
+		return nil // The node controllers mark nothing.
+	}
+	guard, err := m.newClusterIDGuard()
+	if err != nil {
+		return err
+	}
+	var obstacle atomic.Pointer[error]
+	obstacle.Store(new(errors.New("not checked yet")))
+	m.readiness.add("cluster id", func(context.Context) error { return *obstacle.Load() })
+	for logged := (time.Time{}); ; {
+		err := guard.Check(ctx)
+		obstacle.Store(&err)
+		_, changed := errors.AsType[*clusterid.ChangedError](err)
+		if err == nil || changed || m.flags.dryRun {
+			return err
+		}
+		if time.Since(logged) > time.Minute {
+			klog.ErrorS(err, "Cannot tell whether the cluster id has changed; trying again")
+			logged = time.Now()
+		}
+		select {
+		case <-time.After(watchPeriod):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (m *manager) newClusterIDGuard() (clusterid.Guard, error) {
+	client, err := m.kube.ClientBuilder.Client("cluster-id")
+	if err != nil {
+		return clusterid.Guard{}, err
+	}
+	balancers, err := m.newBalancers(&kubeview.View{})
+	if err != nil {
+		return clusterid.Guard{}, err
+	}
+	guard := clusterid.Guard{
+		Client: client, Policy: loadbalancer.PolicyOf(m.settings), Engines: map[annotation.Kind]*lb.Engine{},
+		RouteTableIDs: m.settings.RouteTableIDs, ReadOnly: m.flags.dryRun,
+	}
+	if m.flags.selected.clb {
+		guard.Engines[annotation.CLB] = balancers.Engine(annotation.CLB)
+	}
+	if m.flags.selected.nlb {
+		guard.Engines[annotation.NLB] = balancers.Engine(annotation.NLB)
+	}
+	if m.flags.selected.route && !m.flags.dryRun {
+		guard.VPC, err = vpc.New(m.gate, m.settings.VPCID)
+	}
+	return guard, err
+}
