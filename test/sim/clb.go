@@ -3,12 +3,14 @@ package sim
 import (
 	"cmp"
 	"maps"
+	"net/http"
 	"regexp"
 	"time"
 )
 
 var (
 	namePattern    = regexp.MustCompile(`^\pL[\pL\pN._-]*$`)
+	zonePattern    = regexp.MustCompile(`^` + Region + `-[be-k]$`)
 	clbTextPattern = regexp.MustCompile(`^[\pL\pN._/-]+$`)
 )
 
@@ -51,12 +53,17 @@ func slbProduct() *product {
 	return p
 }
 
+// errNoCLB has the cloud's own words, since some clients go by them and not by the code.
+func errNoCLB() error {
+	return failure(http.StatusNotFound, "InvalidLoadBalancerId.NotFound", "The specified LoadBalancerId does not exist.")
+}
+
 // addOnCLB declares an action on the instance that LoadBalancerId names.
 func addOnCLB(p *product, name string, run func(*Cloud, *request, *CLB) (object, error), rows ...[]param) *action {
 	a := p.add(name, func(c *Cloud, r *request) (object, error) {
 		lb := c.clbs.find(r, r.get("LoadBalancerId"))
 		if lb == nil {
-			return nil, notFound("InvalidLoadBalancerId.NotFound", r.get("LoadBalancerId"))
+			return nil, errNoCLB()
 		}
 		if isWrite(name) {
 			c.touch(lb.ID)
@@ -80,11 +87,11 @@ func addCLBTagActions(p *product) {
 			"certificate": taggedIn(func(c *Cloud) *table[Certificate] { return c.certificates },
 				func(cert *Certificate) map[string]string { return cert.Tags }),
 		},
-		notFoundCode: func(kind string) string {
+		missing: func(kind, id string) error {
 			if kind == "instance" {
-				return "InvalidLoadBalancerId.NotFound"
+				return errNoCLB()
 			}
-			return "InvalidParameter"
+			return notFound("InvalidParameter", id)
 		},
 	}.addTo(p, nil, texts("NextToken"))
 	p.actions["ListTagResources"].limited(perSecond(10))
@@ -101,6 +108,11 @@ func (c *Cloud) createCLB(r *request) (object, error) {
 		MasterZone: cmp.Or(r.get("MasterZoneId"), ZoneH), SlaveZone: cmp.Or(r.get("SlaveZoneId"), ZoneI),
 		InstanceChargeType: "PayBySpec", InternetChargeType: "paybytraffic", Spec: "slb.s1.small",
 		ModificationProtection: "NonProtection", ResourceGroupID: r.resourceGroup(), Tags: r.tagFilter(),
+	}
+	for _, name := range []string{"MasterZoneId", "SlaveZoneId"} {
+		if r.has(name) && !zonePattern.MatchString(r.get(name)) {
+			return nil, r.invalid(name, "the region has no zone %s", r.get(name))
+		}
 	}
 	addressRange, err := c.placeCLB(r, &lb)
 	if err != nil {
@@ -257,30 +269,6 @@ func (c *Cloud) deleteCLB(_ *request, lb *CLB) (object, error) {
 func (c *Cloud) updateCLB(r *request, lb *CLB) (object, error) {
 	lb.update(r)
 	return nil, nil
-}
-
-func (c *Cloud) modifyCLBSpec(r *request, lb *CLB) (object, error) {
-	if lb.InstanceChargeType == "PayByCLCU" {
-		return nil, refuse("OperationDenied.PayByCLCU", "An instance that pays by CLCU has no spec.")
-	}
-	return c.updateCLB(r, lb)
-}
-
-func (c *Cloud) modifyCLBChargeType(r *request, lb *CLB) (object, error) {
-	if r.get("InstanceChargeType") == "PayBySpec" && !r.has("LoadBalancerSpec") {
-		return nil, refuse("MissingParam.LoadBalancerSpec", "Paying by spec needs a spec.")
-	}
-	return c.updateCLB(r, lb)
-}
-
-func (c *Cloud) modifyCLBInternet(r *request, lb *CLB) (object, error) {
-	if lb.AddressType != "internet" {
-		return nil, refuse("Operation.NotAllowed", "A private instance has no internet billing.")
-	}
-	if r.get("InternetChargeType") == "paybybandwidth" && lb.InternetChargeType != "paybybandwidth" && !r.has("Bandwidth") {
-		return nil, r.missing("Bandwidth")
-	}
-	return c.updateCLB(r, lb)
 }
 
 func (c *Cloud) clbListenersWhere(lbID string, keep func(*Listener) bool) []*Listener {

@@ -12,7 +12,7 @@ var (
 	clbPathPattern      = regexp.MustCompile(`^/[A-Za-z0-9/.%?#&=_-]+$`)
 	clbDomainPattern    = regexp.MustCompile(`^(\$_ip|[A-Za-z0-9.-]+)$`)
 	httpCodesPattern    = regexp.MustCompile(`^http_[2-5]xx(,http_[2-5]xx)*$`)
-	cookiePattern       = regexp.MustCompile(`^[A-Za-z0-9]+$`)
+	cookiePattern       = regexp.MustCompile(`^[A-Za-z0-9-]+$`)
 	extraDomainPattern  = regexp.MustCompile(`^(\*\.)?[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)+$`)
 	clbListenerProtocol = choice("ListenerProtocol", "tcp", "udp", "http", "https")
 )

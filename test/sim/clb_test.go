@@ -1,7 +1,9 @@
 package sim_test
 
 import (
+	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
@@ -183,4 +185,33 @@ func TestACLs(t *testing.T) {
 	c.ok("slb SetLoadBalancerTCPListenerAttribute AclStatus=off" + port)
 	c.ok("slb DeleteAccessControlList" + acl)
 	c.refused("AclNotExist", "slb SetLoadBalancerTCPListenerAttribute AclStatus=on"+port)
+}
+
+func TestCLBZonesCookiesAndAbsence(t *testing.T) {
+	c := start(t, sim.Options{})
+	c.refused("InvalidParameter", createCLB+" MasterZoneId=cn-hangzhou-z")
+	c.refused("InvalidParameter", createCLB+" SlaveZoneId=cn-beijing-h")
+	lb := c.newCLB("MasterZoneId=" + sim.ZoneI)
+
+	sticky := "slb CreateLoadBalancerHTTPListener ListenerPort=80 BackendServerPort=80 HealthCheck=off StickySession=on StickySessionType=server" + lb
+	c.refused("InvalidParameter", sticky+" Cookie=a;b")
+	c.ok(sticky + " Cookie=session-id")
+
+	_, err := c.Console(sim.ProductSLB, "DescribeLoadBalancerAttribute", map[string]string{"LoadBalancerId": "lb-gone"})
+	if err == nil || !strings.Contains(err.Error(), "The specified LoadBalancerId does not exist") {
+		t.Errorf("a missing CLB gave the error %v", err)
+	}
+}
+
+func TestCLBPaysByTrafficFromTheNextDay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := client{Cloud: sim.Start(t, sim.Options{InMemory: true}), t: t}
+		lb := " LoadBalancerId=" + c.console(createCLB+" InternetChargeType=paybybandwidth Bandwidth=7").Text("LoadBalancerId")
+		c.console("slb ModifyLoadBalancerInternetSpec InternetChargeType=paybytraffic" + lb)
+		time.Sleep(16*time.Hour - time.Second) // The clock starts at 08:00 in China.
+		equal(t, "the billing before midnight", c.CLBs()[0].InternetChargeType, "paybybandwidth")
+		equal(t, "the bandwidth before midnight", c.CLBs()[0].Bandwidth, 7)
+		time.Sleep(2 * time.Second)
+		equal(t, "the billing after midnight", c.CLBs()[0].InternetChargeType, "paybytraffic")
+	})
 }

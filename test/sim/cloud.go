@@ -101,6 +101,7 @@ type Cloud struct {
 	serving        map[string]bool // locks and client tokens held by calls in progress
 	tokens         map[string]tokenUse
 	jobs           map[string]*job
+	billingOrders  map[string]*time.Timer // by CLB
 	faults         []*Injection
 	observers      []*func(Snapshot)
 	outage         bool
@@ -113,16 +114,17 @@ type Cloud struct {
 func New(options Options) (*Cloud, error) {
 	options.Quotas = maps.Clone(options.Quotas)
 	c := &Cloud{
-		products:   products(),
-		closed:     make(chan struct{}),
-		state:      newState(),
-		identities: newIdentities(),
-		options:    options,
-		buckets:    map[*action]*rate.Limiter{},
-		serving:    map[string]bool{},
-		tokens:     map[string]tokenUse{},
-		jobs:       map[string]*job{},
-		traffic:    newTraffic(options),
+		products:      products(),
+		closed:        make(chan struct{}),
+		state:         newState(),
+		identities:    newIdentities(),
+		options:       options,
+		buckets:       map[*action]*rate.Limiter{},
+		serving:       map[string]bool{},
+		tokens:        map[string]tokenUse{},
+		jobs:          map[string]*job{},
+		billingOrders: map[string]*time.Timer{},
+		traffic:       newTraffic(options),
 	}
 	c.close = sync.OnceValue(c.shutDown)
 	c.AddVPC(VPC{ID: VPCID, CIDR: "10.0.0.0/8", IPv6CIDR: "2001:db8:0:100::/56", RouteTableID: RouteTableID})
@@ -179,6 +181,9 @@ func (c *Cloud) shutDown() error {
 	defer c.mu.Unlock()
 	for _, j := range c.jobs {
 		j.timer.Stop()
+	}
+	for _, timer := range c.billingOrders {
+		timer.Stop()
 	}
 	err := errors.Join(c.calls.close(), c.traffic.err)
 	if c.caFile != "" {

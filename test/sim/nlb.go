@@ -50,8 +50,8 @@ func nlbProduct() *product {
 			"listener":     taggedIn(func(c *Cloud) *table[Listener] { return c.nlbListeners }, listenerTags),
 			"servergroup":  taggedIn(func(c *Cloud) *table[ServerGroup] { return c.nlbGroups }, groupTags),
 		},
-		notFoundCode: func(kind string) string {
-			return "ResourceNotFound." + map[string]string{"loadbalancer": "loadBalancer", "listener": "listener", "servergroup": "serverGroup"}[kind]
+		missing: func(kind, id string) error {
+			return notFound("ResourceNotFound."+map[string]string{"loadbalancer": "loadBalancer", "listener": "listener", "servergroup": "serverGroup"}[kind], id)
 		},
 	}.addTo(p, nlbWrite(), tokenPaging(50))
 	addNLBListenerActions(p)

@@ -113,6 +113,8 @@ func checkNLBGroup(r *request, a map[string]string) error {
 		return r.invalid("Scheduler", "only a UDP group hashes by QUIC ID")
 	case a["HealthCheckType"] != "UDP" && atoi(a["HealthCheckInterval"]) > 50:
 		return r.invalid("HealthCheckInterval", "only a UDP check can be more than 50 seconds apart")
+	case checking && a["HealthCheckType"] == "UDP" && atoi(a["HealthCheckInterval"]) < atoi(a["HealthCheckConnectTimeout"]):
+		return refuse("IllegalParam", "The interval of a UDP check must not be shorter than its timeout.")
 	case checking && a["AnyPortEnabled"] == "true" && a["HealthCheckConnectPort"] == "0":
 		return r.missing("HealthCheckConfig.HealthCheckConnectPort")
 	}

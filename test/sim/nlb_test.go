@@ -146,3 +146,13 @@ func TestPageTokensSurviveDeletions(t *testing.T) {
 	c.done("nlb DeleteServerGroup" + first)
 	c.reads("nlb ListServerGroups MaxResults=1 NextToken="+token, "ServerGroups.0.ServerGroupId="+id(second), "NextToken=")
 }
+
+func TestNLBUDPCheckMustEndBeforeTheNext(t *testing.T) {
+	c := start(t, sim.Options{})
+	const interval, timeout = " HealthCheckConfig.HealthCheckInterval=", " HealthCheckConfig.HealthCheckConnectTimeout="
+	create := "nlb CreateServerGroup ServerGroupName=dns Protocol=UDP HealthCheckConfig.HealthCheckType=UDP VpcId=" + sim.VPCID
+	c.refused("IllegalParam", create+interval+"2")
+	group := " ServerGroupId=" + at(c.done(create+interval+"2"+timeout+"2"), "ServerGroupId")
+	c.refused("IllegalParam", "nlb UpdateServerGroupAttribute"+group+timeout+"3")
+	c.done("nlb UpdateServerGroupAttribute HealthCheckConfig.HealthCheckType=TCP" + group + timeout + "3")
+}

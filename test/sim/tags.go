@@ -69,10 +69,10 @@ type tagged struct {
 
 // tagging is the tagging calls of a product.
 type tagging struct {
-	types        map[string]func(c *Cloud, r *request, ids []string) []tagged // by ResourceType
-	batch        int
-	notFoundCode func(resourceType string) string
-	quotaCode    string
+	types     map[string]func(c *Cloud, r *request, ids []string) []tagged // by ResourceType
+	batch     int
+	missing   func(resourceType, id string) error
+	quotaCode string
 }
 
 // taggedIn adapts a table to the tagging calls. Its resources' tags must not be nil.
@@ -97,7 +97,7 @@ func (t tagging) targets(c *Cloud, r *request) ([]tagged, error) {
 	found := t.types[kind](c, r, ids)
 	for _, id := range ids {
 		if !slices.ContainsFunc(found, func(target tagged) bool { return target.id == id }) {
-			return nil, notFound(t.notFoundCode(kind), id)
+			return nil, t.missing(kind, id)
 		}
 	}
 	return found, nil
