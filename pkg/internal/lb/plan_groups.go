@@ -109,6 +109,7 @@ func (p *planner) admitShared(wanted WantedGroup, group *Group) bool {
 
 func (p *planner) planNewGroup(wanted WantedGroup) plannedGroup {
 	settings, _ := p.splitLater(wanted.Settings, annotation.Group, wanted.Protocol)
+	settings = p.fitUDPCheck(comparison{protocol: wanted.Protocol, wanted: wanted.Settings}, settings)
 	group := Group{ID: placeholder("server group " + wanted.Name), Name: wanted.Name, Protocol: wanted.Protocol,
 		AnyPort: wanted.AnyPort, DualStack: wanted.DualStack, Affinity: wanted.Affinity, Settings: settings}
 	created := p.add(&Step{Op: CreateGroup, Resource: wanted.Name, Group: group, makes: group.ID,
@@ -131,7 +132,7 @@ func (p *planner) planGroupSettings(wanted WantedGroup, group Group) {
 		group.Affinity = wanted.Affinity
 	}
 	base := Step{Op: UpdateGroup, Resource: group.Name, Group: group, Found: c.found, Wanted: c.wanted}
-	steps := p.settingSteps(base, c, p.differences(c))
+	steps := p.settingSteps(base, c, p.fitUDPCheck(c, p.differences(c)))
 	if affinityDiffers {
 		if len(steps) == 0 {
 			steps = append(steps, &base)

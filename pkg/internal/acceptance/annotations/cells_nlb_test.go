@@ -155,7 +155,7 @@ func nlbGroupCells() []cell {
 		checkType,
 		check("health-check-connect-port", "HealthCheckConnectPort", "9000", "0", resetTo("0")),
 		check("health-check-connect-timeout", "HealthCheckConnectTimeout", "300", "1", resetTo("5")),
-		check("health-check-interval", "HealthCheckInterval", "50", "1", resetTo("5")),
+		check("health-check-interval", "HealthCheckInterval", "50", "1", resetTo("5"), "health-check-connect-timeout", "1"),
 		check("healthy-threshold", "HealthyThreshold", "10", "3", resetTo("2")),
 		check("unhealthy-threshold", "UnhealthyThreshold", "3", "10", resetTo("2")),
 		check("health-check-domain", "HealthCheckDomain", "shop.example.com", "$SERVER_IP", kept(), http...),
