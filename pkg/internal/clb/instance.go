@@ -23,7 +23,8 @@ func (d *Driver) toInstance(reply instanceReply) *lb.Instance {
 	fields := reply.Fields
 	// Lists give the charge type as a number, and the word under another name.
 	fields["InternetChargeType"] = cmp.Or(fields["InternetChargeTypeAlias"], fields["InternetChargeType"])
-	return newInstance(reply.Known.ID, fields, d.traits.Decode(fields, annotation.Instance, ""), wire.Tags(reply.Known.Tags.Tag))
+	tags := wire.Tags(reply.Known.Tags.Tag)
+	return newInstance(reply.Known.ID, fields, withBillingOrder(d.traits.Decode(fields, annotation.Instance, ""), tags), tags)
 }
 
 func newInstance(id string, fields wire.Fields, settings annotation.Settings, tags map[string]string) *lb.Instance {
@@ -154,7 +155,10 @@ func (w writer) updateInstance(ctx context.Context, step lb.Step) error {
 	}
 	params := openapi.Params{}
 	w.encodeInstance(settings, params)
-	return w.onInstance(ctx, action, params)
+	if err := w.onInstance(ctx, action, params); err != nil {
+		return err
+	}
+	return w.noteBillingOrder(ctx, step, settings)
 }
 
 func (w writer) unprotect(ctx context.Context, edits bool) error {

@@ -15,6 +15,17 @@ func ofCLB(field func(sim.CLB) string) probe {
 	return one(func(s *scene) string { return field(s.CLB(s.web)) })
 }
 
+// chargeTypeTomorrow is a probe for the charge type, of which a change waits for the next day.
+func chargeTypeTomorrow() probe {
+	return one(func(s *scene) string {
+		s.Cloud.StartBillingDay()
+		return s.CLB(s.web).InternetChargeType
+	}).editedBy(func(s *scene, cloudValue string) {
+		s.console("ModifyLoadBalancerInternetSpec", "LoadBalancerId", s.instanceID(), "InternetChargeType", cloudValue)
+		s.Cloud.StartBillingDay()
+	})
+}
+
 // onListeners is a probe for the listeners of some protocols.
 func onListeners(on string, read func(*scene, sim.Listener) string, edit func(*scene, sim.Listener, string)) probe {
 	p := probe{on: on, read: func(s *scene) map[string]string {
@@ -79,7 +90,7 @@ func clbInstanceCells() []cell {
 			first: same("PayBySpec"), second: same("PayByCLCU"), removal: kept()},
 		{key: "spec", probe: ofCLB(func(lb sim.CLB) string { return lb.Spec }).setBy("ModifyLoadBalancerInstanceSpec", "LoadBalancerSpec"),
 			first: same("slb.s2.small"), second: same("slb.s3.large"), removal: kept()},
-		{key: "charge-type", probe: ofCLB(func(lb sim.CLB) string { return lb.InternetChargeType }).setBy("ModifyLoadBalancerInternetSpec", "InternetChargeType"),
+		{key: "charge-type", probe: chargeTypeTomorrow(),
 			with: []string{"bandwidth", "45"}, idles: true, first: same("paybybandwidth"), second: same("paybytraffic"), removal: kept()},
 		{key: "bandwidth", probe: ofCLB(func(lb sim.CLB) string { return strconv.Itoa(lb.Bandwidth) }).setBy("ModifyLoadBalancerInternetSpec", "Bandwidth"),
 			with: []string{"charge-type", "paybybandwidth"}, first: same("45"), second: same("100"), removal: kept()},

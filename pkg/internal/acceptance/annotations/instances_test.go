@@ -57,6 +57,7 @@ func TestBilling(t *testing.T) {
 	equal(t, "the billing", "PayBySpec slb.s2.small paybybandwidth 10", billing())
 	s.update(s.with("instance-charge-type", "PayByCLCU", "charge-type", "paybytraffic"), rig.Unannotate("spec", "bandwidth"))
 	s.wantWell()
+	s.Cloud.StartBillingDay()
 	equal(t, "the billing", "PayByCLCU slb.lcu.elastic paybytraffic 5120", billing())
 	s.annotate("instance-charge-type", "PayBySpec")
 	equal(t, "the billing", "PayBySpec slb.s1.small paybytraffic 5120", billing())
