@@ -15,11 +15,11 @@ const (
 
 var clbBackendFields = []param{
 	text("ServerId").required(), choice("Type", "ecs", "eni", "eci"), text("ServerIp"),
-	number("Port", 1, 65535), number("Weight", 0, 100), text("Description").length(1, 80).matching(clbTextPattern),
+	number("Port", 1, 65535), number("Weight", 0, 100), text("Description").length(1, 80).longIfAllowed().matching(clbTextPattern),
 }
 
 func addCLBGroupActions(p *product) {
-	name, some := params(text("VServerGroupName").length(1, 80).matching(clbTextPattern)), needed("BackendServers")
+	name, some := params(text("VServerGroupName").length(1, 80).longIfAllowed().matching(clbTextPattern)), needed("BackendServers")
 	addOnCLB(p, "CreateVServerGroup", (*Cloud).createCLBGroup, name, texts("BackendServers"), tagParams(20))
 	addOnCLB(p, "DescribeVServerGroups", (*Cloud).describeCLBGroups, tagParams(20), params(flag("IncludeListener"), flag("IncludeRule")))
 	addOnCLBGroup(p, "DescribeVServerGroupAttribute", (*Cloud).describeCLBGroup)
@@ -69,7 +69,7 @@ func (c *Cloud) readCLBBackends(r *request, name string, withPort bool) ([]Backe
 	}
 	backends := make([]Backend, len(rows))
 	for i, fields := range rows {
-		item := &request{product: r.product, params: fields}
+		item := &request{product: r.product, params: fields, longNames: r.longNames}
 		for _, p := range clbBackendFields {
 			if item.has(p.name) {
 				err = item.validateValue(p.name, p)

@@ -71,6 +71,8 @@ type Options struct {
 	Quotas map[Quota]int
 	// Lenient accepts the undocumented forms that the official controller sends. Use it for nothing else.
 	Lenient bool
+	// LongNames takes group names and backend descriptions beyond their documented length, as real CLBs are seen to.
+	LongNames bool
 	// TokenLifetime is the life of STS and instance role credentials. Zero means what the caller asks for, or an hour.
 	TokenLifetime time.Duration
 	// HardenedMetadata refuses metadata reads that carry no session token.

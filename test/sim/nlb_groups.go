@@ -54,8 +54,8 @@ type serversChange struct {
 }
 
 func addNLBGroupActions(p *product) {
-	p.add("CreateServerGroup", (*Cloud).createNLBGroup, nlbWrite(), nlbGroupSettings, tagParams(20), needed("VpcId"), params(nlbName("ServerGroupName").required()))
-	addOnNLBGroup(p, "UpdateServerGroupAttribute", (*Cloud).updateNLBGroup, nlbGroupSettings.changeable(), params(nlbName("ServerGroupName")))
+	p.add("CreateServerGroup", (*Cloud).createNLBGroup, nlbWrite(), nlbGroupSettings, tagParams(20), needed("VpcId"), params(nlbName("ServerGroupName").longIfAllowed().required()))
+	addOnNLBGroup(p, "UpdateServerGroupAttribute", (*Cloud).updateNLBGroup, nlbGroupSettings.changeable(), params(nlbName("ServerGroupName").longIfAllowed()))
 	addOnNLBGroup(p, "DeleteServerGroup", (*Cloud).deleteNLBGroup)
 	port := number("Servers.N.Port", 0, 65535)
 	servers := params(list("Servers", 200).required(), text("Servers.N.ServerId").required(), text("Servers.N.ServerIp"), port,

@@ -32,6 +32,7 @@ type param struct {
 	pattern    *regexp.Regexp
 	lenientMax int
 	anyCase    bool // in lenient mode
+	mayBeLong  bool // under Options.LongNames
 
 	// The rest describes stored attributes.
 	fallback   string
@@ -85,6 +86,8 @@ func (p param) matching(pattern *regexp.Regexp) param { p.pattern = pattern; ret
 func (p param) lenientUpTo(most int) param { p.lenientMax = most; return p }
 
 func (p param) lenientCase() param { p.anyCase = true; return p }
+
+func (p param) longIfAllowed() param { p.mayBeLong = true; return p }
 
 func (p param) or(fallback string) param { p.fallback = fallback; return p }
 
@@ -165,6 +168,9 @@ func (r *request) validateValue(name string, p param) error {
 	value := r.params[name]
 	if r.lenient {
 		p.max = max(p.max, p.lenientMax)
+	}
+	if r.longNames && p.mayBeLong {
+		p.max = math.MaxInt
 	}
 	switch {
 	case p.kind == kindNumber:

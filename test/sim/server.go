@@ -128,6 +128,7 @@ func (c *Cloud) serve(wire *wireCall, r *request, call *Call) (object, error) {
 	c.mu.Lock()
 	latency := c.options.Latency
 	r.lenient, r.lag = c.options.Lenient, c.options.VisibilityDelay
+	r.longNames = c.options.LongNames
 	err := c.admit(wire, r, call)
 	var injection *Injection
 	if err == nil {
