@@ -33,7 +33,7 @@ func (f *serviceFlags) add(fs *pflag.FlagSet) {
 	fs.IntVar(&f.maxConcurrentActions, "max-concurrent-actions", 10, "Listener and server group changes of one Service that run at once.")
 	fs.DurationVar(&f.driftPeriod, "drift-period", 10*time.Minute, "Time between audits of all balancers for changes made from outside. 0 leaves only the audit at the start.")
 	fs.StringVar(&f.driftPolicy, "drift-policy", "repair", "What an audit does about such a change: repair or report. A Service can override it.")
-	fs.StringVar(&f.adoption, "adoption", "conservative", "conservative keeps the official controller's behaviour on its Services until they are edited; complete does not. A Service can override it.")
+	fs.StringVar(&f.adoption, "adoption", "conservative", "conservative keeps the official controller's behaviour on its Services until they are edited, but enforces their source ranges; complete does not. A Service can override it.")
 	fs.StringVar(&f.readinessGate, "readiness-gate", "healthy", "When a pod's readiness gate opens: healthy, or registered as with the official controller. A Service can override it.")
 	fs.BoolVar(&f.tlsSecrets, "enable-tls-secrets", false, "Let Services take their certificate from a TLS Secret. Needs list and watch on secrets.")
 }

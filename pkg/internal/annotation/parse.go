@@ -22,7 +22,9 @@ type Parsed struct {
 	HasUnknown bool
 	// Misspelt lists the guarding keys that seem to be meant by an unknown one.
 	Misspelt []Key
-	spelling map[Key]string
+	// PrivateElsewhere is an annotation that asks another cloud for a private balancer, if there is one.
+	PrivateElsewhere string
+	spelling         map[Key]string
 }
 
 // Field is the annotation as the Service spells it.
@@ -71,6 +73,9 @@ func (r *Rules) Parse(annotations map[string]string, hold Hold) *Parsed {
 	r.holdHealthChecks(p, hold)
 	for _, name := range unknown {
 		r.explainUnknown(p, name, annotations[name], hold)
+		if asksOtherCloudForPrivate(name, annotations[name]) {
+			p.PrivateElsewhere = name
+		}
 	}
 	return p
 }
@@ -175,7 +180,7 @@ func Show(value string) string {
 // restricts reports whether ignoring an annotation would let in clients that it is meant to keep out.
 func restricts(key Key, raw string) bool {
 	switched, _ := onOff().Parse(raw) // Any other value is not "off".
-	return key == SecurityGroupIDs || (key == ACLStatus || key == "cacert") && switched != Off
+	return key == SecurityGroupIDs || (key == ACLStatus || key == CACert) && switched != Off
 }
 
 func guardEffect(blocks bool) problem.Effect {
@@ -188,11 +193,11 @@ func guardEffect(blocks bool) problem.Effect {
 // Alternative points from a key that does nothing for a kind or protocol to what does the job there.
 func Alternative(key Key) string {
 	switch key {
-	case ACLStatus:
+	case ACLStatus, ACLID:
 		return "; remove it, and restrict access with spec.loadBalancerSourceRanges or " + string(SecurityGroupIDs)
 	case SecurityGroupIDs:
 		return "; remove it, and restrict access with spec.loadBalancerSourceRanges or " + string(ACLID)
-	case "cacert":
+	case CACert:
 		return "; only the TCPSSL listeners of an NLB check client certificates"
 	case VSwitchID, IP:
 		return "; use " + string(ZoneMaps)

@@ -120,7 +120,11 @@ type Rule struct {
 	Default    string
 	DefaultFor map[Protocol]string
 	// Sent defaults go into the create call, because the cloud's own differ.
-	Sent    bool
+	Sent bool
+	// Initial defaults go into the create call too, but into no later one, so what exists keeps its value.
+	Initial bool
+	// Former is the default of earlier releases and of the official controller, which older resources still have.
+	Former  string
 	Change  Change
 	Removal Removal
 	// Param is the API parameter. Field is its name in replies, where that differs.

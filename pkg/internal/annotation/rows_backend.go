@@ -72,7 +72,7 @@ func ownRows() []Row {
 			Rule{Scope: Service, Type: seconds(0, 3600), Default: "30", Removal: Reset}),
 		own(DriftPolicy, "Whether the audit repairs edits made from outside or only reports them. By default --drift-policy.", oneOf("repair", "report")),
 		guarding(own(Paused, "Stops every cloud write for this Service, deletion included.", onOff())),
-		own(Adoption, "With complete, an adopted Service gets all the behaviour that the official controller lacked. By default --adoption.", oneOf("conservative", "complete")),
+		own(Adoption, "With complete, an adopted Service gets all the behaviour that the official controller lacked. With conservative, stated before the takeover, its source ranges are not enforced either. By default --adoption.", oneOf("conservative", "complete")),
 		own(Recreate, "Allows a lost instance to be replaced by a new one, with a new address.", matching("the id or address of the lost instance", `[!-~]{1,253}`)),
 	}
 }

@@ -12,6 +12,7 @@ const (
 
 	HealthCheckInterval Key = "health-check-interval"
 	HealthyThreshold    Key = "healthy-threshold"
+	UnhealthyThreshold  Key = "unhealthy-threshold"
 )
 
 func healthRows() []Row {
@@ -58,7 +59,7 @@ func healthRows() []Row {
 		{Key: HealthCheckPort, Help: "The port that is checked. By default the backend's own.", CLB: clbPort, NLB: nlbPort},
 		{Key: HealthyThreshold, Help: "Passed checks in a row that make a backend healthy.",
 			CLB: clb("HealthyThreshold", threshold, "3", nil), NLB: nlb("HealthyThreshold", threshold, "2")},
-		{Key: "unhealthy-threshold", Help: "Failed checks in a row that make a backend unhealthy.",
+		{Key: UnhealthyThreshold, Help: "Failed checks in a row that make a backend unhealthy.",
 			CLB: clb("UnhealthyThreshold", threshold, "3", nil), NLB: nlb("UnhealthyThreshold", threshold, "2")},
 		{Key: HealthCheckInterval, Help: "The time between checks. An NLB allows more than 50 only for UDP checks.",
 			CLB: clb("HealthCheckInterval", seconds(1, 50), "2", nil), NLB: nlb("HealthCheckInterval", seconds(1, 300), "5")},

@@ -20,6 +20,8 @@ const (
 	CertID                 Key = "cert-id"
 	DomainExtensions       Key = "domain-extensions"
 	AdditionalCertIDs      Key = "additional-cert-ids"
+	CACert                 Key = "cacert"
+	CACertID               Key = "cacert-id"
 )
 
 func layer4() []Protocol { return []Protocol{TCP, UDP} }
@@ -45,14 +47,14 @@ func listenerRows() []Row {
 			NLB: &Rule{Scope: Service, Type: perPort("start-end:port", portRange()), Change: Replaces, Removal: Reset}},
 		{Key: ForwardPort, Help: "Redirects an HTTP port to an HTTPS port.", Guards: true,
 			CLB: &Rule{Scope: Service, Type: perPort("httpPort:httpsPort", port()), Change: Replaces, Removal: Reset}},
-		{Key: Scheduler, Help: "How a backend is chosen. Only wrr and wlc use weights. A CLB cannot switch to or between sch, tch and qch in place.",
-			CLB: &Rule{Scope: Listener, Type: oneOf("rr", "wrr", "wlc", "sch", "tch", "qch"), Default: "rr", Sent: true, Removal: Reset, Param: "Scheduler",
+		{Key: Scheduler, Help: "How a backend is chosen. Only wrr and wlc use weights. An existing listener keeps its own. A CLB cannot switch to or between sch, tch and qch in place.",
+			CLB: &Rule{Scope: Listener, Type: oneOf("rr", "wrr", "wlc", "sch", "tch", "qch"), Default: "wrr", Former: "rr", Sent: true, Removal: Reset, Param: "Scheduler",
 				ValueProtocols: map[string][]Protocol{"sch": layer4(), "tch": layer4(), "qch": {UDP}}},
 			NLB: &Rule{Scope: Group, Type: oneOf("wrr", "wlc", "rr", "sch", "tch", "qch"), Default: "wrr", Removal: Reset, Param: "Scheduler",
 				ValueProtocols: map[string][]Protocol{"qch": {UDP}}}},
 		{Key: ACLStatus, Help: "Turns access control on.", Guards: true,
 			CLB: &Rule{Scope: Listener, Type: onOff(), Default: Off, Param: "AclStatus", Requires: map[string][]Key{On: {ACLID, ACLType}}}},
-		{Key: ACLID, Help: "The access control lists. An empty allow list admits everyone.", Guards: true,
+		{Key: ACLID, Help: "The access control lists. No new port opens until acl-status is stated too. An empty allow list admits everyone.", Guards: true,
 			CLB: &Rule{Scope: Listener, Type: setOf(id("acl")), Param: "AclId", Needs: withACL}},
 		{Key: ACLType, Help: "Whether the lists allow (white) or deny (black).", Guards: true,
 			CLB: &Rule{Scope: Listener, Type: oneOf("white", "black"), Param: "AclType", Needs: withACL}},
@@ -68,12 +70,12 @@ func listenerRows() []Row {
 		{Key: "cps", Help: "New connections per second and zone. 0 is unlimited.",
 			NLB: &Rule{Scope: Listener, Type: number(0, 1000000, ""), Param: "Cps", official: zeroIsUnset}},
 		{Key: ProxyProtocol, Help: "Sends a PROXY protocol v2 header to the backend. Switching interrupts traffic.",
-			CLB: &Rule{Scope: Listener, Type: boolean(), Protocols: layer4(), Default: Off, Param: "ProxyProtocolV2Enabled", Disruptive: true, official: exactly(On, On, Off)},
-			NLB: &Rule{Scope: Listener, Type: boolean(), Default: Off, Param: "ProxyProtocolEnabled", Disruptive: true, official: onlyOn()}},
+			CLB: &Rule{Scope: Listener, Type: boolean(), Protocols: layer4(), Default: Off, Removal: Reset, Param: "ProxyProtocolV2Enabled", Disruptive: true, official: exactly(On, On, Off)},
+			NLB: &Rule{Scope: Listener, Type: boolean(), Default: Off, Removal: Reset, Param: "ProxyProtocolEnabled", Disruptive: true, official: onlyOn()}},
 		proxyField("ppv2-pvl-ep-id-enabled", "Ppv2PrivateLinkEpIdEnabled", "the PrivateLink endpoint id"),
 		proxyField("ppv2-pvl-eps-id-enabled", "Ppv2PrivateLinkEpsIdEnabled", "the PrivateLink service id"),
 		proxyField("ppv2-pvl-vpc-id-enabled", "Ppv2VpcIdEnabled", "the VPC id"),
-		{Key: ConnectionDrain, Help: "Lets open connections to a removed backend finish. On by default where the scheduler ignores weights.",
+		{Key: ConnectionDrain, Help: "Lets open connections to a removed backend finish. On by default unless the scheduler is known to use weights.",
 			CLB: &Rule{Scope: Listener, Type: onOff(), Protocols: layer4(), Default: Off, Removal: Reset, Param: "ConnectionDrain"},
 			NLB: &Rule{Scope: Group, Type: boolean(), Default: Off, Removal: Reset, Param: "ConnectionDrainEnabled", official: onlyOn()}},
 		{Key: ConnectionDrainTimeout, Help: "How long those connections may last.",
@@ -109,13 +111,13 @@ func tlsRows() []Row {
 				Update: "CreateDomainExtension", Later: true, EmptyIsValue: true}},
 		{Key: AdditionalCertIDs, Help: "All further certificates, chosen by server name. Empty removes them.",
 			NLB: &Rule{Scope: Listener, Type: setOf(certificateID()), Protocols: tcpssl, Update: "AssociateAdditionalCertificatesWithListener", Later: true, EmptyIsValue: true}},
-		{Key: "cacert", Help: "Demands a certificate from clients.", Guards: true,
-			NLB: &Rule{Scope: Listener, Type: boolean(), Protocols: tcpssl, Default: Off, Param: "CaEnabled", Requires: map[string][]Key{On: {"cacert-id"}}, official: onlyOn()}},
-		{Key: "cacert-id", Help: "The authority that signs the clients' certificates.", Guards: true,
-			NLB: &Rule{Scope: Listener, Type: indexed(certificateID()), Protocols: tcpssl, Param: "CaCertificateIds", Needs: []Need{{Key: "cacert", Value: On}}}},
-		{Key: "tls-cipher-policy", Help: "The TLS versions and ciphers that are accepted.", Guards: true,
-			CLB: &Rule{Scope: Listener, Type: either(policies, id("tls")), Protocols: https, Default: policy + "0", Param: "TLSCipherPolicy"},
-			NLB: &Rule{Scope: Listener, Type: either(policies, lowerCase(matching("the id of a custom policy", `[a-z]+-[a-z0-9-]+`))), Protocols: tcpssl, Default: policy + "0", Param: "SecurityPolicyId"}},
+		{Key: CACert, Help: "Demands a certificate from clients.", Guards: true,
+			NLB: &Rule{Scope: Listener, Type: boolean(), Protocols: tcpssl, Default: Off, Param: "CaEnabled", Requires: map[string][]Key{On: {CACertID}}, official: onlyOn()}},
+		{Key: CACertID, Help: "The authority that signs the clients' certificates.", Guards: true,
+			NLB: &Rule{Scope: Listener, Type: indexed(certificateID()), Protocols: tcpssl, Param: "CaCertificateIds", Needs: []Need{{Key: CACert, Value: On}}}},
+		{Key: "tls-cipher-policy", Help: "The TLS versions and ciphers that are accepted. An existing listener keeps its own.", Guards: true,
+			CLB: &Rule{Scope: Listener, Type: either(policies, id("tls")), Protocols: https, Default: policy + "2", Former: policy + "0", Initial: true, Param: "TLSCipherPolicy"},
+			NLB: &Rule{Scope: Listener, Type: either(policies, lowerCase(matching("the id of a custom policy", `[a-z]+-[a-z0-9-]+`))), Protocols: tcpssl, Default: policy + "2", Former: policy + "0", Initial: true, Param: "SecurityPolicyId"}},
 		{Key: "http2-enabled", Help: "Offers HTTP/2 to clients.",
 			CLB: &Rule{Scope: Listener, Type: onOff(), Protocols: https, Default: On, Removal: Reset, Param: "EnableHttp2"}},
 		{Key: "alpn", Help: "Negotiates the application protocol.",

@@ -68,6 +68,9 @@ type Rules struct {
 // Get returns the rule of a key, or nil if the kind has none.
 func (r *Rules) Get(key Key) *Rule { return r.table.byKey[key].For(r.Kind) }
 
+// All lists the rules of one kind of resource, whatever their protocols.
+func (r *Rules) All(scope Scope) []*Rule { return r.byScope[scope] }
+
 // In lists the rules of one kind of resource. The protocol plays no part for the instance.
 func (r *Rules) In(scope Scope, protocol Protocol) []*Rule {
 	var rules []*Rule

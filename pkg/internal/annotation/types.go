@@ -15,8 +15,8 @@ import (
 
 // The limits on input, far above real use.
 const (
-	MaxValueBytes = 16 << 10
-	MaxListItems  = 500
+	MaxValueBytes = 128 << 10
+	MaxListItems  = 2000
 )
 
 // Type reads the text of an annotation.

@@ -24,9 +24,10 @@ func (r *Rules) explainUnknown(p *Parsed, name, raw string, hold Hold) {
 		return
 	}
 	p.HasUnknown = true
-	if near && row.Guards && !p.Values.Has(row.Key) && !hold(name, raw) {
+	matters := row.For(r.Kind) != nil || restricts(row.Key, raw)
+	if near && row.Guards && matters && !p.Values.Has(row.Key) && !hold(name, raw) {
 		p.Misspelt = append(p.Misspelt, row.Key)
-		p.Problems.Add(problem.Blocks, problem.UnknownAnnotation, name, "unknown annotation; did you mean %s? Nothing is changed until it is corrected or removed", row.Key.Annotation())
+		p.Problems.Add(problem.Blocks, problem.UnknownAnnotation, name, "unknown annotation; did you mean %s? Correct or remove it", row.Key.Annotation())
 		return
 	}
 	if !near {
@@ -49,6 +50,10 @@ func asksForPrivate(word, raw string) bool {
 
 // Nearest finds the row that a misspelt key most likely means. The word has no prefix.
 func (t *Table) Nearest(word string) (Row, bool) {
+	// By its letters this is nearer to health-check-uri.
+	if dashed(word) == "health-check-port" {
+		return t.Row(HealthCheckPort)
+	}
 	words := make([]string, len(t.rows))
 	for i, row := range t.rows {
 		words[i] = row.Key.word()

@@ -10,6 +10,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/yaml"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
@@ -114,5 +115,7 @@ func Released(service *v1.Service, kinds ...annotation.Kind) *v1.Service {
 		delete(released.Labels, label)
 	}
 	delete(released.Annotations, annotation.Record)
+	meta.RemoveStatusCondition(&released.Status.Conditions, CopyCondition)
+	meta.RemoveStatusCondition(&released.Status.Conditions, ReadyCondition)
 	return released
 }

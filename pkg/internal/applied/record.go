@@ -40,6 +40,9 @@ type Record struct {
 	Adopted bool `json:"adopted,omitempty"`
 	// Held maps each field that keeps the official behaviour to a digest of its value at takeover.
 	Held map[string]string `json:"held,omitempty"`
+
+	// Notes are kept only with the copy in the status.
+	Notes Notes `json:"-"`
 }
 
 // Read returns the record of a Service. One that is damaged, or was copied from another
@@ -59,6 +62,9 @@ func Read(service *v1.Service) (record Record, found bool, err error) {
 	}
 	if readable := json.Unmarshal(text, &record) == nil; !readable {
 		return empty, false, nil
+	}
+	if kept, copied := readCopy(service); copied {
+		record = kept.merged(record, service)
 	}
 	return record, true, nil
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
@@ -17,7 +18,32 @@ import (
 const maxACLEntries = 50
 
 // aclName is the name of the list that enforces a Service's source ranges, and the comment of its entries.
-func aclName(owner lb.Owner) string { return "k8s-clb-" + owner.DefaultName }
+func aclName(owner lb.Owner) string { return aclPrefix + owner.DefaultName }
+
+const aclPrefix = "k8s-clb-"
+
+// readPredecessors finds, for a Service without an address, the lists that an earlier one of its name has left on a reused instance.
+func (d *Driver) readPredecessors(ctx context.Context, observed *lb.Observed, query lb.Query) {
+	if query.ReuseID == "" || query.Expected || slices.Contains(query.Settings, annotation.ACLID) {
+		return
+	}
+	var ids []string
+	for _, listener := range observed.Listeners {
+		if d.traits.Mine(query.Owner, listener.Description) && listener.Settings.IsOn(annotation.ACLStatus) {
+			ids = lb.Union(ids, listener.Settings.List(annotation.ACLID))
+		}
+	}
+	for _, id := range ids {
+		var reply struct {
+			Name string `json:"AclName"`
+		}
+		// A list that cannot be read stays in force, as someone else's would.
+		_ = d.read(ctx, describeACL, openapi.Params{"AclId": id}, &reply)
+		if name, ours := strings.CutPrefix(reply.Name, aclPrefix); ours && name != query.Owner.DefaultName {
+			observed.Instance.Predecessors = append(observed.Instance.Predecessors, name)
+		}
+	}
+}
 
 // Firewalls implements lb.Driver.
 func (d *Driver) Firewalls(ctx context.Context, owner lb.Owner) ([]lb.Firewall, error) {
@@ -47,7 +73,7 @@ func (d *Driver) Firewalls(ctx context.Context, owner lb.Owner) ([]lb.Firewall, 
 
 func (d *Driver) aclEntries(ctx context.Context, owner lb.Owner, id string) ([]lb.SourceRule, error) {
 	var rules []lb.SourceRule
-	for page := 1; ; page++ {
+	err := openapi.EachNumberedPage(describeACL, maxACLEntries, func(page int) (int, error) {
 		var reply struct {
 			Entries struct {
 				Entry []struct {
@@ -57,16 +83,15 @@ func (d *Driver) aclEntries(ctx context.Context, owner lb.Owner, id string) ([]l
 			} `json:"AclEntrys"`
 		}
 		if err := d.read(ctx, describeACL, openapi.Params{"AclId": id, "Page": wire.Number(page), "PageSize": wire.Number(maxACLEntries)}, &reply); err != nil {
-			return nil, err
+			return 0, err
 		}
 		for _, entry := range reply.Entries.Entry {
 			source, _ := netip.ParsePrefix(entry.Source) // What does not parse is reported by its text.
 			rules = append(rules, lb.SourceRule{ID: entry.Source, Source: source, Accept: true, Foreign: entry.Comment != aclName(owner)})
 		}
-		if len(reply.Entries.Entry) < maxACLEntries {
-			return rules, nil
-		}
-	}
+		return len(reply.Entries.Entry), nil
+	})
+	return rules, err
 }
 
 func (w writer) createACL(ctx context.Context, step lb.Step) (lb.Applied, error) {
@@ -90,7 +115,7 @@ func (w writer) writeACLEntries(ctx context.Context, step lb.Step) error {
 	for rules := range slices.Chunk(step.Sources, maxACLEntries) {
 		entries := make([]entry, len(rules))
 		for i, rule := range rules {
-			entries[i] = entry{Source: rule.Source.String(), Comment: aclName(w.owner)}
+			entries[i] = entry{Source: cmp.Or(rule.ID, rule.Source.String()), Comment: aclName(w.owner)}
 		}
 		text, _ := json.Marshal(entries) // Strings always encode.
 		if err := w.gate.RPC(ctx, openapi.Call{Action: action, Resource: step.ID}, openapi.Params{"AclId": step.ID, "AclEntrys": string(text)}, nil); err != nil {

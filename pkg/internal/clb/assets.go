@@ -68,7 +68,7 @@ func (d *Driver) attachments(ctx context.Context, tags map[string]string) ([]lb.
 	for _, item := range certificates.ServerCertificates.ServerCertificate {
 		assets = append(assets, lb.Asset{Type: lb.CertificateAsset, ID: item.ID, Name: item.Name, Tags: wire.Tags(item.Tags.Tag)})
 	}
-	for page := 1; ; page++ {
+	err := openapi.EachNumberedPage(describeACLs, maxACLEntries, func(page int) (int, error) {
 		var reply struct {
 			Acls struct {
 				ACL []struct {
@@ -80,13 +80,12 @@ func (d *Driver) attachments(ctx context.Context, tags map[string]string) ([]lb.
 		}
 		params := wire.WithTags(openapi.Params{"PageNumber": wire.Number(page), "PageSize": wire.Number(maxACLEntries)}, tags)
 		if err := d.read(ctx, describeACLs, params, &reply); err != nil {
-			return nil, err
+			return 0, err
 		}
 		for _, acl := range reply.Acls.ACL {
 			assets = append(assets, lb.Asset{Type: lb.AccessListAsset, ID: acl.ID, Name: acl.Name, Tags: wire.Tags(acl.Tags.Tag)})
 		}
-		if len(reply.Acls.ACL) < maxACLEntries {
-			return assets, nil
-		}
-	}
+		return len(reply.Acls.ACL), nil
+	})
+	return assets, err
 }

@@ -22,7 +22,7 @@ const maxIDs = 10
 // Traits describes a CLB to the engine.
 func Traits(table *annotation.Table, batchSize int) lb.Traits {
 	return lb.Traits{
-		Rules: table.Rules(annotation.CLB), Separator: "/", MaxNameLength: 80, BatchSize: batchSize,
+		Rules: table.Rules(annotation.CLB), Separator: "/", MaxNameLength: 80, MaxDescriptionLength: 80, BatchSize: batchSize, BackendQuota: 200,
 		CreatedStopped: true, FirewallOn: annotation.Listener, TagsReuse: true, BindsAddress: true, Verifies: true,
 		TLSProtocol: annotation.HTTPS,
 	}
@@ -68,6 +68,7 @@ func (d *Driver) Read(ctx context.Context, query lb.Query) (*lb.Observed, error)
 	if err := d.readGroups(ctx, observed); err != nil {
 		return nil, err
 	}
+	d.readPredecessors(ctx, observed, query)
 	if query.PublicIPs {
 		observed.Instance.PublicIPs, observed.AddressErr = d.publicIPs(ctx, instance.ID)
 	}

@@ -38,21 +38,20 @@ func newInstance(id string, fields wire.Fields, settings annotation.Settings, ta
 func (d *Driver) listInstances(ctx context.Context, filter openapi.Params) ([]*lb.Instance, error) {
 	const pageSize = 100
 	var instances []*lb.Instance
-	for page := 1; ; page++ {
+	err := openapi.EachNumberedPage(describeLoadBalancers, pageSize, func(page int) (int, error) {
 		var reply struct {
 			LoadBalancers struct{ LoadBalancer []instanceReply }
 		}
 		filter["PageNumber"], filter["PageSize"] = wire.Number(page), wire.Number(pageSize)
 		if err := d.read(ctx, describeLoadBalancers, filter, &reply); err != nil {
-			return nil, err
+			return 0, err
 		}
 		for _, item := range reply.LoadBalancers.LoadBalancer {
 			instances = append(instances, d.toInstance(item))
 		}
-		if len(reply.LoadBalancers.LoadBalancer) < pageSize {
-			return instances, nil
-		}
-	}
+		return len(reply.LoadBalancers.LoadBalancer), nil
+	})
+	return instances, err
 }
 
 func (d *Driver) instancesByID(ctx context.Context, ids []string) (map[string]*lb.Instance, error) {

@@ -135,7 +135,7 @@ func TestSecurityGroupFromCreationToDeletion(t *testing.T) {
 	must(cloud.Console(sim.ProductECS, "AuthorizeSecurityGroup", map[string]string{
 		"SecurityGroupId": group.ID, "Permissions.1.IpProtocol": "TCP", "Permissions.1.PortRange": "22/22", "Permissions.1.SourceCidrIp": "203.0.113.0/32",
 	}))
-	foreign := ecs.Rule{Accept: true, Priority: 1}
+	foreign := ecs.Rule{Source: netip.MustParsePrefix("203.0.113.0/32"), Accept: true, Priority: 1, Protocol: "TCP", FromPort: 22, ToPort: 22}
 	listed := must(client.Rules(ctx, group.ID))
 	equal(t, "rules", listed, append(slices.Clone(rules), foreign))
 

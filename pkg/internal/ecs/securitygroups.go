@@ -27,13 +27,16 @@ type SecurityGroup struct {
 	Tags                                          map[string]string
 }
 
-// Rule is an inbound rule for all protocols and ports. Source is invalid in a
+// Rule is an inbound rule for a range of clients. Source is invalid in a
 // rule of any other shape, which can only be someone else's.
 type Rule struct {
 	ID, Description string
 	Source          netip.Prefix
 	Accept          bool
 	Priority        int
+	// Protocol is TCP or UDP in a rule for some ports, and empty in one for all traffic.
+	Protocol         string
+	FromPort, ToPort int32
 }
 
 // SecurityGroupsByTag returns the region's groups that carry the tag.
@@ -138,9 +141,16 @@ func toRule(raw sdk.DescribeSecurityGroupAttributeResponseBodyPermissionsPermiss
 	if priority, err := strconv.Atoi(value(raw.Priority)); err == nil {
 		rule.Priority = priority
 	}
-	plain := strings.EqualFold(value(raw.IpProtocol), allProtocols) && value(raw.PortRange) == allPorts &&
-		cmp.Or(value(raw.SourcePortRange), allPorts) == allPorts && value(raw.DestCidrIp)+value(raw.Ipv6DestCidrIp) == ""
-	if !plain {
+	if cmp.Or(value(raw.SourcePortRange), allPorts) != allPorts || value(raw.DestCidrIp)+value(raw.Ipv6DestCidrIp) != "" {
+		return rule
+	}
+	switch protocol := strings.ToUpper(value(raw.IpProtocol)); {
+	case protocol == "TCP" || protocol == "UDP":
+		if _, err := fmt.Sscanf(value(raw.PortRange), "%d/%d", &rule.FromPort, &rule.ToPort); err != nil {
+			return rule
+		}
+		rule.Protocol = protocol
+	case protocol != allProtocols || value(raw.PortRange) != allPorts:
 		return rule
 	}
 	source := cmp.Or(value(raw.SourceCidrIp), value(raw.Ipv6SourceCidrIp))
@@ -164,6 +174,9 @@ func (c *Client) Authorize(ctx context.Context, id string, rules []Rule) error {
 				IpProtocol: new(allProtocols), PortRange: new(allPorts), Policy: new("drop"),
 				Priority: new(strconv.Itoa(rule.Priority)), Description: optional(rule.Description),
 			}
+			if rule.Protocol != "" {
+				permission.IpProtocol, permission.PortRange = &rule.Protocol, new(fmt.Sprintf("%d/%d", rule.FromPort, rule.ToPort))
+			}
 			if rule.Accept {
 				permission.Policy = new("accept")
 			}
@@ -182,8 +195,8 @@ func (c *Client) Authorize(ctx context.Context, id string, rules []Rule) error {
 	return nil
 }
 
-// Revoke removes rules from a group. A rule without an ID is found by source,
-// policy and priority, at the cost of one read. One that is already gone is no error.
+// Revoke removes rules from a group. A rule without an ID is found by what
+// it says, at the cost of one read. One that is already gone is no error.
 func (c *Client) Revoke(ctx context.Context, id string, rules []Rule) error {
 	if !slices.ContainsFunc(rules, func(rule Rule) bool { return rule.ID == "" }) {
 		// The cloud refuses the whole call for one absent rule.
@@ -204,7 +217,8 @@ func (r Rule) names(found Rule) bool {
 	if r.ID != "" {
 		return r.ID == found.ID
 	}
-	return r.Source.IsValid() && r.Source == found.Source && r.Accept == found.Accept && r.Priority == found.Priority
+	found.ID, found.Description = "", r.Description
+	return r.Source.IsValid() && r == found
 }
 
 func (c *Client) revokeByID(ctx context.Context, id string, rules []Rule) error {

@@ -23,9 +23,10 @@ import (
 )
 
 const (
-	byService = "service"
-	byVirtual = "virtual"
-	byMachine = "machine"
+	byService  = "service"
+	byVirtual  = "virtual"
+	byMachine  = "machine"
+	byInstance = "instance"
 )
 
 // View reads from informers. What it returns is shared, and must not be changed.
@@ -34,6 +35,8 @@ type View struct {
 	Services, Slices, NodeCache, PodCache cache.SharedIndexInformer
 	// Secrets is nil unless TLS Secrets are enabled.
 	Secrets cache.SharedIndexInformer
+	// Namespace is set if the informers see only that one.
+	Namespace string
 
 	mu sync.Mutex
 	// denied holds the API server's refusal to list a resource.
@@ -56,6 +59,12 @@ func New(client kubernetes.Interface, factory informers.SharedInformerFactory, t
 		v.NodeCache.AddIndexers(cache.Indexers{byMachine: machineKeys, byVirtual: func(object any) ([]string, error) {
 			if node, ok := object.(*v1.Node); ok && nodeinfo.IsVirtual(node) {
 				return []string{byVirtual}, nil
+			}
+			return nil, nil
+		}}),
+		v.Services.AddIndexers(cache.Indexers{byInstance: func(object any) ([]string, error) {
+			if service, ok := object.(*v1.Service); ok && desired.InstanceOf(service) != "" {
+				return []string{desired.InstanceOf(service)}, nil
 			}
 			return nil, nil
 		}}),
@@ -152,6 +161,15 @@ func (v *View) ServicesIn(namespace string) []*v1.Service {
 	return typed[v1.Service](objects)
 }
 
+// ServicesOn lists the Services that use an instance, or ask to.
+func (v *View) ServicesOn(instanceID string) []*v1.Service {
+	objects, _ := v.Services.GetIndexer().ByIndex(byInstance, instanceID) // The index exists.
+	return typed[v1.Service](objects)
+}
+
+// Sees reports whether the view has the Services of a namespace.
+func (v *View) Sees(namespace string) bool { return v.Namespace == "" || v.Namespace == namespace }
+
 // Selecting lists the Services whose selector matches a pod.
 func (v *View) Selecting(pod *v1.Pod) []*v1.Service {
 	return slices.DeleteFunc(v.ServicesIn(pod.Namespace), func(service *v1.Service) bool {
@@ -234,6 +252,18 @@ func (v *View) Fresh(ctx context.Context, service *v1.Service, withSlices bool) 
 		found[i] = &list.Items[i]
 	}
 	return fresh, found, nil
+}
+
+// FreshNode reads a node from the API server. It is nil if the node is gone.
+func (v *View) FreshNode(ctx context.Context, name string) (*v1.Node, error) {
+	node, err := v.Client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the node %s: %w", name, err)
+	}
+	return node, nil
 }
 
 // Handler calls changed with the old and the new object, of which one is nil for an addition or a deletion.

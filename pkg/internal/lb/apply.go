@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"k8s.io/klog/v2"
 
@@ -37,7 +38,14 @@ type execution struct {
 	// born lists what was created, and refused the members that the cloud would not take.
 	born    []string
 	refused map[Target]error
+	// shortens is set once the cloud has refused an official name for its length.
+	shortens bool
+	// noMoreListeners is the refusal of a listener for a quota, which the others would get too.
+	noMoreListeners error
 }
+
+// reopenTimeout bounds a step that goes on although the sync was interrupted.
+const reopenTimeout = 5 * time.Minute
 
 func (x *execution) run(ctx context.Context, plan *Plan) []StepResult {
 	results := make([]StepResult, len(plan.Steps))
@@ -71,6 +79,11 @@ func (x *execution) perform(ctx context.Context, planned *Step) error {
 	}
 	x.slots <- struct{}{}
 	defer func() { <-x.slots }()
+	if planned.reopens {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), reopenTimeout)
+		defer cancel()
+	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -78,8 +91,14 @@ func (x *execution) perform(ctx context.Context, planned *Step) error {
 	if step.whenFilled != nil && !x.hasMember(step.Group.ID, func(m Member) bool { return step.whenFilled[m.Target] }) {
 		return ErrSkipped
 	}
+	if step.Op == CreateListener && !step.reopens {
+		return x.createListener(ctx, step)
+	}
 	err := x.send(ctx, step)
 	switch {
+	case step.Fallback != nil && openapi.IsUserFault(err):
+		step.Settings, step.Token = step.Settings.With(step.Fallback), step.Token+"-fallback"
+		return x.send(ctx, step)
 	case step.Op == CreateGroup && len(step.Members) > 0 && (errors.Is(err, ErrBadMember) || openapi.IsQuota(err)):
 		// The members may be at fault and not the group, so they go separately.
 		members := step.Members
@@ -91,6 +110,23 @@ func (x *execution) perform(ctx context.Context, planned *Step) error {
 		return x.isolate(ctx, add, x.send(ctx, add))
 	case step.Op == AddMembers:
 		return x.isolate(ctx, step, err)
+	}
+	return err
+}
+
+// createListener makes no further call once the quota of listeners is used up.
+func (x *execution) createListener(ctx context.Context, step Step) error {
+	x.mu.Lock()
+	err := x.noMoreListeners
+	x.mu.Unlock()
+	if err != nil {
+		return fmt.Errorf("%s: %w", &step, err)
+	}
+	err = x.send(ctx, step)
+	if openapi.IsQuota(err) {
+		x.mu.Lock()
+		defer x.mu.Unlock()
+		x.noMoreListeners = errors.Unwrap(err)
 	}
 	return err
 }
@@ -121,7 +157,30 @@ func (x *execution) isolate(ctx context.Context, step Step, err error) error {
 	return nil
 }
 
+// send makes a step's call with the official names. Public clusters serve with names over the
+// documented limits, so those are shortened only once the cloud has refused them.
 func (x *execution) send(ctx context.Context, step Step) error {
+	fitted, tooLong := x.traits.fitted(step)
+	x.mu.Lock()
+	shortens := x.shortens
+	x.mu.Unlock()
+	if shortens {
+		return x.call(ctx, fitted)
+	}
+	err := x.call(ctx, step)
+	if !tooLong || !openapi.IsUserFault(err) || errors.Is(err, ErrBadMember) {
+		return err
+	}
+	if err := x.call(ctx, fitted); err != nil {
+		return err
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.shortens = true
+	return nil
+}
+
+func (x *execution) call(ctx context.Context, step Step) error {
 	x.mu.Lock()
 	var instance Instance
 	if x.observed.Instance != nil {

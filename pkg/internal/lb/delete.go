@@ -15,6 +15,11 @@ func (e *Engine) Delete(ctx context.Context, d *Desired, hooks Hooks) (*Result, 
 	state, result := e.state(d), &Result{}
 	release := func(state *serviceState, d *Desired) {
 		result.Plan = NewDeletionPlan(e.traits, d, state.observed)
+		if d.Preserve && state.untilCertain(d) > 0 {
+			// Without its tags, a group could not be found again to take out a member that the read has missed.
+			result.Plan, result.Postponed = result.Plan.MembersOnly(), true
+			result.RetryAfter = state.untilCertain(d)
+		}
 		result.Steps = append(result.Steps, e.execute(ctx, state, d, result.Plan)...)
 		result.Problems, result.Observed = append(result.Problems, result.Plan.Problems...), state.observed
 	}
@@ -32,15 +37,20 @@ func (e *Engine) Delete(ctx context.Context, d *Desired, hooks Hooks) (*Result, 
 		return nil, err
 	}
 	release(state, d)
-	wait := max(state.doubtUntil.Sub(state.readAt), state.recent.untilSeen(state.observed))
-	if len(d.Record.SharedGroups) > 0 {
-		// Such a group stays, and with it any member that the previous leader has just added.
-		wait = max(wait, state.inherited.Sub(state.readAt))
-	}
-	if wait > 0 {
+	if wait := state.untilCertain(d); wait > 0 {
 		result.Postponed, result.RetryAfter = true, wait
 	}
 	return result, nil
+}
+
+// untilCertain is the wait until a read is sure to show all that has been written for a Service.
+func (s *serviceState) untilCertain(d *Desired) time.Duration {
+	wait := max(s.doubtUntil.Sub(s.readAt), s.recent.untilSeen(s.observed))
+	if len(d.Record.SharedGroups) > 0 || d.Preserve {
+		// Such a group stays, and with it any member that the previous leader has just added.
+		wait = max(wait, s.inherited.Sub(s.readAt))
+	}
+	return wait
 }
 
 // readOwn finds the instance that was made for a Service before it named one to reuse, whatever the record says. It returns nil if there is none.
@@ -48,7 +58,7 @@ func (e *Engine) readOwn(ctx context.Context, d *Desired) (*Desired, *serviceSta
 	if d.ReuseID == "" {
 		return nil, nil, nil
 	}
-	own, state := *d, &serviceState{born: map[string]time.Time{}, recent: recentWrites{}}
+	own, state := *d, newServiceState()
 	own.ReuseID = ""
 	if err := e.read(ctx, state, &own); err != nil {
 		return nil, nil, err

@@ -20,21 +20,36 @@ type Desired struct {
 	Owner Owner
 	// Defaults apply to a new instance only.
 	Defaults annotation.Settings
-	// Preserve leaves everything serving when the Service goes.
+	// IPv6Optional lets a new instance do without the IPv6 of Defaults, if the cloud refuses that.
+	IPv6Optional bool
+	// PrivateElsewhere names an annotation that asks another cloud for a private balancer.
+	PrivateElsewhere string
+	// Preserve leaves all but the backends in place when the Service goes.
 	Preserve bool
 	// ForbidPublic refuses to make an address public.
 	ForbidPublic bool
 	// PublishElasticIPs asks for the instance's elastic IPs to be read.
 	PublishElasticIPs bool
 
-	// Problems were found in the Service. If one blocks, only members change;
-	// with FrozenBackends, only dead ones leave.
+	// Problems were found in the Service. If one blocks, only the Essentials are applied.
+	// With FrozenBackends, no backend is added and only dead ones leave.
 	Problems       problem.List
 	FrozenBackends bool
+	// Waiting settings stay as they are in the cloud, as the Service has a mistake in them.
+	Waiting []annotation.Key
+	// ServicePorts has the number of every port of the Service, whatever else is wrong with it.
+	ServicePorts []int32
+	// Edited is set while a change by the user is being applied.
+	Edited bool
 	// SkippedPorts cannot be served. What they have in the cloud stays.
 	SkippedPorts map[Port]problem.Reason
 	// IsLive reports whether the node or pod behind a member still exists.
 	IsLive func(Target) bool
+	// IsFreed reports whether a member is on a node port that the Service no longer has. Another Service may get it.
+	IsFreed func(Target) bool
+	// Neighbours lists the cluster's other Services on a reused instance. Sees says whether it covers a namespace.
+	Neighbours func() []Neighbour
+	Sees       func(namespace string) bool
 
 	// Record is what we noted earlier, and Hint the instance that it or the label names.
 	Record applied.Record
@@ -89,6 +104,15 @@ type WantedListener struct {
 	Settings        annotation.Settings `json:"settings,omitempty"`
 	// CheckFollows is the number of a named target port, where the health check has to be moved along with it.
 	CheckFollows int32 `json:"checkFollows,omitempty"`
+	// Served is set if the port has served the Service before.
+	Served bool `json:"-"`
+	// Waits is set while a mistake concerns a setting of the listener, which is then neither first created nor replaced.
+	Waits bool `json:"-"`
+	// Closed is set while a restriction that the Service states for the port cannot be put in force. Lacks may say why.
+	Closed bool         `json:"-"`
+	Lacks  problem.List `json:"-"`
+	// Awaited is set if the port was asked for earlier, and could not be had then.
+	Awaited bool `json:"-"`
 }
 
 // WantedGroup is a group that should exist, or with SharedID our part of someone else's.
@@ -105,6 +129,18 @@ type WantedGroup struct {
 	// BackendPort is the port that backends are reached on, if there is just one.
 	BackendPort int32     `json:"-"`
 	Backends    []Backend `json:"-"`
+	// Doubtful backends are not ready, and may serve all the same: see weighDoubts.
+	Doubtful []Backend `json:"-"`
+	// FollowsPods is set where the backends are the nodes that have the pods.
+	// NodeCheck is set if the health check asks each node whether it has a ready one.
+	FollowsPods, NodeCheck bool `json:"-"`
+	// WeighedBy is the field that gives the backends their weights, if those matter.
+	WeighedBy string `json:"-"`
+	// ZeroLeaves says that the backends have the weight 0, and must get nothing under any scheduler.
+	ZeroLeaves bool `json:"-"`
+
+	// keepsDraining leaves their weight to the backends that should drain: see awaitChecks.
+	keepsDraining bool
 }
 
 // Backend is a node or a pod that should get traffic.
@@ -119,6 +155,14 @@ type Backend struct {
 	Description             string
 	// Draining backends keep their connections, but get no new ones.
 	Draining bool
+	// Starting is set on a draining node with a pod that is about to be ready, and Ending on one with a pod that still serves.
+	Starting, Ending bool
+	// Node and Zone say where the backend is. NodeReady is set on a doubtful one whose node is ready.
+	Node, Zone string
+	NodeReady  bool
+
+	// overdue is set once a doubt has lasted too long, and spare if the quota has no room for the backend.
+	overdue, spare bool
 }
 
 // Target is how the backend is registered in a group.
@@ -132,6 +176,15 @@ func (b Backend) Target(byAddress bool) Target {
 	return Target{Type: InterfaceMember, ID: b.InterfaceID, IP: b.IP, Port: b.Port}
 }
 
+// Neighbour is another Service on the same instance.
+type Neighbour struct {
+	Owner
+	// Older is set if it was created first.
+	Older bool
+	// Asks returns the settings and the tags that it asks of the instance.
+	Asks func() (annotation.Settings, map[string]string)
+}
+
 // Hash stands for the configuration.
 func (c Config) Hash() string { return digest(c) }
 
@@ -139,7 +192,7 @@ func (c Config) Hash() string { return digest(c) }
 func (c Config) BackendsHash() string {
 	var backends []Backend
 	for _, group := range c.Groups {
-		for _, backend := range group.Backends {
+		for _, backend := range slices.Concat(group.Backends, group.Doubtful) {
 			backend.InterfaceID = ""
 			backends = append(backends, backend)
 		}

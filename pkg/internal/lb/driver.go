@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
 )
@@ -33,6 +32,8 @@ type Query struct {
 	// Settings lists what is managed, as some settings take a call of their own to read.
 	Settings  []annotation.Key
 	PublicIPs bool
+	// FirewallOwners asks for that field of the instance.
+	FirewallOwners bool
 }
 
 // Applied is what a step made.
@@ -44,6 +45,9 @@ type Applied struct {
 // ErrBadMember marks the refusal of a call because of one of the members in it.
 var ErrBadMember = errors.New("the cloud refused a backend")
 
+// ErrJobFailed marks a write that the cloud accepted, and then gave up on.
+var ErrJobFailed = errors.New("failed; the cloud gives no reason")
+
 // ErrUnsettled marks a write that the cloud accepted, but whose job was not seen to succeed.
 var ErrUnsettled = errors.New("the change was accepted but not seen to complete")
 
@@ -53,7 +57,10 @@ type Traits struct {
 	// Names are made of fields joined by Separator, and hold the protocol if NamesProtocol.
 	Separator     string
 	NamesProtocol bool
-	MaxNameLength int
+	// MaxNameLength and MaxDescriptionLength are the documented limits on a group's name and a member's description.
+	MaxNameLength, MaxDescriptionLength int
+	// BackendQuota is the documented limit on the members of one instance. An account may have a higher one.
+	BackendQuota int
 	// BatchSize is the most members in one call.
 	BatchSize int
 	// StandaloneGroups carry tags and outlive the instance. Other groups belong to
@@ -87,43 +94,6 @@ func (o Owner) Tags() map[string]string {
 
 // CertificatePrefix starts the name of every certificate that we upload for the Service.
 func (o Owner) CertificatePrefix() string { return "k8s-" + o.DefaultName + "-" }
-
-// Name is the name of a group, or the description of a listener or member.
-func (t Traits) Name(owner Owner, port string, protocol annotation.Protocol) string {
-	fields := []string{"k8s", port, owner.Service, owner.Namespace, owner.ClusterID}
-	if t.NamesProtocol {
-		fields = slices.Insert(fields, 2, string(protocol))
-	}
-	return strings.Join(fields, t.Separator)
-}
-
-// Named returns the Service that a name or description points to.
-func (t Traits) Named(text string) (Owner, bool) {
-	count := 5
-	if t.NamesProtocol {
-		count++
-	}
-	fields := strings.SplitN(text, t.Separator, count)
-	if len(fields) != count || fields[0] != "k8s" {
-		return Owner{}, false
-	}
-	return Owner{Service: fields[count-3], Namespace: fields[count-2], ClusterID: fields[count-1]}, true
-}
-
-// Mine reports whether a name or description is the owner's.
-func (t Traits) Mine(owner Owner, text string) bool {
-	named, ok := t.Named(text)
-	named.DefaultName = owner.DefaultName
-	return ok && named == owner
-}
-
-// OwnsGroup reports whether a group was made for the owner.
-func (t Traits) OwnsGroup(owner Owner, group Group) bool {
-	if tag, tagged := group.Tags[annotation.OwnerTag]; tagged {
-		return tag == owner.DefaultName
-	}
-	return t.Mine(owner, group.Name)
-}
 
 // Finder is a product's three ways to find an instance.
 type Finder struct {

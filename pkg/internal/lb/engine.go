@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/applied"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
 )
@@ -23,6 +24,8 @@ type Options struct {
 	VisibilityLag time.Duration
 	// Recheck is the time until a backend that could not be registered is tried again.
 	Recheck time.Duration
+	// Grace is how long a backend stays after its node has stopped being ready.
+	Grace time.Duration
 }
 
 // Engine syncs the balancers of one kind. Calls for different Services may overlap, but not those for one.
@@ -50,7 +53,11 @@ type serviceState struct {
 	// born holds when we created a resource. Until doubtUntil, one may exist that no read shows.
 	born       map[string]time.Time
 	doubtUntil time.Time
-	recent     recentWrites
+	// missesGroup is set if the last read lacked a group that a listener of ours leads to.
+	missesGroup bool
+	// vouchedUntil is when a read can tell whether what we created, and the last read did not show, is still there.
+	vouchedUntil time.Time
+	recent       recentWrites
 	// inherited is when the writes of the previous leader are all visible, if it knew the Service.
 	inherited time.Time
 
@@ -61,6 +68,17 @@ type serviceState struct {
 	backendsHash string
 	// evictedFor is the same for the last time that serving members gave way under a full quota.
 	evictedFor string
+	room       room
+	// doubts holds the members whose nodes are not ready, and raised when members began to get traffic.
+	doubts map[Target]doubt
+	raised map[groupMember]time.Time
+	// shortens is set once the cloud has refused an official name for its length.
+	shortens bool
+}
+
+func newServiceState() *serviceState {
+	return &serviceState{born: map[string]time.Time{}, refused: map[Target]refusal{}, replacements: map[Port]refusedReplacement{},
+		recent: recentWrites{}, raised: map[groupMember]time.Time{}}
 }
 
 // NewEngine returns an engine that has read nothing yet.
@@ -69,6 +87,7 @@ func NewEngine(traits Traits, driver Driver, network Network, options Options) *
 	options.MaxAge = cmp.Or(options.MaxAge, 10*time.Minute)
 	options.VisibilityLag = cmp.Or(options.VisibilityLag, 10*time.Second)
 	options.Recheck = cmp.Or(options.Recheck, 10*time.Second)
+	options.Grace = cmp.Or(options.Grace, 30*time.Second)
 	return &Engine{traits: traits, driver: driver, network: network, options: options, services: map[string]*serviceState{}}
 }
 
@@ -93,7 +112,7 @@ func (e *Engine) state(d *Desired) *serviceState {
 	}
 	state := e.services[d.Owner.DefaultName]
 	if state == nil {
-		state = &serviceState{born: map[string]time.Time{}, refused: map[Target]refusal{}, replacements: map[Port]refusedReplacement{}, recent: recentWrites{}}
+		state = newServiceState()
 		if d.Record.Creating != "" || d.Record.Instance != "" {
 			state.inherited = e.started.Add(e.options.VisibilityLag)
 		}
@@ -123,9 +142,18 @@ type Result struct {
 	Provisional bool
 	// LookupErr is why pods could not be looked up. The rest was synced without them.
 	LookupErr error
+	// Displaced lists the listeners that made way for others, and whose ports are still closed.
+	Displaced []applied.Listener
 
 	// held are the earlier failures of steps that were not tried again.
 	held []StepResult
+}
+
+// retryIn asks for another sync after a wait, or sooner if one is asked for already.
+func (r *Result) retryIn(wait time.Duration) {
+	if wait > 0 && (r.RetryAfter == 0 || wait < r.RetryAfter) {
+		r.RetryAfter = wait
+	}
 }
 
 // Failures lists the steps that were tried and failed.
@@ -149,12 +177,18 @@ func (e *Engine) execute(ctx context.Context, state *serviceState, d *Desired, p
 		return nil
 	}
 	x := &execution{driver: e.driver, traits: e.traits, owner: d.Owner, slots: make(chan struct{}, e.options.Concurrency),
-		observed: state.observed.clone(), ids: map[string]string{}, refused: map[Target]error{}}
+		observed: state.observed.clone(), ids: map[string]string{}, refused: map[Target]error{}, shortens: state.shortens}
 	results := x.run(ctx, plan)
 	now := time.Now()
-	state.observed = x.observed
+	state.noteRaised(d, results, now)
+	state.observed, state.shortens = x.observed, x.shortens
 	state.recent.forgetSeen(now)
 	state.recent.note(results, now.Add(e.options.VisibilityLag))
+	for _, result := range results {
+		if id := x.ids[result.makes]; result.Op == CreateGroup && id != "" {
+			state.recent.noteFirstMembers(x.observed.Group(id), now.Add(e.options.VisibilityLag))
+		}
+	}
 	for _, key := range x.born {
 		state.born[key] = now
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
@@ -73,6 +74,12 @@ func (p Path) settings() annotation.Settings { return p.Group.Settings.With(p.Li
 func (p Path) Checks() bool {
 	settings := p.settings()
 	return settings[annotation.HealthCheckSwitch] != annotation.Off && settings[annotation.HealthCheckFlag] != annotation.Off
+}
+
+// checksNodes reports whether the check asks kube-proxy for the node's pods.
+func (p Path) checksNodes() bool {
+	settings := p.settings()
+	return p.Checks() && strings.EqualFold(settings[annotation.HealthCheckType], "http") && settings[annotation.HealthCheckURI] == NodeCheckPath
 }
 
 // CheckTime is how long the checks take to pass a new member.

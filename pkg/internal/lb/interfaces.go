@@ -42,13 +42,20 @@ func (e *Engine) resolveInterfaces(ctx context.Context, state *serviceState, d *
 				pods = append(pods, backend)
 			}
 		}
+		// These are not looked up, but what is known of them is kept.
+		for i := range wanted.Doubtful {
+			if backend := &wanted.Doubtful[i]; backend.InstanceID == "" && !group.ByAddress() {
+				pods = append(pods, backend)
+			}
+		}
 	}
 	known := make(map[podAddress]string, len(pods))
 	unknown := map[netip.Addr][]*Backend{}
 	var addresses []netip.Addr
 	for _, pod := range pods {
 		key := podAddress{pod.UID, pod.IP}
-		if id, ok := state.interfaces[key]; ok {
+		// Without a pod's UID, nothing shows when the address moves to another interface.
+		if id, ok := state.interfaces[key]; ok && (pod.UID != "" || pod.Draining) {
 			pod.InterfaceID, known[key] = id, id
 		} else if addr, err := netip.ParseAddr(pod.IP); err == nil && !pod.Draining {
 			if unknown[addr] == nil {

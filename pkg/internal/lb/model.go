@@ -44,6 +44,10 @@ type Instance struct {
 	DeleteProtected, EditProtected bool
 	Settings                       annotation.Settings
 	Tags                           map[string]string
+	// FirewallOwners maps the firewalls that this cluster made to the default names of their Services.
+	FirewallOwners map[string]string
+	// Predecessors are the default names under which Services of the same name have left a firewall on it.
+	Predecessors []string
 }
 
 // Port identifies a listener. End is set for a range that starts at Number.
@@ -63,6 +67,12 @@ func (p Port) String() string {
 func (p Port) Overlaps(other Port) bool {
 	return p.Protocol.Transport() == other.Protocol.Transport() &&
 		p.Number <= max(other.Number, other.End) && other.Number <= max(p.Number, p.End)
+}
+
+// transport is the port as a firewall sees it.
+func (p Port) transport() Port {
+	p.Protocol = p.Protocol.Transport()
+	return p
 }
 
 // Listener is a port of a balancer.
@@ -131,6 +141,14 @@ func (t Target) String() string {
 	return t.ID + ":" + strconv.Itoa(int(t.Port))
 }
 
+// place is the machine or address with its port, whichever interface has it.
+func (t Target) place() Target {
+	if t.IP != "" {
+		return Target{IP: t.IP, Port: t.Port}
+	}
+	return Target{ID: t.ID, Port: t.Port}
+}
+
 // Member is a backend in a group.
 type Member struct {
 	Target
@@ -142,6 +160,8 @@ type Member struct {
 type Firewall struct {
 	ID    string
 	Rules []SourceRule
+	// inherited is set if an earlier Service of the same name made it. It is replaced, never changed.
+	inherited bool
 }
 
 // SourceRule admits or drops a range of clients.
@@ -149,6 +169,8 @@ type SourceRule struct {
 	ID     string
 	Source netip.Prefix
 	Accept bool
+	// Ports is zero in a rule for all ports.
+	Ports Port
 	// Priority is 0 where rules have none.
 	Priority int
 	// Foreign rules were made by someone else.
@@ -159,14 +181,18 @@ func (r SourceRule) String() string {
 	if !r.Source.IsValid() {
 		return "rule " + r.ID
 	}
+	text := "drop " + r.Source.String()
 	if r.Accept {
-		return "accept " + r.Source.String()
+		text = "accept " + r.Source.String()
 	}
-	return "drop " + r.Source.String()
+	if r.Ports != (Port{}) {
+		text += " on " + r.Ports.String()
+	}
+	return text
 }
 
 func (r SourceRule) sameAs(other SourceRule) bool {
-	return r.Source == other.Source && r.Accept == other.Accept && r.Priority == other.Priority
+	return r.Source == other.Source && r.Accept == other.Accept && r.Priority == other.Priority && r.Ports == other.Ports
 }
 
 // Certificate is a certificate that we uploaded from a Secret.
@@ -199,9 +225,20 @@ func (o *Observed) Listener(port Port) *Listener {
 	return nil
 }
 
+// listensOn reports whether a listener takes up a port, or a part of it.
+func (o *Observed) listensOn(port Port) bool {
+	return slices.ContainsFunc(o.Listeners, func(l Listener) bool { return l.Overlaps(port) })
+}
+
 // ListenersOf lists the listeners that forward to a group.
 func (o *Observed) ListenersOf(groupID string) []Listener {
-	return slices.DeleteFunc(slices.Clone(o.Listeners), func(l Listener) bool { return l.GroupID != groupID })
+	var listeners []Listener
+	for i := range o.Listeners {
+		if o.Listeners[i].GroupID == groupID {
+			listeners = append(listeners, o.Listeners[i])
+		}
+	}
+	return listeners
 }
 
 // clone copies enough that elements can be replaced. Their maps and slices are shared, and must be replaced whole.

@@ -3,6 +3,7 @@ package lb
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -16,7 +17,8 @@ func (e *Engine) read(ctx context.Context, state *serviceState, d *Desired) erro
 	started := time.Now()
 	query := Query{Owner: d.Owner, ReuseID: d.ReuseID, Hint: d.Hint, Expected: len(d.Published) > 0,
 		SharedGroups: Union(d.SharedGroups(), d.Record.SharedGroups), Settings: Union(d.Keys(), d.Record.Settings),
-		PublicIPs: d.PublishElasticIPs || d.Address != ""}
+		PublicIPs:      d.PublishElasticIPs || d.Address != "" || d.Record.Notes.Rebuilt,
+		FirewallOwners: d.Record.Hash == "" || len(d.SourceRanges) > 0 || d.Instance.Has(annotation.SecurityGroupIDs)}
 	if last := state.observed; last != nil && last.Instance != nil && last.Instance.ID != state.reuseID {
 		query.Hint = last.Instance.ID
 	}
@@ -40,16 +42,58 @@ func (e *Engine) read(ctx context.Context, state *serviceState, d *Desired) erro
 		observed.Certificates, observed.CertificateErr = e.driver.Certificates(ctx, d.Owner)
 		observed.noteExpiry()
 	}
+	e.readInheritance(ctx, d, observed)
 	e.readElasticIPs(ctx, d, observed)
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	if state.reuseID == d.ReuseID {
-		state.keepNewborn(observed, started.Add(-e.options.VisibilityLag))
+		state.keepNewborn(observed, started, e.options.VisibilityLag)
 	}
+	// A group that is in use cannot be deleted, so the read has missed it. It is waited for once, not made again.
+	missesGroup := slices.ContainsFunc(observed.Listeners, func(l Listener) bool {
+		return l.GroupID != "" && e.traits.Mine(d.Owner, l.Description) && observed.Group(l.GroupID) == nil
+	})
+	if missesGroup && !state.missesGroup {
+		state.doubtUntil = started.Add(e.options.VisibilityLag)
+	}
+	state.missesGroup = missesGroup
 	state.recent.forgetSeen(started)
 	state.observed, state.reuseID, state.readAt, state.stale = observed, d.ReuseID, started, false
 	return nil
+}
+
+// readInheritance adds the firewall and the certificates that a Service of the same name has left on a preserved instance.
+// They are named after its UID, and so is an instance that was made for it.
+func (e *Engine) readInheritance(ctx context.Context, d *Desired, observed *Observed) {
+	instance := observed.Instance
+	if d.ReuseID == "" || instance == nil || madeForKubernetes(instance) != "" || !d.OwnsListeners {
+		return
+	}
+	alone := !slices.ContainsFunc(observed.Listeners, func(l Listener) bool { return !e.traits.Mine(d.Owner, l.Description) })
+	names := instance.Predecessors
+	if name := instance.Settings[annotation.Name]; alone && isDefaultName(name) && name != d.Owner.DefaultName {
+		names = Union(names, []string{name})
+	}
+	// What cannot be read stays in force, as someone else's would.
+	for _, name := range names {
+		former := d.Owner
+		former.DefaultName = name
+		if e.mayHaveFirewall(d, observed) {
+			firewalls, _ := e.driver.Firewalls(ctx, former)
+			for _, firewall := range firewalls {
+				// Rules for all ports of the instance protect other people's listeners too.
+				if alone || e.traits.FirewallOn == annotation.Listener || !slices.ContainsFunc(firewall.Rules, func(r SourceRule) bool { return r.Ports == Port{} }) {
+					firewall.inherited = true
+					observed.Firewalls = append(observed.Firewalls, firewall)
+				}
+			}
+		}
+		if e.mayHaveUploads(d, observed) {
+			certificates, _ := e.driver.Certificates(ctx, former)
+			observed.Certificates = append(observed.Certificates, certificates...)
+		}
+	}
 }
 
 // noteExpiry counts the uploads that listeners use towards the first expiry.
@@ -100,32 +144,37 @@ func (e *Engine) readElasticIPs(ctx context.Context, d *Desired, observed *Obser
 }
 
 // keepNewborn adds to a fresh read what we created so recently that lists may not show it yet.
-func (s *serviceState) keepNewborn(fresh *Observed, since time.Time) {
-	for key, at := range s.born {
-		if at.Before(since) {
-			delete(s.born, key)
-		}
-	}
+// It may as well have been deleted, so vouchedUntil says when to look again.
+func (s *serviceState) keepNewborn(fresh *Observed, readAt time.Time, lag time.Duration) {
+	maps.DeleteFunc(s.born, func(_ string, at time.Time) bool { return !readAt.Before(at.Add(lag)) })
+	s.vouchedUntil = time.Time{}
 	last := s.observed
 	if last == nil || len(s.born) == 0 {
 		return
 	}
-	if fresh.Instance == nil && last.Instance != nil && !s.born[last.Instance.ID].IsZero() {
+	vouches := func(key string) bool {
+		at, recent := s.born[key]
+		if recent && at.Add(lag).After(s.vouchedUntil) {
+			s.vouchedUntil = at.Add(lag)
+		}
+		return recent
+	}
+	if fresh.Instance == nil && last.Instance != nil && vouches(last.Instance.ID) {
 		fresh.Instance = last.Instance
 	}
-	fresh.Listeners = withNewborn(fresh.Listeners, last.Listeners, s.born, func(l Listener) string { return l.String() })
-	fresh.Groups = withNewborn(fresh.Groups, last.Groups, s.born, func(g Group) string { return g.ID })
-	fresh.Firewalls = withNewborn(fresh.Firewalls, last.Firewalls, s.born, func(f Firewall) string { return f.ID })
-	fresh.Certificates = withNewborn(fresh.Certificates, last.Certificates, s.born, func(c Certificate) string { return c.ID })
+	fresh.Listeners = withNewborn(fresh.Listeners, last.Listeners, s.born, vouches, func(l Listener) string { return l.String() })
+	fresh.Groups = withNewborn(fresh.Groups, last.Groups, s.born, vouches, func(g Group) string { return g.ID })
+	fresh.Firewalls = withNewborn(fresh.Firewalls, last.Firewalls, s.born, vouches, func(f Firewall) string { return f.ID })
+	fresh.Certificates = withNewborn(fresh.Certificates, last.Certificates, s.born, vouches, func(c Certificate) string { return c.ID })
 }
 
 // withNewborn stops vouching for an item once a read has shown it: if it is missing after that, it was deleted.
-func withNewborn[T any](fresh, last []T, born map[string]time.Time, key func(T) string) []T {
+func withNewborn[T any](fresh, last []T, born map[string]time.Time, vouches func(key string) bool, key func(T) string) []T {
 	for _, item := range fresh {
 		delete(born, key(item))
 	}
 	for _, item := range last {
-		if !born[key(item)].IsZero() {
+		if vouches(key(item)) {
 			fresh = append(fresh, item)
 		}
 	}

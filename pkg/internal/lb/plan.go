@@ -1,6 +1,8 @@
 package lb
 
 import (
+	"strings"
+
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
 )
@@ -11,19 +13,31 @@ type planner struct {
 	desired  *Desired
 	observed *Observed
 	plan     *Plan
+	// only is set if the plan is limited to some essentials.
+	only *Essentials
 
 	// created is the creation of the instance, and ready the last step before it takes listeners.
 	created, ready *Step
 	// guards must succeed before a port opens.
 	guards []*Step
-	// widening lets more clients reach every port.
-	widening *Step
+	// privacy makes the instance private, which must succeed before a new port opens.
+	privacy []*Step
+	// widenings let more clients reach every port.
+	widenings []*Step
+	// closed is set if no port may open, as the instance lacks a restriction that the Service states.
+	closed bool
 	// bound makes the balancer public, by an elastic IP.
 	bound *Step
 	// firewall and certificate are the ids, or placeholders, of those in use.
 	firewall, certificate string
 	uploaded              *Step
 	groups                []plannedGroup
+	// evictions make room in the quota of backends.
+	evictions []*Step
+	// displaced listeners are gone, and nothing has taken their place yet.
+	displaced []Listener
+	// unexplained lists the values that the Service does not ask for, and may have asked for before its record was lost.
+	unexplained []string
 	// releases maps the id of a group to the steps that take listeners off it.
 	releases map[string][]*Step
 	// listenerSteps change or delete existing listeners, and detached changes the instance's firewalls.
@@ -48,6 +62,7 @@ func NewPlan(traits Traits, desired *Desired, observed *Observed) *Plan {
 		p.deleteInstance(instance)
 		return p.plan
 	}
+	p.displaced = p.stillDisplaced(fromNotes(desired.Record.Notes.Displaced))
 	p.planCreation()
 	p.planFirewall()
 	p.planInstance()
@@ -57,21 +72,36 @@ func NewPlan(traits Traits, desired *Desired, observed *Observed) *Plan {
 	p.planGroups()
 	if desired.OwnsListeners {
 		p.planListeners()
-		p.widenAfterClosing()
 		p.bindAfterListeners()
 	}
-	p.planStaleGroups()
-	p.planStaleFirewalls()
-	p.planStaleCertificates()
-
-	p.plan.Steps = sortSteps(p.plan.Steps)
-	if p.blocked() {
-		return p.plan.MembersOnly()
+	p.guardFirstMembers()
+	p.widenAfterClosing()
+	// What a displaced listener used must stay, as it may have to come back.
+	p.plan.unfinished = len(p.displaced) > 0
+	if !p.plan.unfinished {
+		p.planStaleGroups()
+		p.planStaleFirewalls()
+		p.planStaleCertificates()
 	}
-	return p.plan
+	p.explainLostRecord()
+	p.explainPrivateIPv6()
+
+	p.plan.closed = p.closed || p.blocked()
+	if p.blocked() {
+		return p.plan.limitedTo(traits, desired, observed, despiteMistakes())
+	}
+	return p.plan.finish()
 }
 
 func (p *planner) blocked() bool { return p.desired.Problems.Blocked() || p.plan.Problems.Blocked() }
+
+// mistake is the effect of a setting that cannot be had. It keeps a new Service from starting out wrong, and holds up nothing else of one that serves.
+func (p *planner) mistake() problem.Effect {
+	if len(p.desired.Published) == 0 || p.observed.Instance == nil {
+		return problem.Blocks
+	}
+	return problem.Waits
+}
 
 func (p *planner) add(step *Step) *Step {
 	p.plan.Steps = append(p.plan.Steps, step)
@@ -96,6 +126,8 @@ func (p *planner) reused() bool { return p.desired.ReuseID != "" }
 
 // placeholder stands for the id of something that an earlier step creates.
 func placeholder(what string) string { return "(new " + what + ")" }
+
+func isPlaceholder(id string) bool { return strings.HasPrefix(id, "(new ") }
 
 func missing(what, name string) []Change { return []Change{{Field: what, Wanted: name}} }
 func surplus(what, name string) []Change { return []Change{{Field: what, Found: name}} }

@@ -21,7 +21,7 @@ func isAddress(text string) bool {
 func (p *planner) planAddress() {
 	d, instance := p.desired, p.observed.Instance
 	refuse := func(reason problem.Reason, format string, args ...any) {
-		p.plan.Problems.Add(problem.Blocks, reason, AddressField, format, args...)
+		p.plan.Problems.Add(p.mistake(), reason, AddressField, format, args...)
 	}
 	if d.Address == "" || instance != nil && (instance.Address == d.Address || slices.Contains(instance.PublicIPs, d.Address)) {
 		p.planUnbind(d.Address)
@@ -46,6 +46,8 @@ func (p *planner) planAddress() {
 		refuse(problem.Forbidden, "this cluster forbids public balancers (disablePublicSLB)")
 	case p.reused():
 		refuse(problem.AddressUnavailable, "is not bound to a reused instance, as that would expose its other listeners too; bind %s to %s yourself", d.Address, d.ReuseID)
+	case p.BindsAddress && !public && len(p.othersListeners()) > 0 && len(instance.PublicIPs) == 0:
+		refuse(problem.AddressUnavailable, "is not bound, as that would expose the listener %s, which is not this Service's; bind %s to %s yourself", p.othersListeners()[0].Port, d.Address, instance.ID)
 	case p.BindsAddress && public:
 		refuse(problem.AddressUnavailable, "an elastic IP can only be bound to an instance with %s: intranet, and that cannot change later", annotation.AddressType)
 	case p.BindsAddress:

@@ -20,12 +20,19 @@ func NewDeletionPlan(traits Traits, desired *Desired, observed *Observed) *Plan 
 	return p.plan
 }
 
-// planPreservation leaves everything serving, and only takes our marks off it.
+// planPreservation takes our marks off the balancer, and our backends out of it: their
+// node ports and addresses will soon be someone else's. Everything else stays.
 func (p *planner) planPreservation() {
 	var earlier []*Step
 	for _, group := range p.observed.Groups {
-		if p.OwnsGroup(p.desired.Owner, group) {
-			earlier = append(earlier, p.disown(UntagGroup, group.Name, group, group.Tags))
+		own := p.OwnsGroup(p.desired.Owner, group)
+		removals := p.removeMembers(group, !own, func(m Member) bool { return p.mine(m.Description) })
+		earlier = append(earlier, removals...)
+		if !own {
+			continue
+		}
+		if step := p.disown(UntagGroup, group.Name, group, group.Tags); step != nil {
+			earlier = append(earlier, step.need(removals...))
 		}
 	}
 	instance := p.observed.Instance
@@ -62,6 +69,7 @@ func (p *planner) planDeletion() {
 	// closing holds the steps after which nothing of ours listens, and left the listeners that remain.
 	var closing []*Step
 	var left []Listener
+	var detached *Step
 	switch {
 	case instance == nil:
 	case !p.reused():
@@ -76,6 +84,7 @@ func (p *planner) planDeletion() {
 			}
 		}
 		l.deleteRedirectsFirst()
+		detached = p.detach(instance, closing)
 	}
 	goesWithInstance := !p.StandaloneGroups && !p.reused()
 	refused := p.reused() && instance != nil && madeForKubernetes(instance) != ""
@@ -84,9 +93,13 @@ func (p *planner) planDeletion() {
 			p.releaseGroup(group, slices.ContainsFunc(left, func(l Listener) bool { return l.GroupID == group.ID }), closing)
 		}
 	}
+	if detached != nil {
+		// A listener that stays is safe without the firewall only once it leads to none of our backends.
+		detached.need(without(p.plan.Steps, func(s *Step) bool { return s.Op != RemoveMembers })...)
+	}
 	for _, firewall := range p.observed.Firewalls {
 		if !slices.ContainsFunc(left, func(l Listener) bool { return restrictedBy(l.Settings, firewall.ID) }) {
-			p.deleteFirewall(firewall).need(closing...)
+			p.deleteFirewall(firewall).need(closing...).need(detached)
 		}
 	}
 	for _, certificate := range p.observed.Certificates {
@@ -101,6 +114,18 @@ func (p *planner) planDeletion() {
 	if d.Record.Certificates && p.observed.CertificateErr != nil {
 		p.fail(string(annotation.TLSSecret), p.observed.CertificateErr)
 	}
+}
+
+// detach takes our firewall off a reused instance, once its ports are closed. It is nil if none is attached.
+func (p *planner) detach(instance *Instance, closing []*Step) *Step {
+	attached := instance.Settings.List(annotation.SecurityGroupIDs)
+	others := without(attached, p.ownFirewall)
+	if len(others) == len(attached) {
+		return nil
+	}
+	c := comparison{scope: annotation.Instance, found: instance.Settings}
+	steps := p.settingSteps(Step{Op: UpdateInstance, Resource: instance.ID}, c, annotation.Settings{annotation.SecurityGroupIDs: annotation.Set(others)})
+	return p.add(steps[0].need(closing...))
 }
 
 func (p *planner) deleteInstance(instance *Instance) *Step {

@@ -1,60 +1,22 @@
 package lb
 
 import (
-	"maps"
-	"net/netip"
 	"slices"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
 )
 
-// SourceRangesField is the field of a Service that restricts its clients.
-const SourceRangesField = "spec.loadBalancerSourceRanges"
-
-// The priorities of a security group's rules; a lower one wins.
-const (
-	acceptPriority = 1
-	dropPriority   = 100
-)
-
-// wantedSources returns the rules for the instance's address families, and none if everyone is admitted.
-func (p *planner) wantedSources() []SourceRule {
-	if len(p.desired.SourceRanges) == 0 {
-		return nil
-	}
-	version := p.instanceSettings()[annotation.IPVersion]
-	var rules []SourceRule
-	for _, source := range p.desired.SourceRanges {
-		if source.Addr().Is4() && version != "ipv6" || source.Addr().Is6() && (version == "ipv6" || version == "DualStack") {
-			rules = append(rules, SourceRule{Source: source, Accept: true})
-		}
-	}
-	if len(rules) == 0 {
-		// An empty allow list would admit everyone.
-		p.plan.Problems.Add(problem.Blocks, problem.SourceRangesUnmet, SourceRangesField, "no range is of the balancer's address family; add one that is")
-		return nil
-	}
-	if p.FirewallOn == annotation.Listener {
-		if slices.ContainsFunc(rules, func(r SourceRule) bool { return r.Source.Bits() == 0 }) {
-			return nil
-		}
-		return rules
-	}
-	for i := range rules {
-		rules[i].Priority = acceptPriority
-	}
-	rules = append(rules, SourceRule{Source: netip.PrefixFrom(netip.IPv4Unspecified(), 0), Priority: dropPriority})
-	if version == "DualStack" {
-		rules = append(rules, SourceRule{Source: netip.PrefixFrom(netip.IPv6Unspecified(), 0), Priority: dropPriority})
-	}
-	return rules
-}
-
 func (p *planner) planFirewall() {
-	wanted := p.wantedSources()
+	sources := p.admitted()
+	wanted, err := p.rulesFor(sources)
+	if err != nil {
+		p.firewall = placeholder("firewall")
+		p.guards = append(p.guards, p.fail(SourceRangesField, err))
+		return
+	}
 	if len(wanted) == 0 {
-		if err := p.observed.FirewallErr; err != nil && p.desired.Record.Firewall && !p.desired.KeepFirewall {
+		if err := p.observed.FirewallErr; err != nil && p.desired.Record.Firewall && !p.keepsFirewall() {
 			p.fail(SourceRangesField, err) // A restriction that should go may still be in force.
 		}
 		return
@@ -66,60 +28,104 @@ func (p *planner) planFirewall() {
 	}
 	var firewall Firewall
 	var created *Step
-	if len(p.observed.Firewalls) > 0 {
-		firewall = p.observed.Firewalls[max(0, slices.IndexFunc(p.observed.Firewalls, p.attached))]
+	if own := without(p.observed.Firewalls, func(f Firewall) bool { return f.inherited }); len(own) > 0 {
+		firewall = own[max(0, slices.IndexFunc(own, p.attached))]
 		p.firewall = firewall.ID
 	} else {
 		created = p.add(&Step{Op: CreateFirewall, makes: p.firewall, Wanted: p.instanceSettings(), Changes: missing("firewall", "one for the source ranges")}).need(p.created)
 	}
-	lacking := func(rules, from []SourceRule) []SourceRule {
-		return slices.DeleteFunc(slices.Clone(rules), func(r SourceRule) bool { return slices.ContainsFunc(from, r.sameAs) })
+	inForce := p.attached(firewall)
+	if p.limited() && inForce {
+		wanted = p.narrower(firewall.Rules, wanted)
 	}
+
 	// What admits no wanted client goes first, which makes room in the quota. One rule stays, as an empty allow list admits everyone.
-	var early, late []SourceRule
+	var early, late, drops []SourceRule
 	for _, rule := range lacking(firewall.Rules, wanted) {
-		overlaps := func(r SourceRule) bool { return r.Accept && r.Source.Overlaps(rule.Source) }
 		switch {
-		case rule.Foreign:
+		case rule.Foreign && !rule.Accept: // Someone has shut a client out, and may have a reason that cannot wait.
 			p.plan.Foreign = append(p.plan.Foreign, Change{Resource: firewall.ID, Field: "source range", Found: rule.String()})
-		case rule.Accept && !slices.ContainsFunc(wanted, overlaps) && len(early)+1 < len(firewall.Rules):
+		case !rule.Accept:
+			drops = append(drops, rule)
+		case !slices.ContainsFunc(sources, rule.Source.Overlaps) && len(early)+1 < len(firewall.Rules):
 			early = append(early, rule)
 		default:
 			late = append(late, rule)
 		}
 	}
+	additions := lacking(wanted, firewall.Rules)
 	removed := p.changeSources(RemoveSources, early, surplus)
-	added := p.changeSources(AddSources, lacking(wanted, firewall.Rules), missing, created, removed)
-	p.changeSources(RemoveSources, late, surplus, added)
-	if added != nil && p.attached(firewall) && widens(firewall.Rules, added.Sources) {
-		p.widening = added
+	added := p.changeSources(AddSources, additions, missing, created, removed)
+	lifted := p.changeSources(RemoveSources, drops, surplus, added)
+	trimmed := p.changeSources(RemoveSources, late, surplus, added)
+	if trimmed != nil && !slices.ContainsFunc(wanted, func(r SourceRule) bool { return r.Accept }) {
+		// While an old "drop" is in force, it takes an old "accept" to let the wanted clients in.
+		trimmed.need(lifted)
+	}
+	p.guards = appendSteps(p.guards, []*Step{removed, added, trimmed})
+	p.widenings = appendSteps(p.widenings, []*Step{lifted})
+	if inForce && slices.ContainsFunc(additions, func(rule SourceRule) bool { return p.widens(firewall.Rules, rule) }) {
+		p.widenings = append(p.widenings, added)
 	}
 }
 
-// widens reports whether adding rules lets in a client that the present ones keep out.
-func widens(present, added []SourceRule) bool {
-	if len(present) == 0 || slices.ContainsFunc(added, func(r SourceRule) bool { return !r.Accept }) {
-		return false // Until now, everyone is let in.
-	}
-	return slices.ContainsFunc(added, func(rule SourceRule) bool {
-		return !slices.ContainsFunc(present, func(r SourceRule) bool {
-			return r.Accept && r.Source.Bits() <= rule.Source.Bits() && r.Source.Overlaps(rule.Source)
-		})
-	})
+// lacking returns the rules that others has no equal of.
+func lacking(rules, others []SourceRule) []SourceRule {
+	return without(rules, func(r SourceRule) bool { return slices.ContainsFunc(others, r.sameAs) })
 }
 
-// widenAfterClosing keeps a port that the Service has dropped from the clients that it now admits.
-func (p *planner) widenAfterClosing() {
-	// A replacement waits for the ranges, and so does the target of a redirect that is replaced.
-	replaced := func(step *Step) bool { return step.successor != nil }
-	for _, step := range p.listenerSteps {
-		if p.widening != nil && step.Op == DeleteListener && !replaced(step) && !slices.ContainsFunc(step.needs, replaced) {
-			p.widening.need(step)
+// keepsFirewall reports whether a firewall that is not wanted must stay all the same.
+func (p *planner) keepsFirewall() bool { return p.desired.KeepFirewall || p.limited() }
+
+// guardFirstMembers covers the ports that open without a new listener: one leads to the group already,
+// so the Service's first backends there must wait for its restrictions.
+func (p *planner) guardFirstMembers() {
+	for _, wanted := range p.desired.Listeners {
+		planned := p.groups[wanted.Group]
+		group := p.observed.Group(planned.id)
+		if wanted.Served || group == nil || slices.ContainsFunc(group.Members, func(m Member) bool { return p.mine(m.Description) }) {
+			continue
+		}
+		if !group.UsedElsewhere && len(p.observed.ListenersOf(group.ID)) == 0 {
+			continue
+		}
+		guards := slices.Concat(p.guards, p.privacy, without(p.listenerSteps, func(s *Step) bool {
+			present := p.observed.Listener(s.Listener.Port)
+			return present.GroupID != group.ID || !slices.ContainsFunc(s.Settings.Keys(), isAccessKey)
+		}))
+		for _, step := range planned.adds {
+			step.need(guards...)
+			step.withheld = step.withheld || p.closed || wanted.Closed
+		}
+		if p.closed || wanted.Closed {
+			p.plan.FailedPorts[wanted.Port] = problem.SourceRangesUnmet
+		} else if len(guards) > 0 {
+			p.plan.Guarded = append(p.plan.Guarded, wanted.Port)
 		}
 	}
 }
 
-// changeSources plans a step that guards the ports. It is nil without rules.
+// widenAfterClosing keeps a port that the Service has dropped from the clients that it now admits.
+func (p *planner) widenAfterClosing() {
+	for _, closing := range p.listenerSteps {
+		if closing.Op != DeleteListener || closing.successor != nil {
+			continue
+		}
+		for _, widening := range p.widenings {
+			// A redirect to the port must go first. Its own port is open already, so its replacement need not wait for the new ranges.
+			waits := func(step *Step) bool { return step.dependsOn(widening) }
+			for _, redirect := range closing.needs {
+				redirect.needs, redirect.after = without(redirect.needs, waits), without(redirect.after, waits)
+				if next := redirect.successor; next != nil {
+					next.needs = without(next.needs, func(need *Step) bool { return slices.Contains(p.guards, need) && waits(need) })
+				}
+			}
+			widening.need(closing)
+		}
+	}
+}
+
+// changeSources plans a change of the firewall's rules. It is nil without rules.
 func (p *planner) changeSources(op Op, rules []SourceRule, change func(what, name string) []Change, needs ...*Step) *Step {
 	if len(rules) == 0 {
 		return nil
@@ -128,22 +134,7 @@ func (p *planner) changeSources(op Op, rules []SourceRule, change func(what, nam
 	for _, rule := range rules {
 		step.Changes = append(step.Changes, change("source range", rule.String())...)
 	}
-	p.guards = append(p.guards, step)
 	return step
-}
-
-// restrict attaches the firewall to a listener of ours that otherwise stays as it is.
-func (p *planner) restrict(listener Listener) {
-	if p.firewall == "" || p.FirewallOn != annotation.Listener {
-		return
-	}
-	c := comparison{scope: annotation.Listener, protocol: listener.Protocol, wanted: annotation.Settings{}, found: listener.Settings}
-	p.attachFirewall(c.wanted, c.found, annotation.Listener)
-	changed := c.wanted.With()
-	maps.DeleteFunc(changed, func(key annotation.Key, value string) bool { return c.found[key] == value })
-	for _, step := range p.settingSteps(Step{Op: UpdateListener, Resource: listener.String(), Listener: listener}, c, changed) {
-		p.listenerSteps = append(p.listenerSteps, p.add(step.need(p.ready).need(p.guards...)))
-	}
 }
 
 func (p *planner) attached(firewall Firewall) bool {
@@ -159,28 +150,54 @@ func (p *planner) ownFirewall(id string) bool {
 	return slices.ContainsFunc(p.observed.Firewalls, func(f Firewall) bool { return f.ID == id })
 }
 
-// attachFirewall adds to the wanted settings of a resource what attaches our firewall, or detaches one that is no longer wanted.
-func (p *planner) attachFirewall(wanted, found annotation.Settings, scope annotation.Scope) {
-	if scope != p.FirewallOn || p.desired.KeepFirewall {
+// attachToInstance sets the wanted security groups: those that the Service names or must leave alone, and its firewall.
+func (p *planner) attachToInstance(wanted, found annotation.Settings) {
+	if p.FirewallOn != annotation.Instance {
 		return
 	}
+	const key = annotation.SecurityGroupIDs
+	attached := found.List(key)
+	groups := without(attached, p.ownFirewall)
 	switch {
-	case scope == annotation.Instance && p.firewall != "":
-		// Any other group could admit more, so only those that the Service names stay.
-		wanted[annotation.SecurityGroupIDs] = annotation.Set(append(wanted.List(annotation.SecurityGroupIDs), p.firewall))
-	case scope == annotation.Instance:
-		if groups := found.List(annotation.SecurityGroupIDs); !wanted.Has(annotation.SecurityGroupIDs) && slices.ContainsFunc(groups, p.ownFirewall) {
-			wanted[annotation.SecurityGroupIDs] = annotation.Set(slices.DeleteFunc(groups, p.ownFirewall))
-		}
+	case p.limited() && (!p.only.edited && !p.only.Awaited || len(groups) > 0):
+		// Leaving a group can let more clients in, and so can joining a second.
+		p.closed = p.closed || slices.ContainsFunc(wanted.List(key), func(id string) bool { return !slices.Contains(groups, id) })
+	case wanted.Has(key) && p.reused():
+		groups = p.shareSecurityGroups(wanted.List(key), groups)
+	case wanted.Has(key) || p.firewall != "" && !p.reused():
+		// Any other group could admit more than the firewall, so only those that the Service names stay.
+		groups = wanted.List(key)
+	}
+	if p.firewall != "" {
+		groups = append(groups, p.firewall)
+	} else if p.keepsFirewall() {
+		groups = append(groups, without(attached, func(id string) bool { return !p.ownFirewall(id) })...)
+	}
+	if wanted.Has(key) || annotation.Set(groups) != annotation.Set(attached) {
+		wanted[key] = annotation.Set(groups)
+	}
+}
+
+// attachToListener adds to the wanted settings of a listener what attaches our firewall, or detaches one that is no longer wanted.
+func (p *planner) attachToListener(port Port, wanted, found annotation.Settings) {
+	attached := found.IsOn(annotation.ACLStatus) && p.ownFirewall(found[annotation.ACLID])
+	switch {
+	case p.FirewallOn != annotation.Listener:
 	case p.firewall != "":
 		wanted[annotation.ACLStatus], wanted[annotation.ACLType], wanted[annotation.ACLID] = annotation.On, "white", p.firewall
-	case !wanted.Has(annotation.ACLStatus) && found.IsOn(annotation.ACLStatus) && p.ownFirewall(found[annotation.ACLID]):
+		if p.limited() && !attached && found.IsOn(annotation.ACLStatus) && p.observed.FirewallErr == nil {
+			p.plan.Problems.Add(problem.Fails, problem.SourceRangesUnmet, "port "+port.String(),
+				"keeps its access list %s, which may shut out clients that the source ranges admit; take it off the listener to have the ranges enforced", found[annotation.ACLID])
+		}
+	case attached && p.keepsFirewall():
+		wanted[annotation.ACLStatus], wanted[annotation.ACLType], wanted[annotation.ACLID] = annotation.On, found[annotation.ACLType], found[annotation.ACLID]
+	case attached && !wanted.Has(annotation.ACLStatus):
 		wanted[annotation.ACLStatus] = annotation.Off
 	}
 }
 
 func (p *planner) planStaleFirewalls() {
-	if p.desired.KeepFirewall {
+	if p.keepsFirewall() {
 		return
 	}
 	for _, firewall := range p.observed.Firewalls {

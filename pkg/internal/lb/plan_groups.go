@@ -28,7 +28,7 @@ func (t Traits) MatchGroup(owner Owner, wanted WantedGroup, observed *Observed) 
 	var match *Group
 	for i := range observed.Groups {
 		group := &observed.Groups[i]
-		fits := group.Name == wanted.Name && t.OwnsGroup(owner, *group) && group.AnyPort == wanted.AnyPort &&
+		fits := t.isName(group.Name, wanted.Name) && t.OwnsGroup(owner, *group) && group.AnyPort == wanted.AnyPort &&
 			(group.DualStack || !wanted.DualStack) && group.ByAddress() == (Group{Settings: wanted.Settings}).ByAddress()
 		if fits && (match == nil || len(observed.ListenersOf(group.ID)) > 0) {
 			match = group
@@ -46,28 +46,27 @@ func (p *planner) planGroups() {
 	var creations []*Step
 	for i, wanted := range d.Groups {
 		group := p.MatchGroup(d.Owner, wanted, p.observed)
-		if group == nil && p.blocked() {
-			if group = p.matchDespiteProtocol(wanted); group != nil {
-				wanted.Backends = slices.Clone(wanted.Backends)
-				for j := range wanted.Backends {
-					wanted.Backends[j].Description = group.Name
-				}
-			}
+		if group == nil && p.limited() {
+			group, wanted = p.twin(wanted)
 		}
 		switch {
 		case wanted.SharedID != "" && !p.admitShared(wanted, group):
 		case group != nil:
 			p.plan.GroupIDs[i] = group.ID
 			p.groups[i] = p.planMembers(wanted, *group, nil)
-			if wanted.SharedID == "" {
+			if wanted.SharedID == "" && (!p.limited() || p.only.Check) {
 				p.planGroupSettings(wanted, *group)
 			}
-		case len(wanted.Name) > p.MaxNameLength:
-			p.report(problem.Fails, problem.LimitExceeded, "", "the server group name %s has %d characters, and the cloud allows %d; use a shorter name for the Service or its namespace",
-				wanted.Name, len(wanted.Name), p.MaxNameLength)
+		case !p.needsGroup(i):
 		default:
-			p.groups[i] = p.planNewGroup(wanted)
+			p.groups[i] = p.planNewGroup(wanted, p.carriedOver(i))
 			creations = append(creations, p.groups[i].created)
+		}
+		p.explainWeights(i, group)
+	}
+	for _, group := range p.groups {
+		for _, step := range appendSteps(slices.Clone(group.adds), []*Step{group.created}) {
+			step.follow(p.evictions...)
 		}
 	}
 	if !p.StandaloneGroups {
@@ -80,14 +79,64 @@ func (p *planner) planGroups() {
 	}
 }
 
-// matchDespiteProtocol lets a group follow pods while protocol-port, which its name depends on, is unreadable.
-func (p *planner) matchDespiteProtocol(wanted WantedGroup) *Group {
-	plain, secure := p.Separator+string(annotation.TCP)+p.Separator, p.Separator+string(p.TLSProtocol)+p.Separator
-	wanted.Name = strings.NewReplacer(plain, secure, secure, plain).Replace(wanted.Name)
-	if group := p.MatchGroup(p.desired.Owner, wanted, p.observed); group != nil && !slices.Contains(p.plan.GroupIDs, group.ID) {
-		return group
+// needsGroup reports whether a group that does not exist yet would be used.
+func (p *planner) needsGroup(index int) bool {
+	if !p.desired.OwnsListeners {
+		return !p.limited()
 	}
-	return nil
+	return slices.ContainsFunc(p.desired.Listeners, func(wanted WantedListener) bool {
+		if wanted.Group != index {
+			return false
+		}
+		existing := p.observed.Listener(wanted.Port)
+		return p.opens(wanted) || existing != nil && (p.mine(existing.Description) || !p.reused()) && p.mayPoint(wanted, *existing)
+	})
+}
+
+// twin finds the group that has the same backends as a wanted one, under the other protocol, and returns what is wanted of it.
+// It serves the port while protocol-port is unreadable, or the new listener is refused.
+func (p *planner) twin(wanted WantedGroup) (*Group, WantedGroup) {
+	plain, secure := p.Separator+string(annotation.TCP)+p.Separator, p.Separator+string(p.TLSProtocol)+p.Separator
+	other := wanted
+	other.Name = strings.NewReplacer(plain, secure, secure, plain).Replace(wanted.Name)
+	if other.Name == wanted.Name || wanted.SharedID != "" {
+		return nil, wanted
+	}
+	group := p.MatchGroup(p.desired.Owner, other, p.observed)
+	if group == nil || slices.Contains(p.plan.GroupIDs, group.ID) {
+		return nil, wanted
+	}
+	other.Backends = slices.Clone(wanted.Backends)
+	for i := range other.Backends {
+		other.Backends[i].Description = other.Name
+	}
+	return group, other
+}
+
+// standIn returns what is wanted of a group that is no longer needed, but that a listener of ours still leads to
+// in place of the wanted one. Unless the listener is stuck there, no member moves to another node port.
+func (p *planner) standIn(group Group, stuck bool) (WantedGroup, bool) {
+	d := p.desired
+	if d.FrozenBackends || !p.OwnsGroup(d.Owner, group) {
+		return WantedGroup{}, false
+	}
+	for _, listener := range p.observed.ListenersOf(group.ID) {
+		i := slices.IndexFunc(d.Listeners, func(w WantedListener) bool { return w.Port.Overlaps(listener.Port) })
+		if i < 0 || !p.mine(listener.Description) {
+			continue
+		}
+		wanted := d.Groups[d.Listeners[i].Group]
+		if twin, follows := p.twin(wanted); twin != nil && twin.ID == group.ID {
+			return follows, true
+		}
+		wantsNodes := slices.ContainsFunc(wanted.Backends, func(b Backend) bool { return b.InstanceID != "" })
+		hasNodes := slices.ContainsFunc(group.Members, func(m Member) bool { return m.Type == InstanceMember })
+		moves := slices.ContainsFunc(group.Members, func(m Member) bool { return d.IsFreed(m.Target) })
+		if wanted.SharedID == "" && wantsNodes && hasNodes && (stuck || !moves) {
+			return wanted, true
+		}
+	}
+	return WantedGroup{}, false
 }
 
 func (p *planner) admitShared(wanted WantedGroup, group *Group) bool {
@@ -107,8 +156,28 @@ func (p *planner) admitShared(wanted WantedGroup, group *Group) bool {
 	return true
 }
 
-func (p *planner) planNewGroup(wanted WantedGroup) plannedGroup {
-	settings, _ := p.splitLater(wanted.Settings, annotation.Group, wanted.Protocol)
+// carriedOver returns the values that the settings which wait have in the group that a new one replaces.
+func (p *planner) carriedOver(index int) annotation.Settings {
+	carried := annotation.Settings{}
+	for _, wanted := range p.desired.Listeners {
+		if wanted.Group != index {
+			continue
+		}
+		listener := p.observed.Listener(wanted.Port)
+		if listener == nil || !p.leadsToUs(*listener) {
+			continue
+		}
+		for key, value := range p.observed.Group(listener.GroupID).Settings {
+			if slices.Contains(p.desired.Waiting, key) {
+				carried[key] = value
+			}
+		}
+	}
+	return carried
+}
+
+func (p *planner) planNewGroup(wanted WantedGroup, carried annotation.Settings) plannedGroup {
+	settings, _ := p.splitLater(p.initial(wanted.Settings, annotation.Group, wanted.Protocol, wanted).With(carried), annotation.Group, wanted.Protocol)
 	settings = p.fitUDPCheck(comparison{protocol: wanted.Protocol, wanted: wanted.Settings}, settings)
 	group := Group{ID: placeholder("server group " + wanted.Name), Name: wanted.Name, Protocol: wanted.Protocol,
 		AnyPort: wanted.AnyPort, DualStack: wanted.DualStack, Affinity: wanted.Affinity, Settings: settings}
@@ -125,9 +194,9 @@ func (p *planner) planNewGroup(wanted WantedGroup) plannedGroup {
 }
 
 func (p *planner) planGroupSettings(wanted WantedGroup, group Group) {
-	c := comparison{scope: annotation.Group, protocol: wanted.Protocol, wanted: wanted.Settings, found: group.Settings}
+	c := comparison{scope: annotation.Group, protocol: wanted.Protocol, wanted: wanted.Settings.With(), found: group.Settings}
 	group.Members = nil
-	affinityDiffers := wanted.DualStack && wanted.Affinity != group.Affinity
+	affinityDiffers := wanted.DualStack && wanted.Affinity != group.Affinity && !p.limited()
 	if affinityDiffers {
 		group.Affinity = wanted.Affinity
 	}
@@ -140,7 +209,7 @@ func (p *planner) planGroupSettings(wanted WantedGroup, group Group) {
 		steps[0].Changes = append(steps[0].Changes, Change{Field: "address family affinity", Found: strconv.FormatBool(!group.Affinity), Wanted: strconv.FormatBool(group.Affinity)})
 	}
 	p.plan.Steps = append(p.plan.Steps, steps...)
-	if p.StandaloneGroups {
+	if p.StandaloneGroups && !p.limited() {
 		if step := tagStep(TagGroup, group.Name, p.desired.Owner.Tags(), group.Tags); step != nil {
 			step.Group = group
 			p.add(step)
@@ -151,34 +220,59 @@ func (p *planner) planGroupSettings(wanted WantedGroup, group Group) {
 // planStaleGroups deletes our groups that are no longer wanted, once no listener uses them, and leaves shared ones.
 func (p *planner) planStaleGroups() {
 	d := p.desired
-	for _, group := range p.observed.Groups {
-		own := p.OwnsGroup(d.Owner, group)
-		if slices.Contains(p.plan.GroupIDs, group.ID) || !own && !slices.Contains(d.Record.SharedGroups, group.ID) && !slices.Contains(d.SharedGroups(), group.ID) {
-			continue
-		}
-		// Until the group goes, and that may be never, it must not send traffic to what is gone.
-		pruned := p.removeMembers(group, !own, func(m Member) bool { return p.mine(m.Description) && !d.IsLive(m.Target) })
-		if p.blocked() {
-			continue
-		}
-		releases := p.releases[group.ID]
+	shared := Union(d.Record.SharedGroups, d.SharedGroups())
+	stale := without(p.observed.Groups, func(group Group) bool {
+		return slices.Contains(p.plan.GroupIDs, group.ID) || !p.OwnsGroup(d.Owner, group) && !slices.Contains(shared, group.ID)
+	})
+	for _, group := range stale {
+		own, releases := p.OwnsGroup(d.Owner, group), p.releases[group.ID]
 		inUse := group.UsedElsewhere || len(p.observed.ListenersOf(group.ID)) > len(releases)
+		// A port that cannot be served as asked keeps what it has.
+		untouched := p.limited() && (len(releases) == 0 || inUse || !own) || inUse && len(p.plan.FailedPorts)+len(d.SkippedPorts) > 0
+		stays := untouched || own && inUse
+
+		// Until the group goes, and that may be never, it must not send traffic to what is gone or is now someone else's.
+		gone := func(m Member) bool { return !d.IsLive(m.Target) || stays && d.IsFreed(m.Target) }
+		first := len(p.plan.Steps)
+		if follows, serves := p.standIn(group, stays); serves {
+			p.planMembers(follows, group, nil)
+		} else {
+			p.removeMembers(group, !own, func(m Member) bool { return p.mine(m.Description) && gone(m) })
+		}
+		pruned := slices.Clone(p.plan.Steps[first:])
+
 		switch {
-		case inUse && len(p.plan.FailedPorts)+len(d.SkippedPorts) > 0:
-			// A port that cannot be served as asked keeps what it has.
+		case untouched:
 		case own && inUse:
 			p.report(problem.Warns, problem.ResourceLeft, "", "the server group %s is no longer needed, but a listener that this Service does not manage uses it; point that listener at the new group", group.ID)
 		case own && !p.hasForeignMember(group):
 			p.deleteGroup(group).need(releases...).need(successors(releases)...).follow(pruned...)
 		default:
-			for _, step := range p.removeMembers(group, !own, func(m Member) bool { return p.mine(m.Description) && d.IsLive(m.Target) }) {
-				step.need(releases...).need(successors(releases)...)
+			for _, step := range p.removeMembers(group, !own, func(m Member) bool { return p.mine(m.Description) && !gone(m) }) {
+				step.need(releases...).need(successors(releases)...).follow(pruned...)
 			}
 			if own {
 				p.report(problem.Warns, problem.ResourceLeft, "", "the server group %s is no longer needed, but holds a backend that someone else added; delete it by hand", group.ID)
 			}
 		}
 	}
+}
+
+// planFreed takes our members off the node ports that the Service has given up. It follows a plan
+// that failed, whose listeners may still lead to groups which were about to be deleted.
+func (p *planner) planFreed() *Plan {
+	for _, group := range p.observed.Groups {
+		freed := func(m Member) bool { return p.mine(m.Description) && p.desired.IsFreed(m.Target) }
+		if !p.OwnsGroup(p.desired.Owner, group) || !slices.ContainsFunc(group.Members, freed) || len(p.observed.ListenersOf(group.ID)) == 0 {
+			continue
+		}
+		if follows, serves := p.standIn(group, true); serves {
+			p.planMembers(follows, group, nil)
+		} else {
+			p.removeMembers(group, false, freed)
+		}
+	}
+	return p.plan
 }
 
 func (p *planner) hasForeignMember(group Group) bool {

@@ -114,22 +114,31 @@ func (p *planner) planCreation() {
 	d := p.desired
 	first, _ := p.splitLater(d.Defaults.With(p.effectiveInstance()), annotation.Instance, "")
 	p.refusePublic(first)
+	if d.PrivateElsewhere != "" && !d.Instance.Has(annotation.AddressType) && strings.EqualFold(first[annotation.AddressType], "internet") {
+		p.plan.Problems.Add(problem.Blocks, problem.NoEffect, d.PrivateElsewhere,
+			"asks another cloud for a private balancer, and this one would be public; set %s to intranet or internet", annotation.AddressType.Annotation())
+	}
 	tags := d.Owner.Tags()
 	maps.Copy(tags, d.Tags)
 	if len(tags) > maxTags {
 		p.report(problem.Blocks, problem.LimitExceeded, annotation.Tags, "there are %d tags; the limit is %d, beside the controller's own", len(d.Tags), maxTags-len(d.Owner.Tags()))
 	}
 	p.created = p.add(&Step{Op: CreateInstance, Resource: first[annotation.Name], Settings: first, Tags: tags, Changes: describe(first)})
+	if d.IPv6Optional {
+		p.created.Fallback = annotation.Settings{annotation.IPVersion: p.Get(annotation.IPVersion).Default}
+	}
 	for _, key := range slices.Sorted(maps.Keys(d.Tags)) {
 		p.created.Changes = append(p.created.Changes, Change{Field: "tag " + key, Wanted: d.Tags[key]})
 	}
 	p.ready = p.add(&Step{Op: AwaitInstance}).need(p.created)
 }
 
+// refusePublic takes out of some settings what would make an address public against the operator's will.
 func (p *planner) refusePublic(written annotation.Settings) {
 	for _, key := range []annotation.Key{annotation.AddressType, annotation.IPv6AddressType} {
 		if p.desired.ForbidPublic && strings.EqualFold(written[key], "internet") {
-			p.report(problem.Blocks, problem.Forbidden, key, "this cluster forbids public balancers (disablePublicSLB); set it to intranet")
+			p.report(p.mistake(), problem.Forbidden, key, "this cluster forbids public balancers (disablePublicSLB); set it to intranet")
+			delete(written, key)
 		}
 	}
 }
@@ -140,41 +149,51 @@ func (p *planner) planInstance() {
 	base := Step{Op: UpdateInstance}
 	var changed annotation.Settings
 	if instance := p.observed.Instance; instance == nil {
-		p.attachFirewall(c.wanted, nil, annotation.Instance)
+		p.attachToInstance(c.wanted, nil)
 		_, changed = p.splitLater(p.desired.Defaults.With(c.wanted), annotation.Instance, "")
 	} else {
 		c.found, base.Resource = instance.Settings, instance.ID
-		p.attachFirewall(c.wanted, c.found, annotation.Instance)
+		p.attachToInstance(c.wanted, c.found)
 		p.checkCreateOnly(c)
 		changed = p.differences(c)
+		p.spareNeighbours(c, changed)
 	}
 	p.refusePublic(changed)
 	if p.reused() && isDefaultName(changed[annotation.Name]) {
-		p.report(problem.Blocks, problem.ReuseRefused, annotation.Name, "has the form of a Service's default name, which would make the reused instance pass for that Service's own; choose another")
+		p.report(p.mistake(), problem.ReuseRefused, annotation.Name, "has the form of a Service's default name, which would make the reused instance pass for that Service's own; choose another")
+		delete(changed, annotation.Name)
 	}
 
 	steps := p.settingSteps(base, c, changed)
 	var restricted, previous *Step
+	var private []*Step
 	if i := slices.IndexFunc(steps, func(s *Step) bool { return s.Settings.Has(annotation.SecurityGroupIDs) }); i >= 0 {
 		restricted = p.add(steps[i].need(p.ready).need(p.guards...))
 		p.guards, p.detached = append(p.guards, restricted), restricted
-		if p.firewall == "" && slices.ContainsFunc(c.found.List(annotation.SecurityGroupIDs), p.ownFirewall) {
-			p.widening = restricted
+		// Unless this attaches our firewall, it may lift a restriction that is in force.
+		attaches := p.firewall != "" && !slices.Contains(c.found.List(annotation.SecurityGroupIDs), p.firewall)
+		if !attaches && c.found[annotation.SecurityGroupIDs] != "" {
+			p.widenings = append(p.widenings, restricted)
 		}
 	}
 	for _, step := range steps {
 		if step == restricted {
 			continue
 		}
-		if step.Settings.Has(annotation.AddressType) || step.Settings.Has(annotation.IPv6AddressType) {
-			step.need(p.guards...)
+		switch addressType := step.Settings[annotation.AddressType] + step.Settings[annotation.IPv6AddressType]; {
+		case strings.EqualFold(addressType, "internet"):
+			p.widenings = append(p.widenings, step.need(p.guards...))
+		case addressType != "":
+			// A new port must not be public, even for a moment.
+			private = append(private, step)
 		}
 		previous = p.add(step.need(p.ready).follow(restricted, previous))
 	}
+	p.privacy = private
 }
 
 func (p *planner) checkCreateOnly(c comparison) {
-	if implied, present := p.desired.Defaults[annotation.IPVersion], c.found[annotation.IPVersion]; implied != "" && present != "" && implied != present && !c.wanted.Has(annotation.IPVersion) {
+	if implied, present := p.desired.Defaults[annotation.IPVersion], c.found[annotation.IPVersion]; implied != "" && present != "" && implied != present && !c.wanted.Has(annotation.IPVersion) && !p.desired.IPv6Optional {
 		p.plan.Problems.Add(problem.Warns, problem.NoEffect, "spec.ipFamilies", "asks for %s, but the instance has %s and that cannot change; create a new Service", implied, present)
 	}
 	for _, rule := range p.In(annotation.Instance, "") {
@@ -184,12 +203,28 @@ func (p *planner) checkCreateOnly(c comparison) {
 		if !asked || rule.Change == annotation.Mutable || present == "" || rule.Type.Satisfied(value, present) {
 			continue
 		}
-		effect := problem.Blocks
-		if rule.Change == annotation.CreateOnlyIgnored {
+		effect := p.mistake()
+		switch {
+		case rule.Change == annotation.CreateOnlyIgnored:
 			effect = problem.Warns
+		case rule.Key == annotation.IPVersion: // The backends' addresses follow from it.
+			effect = problem.Blocks
+		case rule.Key == annotation.AddressType && strings.EqualFold(value, "intranet"):
+			p.closed = true
 		}
 		p.report(effect, problem.ImmutableSetting, rule.Key,
 			"is %s, but the instance has %s and that cannot change; restore the value, or create a new Service", annotation.Show(value), annotation.Show(present))
+	}
+}
+
+// explainPrivateIPv6 warns of a public instance that IPv6 clients cannot reach from outside.
+func (p *planner) explainPrivateIPv6() {
+	settings := p.instanceSettings().With(p.desired.Instance)
+	if p.reused() || p.desired.Instance.Has(annotation.IPv6AddressType) || settings[annotation.IPVersion] != "DualStack" {
+		return
+	}
+	if settings[annotation.AddressType] != "Intranet" && settings[annotation.IPv6AddressType] != "Internet" {
+		p.report(problem.Warns, problem.NoEffect, annotation.IPv6AddressType, "is not set, so the IPv6 address of this public balancer is private; set it to Internet, or to Intranet if that is meant")
 	}
 }
 
@@ -210,11 +245,14 @@ func (p *planner) planTags() {
 		wanted[annotation.ReuseTag] = "true"
 	}
 	maps.Copy(wanted, d.Tags)
+	p.yieldTags(wanted, instance.Tags)
+	p.noteUnexplainedTags(wanted, instance.Tags)
+	keepsAll := d.SuspendResets || slices.Contains(d.Waiting, annotation.Tags)
 
 	untag := &Step{Op: UntagInstance, Resource: instance.ID, Tags: map[string]string{}}
 	for _, key := range d.Record.Tags {
 		_, asked := wanted[key]
-		if value, present := instance.Tags[key]; present && !asked && !annotation.IsReservedTag(key) && !d.SuspendResets {
+		if value, present := instance.Tags[key]; present && !asked && !annotation.IsReservedTag(key) && !keepsAll && !p.neighbourTags(key) {
 			untag.Tags[key] = value
 			untag.Changes = append(untag.Changes, Change{Field: "tag " + key, Found: value})
 		}

@@ -31,10 +31,11 @@ func (p *planner) planListeners() {
 	for _, listener := range p.observed.Listeners {
 		switch {
 		case !p.mine(listener.Description) || l.kept[listener.Port]:
-		case !l.protected(listener.Port):
+		case l.deleted[listener.Port] != nil:
+		case !l.protected(listener.Port) && p.mayClose(listener):
 			l.delete(listener)
-		case l.deleted[listener.Port] == nil:
-			p.restrict(listener)
+		default:
+			l.maintain(listener)
 		}
 	}
 	l.deleteRedirectsFirst()
@@ -42,12 +43,48 @@ func (p *planner) planListeners() {
 
 // protected reports whether a listener is on a port that cannot be served as asked, and so stays as it is.
 func (l listenerPlan) protected(port Port) bool {
-	for _, ports := range []map[Port]problem.Reason{l.desired.SkippedPorts, l.plan.FailedPorts} {
-		if slices.ContainsFunc(slices.Collect(maps.Keys(ports)), port.Overlaps) {
+	return l.skipped(port) || overlapsAny(l.plan.FailedPorts, port)
+}
+
+func (p *planner) skipped(port Port) bool { return overlapsAny(p.desired.SkippedPorts, port) }
+
+func overlapsAny(ports map[Port]problem.Reason, port Port) bool {
+	for other := range ports {
+		if other.Overlaps(port) {
 			return true
 		}
 	}
 	return false
+}
+
+// maintain gives a listener of ours, which otherwise stays as it is, the firewall and the Secret's certificate.
+func (l listenerPlan) maintain(listener Listener) {
+	c := comparison{scope: annotation.Listener, protocol: listener.Protocol, wanted: annotation.Settings{}, found: listener.Settings}
+	if l.firewall != "" {
+		l.attachToListener(listener.Port, c.wanted, c.found)
+	}
+	if l.certificate != "" && listener.Protocol.EndsTLS() {
+		c.wanted[annotation.CertID] = l.certificate
+	}
+	changed := c.wanted.With()
+	maps.DeleteFunc(changed, func(key annotation.Key, value string) bool {
+		return c.found[key] == value || l.limited() && !l.essential(c, key, value)
+	})
+	c.wanted = changed
+	for _, step := range l.settingSteps(Step{Op: UpdateListener, Resource: listener.String(), Listener: listener}, c, changed) {
+		l.listenerSteps = append(l.listenerSteps, l.add(l.awaitSettings(step).need(l.ready)))
+	}
+}
+
+// awaitSettings holds a change of a listener back until the firewall and the certificate that it names are ready.
+func (l listenerPlan) awaitSettings(step *Step) *Step {
+	if slices.ContainsFunc(step.Settings.Keys(), isAccessKey) {
+		step.need(l.guards...)
+	}
+	if step.Settings.Has(annotation.CertID) {
+		step.need(l.uploaded)
+	}
+	return step
 }
 
 func (l listenerPlan) refuse(port Port, reason problem.Reason, format string, args ...any) {
@@ -56,8 +93,11 @@ func (l listenerPlan) refuse(port Port, reason problem.Reason, format string, ar
 }
 
 func (l listenerPlan) planListener(wanted WantedListener) {
+	if l.observed.Listener(wanted.Port) == nil {
+		l.plan.Problems.Append(wanted.Lacks...)
+	}
 	if l.groups[wanted.Group].id == "" {
-		l.plan.FailedPorts[wanted.Port] = problem.PortUnsupported // The group has said why.
+		l.plan.FailedPorts[wanted.Port] = problem.InvalidAnnotation // A problem says which.
 		return
 	}
 	var existing *Listener
@@ -67,7 +107,7 @@ func (l listenerPlan) planListener(wanted WantedListener) {
 			continue
 		}
 		owner, named := l.Named(listener.Description)
-		switch mine := l.mine(listener.Description); {
+		switch mine := l.mine(listener.Description) || l.abandoned(listener); {
 		case !mine && named && l.reused():
 			l.refuse(wanted.Port, problem.PortConflict, "the listener %s belongs to the Service %s/%s of cluster %s; choose another port", listener.Port, owner.Namespace, owner.Service, owner.ClusterID)
 			return
@@ -84,16 +124,23 @@ func (l listenerPlan) planListener(wanted WantedListener) {
 	if wanted.Port.Protocol.EndsTLS() && l.certificate != "" {
 		wanted.Settings[annotation.CertID] = l.certificate
 	}
-	if existing != nil {
+	switch {
+	case existing != nil && (l.mine(existing.Description) || l.opens(wanted) || !l.reused()):
 		l.update(wanted, *existing)
-	} else {
+	case existing == nil && l.opens(wanted):
 		l.create(wanted, replaced)
+	default:
+		l.plan.FailedPorts[wanted.Port] = problem.InvalidAnnotation // A problem says which.
 	}
 }
 
 func (l listenerPlan) create(wanted WantedListener, replaced []Listener) {
 	port, group := wanted.Port, l.groups[wanted.Group]
 	target := Port{Protocol: annotation.HTTPS, Number: wanted.RedirectTo}
+	if port.Protocol.EndsTLS() && wanted.Settings[annotation.CertID] == "" && l.desired.UsesSecret {
+		l.refuse(port, problem.InvalidCertificate, "opens once the Secret holds a valid certificate")
+		return
+	}
 	if port.Protocol.EndsTLS() && wanted.Settings[annotation.CertID] == "" {
 		l.refuse(port, problem.InvalidCertificate, "needs a certificate; set %s or %s", annotation.CertID.Annotation(), annotation.TLSSecret)
 		return
@@ -103,11 +150,13 @@ func (l listenerPlan) create(wanted WantedListener, replaced []Listener) {
 		return
 	}
 	var inherited annotation.Settings
-	if len(replaced) > 0 {
-		inherited = replaced[0].Settings
+	for _, old := range slices.Concat(l.displaced, replaced) {
+		if old.Overlaps(port) {
+			inherited = old.Settings
+		}
 	}
-	l.attachFirewall(wanted.Settings, inherited, annotation.Listener)
-	// The old listener is the only trace of this restriction. A sync cut short after its deletion would open the port to all.
+	l.attachToListener(port, wanted.Settings, inherited)
+	// The old listener is the only trace of this restriction.
 	if inherited.IsOn(annotation.ACLStatus) && !wanted.Settings.Has(annotation.ACLStatus) {
 		l.refuse(port, problem.PortConflict, "the listener that this replaces has the access list %s, which the Service does not name; set %s, %s and %s to keep it, or %[2]s: off",
 			inherited[annotation.ACLID], annotation.ACLStatus, annotation.ACLID, annotation.ACLType)
@@ -130,7 +179,12 @@ func (l listenerPlan) create(wanted WantedListener, replaced []Listener) {
 	for _, old := range replaced {
 		prepare(l.delete(old))
 	}
-	step := prepare(l.createListener(listener, wanted.Settings))
+	settings := l.initial(wanted.Settings, annotation.Listener, port.Protocol, l.desired.Groups[wanted.Group])
+	step := prepare(l.createListener(listener, settings, len(replaced) > 0))
+	step.awaited = wanted.Awaited
+	if len(replaced) == 0 {
+		step.need(l.privacy...)
+	}
 	l.created[port] = step
 	for _, old := range replaced {
 		deletion := l.deleted[old.Port]
@@ -140,22 +194,22 @@ func (l listenerPlan) create(wanted WantedListener, replaced []Listener) {
 }
 
 // createListener adds the steps that make a listener and start it, and returns the first.
-func (p *planner) createListener(listener Listener, settings annotation.Settings) *Step {
+func (p *planner) createListener(listener Listener, settings annotation.Settings, reopens bool) *Step {
 	name := listener.String()
 	listener.ID, listener.Settings = placeholder("listener "+name), nil
 	first, later := p.splitLater(settings, annotation.Listener, listener.Protocol)
-	step := p.add(&Step{Op: CreateListener, Resource: name, Listener: listener, Settings: first, makes: listener.ID,
+	step := p.add(&Step{Op: CreateListener, Resource: name, Listener: listener, Settings: first, makes: listener.ID, reopens: reopens,
 		Changes: append(missing("listener", name), describe(first)...)})
 	if listener.RedirectTo != 0 {
 		step.Changes = append(step.Changes, missing(string(annotation.ForwardPort), strconv.Itoa(int(listener.RedirectTo)))...)
 	}
 	c := comparison{scope: annotation.Listener, protocol: listener.Protocol, wanted: settings}
-	extras := p.settingSteps(Step{Op: UpdateListener, Resource: name, Listener: listener}, c, later)
+	extras := p.settingSteps(Step{Op: UpdateListener, Resource: name, Listener: listener, reopens: reopens}, c, later)
 	for _, extra := range extras {
 		p.add(extra.need(step))
 	}
 	if p.CreatedStopped {
-		p.add(&Step{Op: StartListener, Resource: name, Listener: listener}).need(step).follow(extras...)
+		p.add(&Step{Op: StartListener, Resource: name, Listener: listener, reopens: reopens}).need(step).follow(extras...)
 	}
 	return step
 }
@@ -215,11 +269,14 @@ func (l listenerPlan) update(wanted WantedListener, existing Listener) {
 		c.resets = annotation.Settings{annotation.HealthCheckPort: strconv.Itoa(int(port))}
 	}
 	l.checkOnePort(wanted.Port, c, l.desired.Groups[wanted.Group])
-	l.attachFirewall(c.wanted, c.found, annotation.Listener)
+	l.attachToListener(existing.Port, c.wanted, c.found)
 	changed := l.differences(c)
 
 	listener := existing
-	listener.Description = wanted.Description
+	described := existing.Description == wanted.Description || existing.Description == l.fit(wanted.Description, maxListenerDescription)
+	if !described && (!l.limited() || l.opens(wanted)) {
+		listener.Description = wanted.Description
+	}
 	var changes []Change
 	if existing.RedirectTo != 0 {
 		if !l.willServeHTTPS(existing.RedirectTo) {
@@ -229,10 +286,11 @@ func (l listenerPlan) update(wanted WantedListener, existing Listener) {
 		// A redirect has no attributes that matter, but for who may reach it.
 		maps.DeleteFunc(changed, func(key annotation.Key, _ string) bool { return !isAccessKey(key) })
 	} else {
-		if listener.GroupID = group.id; existing.GroupID != group.id {
+		if existing.GroupID != group.id && l.mayPoint(wanted, existing) {
+			listener.GroupID = group.id
 			changes = append(changes, Change{Field: "server group", Found: existing.GroupID, Wanted: group.id})
 		}
-		if existing.Description != wanted.Description {
+		if existing.Description != listener.Description {
 			changes = append(changes, Change{Field: "description", Found: existing.Description, Wanted: wanted.Description})
 		}
 	}
@@ -259,13 +317,10 @@ func (l listenerPlan) update(wanted WantedListener, existing Listener) {
 			l.awaitGroup(main, listener, group)
 			l.releases[existing.GroupID] = append(l.releases[existing.GroupID], main)
 		}
-		if slices.ContainsFunc(slices.Collect(maps.Keys(main.Settings)), isAccessKey) {
-			main.need(l.guards...)
+		if !l.mine(existing.Description) {
+			main.need(l.guards...) // The port starts to lead to this Service.
 		}
-		if main.Settings.Has(annotation.CertID) {
-			main.need(l.uploaded)
-		}
-		l.listenerSteps = append(l.listenerSteps, main)
+		l.listenerSteps = append(l.listenerSteps, l.awaitSettings(main))
 	}
 	for _, step := range steps {
 		l.add(step.need(l.ready, l.verify(listener, step.Settings, false)))
@@ -273,10 +328,15 @@ func (l listenerPlan) update(wanted WantedListener, existing Listener) {
 	for _, step := range hashing {
 		l.add(step.need(l.ready, main))
 	}
-	if existing.Stopped {
+	if existing.Stopped && !l.closed && (!l.limited() || l.opens(wanted)) {
 		start := &Step{Op: StartListener, Resource: existing.String(), Listener: existing, Changes: []Change{{Field: "status", Found: "stopped", Wanted: "running"}}}
 		l.add(start.need(l.ready, main).need(l.guards...))
 	}
+}
+
+// mayPoint reports whether an existing listener may be pointed at the wanted group.
+func (p *planner) mayPoint(wanted WantedListener, existing Listener) bool {
+	return !p.limited() || p.opens(wanted) || p.reroutes() && p.leadsToUs(existing)
 }
 
 func isAccessKey(key annotation.Key) bool {

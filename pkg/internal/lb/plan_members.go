@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
 )
 
 // memberDiff sorts the members of one group by what must happen to them.
@@ -13,22 +11,11 @@ type memberDiff struct {
 	add, update, drain []Member
 	// dead members have no node or pod, leaving ones are on their way out, and unwanted ones could still serve.
 	dead, leaving, unwanted []Member
-	active                  map[Target]bool
+	// evicted members give their room in the quota to other groups.
+	evicted []Member
+	active  map[Target]bool
 	// serving is set if one of the active members is in the group already.
 	serving bool
-}
-
-// UsesWeights reports whether a scheduler sends nothing to a backend of weight 0.
-func UsesWeights(scheduler string) bool { return scheduler == "wrr" || scheduler == "wlc" }
-
-// usesWeights reports whether everything that forwards to a group honours weights.
-func (p *planner) usesWeights(group Group) bool {
-	if p.Get(annotation.Scheduler).Scope == annotation.Group {
-		return UsesWeights(group.Settings[annotation.Scheduler])
-	}
-	listeners := p.observed.ListenersOf(group.ID)
-	return len(listeners) > 0 && !group.UsedElsewhere &&
-		!slices.ContainsFunc(listeners, func(l Listener) bool { return !UsesWeights(l.Settings[annotation.Scheduler]) })
 }
 
 func (p *planner) diffMembers(wanted WantedGroup, group Group) memberDiff {
@@ -44,8 +31,11 @@ func (p *planner) diffMembers(wanted WantedGroup, group Group) memberDiff {
 	// Weight 0 keeps open connections whatever the drain settings. It is no use where weights are
 	// ignored, and could not be undone where they are the user's.
 	drainsByWeight := p.usesWeights(group) && !wanted.KeepWeights
+	excluded := p.Excludes(wanted, group, p.observed)
+	awaitsPods := wanted.NodeCheck && !wanted.KeepWeights && p.checksNodes(group)
 
 	diff := memberDiff{active: map[Target]bool{}}
+	var starting []Member
 	for _, backend := range wanted.Backends {
 		target := backend.Target(group.ByAddress())
 		if known, ok := byAddress[target]; ok {
@@ -54,18 +44,29 @@ func (p *planner) diffMembers(wanted WantedGroup, group Group) memberDiff {
 		member := Member{Target: target, Weight: backend.Weight, Description: backend.Description}
 		present, registered := existing[target]
 		delete(existing, target)
-		if !backend.Draining {
+		if registered && p.isDescription(present.Description, member.Description) {
+			member.Description = present.Description
+		}
+		if !backend.Draining && !backend.spare && !excluded {
 			diff.active[target] = true
 			diff.serving = diff.serving || registered
 		}
+		early := backend.Starting && awaitsPods && !backend.spare
 		undescribed := wanted.SharedID == "" && (present.Description == "" || present.Description == "-")
 		switch {
+		case !registered && early:
+			starting = append(starting, member)
 		case !registered:
-			if !backend.Draining && target.ID != "" {
+			if diff.active[target] && target.ID != "" {
 				diff.add = append(diff.add, member)
 			}
 		case !undescribed && !p.mine(present.Description):
-		case backend.Draining && !drainsByWeight:
+		case backend.spare:
+			diff.evicted = append(diff.evicted, present)
+		case backend.Draining && backend.Ending && wanted.keepsDraining:
+		case backend.Starting && slices.ContainsFunc(wanted.Doubtful, func(doubt Backend) bool { return doubt.Name == backend.Name }):
+			// Its pod may only have been called not ready along with the node, which is back.
+		case excluded || backend.Draining && !drainsByWeight && !early:
 			diff.leaving = append(diff.leaving, present)
 		case backend.Draining:
 			if member.Weight = 0; present != member {
@@ -75,20 +76,72 @@ func (p *planner) diffMembers(wanted WantedGroup, group Group) memberDiff {
 			diff.update = append(diff.update, member)
 		}
 	}
+	p.sortSurplus(wanted, group, existing, &diff)
+	diff.add = slices.Concat(diff.add, starting, p.lastResort(wanted, group, diff))
+	return diff
+}
+
+// sortSurplus decides about the members that no wanted backend accounts for.
+func (p *planner) sortSurplus(wanted WantedGroup, group Group, surplus map[Target]Member, diff *memberDiff) {
+	if len(surplus) == 0 {
+		return
+	}
+	doubtful := map[Target]Backend{}
+	for _, backend := range wanted.Doubtful {
+		doubtful[backend.Target(group.ByAddress()).place()] = backend
+	}
+	added := map[Target]bool{}
+	for _, member := range diff.add {
+		added[member.place()] = true
+	}
 	for _, member := range group.Members {
-		switch _, left := existing[member.Target]; {
+		doubt, inDoubt := doubtful[member.place()]
+		switch _, left := surplus[member.Target]; {
 		case !left:
 		case !p.mine(member.Description):
 			if wanted.SharedID == "" {
 				p.plan.Foreign = append(p.plan.Foreign, Change{Resource: group.Name, Field: "backend", Found: member.String()})
 			}
-		case p.desired.IsLive(member.Target):
+		case p.desired.IsFreed(member.Target):
+			diff.dead = append(diff.dead, member)
+		case inDoubt && (!doubt.overdue || len(diff.active) == 0):
+		case added[member.place()]: // Its address has moved to another interface.
+			diff.dead = append(diff.dead, member)
+		case inDoubt || p.desired.IsLive(member.Target):
 			diff.unwanted = append(diff.unwanted, member)
 		default:
 			diff.dead = append(diff.dead, member)
 		}
 	}
-	return diff
+}
+
+// lastResort fills a group that would be empty with doubtful backends, if there are no others.
+// A listener that moves to it would otherwise lose those that it has.
+func (p *planner) lastResort(wanted WantedGroup, group Group, diff memberDiff) []Member {
+	if len(diff.active) > 0 || wanted.SharedID != "" {
+		return nil
+	}
+	ours := without(group.Members, func(m Member) bool { return !p.mine(m.Description) })
+	if len(ours) > len(diff.dead)+len(diff.leaving)+len(diff.unwanted) {
+		return nil
+	}
+	var members []Member
+	for _, backend := range wanted.Doubtful {
+		target := backend.Target(group.ByAddress())
+		registered := slices.ContainsFunc(group.Members, func(m Member) bool { return m.Target == target })
+		if target.ID != "" && !registered && !backend.NodeReady && len(members) < p.BatchSize {
+			members = append(members, Member{Target: target, Weight: backend.Weight, Description: backend.Description})
+		}
+	}
+	return members
+}
+
+// checksNodes reports whether everything that forwards to a group asks the nodes for their pods already.
+func (p *planner) checksNodes(group Group) bool {
+	listeners := p.observed.ListenersOf(group.ID)
+	return len(listeners) > 0 && !group.UsedElsewhere && !slices.ContainsFunc(listeners, func(l Listener) bool {
+		return !Path{Listener: l, Group: &group}.checksNodes()
+	})
 }
 
 // planMembers adds before it takes out. Yet what is on its way out waits for one batch of additions only.
@@ -113,6 +166,7 @@ func (p *planner) planMembers(wanted WantedGroup, group Group, created *Step) pl
 		}
 		return steps
 	}
+	p.evictions = append(p.evictions, chain(RemoveMembers, diff.evicted, false, false)...)
 	first := min(len(diff.add), p.BatchSize)
 	planned.adds = chain(AddMembers, diff.add[:first], false, false)
 	if diff.serving || len(diff.active) == 0 {

@@ -20,18 +20,48 @@ type comparison struct {
 }
 
 // differences returns the mutable settings that must be written, resets included.
+// It takes those that must stay as they are out of c.wanted, as a driver may send all of that.
 func (p *planner) differences(c comparison) annotation.Settings {
 	// A rule's needs come before it in the table, so target is always far enough along to judge them.
 	target, changed := c.wanted.With(), annotation.Settings{}
+	var withheld []annotation.Key
 	for _, rule := range p.In(c.scope, c.protocol) {
-		if !c.wanted.Has(rule.Key) && slices.Contains(p.desired.Record.Settings, rule.Key) {
+		// The check's port stays in the record for good. It shows that a node check is ours, should a lagging read have brought it back.
+		ourNodeCheck := endsNodeCheck(c, rule.Key) && slices.Contains(p.desired.Record.Settings, annotation.HealthCheckPort)
+		recorded := ourNodeCheck || slices.Contains(p.desired.Record.Settings, rule.Key)
+		switch {
+		case slices.Contains(p.desired.Waiting, rule.Key):
+			delete(target, rule.Key)
+			withheld = append(withheld, rule.Key)
+			if recorded {
+				p.linger(rule.Key)
+			}
+		case c.wanted.Has(rule.Key):
+		case recorded:
 			p.handleRemoval(c, rule, target)
+		default:
+			p.noteUnexplained(c, rule)
 		}
-		if value, ok := target[rule.Key]; ok && rule.Change == annotation.Mutable && !rule.Type.Satisfied(value, found(c, rule)) {
+		value, wanted := target[rule.Key]
+		need, idle := p.Unmet(rule, c.protocol, target, c.found)
+		switch {
+		case wanted && idle && slices.Contains(p.desired.Waiting, need.Key):
+			withheld = append(withheld, rule.Key)
+		case !wanted || rule.Change != annotation.Mutable || rule.Type.Satisfied(value, found(c, rule)):
+		case p.limited() && !p.essential(c, rule.Key, value):
+			withheld = append(withheld, rule.Key)
+		default:
 			changed[rule.Key] = value
 		}
 	}
+	for _, key := range withheld {
+		delete(c.wanted, key)
+	}
 	return changed
+}
+
+func (p *planner) linger(key annotation.Key) {
+	p.plan.Lingering = Union(p.plan.Lingering, []annotation.Key{key})
 }
 
 // found is the present value. The cloud leaves out a switch that is off and a number that is 0.
@@ -53,18 +83,22 @@ func (p *planner) handleRemoval(c comparison, rule *annotation.Rule, target anno
 	}
 	_, idle := p.Unmet(rule, c.protocol, target, c.found)
 	resets := !idle && rule.Removal == annotation.Reset && byDefault != "" && !c.unproven && (!p.desired.SuspendResets || endsNodeCheck(c, rule.Key))
+	// An earlier release kept such a value after its removal, and the backends may count on it. No audit takes it from them.
+	resets = resets && (!rule.Disruptive || p.desired.Edited)
 	if resets {
 		target[rule.Key] = byDefault
 	}
 	// A check port that was reset to the backend's port must go on following that port.
 	follows := rule.Key == annotation.HealthCheckPort && rule.Default == ""
 	if follows || !resets && present != byDefault {
-		p.plan.Lingering = Union(p.plan.Lingering, []annotation.Key{rule.Key})
+		p.linger(rule.Key)
 	}
 	if !resets && !idle && present != byDefault && !p.stillAnnotated(rule.Key) {
 		why := "set the annotation to the value that you want"
 		if rule.Removal == annotation.Reset && p.desired.SuspendResets {
 			why = "it is reset once the Service has no unknown annotation"
+		} else if rule.Removal == annotation.Reset && rule.Disruptive && !c.unproven {
+			why = "it is reset at the next edit, so set the annotation if the backends need it"
 		}
 		p.report(problem.Warns, problem.SettingKept, rule.Key, "was removed, but the %s keeps %s; %s", c.scope, annotation.Show(present), why)
 	}
@@ -119,6 +153,27 @@ func (p *planner) settingSteps(base Step, c comparison, changed annotation.Setti
 		step.Disruptive = step.Disruptive || rule.Disruptive && c.found != nil
 	}
 	return steps
+}
+
+// initial returns the settings of a new listener or group, with the defaults that only new ones get.
+func (p *planner) initial(wanted annotation.Settings, scope annotation.Scope, protocol annotation.Protocol, group WantedGroup) annotation.Settings {
+	defaults := annotation.Settings{}
+	for _, rule := range p.In(scope, protocol) {
+		if rule.Initial {
+			defaults[rule.Key] = rule.DefaultOn(protocol)
+		}
+	}
+	if group.NodeCheck && wanted[annotation.HealthCheckURI] == NodeCheckPath {
+		// When a pod moves, the new node must pass the check before the old one fails it, and both within a short preStop sleep.
+		defaults[annotation.HealthCheckInterval], defaults[annotation.HealthyThreshold], defaults[annotation.UnhealthyThreshold] = "2", "2", "3"
+	}
+	settings := defaults.With(wanted)
+	for _, key := range p.desired.Waiting {
+		if !defaults.Has(key) {
+			delete(settings, key)
+		}
+	}
+	return settings
 }
 
 // splitLater divides the settings of a new resource into those of the create call and those that follow it.

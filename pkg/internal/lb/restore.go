@@ -1,12 +1,15 @@
 package lb
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/applied"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
 )
 
@@ -34,7 +37,7 @@ func (s *serviceState) holdBack(request Request, plan *Plan) (*Plan, []StepResul
 	var failures []StepResult
 	var held []*Step
 	for _, step := range plan.Steps {
-		if refused := s.replacements[step.Listener.Port]; step.Op == CreateListener && time.Now().Before(refused.until) {
+		if refused := s.replacements[step.Listener.Port]; step.Op == CreateListener && len(step.replaces) > 0 && time.Now().Before(refused.until) {
 			failures, held = append(failures, refused.failure), append(append(held, step), step.replaces...)
 		}
 	}
@@ -44,30 +47,89 @@ func (s *serviceState) holdBack(request Request, plan *Plan) (*Plan, []StepResul
 	return plan.Only(func(step *Step) bool { return !slices.Contains(held, step) }), failures
 }
 
-// restoreReplaced puts back the listeners whose successors were refused. A port takes one listener, so only
-// the attempt itself shows for certain that the cloud takes the new one.
+// restoreReplaced puts back the listeners that made way for ones which could not be created. A port takes
+// one listener, so only the attempt itself shows for certain that the cloud takes the new one.
 func (e *Engine) restoreReplaced(ctx context.Context, state *serviceState, request Request, result *Result) {
-	d, refusals := request.Desired, result.held
+	if request.Mode == Backends {
+		return
+	}
+	d := request.Desired
+	displaced := fromNotes(d.Record.Notes.Displaced)
 	for _, step := range result.Steps {
-		if step.Op == CreateListener && len(step.replaces) > 0 && openapi.IsDefinite(step.Err) {
-			hold := min(max(state.replacements[step.Listener.Port].hold*holdGrowth, e.options.Recheck), maxHold)
-			state.replacements[step.Listener.Port] = refusedReplacement{failure: step, configuration: d.Hash(), forced: request.Forced, hold: hold, until: time.Now().Add(hold)}
-			refusals = append(refusals, step)
+		if step.successor != nil && step.Err == nil {
+			displaced = append([]Listener{step.Listener}, displaced...)
 		}
+	}
+	result.Steps = append(result.Steps, result.held...)
+	successorOf := func(old Listener) StepResult {
+		i := slices.IndexFunc(result.Steps, func(s StepResult) bool { return s.Op == CreateListener && s.Listener.Overlaps(old.Port) })
+		if i < 0 {
+			return StepResult{Step: &Step{}}
+		}
+		return result.Steps[i]
 	}
 	p := newPlanner(e.traits, d, state.observed)
-	for _, refused := range refusals {
-		for _, deletion := range refused.replaces {
-			p.planRestoration(deletion.Listener, refused.Settings)
+	displaced = p.stillDisplaced(displaced)
+	// A redirect needs its target, so it comes last.
+	slices.SortStableFunc(displaced, func(a, b Listener) int { return cmp.Compare(a.RedirectTo, b.RedirectTo) })
+	for _, old := range displaced {
+		p.planRestoration(old, successorOf(old).Settings)
+	}
+	restorations := e.execute(ctx, state, d, p.plan)
+
+	for _, old := range displaced {
+		failure := successorOf(old)
+		refused := openapi.IsDefinite(failure.Err) || errors.Is(failure.Err, ErrJobFailed)
+		if failure.Err != nil && !errors.Is(failure.Err, ErrSkipped) && (refused || state.observed.listensOn(old.Port)) {
+			port := failure.Listener.Port
+			hold := min(max(state.replacements[port].hold*holdGrowth, e.options.Recheck), maxHold)
+			state.replacements[port] = refusedReplacement{failure: failure, configuration: d.Hash(), forced: request.Forced, hold: hold, until: time.Now().Add(hold)}
 		}
 	}
-	result.Steps = slices.Concat(result.Steps, result.held, e.execute(ctx, state, d, p.plan))
+	result.Steps = append(result.Steps, restorations...)
+	result.Displaced = toNotes(newPlanner(e.traits, d, state.observed).stillDisplaced(displaced))
 }
 
-// planRestoration creates a listener as it was, unless its port is taken. It admits no client that its successor would keep out.
+// stillDisplaced keeps the listeners whose port is closed, though the Service asks for it.
+func (p *planner) stillDisplaced(listeners []Listener) []Listener {
+	return without(listeners, func(l Listener) bool {
+		restorable := p.observed.Instance != nil && (l.RedirectTo != 0 || p.observed.Group(l.GroupID) != nil)
+		return !restorable || !p.desired.OwnsListeners || p.observed.listensOn(l.Port) || !p.wanted(l.Port)
+	})
+}
+
+// displaces lists the listeners that a plan deletes to make way for others.
+func (p *Plan) displaces() []Listener {
+	var listeners []Listener
+	for _, step := range p.Steps {
+		if step.successor != nil {
+			listeners = append(listeners, step.Listener)
+		}
+	}
+	return listeners
+}
+
+func toNotes(listeners []Listener) []applied.Listener {
+	var notes []applied.Listener
+	for _, l := range listeners {
+		notes = append(notes, applied.Listener{Protocol: l.Protocol, Port: l.Number, End: l.End,
+			Description: l.Description, Group: l.GroupID, RedirectTo: l.RedirectTo, Settings: l.Settings})
+	}
+	return notes
+}
+
+func fromNotes(notes []applied.Listener) []Listener {
+	var listeners []Listener
+	for _, n := range notes {
+		listeners = append(listeners, Listener{Port: Port{Protocol: n.Protocol, Number: n.Port, End: n.End},
+			Description: n.Description, GroupID: n.Group, RedirectTo: n.RedirectTo, Settings: n.Settings})
+	}
+	return listeners
+}
+
+// planRestoration creates a listener as it was. It admits no client that its successor would keep out.
 func (p *planner) planRestoration(old Listener, successor annotation.Settings) {
-	if slices.ContainsFunc(p.observed.Listeners, func(l Listener) bool { return l.Overlaps(old.Port) }) ||
-		p.plan.has(func(s *Step) bool { return s.Listener.Port == old.Port }) {
+	if p.plan.has(func(s *Step) bool { return s.Listener.Overlaps(old.Port) }) {
 		return
 	}
 	settings := p.Complete(old.Settings, annotation.Listener, old.Protocol)
@@ -81,5 +143,8 @@ func (p *planner) planRestoration(old Listener, successor annotation.Settings) {
 			settings[annotation.ACLID] = p.observed.Firewalls[0].ID
 		}
 	}
-	p.createListener(old, settings)
+	earlier := slices.Clone(p.plan.Steps)
+	if step := p.createListener(old, settings, true); old.RedirectTo != 0 {
+		step.follow(earlier...)
+	}
 }

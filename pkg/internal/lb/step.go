@@ -114,6 +114,8 @@ type Step struct {
 	KeyPair  *KeyPair
 	// Token makes the creation of an instance safe to repeat.
 	Token string
+	// Fallback replaces some Settings of a new instance, if the cloud refuses it as it is.
+	Fallback annotation.Settings
 	// All makes UnprotectInstance allow edits too.
 	All bool
 	Err error
@@ -125,6 +127,12 @@ type Step struct {
 	// replaces lists the deletions that make way for a new listener, and successor is the creation that follows a deletion.
 	replaces  []*Step
 	successor *Step
+	// reopens is set on the steps that end the interruption of a port, which must not be interrupted themselves.
+	reopens bool
+	// withheld steps are left out of the finished plan.
+	withheld bool
+	// awaited is set on the creation of a listener that is no drift, as it has never existed.
+	awaited bool
 	// whenFilled holds the step back unless its group has one of these members.
 	whenFilled map[Target]bool
 	// empties is set if the step takes out the last member that gets traffic, and shared if the group is not ours.
@@ -141,6 +149,11 @@ func (s *Step) need(steps ...*Step) *Step {
 func (s *Step) follow(steps ...*Step) *Step {
 	s.after = appendSteps(s.after, steps)
 	return s
+}
+
+// dependsOn reports whether a step is another, or cannot run before it.
+func (s *Step) dependsOn(other *Step) bool {
+	return s == other || slices.ContainsFunc(slices.Concat(s.needs, s.after), func(earlier *Step) bool { return earlier.dependsOn(other) })
 }
 
 // appendSteps skips nil, which stands for a step that was not needed.
@@ -168,6 +181,16 @@ type Plan struct {
 	Admitted bool
 	// GroupIDs holds, for each wanted group, the id of the existing one.
 	GroupIDs []string
+	// Unexplained is set while the cloud has settings that only the lost record could account for.
+	Unexplained bool
+
+	// Guarded lists the ports that lead to the Service only once its restrictions are in force.
+	Guarded []Port
+
+	// closed is set if no port may open.
+	closed bool
+	// unfinished is set if there is more to plan once the steps are done.
+	unfinished bool
 }
 
 // Only returns the plan without the steps that keep rejects, and without those that need them.
@@ -193,6 +216,12 @@ func (p *Plan) Writes() []*Step {
 }
 
 func (p *Plan) has(test func(*Step) bool) bool { return slices.ContainsFunc(p.Steps, test) }
+
+// finish orders the steps, and leaves out those that are withheld.
+func (p *Plan) finish() *Plan {
+	p.Steps = sortSteps(p.Steps)
+	return p.Only(func(s *Step) bool { return !s.withheld })
+}
 
 // sortSteps puts every step behind those that it waits for, and otherwise keeps the order.
 func sortSteps(steps []*Step) []*Step {

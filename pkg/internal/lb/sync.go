@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/applied"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
 )
@@ -43,6 +46,11 @@ type Intent struct {
 	Creates, Firewall, Certificate bool
 	// Binds is set if an elastic IP is bound.
 	Binds bool
+	// Configures is set if more than members is written.
+	Configures bool
+	// Protections are those that are put on the instance, and Displaced the listeners that make way for others.
+	Protections annotation.Settings
+	Displaced   []applied.Listener
 }
 
 // Request is one sync.
@@ -51,14 +59,16 @@ type Request struct {
 	Mode    Mode
 	// ReportOnly leaves drift as it is. Backends still follow pods.
 	ReportOnly bool
+	// Essentials are applied by an audit that otherwise only reports.
+	Essentials Essentials
 	// Forced is set while the Service lacks the label that the user deletes to ask for another attempt.
 	Forced bool
 	Hooks  Hooks
 }
 
 // Preview reads afresh and plans, and writes nothing.
-func (e *Engine) Preview(ctx context.Context, d *Desired, deletion bool) (*Result, error) {
-	state := &serviceState{}
+func (e *Engine) Preview(ctx context.Context, request Request, deletion bool) (*Result, error) {
+	d, state := request.Desired, newServiceState()
 	if err := e.read(ctx, state, d); err != nil {
 		return nil, err
 	}
@@ -69,8 +79,13 @@ func (e *Engine) Preview(ctx context.Context, d *Desired, deletion bool) (*Resul
 	if err != nil {
 		return nil, err
 	}
-	plan := NewPlan(e.traits, d, state.observed)
-	return &Result{Observed: state.observed, Plan: plan, Problems: slices.Concat(plan.Problems, problems)}, nil
+	result := &Result{Observed: state.observed}
+	// A preview cannot probe the quota, and what it shows must not depend on it.
+	state.room.limit = math.MaxInt
+	e.weighDoubts(state, d)
+	result.Plan = e.choose(state, request, result)
+	result.Problems = slices.Concat(result.Plan.Problems, problems)
+	return result, nil
 }
 
 // Sync brings the cloud to the desired state. An error means that nothing was written; failed steps are in the result.
@@ -85,6 +100,10 @@ func (e *Engine) Sync(ctx context.Context, request Request) (*Result, error) {
 	result := &Result{}
 	lookups, again, err := e.resolveInterfaces(ctx, state, d)
 	result.LookupErr = err
+	doubtsEnd := e.weighDoubts(state, d)
+	if request.Mode != Backends {
+		state.room.certain = false // The quota may have been raised.
+	}
 
 	plan := e.choose(state, request, result)
 	if risky := func(s *Step) bool { return s.empties || s.shared }; !fresh && plan.has(risky) {
@@ -112,9 +131,10 @@ func (e *Engine) Sync(ctx context.Context, request Request) (*Result, error) {
 			result.RetryAfter = max(result.RetryAfter, e.options.Recheck)
 		}
 	}
+	e.shareQuota(ctx, state, request, result)
 	if rescheduled(result) {
-		// A member that drains at weight 0 gets traffic again under a scheduler that ignores weights.
-		leaving := e.choose(state, request, &Result{}).Only(func(s *Step) bool { return s.Op == RemoveMembers && !s.shared })
+		// A member that drains at weight 0 gets traffic again under a scheduler that ignores weights, and a new check lets nodes in early.
+		leaving := e.choose(state, request, &Result{}).Only(func(s *Step) bool { return s.Op.OnMembers() && !s.shared })
 		if err := e.prepare(ctx, request.Hooks, state, leaving); err != nil {
 			result.RetryAfter = e.options.Recheck
 		} else {
@@ -123,14 +143,32 @@ func (e *Engine) Sync(ctx context.Context, request Request) (*Result, error) {
 	}
 
 	e.restoreReplaced(ctx, state, request, result)
+	if request.Mode != Backends && len(result.Failures()) > 0 && ctx.Err() == nil {
+		freed := newPlanner(e.traits, d, state.observed).planFreed()
+		if e.prepare(ctx, request.Hooks, state, freed) == nil {
+			result.Steps = append(result.Steps, e.execute(ctx, state, d, freed)...)
+		}
+	}
 
 	result.Observed = state.observed
-	result.Problems = slices.Concat(result.Plan.Problems, lookups, state.refusals())
-	if again || len(state.refused) > 0 {
+	result.Problems = slices.Concat(result.Plan.Problems, result.Problems, lookups, state.refusals())
+	if request.Mode == Audit && request.ReportOnly && slices.ContainsFunc(result.Steps, configured) {
+		// The essentials were no drift.
+		result.Drift = NewPlan(e.traits, d, state.observed).Drift(false)
+	}
+	if again || len(state.refused) > 0 || result.Plan.unfinished && request.Mode != Backends && len(result.Displaced) == 0 {
 		result.RetryAfter = max(result.RetryAfter, e.options.Recheck)
 	}
 	if wait := state.recent.untilSeen(state.observed); wait > 0 {
 		state.stale, result.RetryAfter = true, max(result.RetryAfter, wait)
+	}
+	if wait := state.vouchedUntil.Sub(state.readAt); wait > 0 && request.Mode != Backends {
+		result.retryIn(wait)
+	}
+	result.retryIn(doubtsEnd)
+	kept := slices.ContainsFunc(d.Groups, func(g WantedGroup) bool { return g.keepsDraining })
+	if wait := e.awaitChecks(state, d); wait > 0 || kept {
+		result.retryIn(max(wait, time.Millisecond))
 	}
 	state.backendsHash = ""
 	if result.RetryAfter == 0 && result.LookupErr == nil && result.Done(func(Op) bool { return true }) && !result.Problems.Blocked() && !d.Problems.Blocked() {
@@ -142,6 +180,8 @@ func (e *Engine) Sync(ctx context.Context, request Request) (*Result, error) {
 // choose plans, and returns the part of the plan that this sync may carry out.
 func (e *Engine) choose(state *serviceState, request Request, result *Result) *Plan {
 	d := request.Desired
+	e.awaitChecks(state, d)
+	e.ration(state, d)
 	plan := NewPlan(e.traits, d, state.observed)
 	result.Plan, result.Drift = plan, nil
 	// If pods and nodes are as they were at the last sync, a difference in the members came from outside.
@@ -150,10 +190,14 @@ func (e *Engine) choose(state *serviceState, request Request, result *Result) *P
 		result.Drift = plan.Drift(membersDrifted)
 	}
 	switch {
-	case request.Mode != Apply && request.ReportOnly && membersDrifted:
-		plan = plan.Only(func(*Step) bool { return false })
+	case request.Mode == Audit && request.ReportOnly && request.Essentials != Essentials{} && plan.Admitted:
+		plan = plan.limitedTo(e.traits, d, state.observed, request.Essentials)
+		result.Plan.Problems = plan.Problems
 	case request.Mode == Backends || request.Mode == Audit && request.ReportOnly:
 		plan = plan.MembersOnly()
+	}
+	if request.Mode != Apply && request.ReportOnly && membersDrifted {
+		plan = plan.Only(func(s *Step) bool { return !s.Op.OnMembers() || isPlaceholder(s.Group.ID) })
 	}
 	if wait := state.doubtUntil.Sub(state.readAt); wait > 0 && request.Mode != Backends {
 		// What the read has missed must not be created twice, and must go if it is no longer wanted.
@@ -169,8 +213,14 @@ func (e *Engine) choose(state *serviceState, request Request, result *Result) *P
 // Drift lists the differences of a plan whose configuration was applied before.
 func (p *Plan) Drift(withMembers bool) []Change {
 	var changes []Change
+	var awaited []Port
+	for _, step := range p.Steps {
+		if step.awaited {
+			awaited = append(awaited, step.Listener.Port)
+		}
+	}
 	for _, step := range p.Writes() {
-		if step.Op.OnMembers() && !withMembers {
+		if step.Op.OnMembers() && !withMembers || slices.ContainsFunc(awaited, step.Listener.Overlaps) {
 			continue
 		}
 		for i, change := range step.Changes {
@@ -195,6 +245,8 @@ func (e *Engine) prepare(ctx context.Context, hooks Hooks, state *serviceState, 
 	}
 	does := func(op Op) bool { return plan.has(func(s *Step) bool { return s.Op == op }) }
 	intent := Intent{Creates: plan.has(func(s *Step) bool { return s.Op.creates() }), Firewall: does(CreateFirewall), Certificate: does(UploadCertificate), Binds: does(BindAddress)}
+	intent.Configures = plan.has(func(s *Step) bool { return s.Op.Writes() && !s.Op.OnMembers() })
+	intent.Protections, intent.Displaced = plan.protections(), toNotes(plan.displaces())
 	if instance := state.observed.Instance; instance != nil {
 		intent.Instance = instance.ID
 	}
@@ -207,6 +259,11 @@ func (e *Engine) prepare(ctx context.Context, hooks Hooks, state *serviceState, 
 		plan.Steps[creation].Token = token
 	}
 	return err
+}
+
+// configured reports whether a step has changed more than members.
+func configured(step StepResult) bool {
+	return step.Err == nil && step.Op.Writes() && !step.Op.OnMembers()
 }
 
 // rescheduled reports whether all went well, and a group may now be under another scheduler.

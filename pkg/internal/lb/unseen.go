@@ -35,6 +35,13 @@ func (w recentWrites) note(results []StepResult, visibleBy time.Time) {
 	}
 }
 
+// noteFirstMembers records the members that a new group has been given. Their steps knew it only by a placeholder.
+func (w recentWrites) noteFirstMembers(group *Group, visibleBy time.Time) {
+	for _, member := range group.Members {
+		w[groupMember{group.ID, member.Target}] = memberWrite{true, member.Weight, visibleBy}
+	}
+}
+
 // forgetSeen drops the writes that a read from a time was certain to show.
 func (w recentWrites) forgetSeen(readAt time.Time) {
 	for key, write := range w {

@@ -18,7 +18,6 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/nlb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/preview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/suggest"
 )
 
 // invalidManifest is the reason of a mistake that never reaches the controller.
@@ -70,7 +69,7 @@ func Check(set *manifest.Set, policy desired.Policy) Report {
 			report.Checked++
 			problems.Append(l.plan(l.traits[kind], service.Service)...)
 		}
-		for _, p := range problems.With(problem.Blocks, problem.Fails, problem.Warns) {
+		for _, p := range problems.With(problem.Blocks, problem.Waits, problem.Fails, problem.Warns) {
 			p.Message = service.Mask(p.Message)
 			report.Findings = append(report.Findings, Finding{File: source.File, Line: line(source, p.Field),
 				Namespace: source.Namespace, Name: source.Name, Problem: preview.ProblemOf(p)})
@@ -113,11 +112,7 @@ func (l linter) misplaced(service *v1.Service) problem.List {
 	if keys := ours(service.Annotations); len(keys) > 0 && service.Spec.Type != v1.ServiceTypeLoadBalancer {
 		problems.Add(problem.Warns, problem.NoEffect, "spec.type", "is not LoadBalancer, so %s does nothing; set the type, or remove the annotation", keys[0])
 	}
-	if class := service.Spec.LoadBalancerClass; class != nil && *class != desired.NLBClass {
-		if _, near := suggest.Nearest(*class, []string{desired.NLBClass}); near && !strings.HasSuffix(*class, "/alb") {
-			problems.Add(problem.Warns, problem.NoEffect, "spec.loadBalancerClass", "the controller ignores a Service of the class %q; write %s for an NLB, or no class for a CLB", *class, desired.NLBClass)
-		}
-	}
+	problems.Append(desired.MisspeltClass(service)...)
 	return problems
 }
 

@@ -31,8 +31,8 @@ const (
 // Traits describes an NLB to the engine.
 func Traits(table *annotation.Table) lb.Traits {
 	return lb.Traits{
-		Rules: table.Rules(annotation.NLB), Separator: ".", NamesProtocol: true, MaxNameLength: 128, BatchSize: maxMembers,
-		StandaloneGroups: true, FirewallOn: annotation.Instance, TLSProtocol: annotation.TCPSSL,
+		Rules: table.Rules(annotation.NLB), Separator: ".", NamesProtocol: true, MaxNameLength: 128, MaxDescriptionLength: 256,
+		BatchSize: maxMembers, BackendQuota: 400, StandaloneGroups: true, FirewallOn: annotation.Instance, TLSProtocol: annotation.TCPSSL,
 	}
 }
 
@@ -139,6 +139,7 @@ func (d *Driver) Read(ctx context.Context, query lb.Query) (*lb.Observed, error)
 		if err := d.readListeners(ctx, observed, query); err != nil {
 			return nil, err
 		}
+		d.readFirewallOwners(ctx, observed.Instance, query)
 	}
 	if err := d.readGroups(ctx, observed, query); err != nil {
 		return nil, err

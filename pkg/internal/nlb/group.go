@@ -49,11 +49,18 @@ func (d *Driver) readGroups(ctx context.Context, observed *lb.Observed, query lb
 		})
 	}
 	for _, reply := range owned {
+		if observed.Instance == nil {
+			if reply.Known.Instances, err = d.existing(ctx, reply.Known.Instances); err != nil {
+				return err
+			}
+		}
 		add(reply)
 	}
 	ids := slices.Clone(query.SharedGroups)
 	for _, listener := range observed.Listeners {
-		if d.traits.Mine(query.Owner, listener.Description) {
+		// A person's listener may lead to a group that the Service left untagged when it was last deleted.
+		_, named := d.traits.Named(listener.Description)
+		if d.traits.Mine(query.Owner, listener.Description) || !named && len(owned) == 0 && len(query.SharedGroups) == 0 {
 			ids = append(ids, listener.GroupID)
 		}
 	}
@@ -70,6 +77,21 @@ func (d *Driver) readGroups(ctx context.Context, observed *lb.Observed, query lb
 		}
 	}
 	return nil
+}
+
+// existing drops the instances that are gone. A group goes on listing one for a while after its deletion.
+func (d *Driver) existing(ctx context.Context, ids []string) ([]string, error) {
+	var found []string
+	for _, id := range ids {
+		instance, err := d.instanceByID(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		if instance != nil {
+			found = append(found, id)
+		}
+	}
+	return found, nil
 }
 
 // Members implements lb.Driver. A member that is being added counts as there, and one that is being removed as gone.

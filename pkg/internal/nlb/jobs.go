@@ -65,7 +65,7 @@ func (d *Driver) awaitJob(ctx context.Context, action openapi.Action, id string)
 	return d.pace.poll(ctx, action, func(ctx context.Context) (bool, error) {
 		status, err := get(ctx, d.jobs, id)
 		if status == "Failed" {
-			return false, fmt.Errorf("the job %s of %s failed; the cloud gives no reason", id, action)
+			return false, fmt.Errorf("the job %s of %s %w", id, action, lb.ErrJobFailed)
 		}
 		return status == "Succeeded", err
 	})

@@ -146,7 +146,7 @@ func (r *remains) inspect(ctx context.Context, live *cluster) error {
 		}
 	}
 	for _, what := range slices.Backward(slices.Sorted(maps.Keys(texts))) {
-		if named, ok := r.traits.Named(texts[what]); ok && r.owner.Service == "" {
+		if named, ok := r.traits.Named(texts[what]); ok && !lb.IsShortened(named) && r.owner.Service == "" {
 			r.owner.Namespace, r.owner.Service = named.Namespace, named.Service
 		}
 		// A redirect has no description.

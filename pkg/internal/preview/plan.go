@@ -92,7 +92,7 @@ type Problem struct {
 func ProblemOf(p problem.Problem) Problem {
 	severity := Warning
 	switch p.Effect {
-	case problem.Blocks, problem.Fails:
+	case problem.Blocks, problem.Waits, problem.Fails:
 		severity = Error
 	case problem.Holds:
 		severity = Info

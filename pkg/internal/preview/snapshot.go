@@ -40,6 +40,7 @@ func Snapshot(ctx context.Context, client kubernetes.Interface, namespace string
 	if err != nil {
 		return nil, err
 	}
+	view.Namespace = namespace
 	// The informers would log their own end as an error.
 	ctx, cancel := context.WithCancel(klog.NewContext(ctx, klog.Logger{}))
 	defer factory.Shutdown()

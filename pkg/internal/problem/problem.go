@@ -19,6 +19,8 @@ const (
 	NoEffect             Reason = "NoEffect"
 	SettingKept          Reason = "SettingKept"
 	ImmutableSetting     Reason = "ImmutableSetting"
+	SettingConflict      Reason = "SettingConflict"
+	MarksRemoved         Reason = "MarksRemoved"
 	LimitExceeded        Reason = "LimitExceeded"
 	Forbidden            Reason = "ForbiddenByOperator"
 	ReuseRefused         Reason = "ReuseRefused"
@@ -48,8 +50,10 @@ const (
 type Effect int
 
 const (
-	// Blocks stops every change of configuration. Backends keep following pods.
+	// Blocks leaves in doubt what the Service asks for. Only backends, certificates and narrower access are applied.
 	Blocks Effect = iota + 1
+	// Waits concerns one setting, which stays as it is. The rest still syncs.
+	Waits
 	// Fails concerns one item, such as a port. The rest still syncs.
 	Fails
 	// Degrades concerns the backends.
@@ -109,6 +113,9 @@ func (l List) With(effects ...Effect) List {
 	}
 	return found
 }
+
+// Errors returns the problems that keep the balancer from being as the Service asks.
+func (l List) Errors() List { return l.With(Blocks, Waits, Fails) }
 
 // Blocked reports whether configuration changes must wait for the user.
 func (l List) Blocked() bool { return len(l.With(Blocks)) > 0 }

@@ -60,7 +60,7 @@ func (r *Rig) Launch() {
 	view, err := kubeview.New(r.Client, factory, r.Options.TLSSecrets)
 	r.Must(err)
 	options := loadbalancer.Options{Gate: r.newGate(), View: view, FirstPoll: 5 * time.Millisecond,
-		Engine:   lb.Options{VisibilityLag: 300 * time.Millisecond, Recheck: 100 * time.Millisecond},
+		Engine:   lb.Options{VisibilityLag: 300 * time.Millisecond, Recheck: 100 * time.Millisecond, Grace: 100 * time.Millisecond},
 		Settings: config.Settings{ClusterID: ClusterID, Region: sim.Region, VPCID: sim.VPCID, VSwitchIDs: []string{sim.VSwitchH, sim.VSwitchI}}}
 	backoff := 20 * time.Millisecond
 	if r.inBubble() {

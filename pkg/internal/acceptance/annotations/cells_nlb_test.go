@@ -28,7 +28,7 @@ func nlbInstanceCells() []cell {
 		{key: "address-type", probe: ofNLB(func(lb sim.NLB) string { return lb.AddressType }).setBy("UpdateLoadBalancerAddressTypeConfig", "AddressType"),
 			first: same("Intranet"), second: same("Internet"), removal: kept()},
 		{key: "zone-maps", probe: zones, first: same(threeZones), second: same(twoZones), removal: kept()},
-		{key: "ip-version", probe: ofNLB(func(lb sim.NLB) string { return lb.IPVersion }), first: same("DualStack"), second: same("ipv4"), change: refused, removal: kept()},
+		{key: "ip-version", with: []string{"address-type", "intranet"}, probe: ofNLB(func(lb sim.NLB) string { return lb.IPVersion }), first: same("DualStack"), second: same("ipv4"), change: refused, removal: kept()},
 		{key: "ipv6-address-type", with: []string{"ip-version", "DualStack"}, first: same("Internet"), second: same("Intranet"), removal: kept(),
 			probe: ofNLB(func(lb sim.NLB) string { return lb.IPv6AddressType }).editedBy(func(s *scene, _ string) {
 				s.console("DisableLoadBalancerIpv6Internet", "LoadBalancerId", s.instanceID())
@@ -93,7 +93,7 @@ func nlbListenerCells() []cell {
 			first: value{"1000-2000:80", "tcp:1000-2000"}, second: value{"1500-2500:80", "tcp:1500-2500"}, removal: resetTo("tcp:80")},
 		idle,
 		plain("cps", all, "Cps", "1000000", "0", kept()),
-		plain("proxy-protocol", all, "ProxyProtocolEnabled", "on", "off", kept()),
+		plain("proxy-protocol", all, "ProxyProtocolEnabled", "on", "off", resetTo("false")),
 		inHeader("ppv2-pvl-ep-id-enabled", "Ppv2PrivateLinkEpIdEnabled"),
 		inHeader("ppv2-pvl-eps-id-enabled", "Ppv2PrivateLinkEpsIdEnabled"),
 		inHeader("ppv2-pvl-vpc-id-enabled", "Ppv2VpcIdEnabled"),
@@ -105,7 +105,7 @@ func nlbListenerCells() []cell {
 			})},
 		caSwitch,
 		edited("cacert-id", "tcpssl", "CaCertificateIds", "CaCertificateIds.1", "%s", "{cert2}", "{cert3}", required(), mutual...),
-		plain("tls-cipher-policy", "tcpssl", "SecurityPolicyId", "tls_cipher_policy_1_2", "{policy}", kept()),
+		plain("tls-cipher-policy", "tcpssl", "SecurityPolicyId", "tls_cipher_policy_1_2_strict", "{policy}", kept()),
 		alpnSwitch,
 		plain("alpn-policy", "tcpssl", "AlpnPolicy", "HTTP2Only", "HTTP1Only", required(), alpn...),
 	}

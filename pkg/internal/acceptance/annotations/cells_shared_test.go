@@ -133,6 +133,9 @@ func sharedCells(kind annotation.Kind) []cell {
 		{key: "backend-ip-version", probe: members, with: []string{backendType, "eni"}, first: value{"ipv6", "fd00::1"}, second: value{"ipv4", "10.1.0.1"}, removal: resetTo("10.1.0.1"),
 			prepare: func(s *scene, web *v1.Service) {
 				rig.Annotate("ip-version", s.pick("ipv6", "DualStack"))(web)
+				if s.kind == nlb {
+					rig.Annotate("ipv6-address-type", "intranet")(web)
+				}
 				slice := rig.Slice(web, "ipv6", s.Pod("node-1", "fd00::1"))
 				slice.AddressType = discoveryv1.AddressTypeIPv6
 				s.SetSlice(slice)

@@ -29,7 +29,7 @@ func TestDefaults(t *testing.T) {
 			return
 		}
 		lb := s.CLB(s.web)
-		equal(t, "the CLB", []any{"internet", "ipv4", "PayByCLCU", "paybytraffic", "rg-cluster", true, "ConsoleProtection", "managed.by.ack", "rr", "-1"},
+		equal(t, "the CLB", []any{"internet", "ipv4", "PayByCLCU", "paybytraffic", "rg-cluster", true, "ConsoleProtection", "managed.by.ack", "wrr", "-1"},
 			[]any{lb.AddressType, lb.IPVersion, lb.InstanceChargeType, lb.InternetChargeType, lb.ResourceGroupID, lb.DeleteProtection, lb.ModificationProtection,
 				lb.ModificationProtectionReason, lb.Listeners[0].Attributes["Scheduler"], lb.Listeners[0].Attributes["Bandwidth"]})
 
@@ -42,29 +42,30 @@ func TestDefaults(t *testing.T) {
 
 func TestBilling(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, clb)
-	billing := func() string {
-		lb := s.CLB(s.web)
-		return fmt.Sprint(lb.InstanceChargeType, " ", lb.Spec, " ", lb.InternetChargeType, " ", lb.Bandwidth)
-	}
-	s.create()
-	s.annotate("spec", "slb.s2.small", "bandwidth", "10")
-	s.wantWarning("NoEffect", "spec: does nothing without instance-charge-type: PayBySpec", "bandwidth: does nothing without charge-type: paybybandwidth")
-	s.wantWrites()
+	bothWays(t, clb, func(t *testing.T, s *scene) {
+		billing := func() string {
+			lb := s.CLB(s.web)
+			return fmt.Sprint(lb.InstanceChargeType, " ", lb.Spec, " ", lb.InternetChargeType, " ", lb.Bandwidth)
+		}
+		s.create()
+		s.annotate("spec", "slb.s2.small", "bandwidth", "10")
+		s.wantWarning("NoEffect", "spec: does nothing without instance-charge-type: PayBySpec", "bandwidth: does nothing without charge-type: paybybandwidth")
+		s.wantWrites()
 
-	s.annotate("instance-charge-type", "paybyspec", "charge-type", "PayByBandwidth")
-	s.wantWell()
-	equal(t, "the billing", "PayBySpec slb.s2.small paybybandwidth 10", billing())
-	s.update(s.with("instance-charge-type", "PayByCLCU", "charge-type", "paybytraffic"), rig.Unannotate("spec", "bandwidth"))
-	s.wantWell()
-	s.Cloud.StartBillingDay()
-	equal(t, "the billing", "PayByCLCU slb.lcu.elastic paybytraffic 5120", billing())
-	s.annotate("instance-charge-type", "PayBySpec")
-	equal(t, "the billing", "PayBySpec slb.s1.small paybytraffic 5120", billing())
+		s.annotate("instance-charge-type", "paybyspec", "charge-type", "PayByBandwidth")
+		s.wantWell()
+		equal(t, "the billing", "PayBySpec slb.s2.small paybybandwidth 10", billing())
+		s.update(s.with("instance-charge-type", "PayByCLCU", "charge-type", "paybytraffic"), rig.Unannotate("spec", "bandwidth"))
+		s.wantWell()
+		s.Cloud.StartBillingDay()
+		equal(t, "the billing", "PayByCLCU slb.lcu.elastic paybytraffic 5120", billing())
+		s.annotate("instance-charge-type", "PayBySpec")
+		equal(t, "the billing", "PayBySpec slb.s1.small paybytraffic 5120", billing())
 
-	s.Delete(s.web)
-	s.create(s.with("address-type", "intranet", "charge-type", "paybybandwidth", "bandwidth", "10"))
-	s.wantWarning("NoEffect", "charge-type: does nothing without address-type: internet")
+		s.Delete(s.web)
+		s.create(s.with("address-type", "intranet", "charge-type", "paybybandwidth", "bandwidth", "10"))
+		s.wantWarning("NoEffect", "charge-type: does nothing without address-type: internet")
+	})
 }
 
 func TestDefaultVSwitch(t *testing.T) {
@@ -94,17 +95,18 @@ func TestDefaultVSwitch(t *testing.T) {
 
 func TestPrivateSettingsNeverYieldAPublicBalancer(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, clb)
-	s.create(s.with("vswitch-id", sim.VSwitchH))
-	s.wantRefusal("InvalidAnnotation", "vswitch-id: needs address-type: intranet")
-	s.update(rig.Unannotate("vswitch-id"), s.with("address-type", "intranet", "ip", "10.2.3.4"))
-	s.wantRefusal("InvalidAnnotation", "ip: needs vswitch-id")
-	equal(t, "the instances", 0, s.instances())
+	bothWays(t, clb, func(t *testing.T, s *scene) {
+		s.create(s.with("vswitch-id", sim.VSwitchH))
+		s.wantRefusal("InvalidAnnotation", "vswitch-id: needs address-type: intranet")
+		s.update(rig.Unannotate("vswitch-id"), s.with("address-type", "intranet", "ip", "10.2.3.4"))
+		s.wantRefusal("InvalidAnnotation", "ip: needs vswitch-id")
+		equal(t, "the instances", 0, s.instances())
+	})
 }
 
 func TestPublicBanStopsOnlyNewPublicAddresses(t *testing.T) {
 	t.Parallel()
-	forKinds(t, func(t *testing.T, s *scene) {
+	forKindsBothWays(t, func(t *testing.T, s *scene) {
 		s.create()
 		s.Options.Configure = func(o *loadbalancer.Options) { o.Settings.DisablePublicSLB = true }
 		s.Start()
@@ -124,32 +126,33 @@ func TestPublicBanStopsOnlyNewPublicAddresses(t *testing.T) {
 
 func TestElasticIPsInTheStatus(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, clb)
-	s.create(s.with("address-type", "intranet", "external-ip-type", "eip"))
-	s.wantWarning("AddressUnavailable", "no elastic IP is bound")
-	s.wantEvent(v1.EventTypeWarning, "FailedSetEIPAddress")
-	equal(t, "the status", "the instance's address", published(s))
+	bothWays(t, clb, func(t *testing.T, s *scene) {
+		s.create(s.with("address-type", "intranet", "external-ip-type", "eip"))
+		s.wantWarning("AddressUnavailable", "no elastic IP is bound")
+		s.wantEvent(v1.EventTypeWarning, "FailedSetEIPAddress")
+		equal(t, "the status", "the instance's address", published(s))
 
-	s.bindEIP(s.instanceID())
-	s.wantQuietAudit()
-	s.wantWell()
-	equal(t, "the status", "an elastic IP", published(s))
+		s.bindEIP(s.instanceID())
+		s.wantQuietAudit()
+		s.wantWell()
+		equal(t, "the status", "an elastic IP", published(s))
 
-	fault := s.Cloud.Inject(sim.Fault{Match: sim.Match{Action: "DescribeEipAddresses"}, Code: "Forbidden.RAM"})
-	s.annotate("scheduler", "wrr")
-	s.wantEvent(v1.EventTypeWarning, "FailedSetEIPAddress", "could not be read")
-	equal(t, "the status while the lookup fails", "an elastic IP", published(s))
-	fault.Remove()
-	s.Converge()
-	s.wantWell()
+		fault := s.Cloud.Inject(sim.Fault{Match: sim.Match{Action: "DescribeEipAddresses"}, Code: "Forbidden.RAM"})
+		s.annotate("scheduler", "wrr")
+		s.wantEvent(v1.EventTypeWarning, "FailedSetEIPAddress", "could not be read")
+		equal(t, "the status while the lookup fails", "an elastic IP", published(s))
+		fault.Remove()
+		s.Converge()
+		s.wantWell()
 
-	s.annotate("hostname", "shop.example.com")
-	equal(t, "the status", "shop.example.com", published(s))
+		s.annotate("hostname", "shop.example.com")
+		equal(t, "the status", "shop.example.com", published(s))
+	})
 }
 
 func TestTagsOfOthersSurvive(t *testing.T) {
 	t.Parallel()
-	forKinds(t, func(t *testing.T, s *scene) {
+	forKindsBothWays(t, func(t *testing.T, s *scene) {
 		s.create(s.with("additional-resource-tags", " a=1, b= ,c,=x,a=2=3,"))
 		s.tag("cost", "center")
 		want := func(tags map[string]string) {
@@ -172,60 +175,63 @@ func TestTagsOfOthersSurvive(t *testing.T) {
 
 func TestSecurityGroupsChangeWithoutAnOpening(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, nlb)
-	stop := s.Cloud.OnChange(func(now sim.Snapshot) {
-		if slices.ContainsFunc(now.NLBs, func(lb sim.NLB) bool { return len(lb.Listeners) > 0 && len(lb.SecurityGroupIDs) == 0 }) {
-			t.Error("the instance listens outside any security group")
+	bothWays(t, nlb, func(t *testing.T, s *scene) {
+		stop := s.Cloud.OnChange(func(now sim.Snapshot) {
+			if slices.ContainsFunc(now.NLBs, func(lb sim.NLB) bool { return len(lb.Listeners) > 0 && len(lb.SecurityGroupIDs) == 0 }) {
+				t.Error("the instance listens outside any security group")
+			}
+		})
+		s.create(s.with("security-group-ids", "{sg1},{sg2},{sg3},{sg4}"))
+		// The quota is four, so these changes cannot simply join first.
+		for _, groups := range []string{"{sg1},{sg2},{sg3},{sg5}", "{sg6},{sg7},{sg8},{sg9}", "{sg1}"} {
+			s.annotate("security-group-ids", groups)
+			s.wantWell()
+			equal(t, "the groups", sorted(strings.Split(s.expand(groups), ",")...), sorted(s.NLB(s.web).SecurityGroupIDs...))
 		}
-	})
-	s.create(s.with("security-group-ids", "{sg1},{sg2},{sg3},{sg4}"))
-	// The quota is four, so these changes cannot simply join first.
-	for _, groups := range []string{"{sg1},{sg2},{sg3},{sg5}", "{sg6},{sg7},{sg8},{sg9}", "{sg1}"} {
-		s.annotate("security-group-ids", groups)
-		s.wantWell()
-		equal(t, "the groups", sorted(strings.Split(s.expand(groups), ",")...), sorted(s.NLB(s.web).SecurityGroupIDs...))
-	}
-	s.annotate("security-group-ids", "sg-missing")
-	s.wantRefusal("CloudRefused", "sg-missing", "request id")
-	s.annotate("security-group-ids", "{sg2},{sg3},{sg4},{sg5},{sg6}")
-	s.Expect(s.web, service.Ready, metav1.ConditionFalse, "QuotaExceeded", "Quota Center")
-	s.annotate("security-group-ids", "{sg1}")
-	s.Converge()
-	stop()
+		s.annotate("security-group-ids", "sg-missing")
+		s.wantRefusal("CloudRefused", "sg-missing", "request id")
+		s.annotate("security-group-ids", "{sg2},{sg3},{sg4},{sg5},{sg6}")
+		s.Expect(s.web, service.Ready, metav1.ConditionFalse, "QuotaExceeded", "Quota Center")
+		s.annotate("security-group-ids", "{sg1}")
+		s.Converge()
+		stop()
 
-	s.annotate("security-group-ids", "")
-	s.wantWell()
-	equal(t, "the groups", "", sorted(s.NLB(s.web).SecurityGroupIDs...))
+		s.annotate("security-group-ids", "")
+		s.wantWell()
+		equal(t, "the groups", "", sorted(s.NLB(s.web).SecurityGroupIDs...))
+	})
 }
 
 func TestNLBTurnsPublicWithChosenAddressesAndPackage(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, nlb)
-	s.create(s.with("address-type", "intranet", "zone-maps", zoneH+":10.2.3.4,"+zoneI))
-	s.annotate("address-type", "internet", "zone-maps", zoneH+":10.2.3.4:{eip1},"+zoneI, "bandwidth-package-id", "{package1}")
-	s.wantWell()
-	lb := s.NLB(s.web)
-	equal(t, "the instance", s.expandAll([]string{"10.2.3.4", "{eip1}", "{package1}"}), []string{lb.Zones[0].PrivateIP, lb.Zones[0].EIPID, lb.BandwidthPackageID})
+	bothWays(t, nlb, func(t *testing.T, s *scene) {
+		s.create(s.with("address-type", "intranet", "zone-maps", zoneH+":10.2.3.4,"+zoneI))
+		s.annotate("address-type", "internet", "zone-maps", zoneH+":10.2.3.4:{eip1},"+zoneI, "bandwidth-package-id", "{package1}")
+		s.wantWell()
+		lb := s.NLB(s.web)
+		equal(t, "the instance", s.expandAll([]string{"10.2.3.4", "{eip1}", "{package1}"}), []string{lb.Zones[0].PrivateIP, lb.Zones[0].EIPID, lb.BandwidthPackageID})
 
-	s.annotate("bandwidth-package-id", "")
-	s.wantWrites("DetachCommonBandwidthPackageFromLoadBalancer")
-	s.wantWell()
+		s.annotate("bandwidth-package-id", "")
+		s.wantWrites("DetachCommonBandwidthPackageFromLoadBalancer")
+		s.wantWell()
+	})
 }
 
 func TestDualStackGroups(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, nlb, func(o *loadbalancer.Options) { o.Settings.Features.IPv6DualStack = true })
-	s.create(rig.ENI, s.with("ip-version", "dualstack"))
-	slice := rig.Slice(s.web, "ipv6", s.Pod("node-1", "fd00::1"))
-	slice.AddressType = discoveryv1.AddressTypeIPv6
-	s.SetSlice(slice)
-	for _, step := range [][]string{{"ipv6", "DualStack NonAffinity fd00::1"}, {"DualStack", "DualStack Affinity 10.1.0.1,fd00::1"}} {
-		s.annotate("backend-ip-version", step[0])
-		s.wantWell()
-		group := s.firstGroup()
-		equal(t, "the group", step[1], group.Attributes["AddressIPVersion"]+" "+group.Attributes["IpVersionAffinityMode"]+" "+s.members(group))
-		equal(t, "the number of groups", 1, len(s.Cloud.NLBGroups()))
-	}
+	bothWays(t, nlb, func(t *testing.T, s *scene) {
+		s.create(rig.ENI, s.with("ip-version", "dualstack", "ipv6-address-type", "intranet"))
+		slice := rig.Slice(s.web, "ipv6", s.Pod("node-1", "fd00::1"))
+		slice.AddressType = discoveryv1.AddressTypeIPv6
+		s.SetSlice(slice)
+		for _, step := range [][]string{{"ipv6", "DualStack NonAffinity fd00::1"}, {"DualStack", "DualStack Affinity 10.1.0.1,fd00::1"}} {
+			s.annotate("backend-ip-version", step[0])
+			s.wantWell()
+			group := s.firstGroup()
+			equal(t, "the group", step[1], group.Attributes["AddressIPVersion"]+" "+group.Attributes["IpVersionAffinityMode"]+" "+s.members(group))
+			equal(t, "the number of groups", 1, len(s.Cloud.NLBGroups()))
+		}
+	}, func(o *loadbalancer.Options) { o.Settings.Features.IPv6DualStack = true })
 }
 
 func TestWhichServicesAreHandled(t *testing.T) {

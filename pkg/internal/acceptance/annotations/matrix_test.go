@@ -123,9 +123,7 @@ func TestMatrix(t *testing.T) {
 					t.Fatal("the table has this annotation, but the matrix has no cell for it")
 				}
 				c.checkDescription(t, rule)
-				c.run(newScene(t, kind, func(o *loadbalancer.Options) {
-					o.Settings.Features.IPv6DualStack, o.Settings.Features.LoadBalancerTypeAnnotation = true, true
-				}))
+				c.runBothWays(t, kind)
 			})
 		}
 		if len(unused) > 0 {
@@ -150,8 +148,25 @@ func (c cell) checkDescription(t *testing.T, rule *annotation.Rule) {
 	}
 }
 
-// run follows an annotation through its life.
-func (c cell) run(s *scene) {
+// runBothWays expects the same of a replace as of an apply: in the cloud, and in every condition at every stage.
+func (c cell) runBothWays(t *testing.T, kind annotation.Kind) {
+	withFeatures := func(o *loadbalancer.Options) {
+		o.Settings.Features.IPv6DualStack = true
+		o.Settings.Features.LoadBalancerTypeAnnotation = true
+	}
+	var throughApply []string
+	bothWays(t, kind, func(t *testing.T, s *scene) {
+		conditions := c.run(s)
+		if !s.replacing {
+			throughApply = conditions
+		} else if throughApply != nil {
+			equal(t, "the conditions, compared with those through an apply", throughApply, conditions)
+		}
+	}, withFeatures)
+}
+
+// run follows an annotation through its life, and returns the conditions at each stage.
+func (c cell) run(s *scene) (conditions []string) {
 	t := s.t
 	c.create(s, c.key)
 	instance, atFirst := s.instanceID(), c.read(s)
@@ -163,6 +178,7 @@ func (c cell) run(s *scene) {
 		}
 		equal(t, "the cloud "+when, wanted, c.read(s))
 		s.wantQuietAudit()
+		conditions = append(conditions, when+": "+s.conditions())
 	}
 	wantWell := func() {
 		t.Helper()
@@ -215,7 +231,7 @@ func (c cell) run(s *scene) {
 	}
 
 	if c.key == "type" || strings.Contains(c.key, "/") {
-		return
+		return conditions
 	}
 	next := c.first
 	if c.change != applied {
@@ -229,6 +245,7 @@ func (c cell) run(s *scene) {
 	}
 	wantWell()
 	want("under the legacy prefix", next.cloud)
+	return conditions
 }
 
 func (c cell) create(s *scene, key string) {

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	clienttesting "k8s.io/client-go/testing"
@@ -33,7 +34,8 @@ func TestAllMistakesAreReportedAndTheBalancerKeepsServing(t *testing.T) {
 		if conditions := fmt.Sprint(s.web.Status.Conditions); strings.Contains(conditions, "was removed") {
 			t.Errorf("a bad value is taken for a removal: %s", conditions)
 		}
-		s.wantWrites()
+		// The name has no mistake in it, and nothing else may change.
+		s.wantWrites(s.pick("SetLoadBalancerName", "UpdateLoadBalancerAttribute"))
 		s.wantQuietAudit()
 		equal(t, "the failure events", 1, len(s.Events(s.web, "SyncLoadBalancerFailed")))
 		equal(t, "the status", status, s.Get(s.web).Status.LoadBalancer)
@@ -60,7 +62,10 @@ func TestBadValueOfAnyKeyHarmsNothing(t *testing.T) {
 			if c.key == "alicloud-ccm.io/paused" { // An unreadable value errs on the side of pausing.
 				s.Expect(s.web, service.InSync, metav1.ConditionFalse, "Paused", "use on or off")
 			} else {
-				s.wantRefusal("InvalidAnnotation", c.key+": ", "use ")
+				s.Expect(s.web, service.SettingsEffective, metav1.ConditionFalse, "InvalidAnnotation", c.key+": ", "use ")
+				// A value that would do nothing here is no reason to call the balancer not ready.
+				idle := strings.Contains(fmt.Sprint(s.web.Status.Conditions), "it would do nothing here")
+				equal(t, "whether it is ready despite "+c.key, idle, meta.IsStatusConditionTrue(s.web.Status.Conditions, service.Ready))
 			}
 			s.wantWrites()
 		}
@@ -228,16 +233,16 @@ func TestLimitsAreStated(t *testing.T) {
 		return strings.Join(items, ",")
 	}
 	var ports []v1.ServicePort
-	for port := range int32(201) {
+	for port := range int32(2001) {
 		ports = append(ports, rig.TCP(port+1))
 	}
 	s := newScene(t, nlb)
 	for text, edit := range map[string]rig.Edit{
-		"there are 201 ports; the limit is 200":         rig.Ports(ports...),
-		"the list has 501 items; the limit is 500":      s.with("protocol-port", list("tcp:%d", 501)),
-		"the value has 16385 bytes; the limit is 16384": s.with("name", strings.Repeat("a", 16385)),
-		"the list has 11 items; the limit is 10":        s.with("zone-maps", list("zone-%d:vsw-a", 11)),
-		"there are 19 tags; the limit is 18":            s.with("additional-resource-tags", list("tag%d=a", 19)),
+		"there are 2001 ports; the limit is 2000":         rig.Ports(ports...),
+		"the list has 2001 items; the limit is 2000":      s.with("protocol-port", list("tcp:%d", 2001)),
+		"the value has 131073 bytes; the limit is 131072": s.with("name", strings.Repeat("a", 131073)),
+		"the list has 11 items; the limit is 10":          s.with("zone-maps", list("zone-%d:vsw-a", 11)),
+		"there are 19 tags; the limit is 18":              s.with("additional-resource-tags", list("tag%d=a", 19)),
 	} {
 		s.create(edit)
 		s.wantRefusal("", text)

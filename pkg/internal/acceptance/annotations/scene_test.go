@@ -39,6 +39,8 @@ type scene struct {
 	kind annotation.Kind
 	web  *v1.Service
 	ids  map[string]string
+	// replacing sends each edit as a freshly built object, as "kubectl replace" does.
+	replacing bool
 }
 
 func newScene(t *testing.T, kind annotation.Kind, configure ...func(*loadbalancer.Options)) *scene {
@@ -58,6 +60,29 @@ func forKinds(t *testing.T, test func(*testing.T, *scene), configure ...func(*lo
 		t.Run(string(kind), func(t *testing.T) {
 			t.Parallel()
 			test(t, newScene(t, kind, configure...))
+		})
+	}
+}
+
+// bothWays runs a test with its edits applied, and again with each of them as a replace.
+func bothWays(t *testing.T, kind annotation.Kind, test func(*testing.T, *scene), configure ...func(*loadbalancer.Options)) {
+	t.Helper()
+	for _, way := range []string{"apply", "replace"} {
+		t.Run(way, func(t *testing.T) {
+			s := newScene(t, kind, configure...)
+			s.replacing = way == "replace"
+			test(t, s)
+		})
+	}
+}
+
+// forKindsBothWays is bothWays for a CLB and for an NLB.
+func forKindsBothWays(t *testing.T, test func(*testing.T, *scene), configure ...func(*loadbalancer.Options)) {
+	t.Helper()
+	for _, kind := range []annotation.Kind{clb, nlb} {
+		t.Run(string(kind), func(t *testing.T) {
+			t.Parallel()
+			bothWays(t, kind, test, configure...)
 		})
 	}
 }
@@ -159,7 +184,20 @@ func (s *scene) create(edits ...rig.Edit) {
 func (s *scene) update(edits ...rig.Edit) {
 	s.t.Helper()
 	s.Cloud.ResetCalls()
-	s.web = s.Update(s.web, edits...)
+	if s.replacing {
+		s.web = s.Replace(s.web, edits...)
+	} else {
+		s.web = s.Update(s.web, edits...)
+	}
+}
+
+// conditions lists the Service's conditions without their messages, which hold ids.
+func (s *scene) conditions() string {
+	var items []string
+	for _, c := range s.Get(s.web).Status.Conditions {
+		items = append(items, c.Type+"="+string(c.Status)+"/"+c.Reason)
+	}
+	return sorted(items...)
 }
 
 func (s *scene) annotate(pairs ...string) {

@@ -112,6 +112,7 @@ func TestNodeFilters(t *testing.T) {
 					c.UpdateNode(original.Name, func(n *v1.Node) { *n = *original.DeepCopy(); n.ResourceVersion = ""; row.edit(n) })
 				}
 			}
+			c.Converge() // A node that is not ready stays for a while.
 			for _, s := range filtered {
 				c.equal(row.name+": node and virtual pod in "+s.Name, []bool{gets(s, subject.ID), gets(s, "10.1.0.3")}, []bool{row.node, row.virtual})
 				c.good(s, synced)

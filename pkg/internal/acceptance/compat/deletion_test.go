@@ -37,13 +37,13 @@ func TestHandMadeListenerGoesOnlyWithAnOwnInstance(t *testing.T) {
 	})
 }
 
-func TestPreservedBalancerKeepsServing(t *testing.T) {
+func TestPreservedBalancerLosesOnlyItsBackends(t *testing.T) {
 	for _, value := range []string{"true", "false"} {
 		t.Run(value, func(t *testing.T) {
 			bothKinds(t, 1, func(_ *testing.T, c *cluster) {
 				s := c.serve("web", c.podsOn("node-1"), rig.Annotate(preserve, value, "ip-version", pick(c, "ipv6", "DualStack")))
 				id := c.id(s)
-				c.neverDark(id)
+				stop := c.neverDark(id)
 				c.Update(s, rig.ENI, rig.Unannotate("ip-version"))
 				c.equal("groups", len(rig.Groups(c.Cloud.Snapshot())), 1)
 				if value == "false" {
@@ -51,7 +51,9 @@ func TestPreservedBalancerKeepsServing(t *testing.T) {
 				}
 				c.equal("announced", len(c.Events(s, "PreservedOnDelete")) > 0, true)
 				c.Cloud.Inject(sim.Fault{Match: sim.Match{Action: "UntagResources"}, Times: 1, Code: "Forbidden.RAM"})
+				stop()
 				c.remove(s)
+				c.expectMembers(c.group(c.listener(id, 80).GroupID))
 				c.equal("protection and tags", []any{c.balancer(id).Protected, len(c.balancer(id).Tags), len(c.group(c.listener(id, 80).GroupID).Tags)}, []any{false, 0, 0})
 
 				// The usual next step is a Service of the same name that reuses it.
@@ -67,12 +69,13 @@ func TestPreservedBalancerIsFoundAgain(t *testing.T) {
 	bothKinds(t, 1, func(_ *testing.T, c *cluster) {
 		s := c.serve("web", nil, rig.Annotate(preserve, "true"))
 		id := c.id(s)
-		stop := c.neverDark(id)
+		listener := c.listener(id, 80).ID
 		plain := c.Update(s, typed(v1.ServiceTypeClusterIP, nil))
 		c.equal("labels, finalizers and conditions", len(plain.Labels)+len(plain.Finalizers)+len(plain.Status.Conditions), 0)
 		c.Update(s, typed(v1.ServiceTypeLoadBalancer, s.Spec.LoadBalancerClass), rig.Unannotate(preserve))
 		c.equal("instance and tag", []string{c.id(s), c.balancer(id).Tags[ownerTag]}, []string{id, takeover.DefaultName(string(s.UID))})
-		stop()
+		c.equal("listener", c.listener(id, 80).ID, listener)
+		c.expectMembers(c.behind(s), "node-1=100")
 		c.remove(s)
 		c.expectNoLeftovers()
 	})
@@ -84,8 +87,9 @@ func TestPreservedOnAReusedInstance(t *testing.T) {
 		s := c.serve("web", nil, join, rig.Annotate(preserve, "true", override, "true"), rig.Ports(rig.TCP(80), rig.TCP(81)))
 		id := c.id(s)
 		c.remove(s)
-		c.expectMembers(c.group(group), "node-1=100")
-		c.expectMembers(c.group(c.listener(id, 81).GroupID), "node-1=100")
+		c.equal("ports", c.ports(id), []int{80, 81})
+		c.expectMembers(c.group(group))
+		c.expectMembers(c.group(c.listener(id, 81).GroupID))
 	})
 }
 

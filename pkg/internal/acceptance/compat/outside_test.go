@@ -70,7 +70,7 @@ func (c *cluster) makeListener(instance string, port int, group, description str
 	if group == "" {
 		target = []string{"BackendServerPort", "30001"}
 	}
-	c.console("CreateLoadBalancerTCPListener", slices.Concat(at, optional, target, []string{"Bandwidth", "-1", "Scheduler", "rr"})...)
+	c.console("CreateLoadBalancerTCPListener", slices.Concat(at, optional, target, []string{"Bandwidth", "-1", "Scheduler", "wrr"})...)
 	c.console("StartLoadBalancerListener", at...)
 }
 

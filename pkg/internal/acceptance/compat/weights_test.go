@@ -34,9 +34,8 @@ func TestWeightsOfAnOwnGroup(t *testing.T) {
 		c.expectWeights(c.behind(spread), map[int]int{100: 5})
 		c.Update(spread, rig.Annotate("default-weight", "10"))
 		c.expectWeights(c.behind(spread), map[int]int{10: 5})
-		if c.kind == clb {
-			c.bad(spread, effective, "NoEffect", "rr ignores weights")
-		}
+		c.good(spread, effective)
+		c.bad(c.Update(spread, rig.Annotate("scheduler", "rr")), effective, "NoEffect", "rr ignores weights")
 
 		c.AddNode("node-4")
 		local := c.serve("local", c.podsOn("virtual", "node-1", "node-2", "node-2", "node-3", "node-3", "node-3"), rig.Local)
@@ -118,12 +117,12 @@ func TestBadBackendAnnotationsLetOnlyTheDeadLeave(t *testing.T) {
 		group, join := c.share()
 		all := c.podsOn("node-1", "node-1")
 		s := c.serve("web", all, join, rig.ENI)
-		for _, mistake := range [][2]string{{"weight", "101"}, {"default-weight", "x"}, {"vgroup-port", group}, {"backend-label", "pool"}, {"vgroup-port", pick(c, "rsp-gone:80", "sgp-gone:80")}} {
+		for _, mistake := range [][2]string{{"weight", "101"}, {"default-weight", "x"}, {"vgroup-port", group}, {"service.beta.kubernetes.io/backend-type", "pods"}, {"vgroup-port", pick(c, "rsp-gone:80", "sgp-gone:80")}} {
 			c.expectNoWrite(func() { c.Update(s, rig.Annotate(mistake[0], mistake[1])) })
 			c.bad(s, ready, "", mistake[0])
 			c.SetEndpoints(s, all[0])
 			c.expectMembers(c.group(group), "10.1.0.1:8080=100")
-			c.Update(s, rig.Unannotate(mistake[0]), join)
+			c.Update(s, rig.Unannotate(mistake[0]), join, rig.ENI)
 			c.SetEndpoints(s, all...)
 		}
 	})

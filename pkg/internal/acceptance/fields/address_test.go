@@ -134,7 +134,8 @@ func TestIPFamiliesChooseTheVersionOfANewInstance(t *testing.T) {
 		if b.equal("both", version(both), pick(b, "ipv4", "DualStack")); b.kind == clb {
 			b.warned(both, "NoEffect", "spec.ipFamilies")
 		} else {
-			b.unwarned(both)
+			b.warned(both, "NoEffect", "the IPv6 address of this public balancer is private")
+			b.unwarned(b.Update(both, rig.Annotate("ipv6-address-type", "intranet")))
 		}
 		asked := b.ready(b.Create(rig.Service(b.kind, "asked", families(v1.IPv6Protocol), rig.Annotate("ip-version", "ipv4"))))
 		b.equal("annotated", version(asked), "ipv4")

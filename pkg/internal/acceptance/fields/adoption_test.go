@@ -30,6 +30,8 @@ func (b bench) inherit(s *v1.Service, ignored rig.Edit) {
 	b.Cloud.ResetCalls()
 }
 
+const adoption = "alicloud-ccm.io/adoption"
+
 type heldField struct {
 	name string
 	// made is what the balancer was built from, ignored what the official controller passed over, and edit a change of that.
@@ -40,11 +42,13 @@ type heldField struct {
 func heldFields(b bench) []heldField {
 	nothing := func(*v1.Service) {}
 	restricted := func(*v1.Service) bool { return len(openTo(b.Cloud.Snapshot(), stranger)) == 0 }
+	// Source ranges are held only where the Service asks for that.
+	const conservative = "conservative"
 	fields := []heldField{
 		{"spec.sessionAffinity", nothing, affinity(600), affinity(700), func(*v1.Service) bool { return b.sticky() }},
 		{"spec.healthCheckNodePort", nothing, rig.Local, func(s *v1.Service) { s.Spec.HealthCheckNodePort++ },
 			func(s *v1.Service) bool { return b.check() == "http:"+number(s.Spec.HealthCheckNodePort) }},
-		{v1.AnnotationLoadBalancerSourceRangesKey, nothing, rig.Annotate(v1.AnnotationLoadBalancerSourceRangesKey, office),
+		{v1.AnnotationLoadBalancerSourceRangesKey, nothing, rig.Annotate(v1.AnnotationLoadBalancerSourceRangesKey, office, adoption, conservative),
 			rig.Annotate(v1.AnnotationLoadBalancerSourceRangesKey, partner), restricted},
 		{"tag alicloud-ccm.io/preserve", nothing, rig.Annotate("preserve-lb-on-delete", "true"), rig.Annotate("preserve-lb-on-delete", "yes"), func(s *v1.Service) bool {
 			if b.kind == clb {
@@ -58,7 +62,7 @@ func heldFields(b bench) []heldField {
 	}
 	first, second := b.Cloud.AddEIP(sim.EIP{}), b.Cloud.AddEIP(sim.EIP{})
 	return append(fields,
-		heldField{"spec.loadBalancerSourceRanges", nothing, rig.SourceRanges(office), rig.SourceRanges(partner), restricted},
+		heldField{"spec.loadBalancerSourceRanges", rig.Annotate(adoption, conservative), rig.SourceRanges(office), rig.SourceRanges(partner), restricted},
 		heldField{"spec.loadBalancerIP", rig.Annotate("address-type", "intranet"), address(first.Address), address(second.Address),
 			func(s *v1.Service) bool { return b.ingress(s).IP == s.Spec.LoadBalancerIP }},
 		heldField{"ipMode", rig.Annotate("protocol-port", "http:80"), nothing, rig.Annotate(ipMode, "Proxy"),
@@ -102,8 +106,9 @@ func (b bench) adopt(field heldField, way string) {
 	case "flag":
 		b.Options.Configure = func(o *loadbalancer.Options) { o.CompleteAdoption = true }
 		b.Start()
+		b.Update(web, rig.Unannotate(adoption))
 	default:
-		b.Update(web, rig.Annotate("alicloud-ccm.io/adoption", "complete"))
+		b.Update(web, rig.Annotate(adoption, "complete"))
 	}
 	web = b.ready(web)
 	b.equal(field.name+" has started", field.started(web), true)

@@ -254,13 +254,11 @@ func TestRangesOnAReusedInstance(t *testing.T) {
 	runBoth(t, func(b bench) {
 		b.keepOut(stranger)
 		web := b.web(rig.SourceRanges(office), rig.Annotate("id", b.existing()))
-		b.refused(web, "SourceRangesNotEnforceable")
-		if b.Update(web, rig.Annotate("force-override-listeners", "true")); b.kind == nlb {
-			b.refused(web, "SourceRangesNotEnforceable", "other listeners")
-		} else {
-			b.ready(web)
-			b.expectOpen("198.51.100.7", 80)
+		if b.kind == clb {
+			b.refused(web, "SourceRangesNotEnforceable")
 		}
+		b.ready(b.Update(web, rig.Annotate("force-override-listeners", "true")))
+		b.expectOpen("198.51.100.7", 80)
 		b.deleteAll(web)
 	})
 }

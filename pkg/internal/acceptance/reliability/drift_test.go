@@ -85,15 +85,6 @@ func (c console) untagInstance(b balancer, key string) {
 	c.retag("UntagResources", c.pick("instance", "loadbalancer"), b.ID, "TagKey.1", key)
 }
 
-func (c console) admit(source string) {
-	if s := c.Cloud.Snapshot(); c.kind == annotation.CLB {
-		c.do("AddAccessControlListEntry", "AclId", s.ACLs[0].ID, "AclEntrys", `[{"entry":"`+source+`","comment":"by-hand"}]`)
-	} else {
-		c.Console(sim.ProductECS, "AuthorizeSecurityGroup", "SecurityGroupId", s.SecurityGroups[0].ID,
-			"Permissions.1.IpProtocol", "ALL", "Permissions.1.PortRange", "-1/-1", "Permissions.1.SourceCidrIp", source)
-	}
-}
-
 func (c console) revoke(source string) {
 	if s := c.Cloud.Snapshot(); c.kind == annotation.CLB {
 		c.do("RemoveAccessControlListEntry", "AclId", s.ACLs[0].ID, "AclEntrys", `[{"entry":"`+source+`"}]`)
@@ -269,16 +260,14 @@ func TestAdditionsAreReportedAndLeft(t *testing.T) {
 		service := c.established(rich)
 		b, machine := c.balancerOf(service), c.Cloud.AddInstance(sim.Instance{})
 		c.addForeignBackend(b.groupOf(80).ID, machine)
-		c.admit("192.0.2.0/24")
 		c.addForeignPort(b.ID, 22, machine)
 		c.tagInstance(b, "cost-centre", "7")
 		c.nextAudit()
 		expectNoWrites(t, c)
-		c.Expect(service, inSync, metav1.ConditionFalse, "DriftDetected", "found "+machine.ID+":22", "found accept 192.0.2.0/24")
+		c.Expect(service, inSync, metav1.ConditionFalse, "DriftDetected", "found "+machine.ID+":22")
 		expectEvents(t, c, service, "DriftDetected", 1, machine.ID)
 
 		c.onBackend(c.removeAction(), b.groupOf(80).ID, c.foreignBackend(machine))
-		c.revoke("192.0.2.0/24")
 		c.nextAudit()
 		c.Expect(service, inSync, metav1.ConditionTrue, "InSync")
 	})

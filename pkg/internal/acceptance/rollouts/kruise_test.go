@@ -245,7 +245,7 @@ func TestPodHeldByAKruiseGateIsOutOfRotation(t *testing.T) {
 				s.serve(rig.ENI)
 				pod, other := s.admit(s.start("node-1", "10.1.0.1", state("Normal"))), s.start("node-2", "10.1.0.2", ungated)
 				s.edit(pod, set(held, no), set(v1.PodReady, no))
-				s.expectMembers(members{other: 100})
+				s.expectMembers(members{pod: 0, other: 100})
 				s.await(pod, gate, no, "ServerWithheld")
 				s.edit(pod, set(held, yes))
 				s.admit(pod)

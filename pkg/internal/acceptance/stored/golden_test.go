@@ -29,7 +29,7 @@ func TestSamplesUseEveryAnnotation(t *testing.T) {
 }
 
 func TestWhatIsStoredStaysTheSame(t *testing.T) {
-	forSamples(t, samples(), func(w world) {
+	forSamples(t, steadySamples(), func(w world) {
 		w.build()
 		if *writeNew {
 			w.save()

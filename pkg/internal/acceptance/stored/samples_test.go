@@ -27,14 +27,17 @@ type sample struct {
 	edits []rig.Edit
 	// inherited, if set, turns the Service into what its user wrote, which is then taken over.
 	inherited []rig.Edit
-	// holds are the fields that the takeover must hold.
+	// holds are the fields that the takeover holds. In heldRangesSamples they are those that outlast the upgrade.
 	holds []string
 	// nlbByDefault sets defaultLoadBalancerKind.
 	nlbByDefault bool
 }
 
-func samples() []sample {
-	return slices.Concat(sharedSamples(clb), sharedSamples(nlb), clbSamples(), nlbSamples(), adoptedSamples(), heldRangesSamples())
+func samples() []sample { return slices.Concat(steadySamples(), heldRangesSamples()) }
+
+// steadySamples are those for which an upgrade changes nothing.
+func steadySamples() []sample {
+	return slices.Concat(sharedSamples(clb), sharedSamples(nlb), clbSamples(), nlbSamples(), adoptedSamples())
 }
 
 func with(edits ...rig.Edit) []rig.Edit { return edits }
@@ -270,15 +273,15 @@ func adoptedSamples() []sample {
 }
 
 // heldRangesSamples have source ranges that the first release held although nobody asked for that.
+// A takeover enforces them now, so these samples cannot be built again and have no golden file.
 func heldRangesSamples() []sample {
 	const drain = annotation.Prefix + "connection-drain"
-	const field, annotated = "spec.loadBalancerSourceRanges", v1.AnnotationLoadBalancerSourceRangesKey
 	inSpec := with(affinity, rig.SourceRanges(office, partner))
 	inAnnotation := with(affinity, annotatedRanges())
 	return []sample{
-		{name: "clb-held-ranges", kind: clb, inherited: inSpec, holds: []string{field, "spec.sessionAffinity", drain}},
-		{name: "clb-held-annotated-ranges", kind: clb, inherited: inAnnotation, holds: []string{annotated, "spec.sessionAffinity", drain}},
-		{name: "nlb-held-annotated-ranges", kind: nlb, inherited: inAnnotation, holds: []string{annotated, "spec.sessionAffinity"}},
-		{name: "nlb-reused-held-ranges", kind: nlb, edits: with(reuse(nlb), override()), inherited: inSpec, holds: []string{field, "spec.sessionAffinity"}},
+		{name: "clb-held-ranges", kind: clb, inherited: inSpec, holds: []string{"spec.sessionAffinity", drain}},
+		{name: "clb-held-annotated-ranges", kind: clb, inherited: inAnnotation, holds: []string{"spec.sessionAffinity", drain}},
+		{name: "nlb-held-annotated-ranges", kind: nlb, inherited: inAnnotation, holds: []string{"spec.sessionAffinity"}},
+		{name: "nlb-reused-held-ranges", kind: nlb, edits: with(reuse(nlb), override()), inherited: inSpec, holds: []string{"spec.sessionAffinity"}},
 	}
 }

@@ -39,7 +39,7 @@ func withListeners(list []sample) []sample {
 }
 
 func TestUpgradeChangesNothing(t *testing.T) {
-	forSamples(t, samples(), func(w world) {
+	forSamples(t, steadySamples(), func(w world) {
 		w.load()
 		before := w.service()
 		recorded := w.record()
@@ -71,7 +71,7 @@ func (w world) stopListener() (isStopped func() bool) {
 }
 
 func TestUpgradeRepairsDriftOnlyWhereThePolicySaysSo(t *testing.T) {
-	forSamples(t, withListeners(samples()), func(w world) {
+	forSamples(t, withListeners(steadySamples()), func(w world) {
 		w.load()
 		isStopped := w.stopListener()
 		w.Start()

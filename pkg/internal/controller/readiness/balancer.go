@@ -76,7 +76,7 @@ func troubleOf(report *loadbalancer.Report) string {
 		return "the Service is paused"
 	}
 	var causes []string
-	for _, p := range report.Problems.With(problem.Blocks, problem.Fails, problem.Degrades) {
+	for _, p := range report.Problems.With(problem.Blocks, problem.Waits, problem.Fails, problem.Degrades) {
 		if p.Reason != problem.NoBackends && p.Reason != problem.WeightNotMet {
 			causes = append(causes, string(p.Reason))
 		}
@@ -174,6 +174,9 @@ func (b *balancer) registration(key string) (verdict, []check) {
 			if g.found == nil {
 				return b.unserved(reasonNotRegistered, "The server group %s does not exist", b.desired.Groups[i].Name), nil
 			}
+			if b.traits.Excludes(b.desired.Groups[i], *g.found, b.observed) {
+				continue
+			}
 			member, registered := g.member(backend)
 			switch {
 			case !registered && b.lookedUp && backend.Target(g.found.ByAddress()).ID == "":
@@ -216,6 +219,20 @@ func (b *balancer) reaches(addresses ...string) bool {
 		}
 	}
 	return false
+}
+
+// mayFeedPods reports whether the balancer's backends may be pods, although the Service seems to ask for nodes.
+// That is so while backend-type cannot be read, and while a listener still leads to an earlier group of pods.
+func (b *balancer) mayFeedPods() bool {
+	d := b.desired
+	if d.ModeUnknown || b.observed == nil {
+		return d.ModeUnknown
+	}
+	return slices.ContainsFunc(b.observed.Groups, func(old lb.Group) bool {
+		wanted := slices.ContainsFunc(b.groups(), func(g group) bool { return g.found != nil && g.found.ID == old.ID })
+		onlyPods := len(old.Members) > 0 && !slices.ContainsFunc(old.Members, func(m lb.Member) bool { return m.Type != lb.InterfaceMember })
+		return !wanted && onlyPods && b.traits.OwnsGroup(d.Owner, old) && len(b.observed.ListenersOf(old.ID)) > 0
+	})
 }
 
 func selects(service *v1.Service, pod *v1.Pod) bool {

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb/desired"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/podinfo"
 )
@@ -151,6 +152,9 @@ func (s *podSync) judge(ctx context.Context, name string) (verdict, error) {
 	if b == nil {
 		return noBalancer("No CLB or NLB of this controller serves the Service"), nil
 	}
+	if b.desired.Mode != desired.PodMode && s.belongsTo(service) && b.mayFeedPods() {
+		return b.unserved(reasonNotRegistered, "The load balancer may have pods as backends, and takes no new one until %s is applied", annotation.BackendType), nil
+	}
 	switch s.routeOf(service, b) {
 	case unrouted:
 		return noBalancer("The Service's load balancer sends nothing to this pod"), nil
@@ -193,7 +197,7 @@ func (s *podSync) routeOf(service *v1.Service, b *balancer) route {
 		return viaAnyNode
 	}
 	facts := desired.FactsOf(node)
-	admitted := d.NodeFilter().Admits(node, facts) && !facts.Leaving && (facts.Virtual || facts.InstanceID != "")
+	admitted := d.NodeFilter().Admits(node, facts) && !facts.Leaving && (facts.Virtual || !facts.NotReady && facts.InstanceID != "")
 	switch {
 	case facts.Virtual && admitted:
 		return direct

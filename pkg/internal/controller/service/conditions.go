@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/applied"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb/desired"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
@@ -23,7 +24,7 @@ const (
 	// SettingsEffective says that every annotation and field is understood and has its effect.
 	SettingsEffective = desired.SettingsCondition
 	// BackendsSynced says that every port has backends, and that none was left out.
-	BackendsSynced = "LoadBalancerBackendsSynced"
+	BackendsSynced = applied.BackendsCondition
 	// InSync says that the last audit left no difference.
 	InSync = "LoadBalancerInSync"
 	// FullyManaged is present, and False, only while an adopted Service keeps official behaviour.
@@ -37,7 +38,7 @@ const (
 )
 
 func isOurs(condition metav1.Condition) bool {
-	return slices.Contains([]string{Ready, SettingsEffective, BackendsSynced, InSync, FullyManaged}, condition.Type)
+	return slices.Contains([]string{Ready, SettingsEffective, BackendsSynced, InSync, FullyManaged, applied.CopyCondition}, condition.Type)
 }
 
 type conditions struct {
@@ -52,12 +53,12 @@ func setConditions(service *v1.Service, report *loadbalancer.Report, podsDenied 
 	case report.Desired.Paused:
 		c.paused()
 	case report.Deleted:
-		c.fromProblems(Ready, report.Problems.With(problem.Blocks, problem.Fails), "")
+		c.fromProblems(Ready, report.Problems.Errors(), "")
 	case report.Mode == lb.Backends:
 		c.backends(podsDenied)
 	default:
 		c.ready()
-		c.fromProblems(SettingsEffective, report.Problems.With(problem.Blocks, problem.Warns), "AllEffective")
+		c.fromProblems(SettingsEffective, report.Problems.With(problem.Blocks, problem.Waits, problem.Warns), "AllEffective")
 		c.backends(podsDenied)
 		c.inSync()
 		c.fullyManaged()
@@ -110,12 +111,12 @@ func (c conditions) paused() {
 
 func (c conditions) ready() {
 	report := c.report
-	problems := report.Problems.With(problem.Blocks, problem.Fails)
+	problems := report.Problems.Errors()
 	switch {
 	case report.Result == nil && report.Mode == lb.Audit && !report.Problems.Blocked() && meta.IsStatusConditionTrue(c.service.Status.Conditions, Ready):
 		// An audit that cannot read the cloud says nothing about the balancer.
 	case len(problems) > 0:
-		c.fromProblems(Ready, problems, "")
+		c.fromProblems(Ready, append(problems, c.whatWaits()...), "")
 	case !report.Complete && len(report.Problems.With(problem.Degrades)) > 0:
 		c.fromProblems(Ready, report.Problems.With(problem.Degrades), "")
 	case !report.Complete:
@@ -125,6 +126,22 @@ func (c conditions) ready() {
 	default:
 		c.set(Ready, true, "Ready", fmt.Sprintf("the %s %s is as the Service asks", report.Kind, report.Record.Instance))
 	}
+}
+
+// whatWaits says how much the Service's mistakes hold up. Its effect puts it last in a message.
+func (c conditions) whatWaits() problem.List {
+	problems, text := c.report.Problems, ""
+	switch {
+	case len(c.service.Status.LoadBalancer.Ingress) == 0:
+		return nil
+	case problems.Blocked():
+		text = "until then all changes wait, except those of backends, certificates and narrower access"
+	case len(problems.With(problem.Waits)) > 0:
+		text = "until then that setting stays as it is and new ports that depend on it wait, while all else is applied"
+	default:
+		return nil
+	}
+	return problem.List{problem.New(problem.Warns, "", "", "%s", text)}
 }
 
 func (c conditions) backends(podsDenied error) {
@@ -157,7 +174,7 @@ func (c conditions) inSync() {
 	case len(result.Drift) > 0 && !report.Repaired:
 		c.set(InSync, false, problem.DriftDetected, listChanges(openDrift(report))+"; to repair it now, delete the Service's label service.beta.kubernetes.io/hash")
 	case len(result.Plan.Foreign) > 0:
-		c.set(InSync, false, problem.DriftDetected, listChanges(result.Plan.Foreign)+"; what others added is never removed, so remove it by hand")
+		c.set(InSync, false, problem.DriftDetected, listChanges(result.Plan.Foreign)+"; such additions are never removed, so remove them by hand")
 	case len(result.Drift) > 0:
 		c.set(InSync, true, "DriftRepaired", listChanges(result.Drift))
 	case report.Complete && (old == nil || old.Status != metav1.ConditionTrue):

@@ -23,10 +23,11 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
 )
 
-// Balancers is the cloud provider's LoadBalancer, and the two questions that its interface lacks.
+// Balancers is the cloud provider's LoadBalancer, and the questions that its interface lacks.
 type Balancers interface {
 	cloudprovider.LoadBalancer
 	Select(*v1.Service) desired.Selection
+	Preserves(*v1.Service) bool
 	Forget(*v1.Service)
 }
 
@@ -69,6 +70,20 @@ type tracked struct {
 	mode   desired.Mode
 	nodes  desired.NodeFilter
 	secret string
+	// unsettled is set if the last full sync left something unapplied. All changes then concern the Service.
+	unsettled bool
+
+	contest contest
+	// lastBalanced is the Service as it was just before its type stopped being LoadBalancer.
+	lastBalanced *v1.Service
+	// gone holds the former Services of this name, until they are released or forgotten.
+	gone []*v1.Service
+	// waitsOn is the instance on which the Service waits for a neighbour to give way.
+	waitsOn string
+	// look queues a full sync at lookDue. lookWait grows while what the Service waits for stays taken.
+	look     *time.Timer
+	lookDue  time.Time
+	lookWait time.Duration
 }
 
 // New returns a controller, with its handlers added to the view's informers.
@@ -89,6 +104,11 @@ func (c *Controller) Run(ctx context.Context) {
 	}
 	c.queue.serve(ctx)
 	auditing.Wait()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, t := range c.tracked {
+		t.stopLooking()
+	}
 }
 
 // auditRegularly audits the whole fleet at once, so that its reads merge into bulk calls.

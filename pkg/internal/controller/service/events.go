@@ -12,6 +12,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/applied"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb/desired"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
 )
@@ -58,6 +59,16 @@ func (c *Controller) announceEdit(old, current *v1.Service) {
 	}
 }
 
+// announceMisspeltClass is all that is done for a Service whose class is nearly ours.
+func (c *Controller) announceMisspeltClass(service *v1.Service) {
+	if service.Spec.Type != v1.ServiceTypeLoadBalancer || len(service.Status.LoadBalancer.Ingress) > 0 {
+		return
+	}
+	for _, p := range desired.MisspeltClass(service) {
+		c.event(service, annotation.NLB, v1.EventTypeWarning, string(p.Reason), p.Error())
+	}
+}
+
 // announce emits the events of a sync, under the official reasons where there are any.
 // A lasting problem is announced when it first enters a condition, not at every audit.
 func (r *run) announce(before, after *v1.Service, report *loadbalancer.Report) {
@@ -73,15 +84,15 @@ func (r *run) announce(before, after *v1.Service, report *loadbalancer.Report) {
 		}
 		return
 	}
-	failures := report.Problems.With(problem.Blocks, problem.Fails)
+	failures := report.Problems.Errors()
 	if report.Err != nil {
-		failures = report.Problems.With(problem.Blocks, problem.Fails, problem.Degrades)
+		failures = report.Problems.With(problem.Blocks, problem.Waits, problem.Fails, problem.Degrades)
 	}
 	if report.Err != nil || report.Mode != lb.Backends && len(failures) > 0 && isNew(Ready, failures[0].Error()) {
 		r.warn(kind, "SyncLoadBalancerFailed", strings.TrimPrefix(instance+": ", ": ")+failures.String())
 	}
 	for _, p := range report.Problems {
-		conditionType := map[problem.Effect]string{problem.Blocks: Ready, problem.Degrades: BackendsSynced, problem.Warns: SettingsEffective}[p.Effect]
+		conditionType := map[problem.Effect]string{problem.Blocks: Ready, problem.Waits: Ready, problem.Degrades: BackendsSynced, problem.Warns: SettingsEffective}[p.Effect]
 		if eventType, reason := eventOf(p); reason != "" && (report.Mode != lb.Backends || p.Effect == problem.Degrades) && isNew(conditionType, p.Error()) {
 			r.event(r.service, kind, eventType, reason, p.Error())
 		}
@@ -136,10 +147,12 @@ func (r *run) announceRelease(report *loadbalancer.Report, err error) {
 	name := strings.TrimSpace(string(report.Kind) + " " + report.Desired.Hint)
 	switch {
 	case report.Err != nil:
-		r.warn(report.Kind, "CleanLoadBalancerFailed", name+": "+report.Problems.With(problem.Blocks, problem.Fails).String())
+		r.warn(report.Kind, "CleanLoadBalancerFailed", name+": "+report.Problems.Errors().String())
 	case err == nil && report.Desired.Preserve:
-		r.inform(report.Kind, "CleanLoadBalancer", "Left the "+name+" serving, as it is preserved")
+		r.inform(report.Kind, "CleanLoadBalancer", "Kept the "+name+" without this Service's backends, as it is preserved")
+	case err == nil && report.Desired.ReuseID != "":
+		r.inform(report.Kind, "CleanLoadBalancer", "Took this Service off the "+name+", which stays, as it is reused")
 	case err == nil:
-		r.inform(report.Kind, "CleanLoadBalancer", "Released the "+name)
+		r.inform(report.Kind, "CleanLoadBalancer", "Deleted the "+name)
 	}
 }

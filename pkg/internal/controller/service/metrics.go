@@ -13,7 +13,6 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
 )
 
@@ -94,7 +93,7 @@ func (m *measures) sync(r *run, report *loadbalancer.Report, publishErr error) {
 	if report.Desired.Paused {
 		return
 	}
-	failed := report.Err != nil || publishErr != nil || report.Mode != lb.Backends && len(report.Problems.With(problem.Blocks, problem.Fails)) > 0
+	failed := report.Err != nil || publishErr != nil || report.Mode != lb.Backends && len(report.Problems.Errors()) > 0
 	switch {
 	case !failed && report.Result.Postponed:
 	case len(r.service.Status.LoadBalancer.Ingress) == 0:

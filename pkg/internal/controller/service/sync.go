@@ -24,9 +24,11 @@ type run struct {
 	*Controller
 	job     job
 	started time.Time
-	// service is what the sync acts on. latest also has our writes, and whatever others wrote before them.
+	// service is what the sync acts on, with all its marks. latest is as stored, with our writes and whatever others wrote before them.
 	service, latest *v1.Service
 	reports         []*loadbalancer.Report
+	// contested is set while the marks are not to be put back.
+	contested bool
 }
 
 func (r *run) Report(report *loadbalancer.Report) { r.reports = append(r.reports, report) }
@@ -34,13 +36,20 @@ func (r *run) Report(report *loadbalancer.Report) { r.reports = append(r.reports
 func (c *Controller) sync(ctx context.Context, j job) verdict {
 	logger := klog.FromContext(ctx).WithValues("service", j.name.String(), "reconcileID", uuid.NewUUID(), "priority", j.priority.String())
 	ctx = klog.NewContext(ctx, logger)
-	service := c.current(j.name)
-	if service == nil {
-		return verdict{}
+	unreleased := j.scope == full && c.seeOff(ctx, j)
+	stored := c.current(j.name)
+	if stored == nil {
+		return verdict{failed: unreleased}
 	}
-	r := &run{Controller: c, job: j, started: time.Now(), service: service, latest: service}
+	r := &run{Controller: c, job: j, started: time.Now(), service: applied.Restored(stored), latest: stored}
+	r.remember(func(t *tracked) { r.contested = time.Now().Before(t.contest.until) })
+	r.recallLastWish()
+	service := r.service
 	ctx = loadbalancer.WithReporter(ctx, r)
 	selection := c.selection(service)
+	if selection.Ours() {
+		r.restoreMarks(ctx)
+	}
 
 	var outcome verdict
 	var err error
@@ -54,7 +63,12 @@ func (c *Controller) sync(ctx context.Context, j job) verdict {
 	default:
 		outcome, err = r.ensure(ctx)
 	}
-	outcome.obstacles = obstaclesOf(r.reports)
+	outcome.obstacles, outcome.failed = obstaclesOf(r.reports), outcome.failed || unreleased
+	for _, report := range r.reports {
+		if frees(report) {
+			c.wakeNeighbours(j.name, report.Desired.ReuseID)
+		}
+	}
 	if err != nil && ctx.Err() == nil && !errors.Is(err, loadbalancer.ErrPending) && !errors.Is(err, lb.ErrOutdated) {
 		logger.Error(err, "Sync failed", "retry", outcome.failed)
 	}
@@ -75,7 +89,6 @@ func (c *Controller) current(name cache.ObjectName) *v1.Service {
 		return nil
 	}
 	if written := t.written; written != nil && (service == nil || written.UID != service.UID) {
-		c.Balancers.Forget(written)
 		t.written = nil
 	}
 	if service == nil {
@@ -96,7 +109,10 @@ func newer(a, b *v1.Service) bool {
 
 // untrack needs the lock.
 func (c *Controller) untrack(name cache.ObjectName) {
-	delete(c.tracked, name)
+	if t := c.tracked[name]; t != nil && len(t.gone) == 0 {
+		t.stopLooking()
+		delete(c.tracked, name)
+	}
 	c.measure.forget(name)
 	if c.Observer != nil {
 		c.Observer.Gone(name)
@@ -121,7 +137,16 @@ func (r *run) ensure(ctx context.Context) (verdict, error) {
 	}
 	report := r.reports[0]
 	d := report.Desired
-	r.remember(func(t *tracked) { t.mode, t.nodes, t.secret = d.Mode, d.NodeFilter(), d.Values[annotation.TLSSecret] })
+	r.remember(func(t *tracked) {
+		t.mode, t.nodes, t.secret = d.Mode, d.NodeFilter(), d.Values[annotation.TLSSecret]
+		// Until the Service is applied, the groups that serve may hold other backends than it asks for.
+		if r.job.scope == full {
+			t.unsettled = d.FrozenBackends || !report.Complete
+		}
+		if t.unsettled {
+			t.mode = ""
+		}
+	})
 	if r.Observer != nil {
 		r.Observer.Synced(r.service, report)
 	}
@@ -132,6 +157,10 @@ func (r *run) ensure(ctx context.Context) (verdict, error) {
 	// What was done must be recorded even if more urgent work has arrived meanwhile.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
 	defer cancel()
+	if r.job.scope == full {
+		report = r.withContest(ctx, report)
+		r.noteWaits(report)
+	}
 	publishErr := r.publish(ctx, report)
 	r.measure.sync(r, report, publishErr)
 	if report.NeedsFull {

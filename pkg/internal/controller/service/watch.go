@@ -42,12 +42,26 @@ func (c *Controller) serviceChanged(old, current *v1.Service) {
 	c.mu.Lock()
 	_, known := c.tracked[name]
 	ours := current != nil && (c.selection(current).Ours() || c.abandoned(current))
-	if ours && !known {
+	// The cache runs ahead of this handler, so a sync may have seen the Service go and stopped tracking it.
+	went := old != nil && (current == nil || current.UID != old.UID) && (known || c.selection(old).Ours())
+	if (ours || went) && !known {
 		c.tracked[name] = &tracked{}
 	}
+	if t := c.tracked[name]; t != nil && old != nil && current != nil && old.Spec.Type != current.Spec.Type {
+		t.lastBalanced = old
+	}
+	if went {
+		c.tracked[name].gone = append(c.tracked[name].gone, old)
+	}
 	c.mu.Unlock()
+	if went || known && old != nil && (applied.Edited(old, current) || desired.InstanceOf(old) != desired.InstanceOf(current)) {
+		c.wakeNeighbours(name, desired.InstanceOf(old))
+	}
 	switch {
-	case !ours && !known:
+	case !ours && !known && !went:
+		if old == nil {
+			c.announceMisspeltClass(current)
+		}
 	case old == nil && applied.HashMatches(current):
 		c.queue.add(name, full, openapi.PriorityAudit, false)
 	case old == nil || current == nil || !known:
@@ -60,15 +74,8 @@ func (c *Controller) serviceChanged(old, current *v1.Service) {
 			c.queue.restart(name)
 		}
 	case lostMarks(old, current):
-		c.queue.add(name, full, openapi.PriorityConfig, true)
+		c.marksRemoved(current)
 	}
-}
-
-// lostMarks reports whether something that we stored on a Service was taken off it.
-func lostMarks(old, current *v1.Service) bool {
-	lost := func(label string) bool { return old.Labels[label] != "" && current.Labels[label] == "" }
-	return lost(applied.HashLabel) || lost(applied.InstanceLabel) || len(applied.Kinds(current)) < len(applied.Kinds(old)) ||
-		len(old.Status.LoadBalancer.Ingress) > 0 && len(current.Status.LoadBalancer.Ingress) == 0
 }
 
 // syncBackends queues a backend sync. It interrupts only a Service that carries traffic, as a creation has nothing to be urgent about.
@@ -132,10 +139,14 @@ func (c *Controller) nodeChanged(old, current *v1.Node) {
 	priorities := map[cache.ObjectName]openapi.Priority{}
 	c.names(func(name cache.ObjectName, t *tracked) bool {
 		was, is := old != nil && t.nodes.Admits(old, before), current != nil && t.nodes.Admits(current, after)
-		differs := before.InstanceID != after.InstanceID || before.IP != after.IP || before.Leaving != after.Leaving
+		differs := before.InstanceID != after.InstanceID || before.IP != after.IP || before.Leaving != after.Leaving || before.NotReady != after.NotReady
 		switch {
 		case t.mode == desired.PodMode:
-		case was && (!is || after.Leaving && !before.Leaving):
+			// Whether a pod that is not ready may still serve depends on its node.
+			if before.NotReady != after.NotReady && old != nil || before.Stopped != after.Stopped {
+				priorities[name] = openapi.PriorityNodeRemoval
+			}
+		case was && (!is || after.Leaving && !before.Leaving || after.NotReady && !before.NotReady):
 			priorities[name] = openapi.PriorityNodeRemoval
 		case is && (!was || differs) || before.Virtual != after.Virtual || t.mode == "":
 			priorities[name] = openapi.PriorityNodeAddition

@@ -25,10 +25,10 @@ const writeTimeout = 30 * time.Second
 
 // Claim implements loadbalancer.Reporter.
 func (r *run) Claim(ctx context.Context, kind annotation.Kind, record applied.Record) error {
-	changed := r.latest.DeepCopy()
+	changed := r.marked()
 	addFinalizer(changed, kind)
-	r.setRecord(changed, record, false)
-	err := r.patch(ctx, changed)
+	r.setRecord(changed, kind, record, false)
+	err := r.patch(ctx, changed, "status")
 	if err != nil && ctx.Err() == nil {
 		r.warn(kind, "FailedAddFinalizer", err.Error())
 	}
@@ -43,25 +43,22 @@ func addFinalizer(service *v1.Service, kind annotation.Kind) {
 
 // setRecord writes the hash label with the record, since it covers that too. The label
 // says that the Service's configuration is applied, so it is renewed only if that is so.
-func (r *run) setRecord(changed *v1.Service, record applied.Record, complete bool) {
+func (r *run) setRecord(changed *v1.Service, kind annotation.Kind, record applied.Record, complete bool) {
 	text := record.String()
-	if !complete && changed.Annotations[annotation.Record] == text {
-		return
-	}
-	metav1.SetMetaDataAnnotation(&changed.ObjectMeta, annotation.Record, text)
-	if complete || applied.HashMatches(r.service) {
+	if complete || changed.Annotations[annotation.Record] != text && applied.HashMatches(r.service) {
 		// An edit that arrived during the sync is not applied yet, so it must not be in the hash.
 		synced := r.service.DeepCopy()
 		metav1.SetMetaDataAnnotation(&synced.ObjectMeta, annotation.Record, text)
 		metav1.SetMetaDataLabel(&changed.ObjectMeta, applied.HashLabel, applied.Hash(synced))
 	}
+	applied.Store(changed, kind, record)
 }
 
 // publish writes the outcome of a sync in one patch, and none if nothing has changed: each write of a Service reaches every node.
 func (r *run) publish(ctx context.Context, report *loadbalancer.Report) error {
-	before, changed := r.latest, r.latest.DeepCopy()
+	before, changed := r.latest, r.marked()
 	if record := report.Record; report.Mode != lb.Backends && report.Result != nil && (record.Instance != "" || report.Desired.TakingOver) {
-		r.setRecord(changed, record, report.Complete)
+		r.setRecord(changed, report.Kind, record, report.Complete)
 		if record.Instance != "" {
 			metav1.SetMetaDataLabel(&changed.ObjectMeta, applied.InstanceLabel, record.Instance)
 			if changed.DeletionTimestamp == nil {
@@ -72,6 +69,12 @@ func (r *run) publish(ctx context.Context, report *loadbalancer.Report) error {
 			if delete(changed.Labels, applied.SecurityGroupLabel); len(observed.Firewalls) > 0 {
 				metav1.SetMetaDataLabel(&changed.ObjectMeta, applied.SecurityGroupLabel, observed.Firewalls[0].ID)
 			}
+		}
+	} else if stored, found, _ := applied.Read(changed); found && !report.Desired.Paused {
+		// The wish to preserve the balancer counts even while the cloud cannot be read.
+		stored.Notes.Preserve = report.Desired.Preserve
+		if applied.HasCopy(changed) {
+			applied.Store(changed, report.Kind, stored)
 		}
 	}
 	if report.Status != nil && !sameStatus(*report.Status, changed.Status.LoadBalancer) {
@@ -127,6 +130,10 @@ func (r *run) letGo(ctx context.Context, kinds []annotation.Kind) error {
 
 // patch sends the difference between the latest Service and a changed copy, for that very Service only.
 func (r *run) patch(ctx context.Context, changed *v1.Service, subresource ...string) error {
+	if r.contested && applied.HasCopy(changed) {
+		// Whoever takes the marks off would do so again. The copy in the status has them meanwhile.
+		changed.ObjectMeta = r.latest.ObjectMeta
+	}
 	if equality.Semantic.DeepEqual(r.latest.ObjectMeta, changed.ObjectMeta) && equality.Semantic.DeepEqual(r.latest.Status, changed.Status) {
 		return nil
 	}

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	v1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
@@ -15,13 +16,16 @@ import (
 type backendBuilder struct {
 	*builder
 	ipv4, ipv6 bool
-	// nodes lists the admitted nodes as backends without port and weight.
-	nodes func() []lb.Backend
+	facts      map[string]NodeFacts
+	// nodes lists the admitted nodes as backends without port and weight: those that are ready, and the others.
+	nodes             func() (ready, doubtful []lb.Backend)
+	slicesDecidePorts func() bool
 }
 
 func newBackendBuilder(b *builder) *backendBuilder {
-	bb := &backendBuilder{builder: b, ipv4: true}
-	bb.nodes = sync.OnceValue(func() []lb.Backend { return bb.admit(b.cluster.Nodes()) })
+	bb := &backendBuilder{builder: b, ipv4: true, facts: map[string]NodeFacts{}}
+	bb.nodes = sync.OnceValues(func() (ready, doubtful []lb.Backend) { return bb.admit(b.cluster.Nodes()) })
+	bb.slicesDecidePorts = sync.OnceValue(bb.followSlicePorts)
 	bb.chooseFamilies()
 	for _, key := range []annotation.Key{annotation.BackendLabel, annotation.RemoveUnscheduled} {
 		if b.Mode == PodMode && b.Values.Has(key) {
@@ -52,77 +56,116 @@ func (b *backendBuilder) chooseFamilies() {
 	}
 }
 
-// of returns the backends of a port, and the port that they are reached on.
-func (b *backendBuilder) of(port v1.ServicePort, description string, anyPort bool) ([]lb.Backend, int32) {
-	var backends []lb.Backend
-	backendPort := port.NodePort
+// fill gives a group the backends of a port, and the port that they are reached on.
+func (b *backendBuilder) fill(group *lb.WantedGroup, port v1.ServicePort) {
+	var backends, doubtful []lb.Backend
+	var serving, unfit []endpoint
+	if b.Mode != ClusterMode || b.cluster.HasVirtualNodes() {
+		serving, unfit = b.endpoints(port)
+	}
+	group.BackendPort = port.NodePort
 	switch b.Mode {
 	case PodMode:
-		backends, backendPort = podBackends(b.endpoints(port)), port.TargetPort.IntVal
+		backends, doubtful, group.BackendPort = b.podBackends(serving), b.doubtfulPods(unfit), port.TargetPort.IntVal
 		if len(backends) > 0 {
-			backendPort = backends[0].Port
+			group.BackendPort = backends[0].Port
 		}
 	case ClusterMode:
-		if backends = slices.Clone(b.nodes()); b.cluster.HasVirtualNodes() {
-			_, virtual := b.byNode(b.endpoints(port))
-			backends = append(backends, podBackends(virtual)...)
-		}
+		ready, notReady := b.nodes()
+		_, virtual := b.byNode(serving)
+		_, unfitVirtual := b.byNode(unfit)
+		backends, doubtful = slices.Concat(ready, b.podBackends(virtual)), slices.Concat(notReady, b.doubtfulPods(unfitVirtual))
 	case LocalMode:
-		backends = b.localBackends(b.endpoints(port))
+		backends, doubtful = b.localBackends(serving, unfit)
+		group.FollowsPods = true
 	}
-	for i := range backends {
-		backend := &backends[i]
-		if backend.Description = description; backend.InstanceID != "" {
-			backend.Port = port.NodePort
-		} else if anyPort {
-			backend.Port = 0
+	for _, list := range [][]lb.Backend{backends, doubtful} {
+		for i := range list {
+			backend := &list[i]
+			backend.Description = group.Name
+			if backend.InstanceID != "" {
+				backend.Port = port.NodePort
+			} else if group.AnyPort {
+				backend.Port = 0
+			}
 		}
 	}
-	backends = distinct(backends)
-	b.weigh(backends)
+	group.Backends, group.Doubtful = distinct(backends), distinct(doubtful)
+	b.weigh(group)
 	if !slices.ContainsFunc(backends, func(backend lb.Backend) bool { return !backend.Draining }) {
 		why := "no pod is ready"
-		if b.Mode == ClusterMode || b.Mode == LocalMode && len(b.endpoints(port)) > 0 {
+		if b.Mode == ClusterMode || b.Mode == LocalMode && len(serving) > 0 {
 			why = "no node is ready and passes the filters"
+		}
+		if slices.ContainsFunc(doubtful, func(backend lb.Backend) bool { return !backend.NodeReady }) {
+			why += "; those on nodes that are not ready stay meanwhile"
 		}
 		b.Problems.Add(problem.Degrades, problem.NoBackends, "", "port %d has no backends, as %s", port.Port, why)
 	}
-	return backends, backendPort
 }
 
-func podBackends(endpoints []endpoint) []lb.Backend {
+func (b *backendBuilder) podBackends(endpoints []endpoint) []lb.Backend {
 	backends := make([]lb.Backend, len(endpoints))
 	for i, e := range endpoints {
-		backends[i] = lb.Backend{Name: e.name, UID: e.uid, IP: e.ip, Port: e.port, Weight: 1, Draining: e.standing > gated}
+		backends[i] = lb.Backend{Name: e.name, UID: e.uid, IP: e.ip, Port: e.port, Node: e.node, Zone: b.factsOf(e.node).Zone, Weight: 1, Draining: e.standing > gated}
 	}
 	return backends
 }
 
+// doubtfulPods lists the pods that do not count as serving, and whose node may be the only reason for that.
+func (b *backendBuilder) doubtfulPods(unfit []endpoint) []lb.Backend {
+	var pods []lb.Backend
+	for _, e := range unfit {
+		facts := b.factsOf(e.node)
+		if b.cluster.Node(e.node) != nil && !facts.Stopped && (facts.NotReady || e.standing == unready) {
+			pods = append(pods, lb.Backend{Name: e.name, UID: e.uid, IP: e.ip, Port: e.port, Node: e.node, NodeReady: !facts.NotReady, Draining: true})
+		}
+	}
+	return pods
+}
+
+// factsOf reads each node once. A node that does not exist has the zero value.
+func (b *backendBuilder) factsOf(name string) NodeFacts {
+	facts, known := b.facts[name]
+	if node := b.cluster.Node(name); !known && node != nil {
+		facts = FactsOf(node)
+		b.facts[name] = facts
+	}
+	return facts
+}
+
 // admit turns the ordinary nodes that pass the filters into backends. Those that are leaving drain, unless all are.
-func (b *backendBuilder) admit(nodes []*v1.Node) []lb.Backend {
+func (b *backendBuilder) admit(nodes []*v1.Node) (ready, doubtful []lb.Backend) {
 	filter := b.NodeFilter()
-	var backends []lb.Backend
 	var unknown []string
 	staying := false
 	for _, node := range nodes {
-		switch facts := FactsOf(node); {
-		case facts.Virtual || !filter.Admits(node, facts):
+		facts := FactsOf(node)
+		backend := lb.Backend{Name: node.Name, Node: node.Name, Zone: facts.Zone, InstanceID: facts.InstanceID, IP: facts.IP}
+		switch {
+		case facts.Virtual || !filter.Admits(node, facts) || facts.NotReady && facts.InstanceID == "":
 		case facts.InstanceID == "":
 			unknown = append(unknown, node.Name)
+		case facts.NotReady:
+			doubtful = append(doubtful, backend)
 		default:
 			staying = staying || !facts.Leaving
-			backends = append(backends, lb.Backend{Name: node.Name, InstanceID: facts.InstanceID, IP: facts.IP, Weight: 1, Draining: facts.Leaving})
+			backend.Weight, backend.Draining = 1, facts.Leaving
+			ready = append(ready, backend)
 		}
 	}
 	if len(unknown) > 0 {
 		b.Problems.Add(problem.Degrades, problem.BackendSkipped, "", "these nodes have no provider id that names an ECS instance: %s", lb.Some(unknown))
 	}
-	for i := range backends {
-		backends[i].Draining = backends[i].Draining && staying
+	for i := range ready {
+		ready[i].Draining = ready[i].Draining && staying
 	}
-	slices.SortFunc(backends, func(x, y lb.Backend) int { return cmp.Compare(x.Name, y.Name) })
-	return backends
+	slices.SortFunc(ready, byName)
+	slices.SortFunc(doubtful, byName)
+	return ready, doubtful
 }
+
+func byName(x, y lb.Backend) int { return cmp.Compare(x.Name, y.Name) }
 
 // byNode divides endpoints into those on ordinary nodes, and those on admitted virtual ones.
 func (b *backendBuilder) byNode(endpoints []endpoint) (ordinary map[*v1.Node][]endpoint, virtual []endpoint) {
@@ -136,14 +179,14 @@ func (b *backendBuilder) byNode(endpoints []endpoint) (ordinary map[*v1.Node][]e
 			nodes[e.node] = node
 		}
 		if node == nil {
-			if e.node == "" && b.Mode == LocalMode {
+			if e.node == "" && b.Mode == LocalMode && e.standing < unready {
 				homeless = append(homeless, e.ip)
 			}
 		} else if facts := FactsOf(node); !facts.Virtual {
 			ordinary[node] = append(ordinary[node], e)
 		} else if filter.Admits(node, facts) {
 			if facts.Leaving {
-				e.standing = withheld
+				e.standing = max(e.standing, withheld)
 			}
 			virtual = append(virtual, e)
 		}
@@ -155,29 +198,43 @@ func (b *backendBuilder) byNode(endpoints []endpoint) (ordinary map[*v1.Node][]e
 }
 
 // localBackends weighs each node by its ready pods. A pod behind a gate does not count, as kube-proxy sends it nothing.
-func (b *backendBuilder) localBackends(endpoints []endpoint) []lb.Backend {
-	ordinary, virtual := b.byNode(endpoints)
+func (b *backendBuilder) localBackends(serving, unfit []endpoint) (backends, doubtful []lb.Backend) {
+	hosts, virtual := b.byNode(slices.Concat(serving, unfit))
 	var nodes []*v1.Node
-	pods := map[string]int{}
-	for node, hosted := range ordinary {
-		if slices.ContainsFunc(hosted, func(e endpoint) bool { return e.standing != gated }) {
-			nodes = append(nodes, node)
-			pods[node.Name] = len(slices.DeleteFunc(hosted, func(e endpoint) bool { return e.standing != ready }))
+	count := map[string]map[standing]int{}
+	for node, hosted := range hosts {
+		nodes, count[node.Name] = append(nodes, node), map[standing]int{}
+		for _, e := range hosted {
+			count[node.Name][e.standing]++
 		}
 	}
-	backends := b.admit(nodes)
+	admitted, doubtful := b.admit(nodes)
 	// A node that is leaving drains only if a ready pod is on one that stays.
-	staying := slices.ContainsFunc(backends, func(node lb.Backend) bool { return !node.Draining && pods[node.Name] > 0 })
-	for i := range backends {
-		backend := &backends[i]
-		backend.Weight = pods[backend.Name]
-		backend.Draining = backend.Draining && staying || backend.Weight == 0
+	stays := func(node lb.Backend) bool { return !b.factsOf(node.Name).Leaving && count[node.Name][ready] > 0 }
+	staying := slices.ContainsFunc(admitted, stays)
+	anyReady := slices.ContainsFunc(admitted, func(node lb.Backend) bool { return count[node.Name][ready] > 0 })
+	for _, node := range admitted {
+		pods := count[node.Name]
+		node.Weight = pods[ready]
+		node.Draining = node.Weight == 0 || staying && !stays(node)
+		node.Ending = node.Draining && pods[ready]+pods[terminating]+pods[withheld] > 0
+		node.Starting = node.Weight == 0 && anyReady && pods[gated]+pods[unready] > 0 && !b.factsOf(node.Name).Leaving
+		if node.Weight == 0 && pods[unready] > 0 {
+			node.NodeReady = true
+			doubtful = append(doubtful, node)
+		}
+		if !node.Draining || node.Ending || node.Starting {
+			backends = append(backends, node)
+		}
 	}
-	return append(backends, podBackends(virtual)...)
+	unfitVirtual := slices.DeleteFunc(slices.Clone(virtual), func(e endpoint) bool { return e.standing < unready })
+	virtual = slices.DeleteFunc(virtual, func(e endpoint) bool { return e.standing >= unready })
+	return append(backends, b.podBackends(virtual)...), append(doubtful, b.doubtfulPods(unfitVirtual)...)
 }
 
 // weigh turns the backends' counts of pods into weights from 0 to 100.
-func (b *backendBuilder) weigh(backends []lb.Backend) {
+func (b *backendBuilder) weigh(group *lb.WantedGroup) {
+	backends := group.Backends
 	total, most := 0, 0
 	for _, backend := range backends {
 		if !backend.Draining {
@@ -201,6 +258,22 @@ func (b *backendBuilder) weigh(backends []lb.Backend) {
 			backend.Weight = max(1, 100*backend.Weight/most)
 		}
 		sum += backends[i].Weight
+	}
+	for i := range group.Doubtful {
+		group.Doubtful[i].Weight = 100
+		if set {
+			group.Doubtful[i].Weight = each
+		}
+	}
+	switch {
+	case shared && share == 0:
+		group.ZeroLeaves = group.SharedID != "" && !b.held(b.parsed.Field(annotation.Weight), "0", "leaves the backends in the group, where a scheduler that ignores weights still sends them traffic")
+	case shared:
+		group.WeighedBy = b.parsed.Field(annotation.Weight)
+	case b.Mode == LocalMode:
+		group.WeighedBy = "spec.externalTrafficPolicy"
+	case set:
+		group.WeighedBy = b.parsed.Field(annotation.DefaultWeight)
 	}
 	if shared && total > 0 && (sum > share || 4*sum < 3*share) {
 		b.Problems.Add(problem.Degrades, problem.WeightNotMet, b.parsed.Field(annotation.Weight),
@@ -227,7 +300,7 @@ func (b *backendBuilder) liveness() func(lb.Target) bool {
 		for _, slice := range b.slices {
 			for _, e := range slice.Endpoints {
 				for _, address := range e.Addresses {
-					live[address] = live[address] || b.standing(e, b.podOf(e)) != unfit
+					live[address] = live[address] || b.mayServe(e)
 				}
 			}
 		}
@@ -240,4 +313,30 @@ func (b *backendBuilder) liveness() func(lb.Target) bool {
 	return func(target lb.Target) bool {
 		return target.Type != lb.InstanceMember && pods()[target.IP] || target.Type != lb.InterfaceMember && slices.ContainsFunc(b.cluster.NodesAt(target.ID), usable)
 	}
+}
+
+// mayServe reports whether an endpoint serves, or counts as not serving only because its node is not ready.
+func (b *backendBuilder) mayServe(e discoveryv1.Endpoint) bool {
+	if b.standing(e, b.podOf(e)) < unready {
+		return true
+	}
+	if e.NodeName == nil {
+		return false
+	}
+	node := b.cluster.Node(*e.NodeName)
+	return node != nil && FactsOf(node).NotReady && !FactsOf(node).Stopped
+}
+
+// freed tells whether a member is a node, on a node port that the Service no longer has.
+func (b *backendBuilder) freed() func(lb.Target) bool {
+	return func(target lb.Target) bool {
+		kept := slices.ContainsFunc(b.service.Spec.Ports, func(port v1.ServicePort) bool { return port.NodePort == target.Port })
+		return !kept && (target.Type == lb.InstanceMember || target.Type == lb.AddressMember && len(b.cluster.NodesAt(target.ID)) > 0 && !b.hasEndpointAt(target.IP))
+	}
+}
+
+func (b *backendBuilder) hasEndpointAt(address string) bool {
+	return slices.ContainsFunc(b.slices, func(slice *discoveryv1.EndpointSlice) bool {
+		return slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool { return slices.Contains(e.Addresses, address) })
+	})
 }

@@ -10,6 +10,7 @@ import (
 	cloudprovider "k8s.io/cloud-provider"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/applied"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
 )
@@ -36,6 +37,9 @@ type Cluster interface {
 	Node(name string) *v1.Node
 	Pod(namespace, name string) *v1.Pod
 	HasVirtualNodes() bool
+	// ServicesOn lists the Services that use an instance, or ask to. Sees says whether that covers a namespace.
+	ServicesOn(instanceID string) []*v1.Service
+	Sees(namespace string) bool
 	// KeyPair reads a TLS Secret. Its error is shown on the Service.
 	KeyPair(namespace, name string) (*lb.KeyPair, error)
 }
@@ -48,6 +52,9 @@ func (EmptyCluster) NodesAt(string) []*v1.Node { return nil }
 func (EmptyCluster) Node(string) *v1.Node      { return nil }
 func (EmptyCluster) Pod(_, _ string) *v1.Pod   { return nil }
 func (EmptyCluster) HasVirtualNodes() bool     { return false }
+
+func (EmptyCluster) ServicesOn(string) []*v1.Service { return nil }
+func (EmptyCluster) Sees(string) bool                { return false }
 
 func (EmptyCluster) KeyPair(_, _ string) (*lb.KeyPair, error) {
 	return &lb.KeyPair{Fingerprint: "unknown"}, nil
@@ -71,6 +78,12 @@ type State struct {
 	Values annotation.Settings
 	// TakingOver is set for a Service of the official controller that has no record yet.
 	TakingOver bool
+	// RecordLost is set for a Service that we have served, and that has neither a record nor its copy.
+	RecordLost bool
+	// RangesDue is set while stated source ranges have never been enforced.
+	RangesDue bool
+	// ModeUnknown is set while backend-type cannot be read, and StatusWaits while something that decides the status cannot.
+	ModeUnknown, StatusWaits bool
 	// Held lists the fields that keep the official behaviour, for the record.
 	Held   map[string]string
 	IPMode v1.LoadBalancerIPMode
@@ -89,10 +102,13 @@ type builder struct {
 	cluster Cluster
 	parsed  *annotation.Parsed
 	hold    annotation.Hold
+	// closed is set if no port may open, as a restriction that the Service states is not in force.
+	closed bool
 }
 
 // Build works out what a Service asks of a balancer of one kind. Mistakes are in the result's Problems.
 func (p Policy) Build(traits lb.Traits, service *v1.Service, endpoints []*discoveryv1.EndpointSlice, cluster Cluster) *State {
+	service = applied.Restored(service)
 	b := &builder{State: &State{}, policy: p, traits: traits, service: service, slices: endpoints, cluster: cluster}
 	b.Owner = lb.Owner{Namespace: service.Namespace, Service: service.Name, ClusterID: p.ClusterID,
 		DefaultName: cloudprovider.DefaultLoadBalancerName(service)}
@@ -106,8 +122,15 @@ func (p Policy) Build(traits lb.Traits, service *v1.Service, endpoints []*discov
 	b.buildCertificate()
 	b.chooseIPMode()
 	b.chooseGateMode()
+	b.weighMistakes()
+	b.findNeighbours()
 	b.Held = holds.Active()
 	return b.State
+}
+
+// Asked stands for what a Service itself asks for. Unlike the hash of its configuration, it does not change with Secrets, nodes or pods.
+func (p Policy) Asked(traits lb.Traits, service *v1.Service) string {
+	return p.Build(traits, service, nil, EmptyCluster{}).Hash()
 }
 
 func (b *builder) report(effect problem.Effect, reason problem.Reason, key annotation.Key, format string, args ...any) {
@@ -118,9 +141,8 @@ func (b *builder) readAnnotations() {
 	b.parsed = b.traits.Parse(b.service.Annotations, b.hold)
 	b.Values, b.SuspendResets = b.parsed.Values, b.parsed.HasUnknown
 	b.Problems.Append(b.parsed.Problems...)
+	b.PrivateElsewhere = b.parsed.PrivateElsewhere
 	for _, key := range slices.Concat(b.parsed.Invalid, b.parsed.Misspelt) {
-		rule := b.traits.Get(key)
-		b.FrozenBackends = b.FrozenBackends || rule != nil && rule.Scope == annotation.Backends || key == annotation.ServerGroupType || key == annotation.ListenerPortRange
 		b.Paused = b.Paused || key == annotation.Paused
 		if key == annotation.PreserveOnDelete || key == annotation.ID && b.Hint == "" {
 			b.Undeletable = new(problem.New(problem.Blocks, problem.InvalidAnnotation, key.Annotation(), "seems to be meant, but cannot be read; correct or remove it to let the deletion go on"))
@@ -137,9 +159,11 @@ func (b *builder) readAnnotations() {
 	values := b.Values
 	b.OwnsListeners = b.ReuseID == "" || values.IsOn(annotation.ForceOverrideListeners)
 	b.Paused = b.Paused || values.IsOn(annotation.Paused)
-	b.ReportDrift = values[annotation.DriftPolicy] == "report" || b.policy.ReportDrift && values[annotation.DriftPolicy] != "repair"
+	b.ReportDrift = values[annotation.DriftPolicy] == "report" || b.unreadable(annotation.DriftPolicy) ||
+		b.policy.ReportDrift && values[annotation.DriftPolicy] != "repair"
 	b.Recreate = values[annotation.Recreate]
 	b.Preserve = b.Preserve || values.Has(annotation.PreserveOnDelete)
+	b.recallLastWishes()
 	if slices.Contains([]string{"false", "off", "no", "0"}, strings.ToLower(values[annotation.PreserveOnDelete])) {
 		b.report(problem.Warns, problem.NoEffect, annotation.PreserveOnDelete, "any value preserves the balancer, even this one; remove the annotation to have it deleted with the Service")
 	}
@@ -147,6 +171,7 @@ func (b *builder) readAnnotations() {
 		b.report(problem.Warns, problem.NoEffect, annotation.TypeKey, "is read only with the feature gate LoadBalancerTypeAnnotation; for an NLB set spec.loadBalancerClass to %s", NLBClass)
 	}
 	if b.policy.Select(b.service).Refused {
+		delete(values, annotation.AddressType) // It is meant for another balancer.
 		b.Problems.Add(problem.Blocks, problem.ImmutableSetting, "", "the Service has a %s and now asks for another kind or controller; undo that edit, or change its type to ClusterIP and back, which gives it a new address", b.traits.Kind)
 	}
 }
@@ -174,6 +199,9 @@ func (b *builder) buildInstance() {
 	case !slices.Contains(families, v1.IPv6Protocol):
 	case err == nil:
 		b.Defaults[annotation.IPVersion] = dualStack
+		policy := b.service.Spec.IPFamilyPolicy
+		needed := slices.ContainsFunc([]annotation.Key{annotation.IPVersion, annotation.IPv6AddressType, annotation.BackendIPVersion}, b.Values.Has)
+		b.IPv6Optional = policy != nil && *policy == v1.IPFamilyPolicyPreferDualStack && len(families) > 1 && !needed
 	case families[0] == v1.IPv6Protocol:
 		b.Defaults[annotation.IPVersion] = "ipv6"
 	}
@@ -206,10 +234,11 @@ func (b *builder) buildCertificate() {
 	name := b.Values[annotation.TLSSecret]
 	switch {
 	case name == "":
-	case !b.OwnsListeners || !slices.ContainsFunc(b.Listeners, func(l lb.WantedListener) bool { return l.Port.Protocol.EndsTLS() }):
+	case !b.endsTLS() && !b.unreadable(annotation.ProtocolPort):
 		b.report(problem.Warns, problem.NoEffect, annotation.TLSSecret, "does nothing, as no listener of this Service ends TLS%s", annotation.Alternative(annotation.TLSSecret))
 	case b.Values.Has(annotation.CertID):
-		b.report(problem.Blocks, problem.InvalidAnnotation, annotation.TLSSecret, "contradicts %s; keep one", annotation.CertID)
+		b.report(problem.Waits, problem.InvalidAnnotation, annotation.TLSSecret, "contradicts %s; keep one", annotation.CertID)
+		b.Waiting = append(b.Waiting, annotation.CertID)
 	default:
 		var err error
 		b.UsesSecret = true
@@ -217,6 +246,11 @@ func (b *builder) buildCertificate() {
 			b.report(problem.Fails, problem.InvalidCertificate, annotation.TLSSecret, "%v; a certificate that is in use stays", err)
 		}
 	}
+}
+
+// endsTLS reports whether the Service manages a listener that needs a certificate.
+func (b *builder) endsTLS() bool {
+	return b.OwnsListeners && slices.ContainsFunc(b.Listeners, func(l lb.WantedListener) bool { return l.Port.Protocol.EndsTLS() })
 }
 
 func (b *builder) chooseGateMode() {

@@ -22,7 +22,9 @@ const (
 	// terminating endpoints still serve. So may withheld ones, but those must leave whatever else there is.
 	terminating
 	withheld
-	unfit
+	// unready endpoints are starting or failing, and ending ones will not serve again. Both may be so only on the word of a node that is not ready.
+	unready
+	ending
 )
 
 type endpoint struct {
@@ -41,16 +43,18 @@ func (b *backendBuilder) standing(e discoveryv1.Endpoint, pod *v1.Pod) standing 
 		if serving {
 			return terminating
 		}
+		return ending
 	case pod != nil && podinfo.Withheld(pod):
 		if podinfo.ContainersReady(pod) {
 			return withheld
 		}
+		return ending
 	case isTrue(e.Conditions.Ready, true):
 		return ready
 	case pod != nil && podinfo.HasGate(pod, b.service.Name) && podinfo.ContainersReady(pod) && pod.DeletionTimestamp == nil:
 		return gated
 	}
-	return unfit
+	return unready
 }
 
 func (b *backendBuilder) podOf(e discoveryv1.Endpoint) *v1.Pod {
@@ -65,7 +69,8 @@ func (b *backendBuilder) podOf(e discoveryv1.Endpoint) *v1.Pod {
 }
 
 // endpoints merges the slices. While no endpoint is ready, terminating ones count as ready, as they do for kube-proxy.
-func (b *backendBuilder) endpoints(port v1.ServicePort) []endpoint {
+// Those that do not serve are listed apart.
+func (b *backendBuilder) endpoints(port v1.ServicePort) (serving, unfit []endpoint) {
 	var found []endpoint
 	for _, slice := range b.slices {
 		if (slice.AddressType != discoveryv1.AddressTypeIPv4 || !b.ipv4) && (slice.AddressType != discoveryv1.AddressTypeIPv6 || !b.ipv6) && !b.countsForNodes(slice) {
@@ -73,8 +78,8 @@ func (b *backendBuilder) endpoints(port v1.ServicePort) []endpoint {
 		}
 		for _, e := range slice.Endpoints {
 			pod := b.podOf(e)
-			item := endpoint{standing: b.standing(e, pod), port: targetPort(port, slice, pod)}
-			if item.standing == unfit || item.port == 0 {
+			item := endpoint{standing: b.standing(e, pod), port: b.targetPort(port, slice, pod)}
+			if item.port == 0 {
 				continue
 			}
 			if e.TargetRef != nil {
@@ -102,7 +107,14 @@ func (b *backendBuilder) endpoints(port v1.ServicePort) []endpoint {
 			}
 		}
 	}
-	return found
+	for _, e := range found {
+		if e.standing < unready {
+			serving = append(serving, e)
+		} else {
+			unfit = append(unfit, e)
+		}
+	}
+	return serving, unfit
 }
 
 // countsForNodes lets the slices of a Service that has only IPv6 say which nodes have its pods.
@@ -110,18 +122,26 @@ func (b *backendBuilder) countsForNodes(slice *discoveryv1.EndpointSlice) bool {
 	return b.Mode == LocalMode && slice.AddressType == discoveryv1.AddressTypeIPv6 && slices.Equal(b.service.Spec.IPFamilies, []v1.IPFamily{v1.IPv6Protocol})
 }
 
-// targetPort resolves a named port for each slice, as old and new pods may give it different numbers. It is 0 if there is none.
-func targetPort(port v1.ServicePort, slice *discoveryv1.EndpointSlice, pod *v1.Pod) int32 {
-	if port.TargetPort.Type == intstr.Int {
-		return port.TargetPort.IntVal
-	}
+// targetPort resolves a port for each slice, as old and new pods may give its name different numbers. It is 0 if there is none.
+func (b *backendBuilder) targetPort(port v1.ServicePort, slice *discoveryv1.EndpointSlice, pod *v1.Pod) int32 {
+	var listed int32
 	for _, p := range slice.Ports {
 		if p.Port != nil && (p.Name == nil && port.Name == "" || p.Name != nil && *p.Name == port.Name) {
-			return *p.Port
+			listed = *p.Port
 		}
 	}
-	if pod == nil {
-		return 0
+	switch stated := port.TargetPort.IntVal; {
+	case port.TargetPort.Type == intstr.Int && (listed == 0 || listed == stated || !b.slicesDecidePorts()):
+		return stated
+	case listed != 0 || pod == nil:
+		return listed
 	}
 	return podinfo.Port(pod, port.TargetPort.StrVal, port.Protocol)
+}
+
+// followSlicePorts reports whether pods are reached on the ports that the slices list. Without a
+// selector the slices are the user's, and kube-proxy pays no heed to the Service's target ports.
+func (b *backendBuilder) followSlicePorts() bool {
+	return len(b.service.Spec.Selector) == 0 &&
+		(b.Mode != PodMode || !b.held("spec.ports.targetPort", "", "is used in place of the port that the EndpointSlices list"))
 }

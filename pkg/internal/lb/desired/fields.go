@@ -1,6 +1,7 @@
 package desired
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -18,6 +19,11 @@ import (
 // MaxSourceRanges is the most source ranges of one Service.
 const MaxSourceRanges = 1000
 
+// IsSourceRanges reports whether a field is one of the two that state source ranges.
+func IsSourceRanges(field string) bool {
+	return field == lb.SourceRangesField || field == v1.AnnotationLoadBalancerSourceRangesKey
+}
+
 func (b *builder) buildSourceRanges() {
 	field, texts := lb.SourceRangesField, b.service.Spec.LoadBalancerSourceRanges
 	if text := strings.TrimSpace(b.service.Annotations[v1.AnnotationLoadBalancerSourceRangesKey]); len(texts) == 0 && text != "" {
@@ -28,20 +34,26 @@ func (b *builder) buildSourceRanges() {
 	}
 	onInstance := b.traits.FirewallOn == annotation.Instance
 	officialDid := onInstance && b.ReuseID == "" && field == lb.SourceRangesField
-	if !officialDid && b.held(field, strings.Join(texts, ","), "is not enforced, so the ports are open to everyone") {
+	// A restriction that the Service states is enforced at the takeover, unless the Service itself asks to wait.
+	conservative := word(b.service, annotation.Adoption.Annotation()) == "conservative"
+	if !officialDid && conservative && b.held(field, strings.Join(texts, ","), "is not enforced, so the ports are open to everyone") {
 		b.KeepFirewall = true
 		return
 	}
+	_, wasHeld := b.Record.Held[field]
+	b.RangesDue = b.TakingOver || wasHeld || !b.Record.Firewall || b.Record.Hash == ""
+
 	refuse := func(reason problem.Reason, format string, args ...any) {
-		b.Problems.Add(problem.Blocks, reason, field, format, args...)
+		b.Problems.Add(problem.Waits, reason, field, format, args...)
+		b.KeepFirewall, b.closed = true, true
 	}
 	switch {
 	case len(texts) > MaxSourceRanges:
 		refuse(problem.LimitExceeded, "there are %d ranges; the limit is %d", len(texts), MaxSourceRanges)
 		return
-	case onInstance && b.ReuseID != "":
-		refuse(problem.SourceRangesUnmet, "cannot be enforced on a reused %s, as that would restrict its other listeners too; remove the ranges, and use %s", b.traits.Kind, annotation.SecurityGroupIDs)
-	case !b.OwnsListeners:
+	case onInstance && b.Values.Has(annotation.VGroupPort):
+		refuse(problem.SourceRangesUnmet, "cannot be enforced beside %s, as the listeners of a shared group serve others too; remove the ranges, and use %s", annotation.VGroupPort, annotation.SecurityGroupIDs)
+	case !onInstance && !b.OwnsListeners:
 		refuse(problem.SourceRangesUnmet, "cannot be enforced on listeners that this Service does not manage; set %s, or remove the ranges", annotation.ForceOverrideListeners)
 	case b.Values.IsOn(annotation.ACLStatus):
 		refuse(problem.SourceRangesUnmet, "cannot be enforced beside %s: on, as a listener has one access control setting; keep one of the two", annotation.ACLStatus)
@@ -53,11 +65,15 @@ func (b *builder) buildSourceRanges() {
 		source, err := netip.ParsePrefix(text)
 		if err != nil {
 			refuse(problem.SourceRangesUnmet, "%s is not a range such as 203.0.113.0/24", annotation.Show(text))
-		} else if !slices.Contains(b.SourceRanges, source.Masked()) {
+		} else {
 			b.SourceRanges = append(b.SourceRanges, source.Masked())
 		}
 	}
 	slices.SortFunc(b.SourceRanges, netip.Prefix.Compare)
+	b.SourceRanges = slices.Compact(b.SourceRanges)
+	if b.closed {
+		b.SourceRanges, b.RangesDue = nil, false
+	}
 }
 
 func (b *builder) buildAddress() {
@@ -103,9 +119,9 @@ func (b *builder) implied(protocol annotation.Protocol) annotation.Settings {
 	// A backend on its way out gets weight 0. Where that cannot work it is removed, and its connections must outlast that.
 	values := implied.With(b.Values)
 	scheduler := b.traits.Pick(values, b.traits.Get(annotation.Scheduler).Scope, protocol)[annotation.Scheduler]
-	if scheduler == "" {
-		scheduler = b.traits.Get(annotation.Scheduler).Default
-	}
+	// Where none is stated, an older listener may have the former default.
+	rule := b.traits.Get(annotation.Scheduler)
+	scheduler = cmp.Or(scheduler, rule.Former, rule.Default)
 	removes := !lb.UsesWeights(scheduler) || values.IsOn(annotation.IgnoreWeightUpdate)
 	if removes && b.traits.Get(annotation.ConnectionDrain).AppliesTo(protocol) && !values.Has(annotation.ConnectionDrain) &&
 		!b.held(annotation.ConnectionDrain.Annotation(), scheduler, "is not turned on, so the connections of a backend that leaves may be cut") {

@@ -16,6 +16,8 @@ const (
 	masterLabel       = "node-role.kubernetes.io/master"
 	oldExclusionLabel = "alpha.service-controller.kubernetes.io/exclude-balancer"
 	autoscalerTaint   = "ToBeDeletedByClusterAutoscaler"
+	karpenterTaint    = "karpenter.sh/disrupted"
+	oldKarpenterTaint = "karpenter.sh/disruption"
 )
 
 // NodeFacts is all that backend selection reads of a node, but for the labels that a Service names.
@@ -26,7 +28,10 @@ type NodeFacts struct {
 	Virtual        bool
 	// Usable says that the node can be a backend, or for a virtual node that its pods can.
 	Usable bool
-	// Leaving nodes are about to be removed by the autoscaler.
+	// NotReady nodes are not made backends, but may still serve unless they are Stopped.
+	NotReady, Stopped bool
+	Zone              string
+	// Leaving nodes are about to be removed by an autoscaler.
 	Leaving, Cordoned bool
 }
 
@@ -36,7 +41,13 @@ func FactsOf(node *v1.Node) NodeFacts {
 	tainted := func(key string) bool {
 		return slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == key })
 	}
-	facts := NodeFacts{Virtual: nodeinfo.IsVirtual(node), Usable: !labelled(masterLabel), Leaving: tainted(autoscalerTaint), Cordoned: node.Spec.Unschedulable}
+	facts := NodeFacts{Virtual: nodeinfo.IsVirtual(node), Usable: !labelled(masterLabel), Zone: node.Labels[v1.LabelTopologyZone], Cordoned: node.Spec.Unschedulable}
+	facts.Leaving = tainted(autoscalerTaint) || tainted(karpenterTaint) || tainted(oldKarpenterTaint)
+	facts.NotReady = len(node.Status.Conditions) == 0 || slices.ContainsFunc(node.Status.Conditions, func(c v1.NodeCondition) bool {
+		return c.Type == v1.NodeReady && c.Status != v1.ConditionTrue
+	})
+	// An instance that is known to be stopped is no longer in doubt.
+	facts.Stopped = facts.NotReady && (tainted(cloudproviderapi.TaintNodeShutdown) || tainted(v1.TaintNodeOutOfService))
 	if facts.Virtual {
 		return facts
 	}
@@ -49,11 +60,8 @@ func FactsOf(node *v1.Node) NodeFacts {
 			break
 		}
 	}
-	notReady := len(node.Status.Conditions) == 0 || slices.ContainsFunc(node.Status.Conditions, func(c v1.NodeCondition) bool {
-		return c.Type == v1.NodeReady && c.Status != v1.ConditionTrue
-	})
 	joining := node.Spec.ProviderID == "" && tainted(cloudproviderapi.TaintExternalCloudProvider)
-	facts.Usable = facts.Usable && !notReady && !joining && !nodeinfo.IsExcluded(node) && !nodeinfo.IsHybrid(node) &&
+	facts.Usable = facts.Usable && !facts.Stopped && !joining && !nodeinfo.IsExcluded(node) && !nodeinfo.IsHybrid(node) &&
 		!labelled(v1.LabelNodeExcludeBalancers) && !labelled(oldExclusionLabel)
 	return facts
 }

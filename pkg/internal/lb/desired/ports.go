@@ -2,7 +2,6 @@ package desired
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,8 +14,8 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
 )
 
-// MaxPorts is the most ports of one Service.
-const MaxPorts = 200
+// MaxPorts is the most ports of one Service. It lies far above the cloud's quota of listeners, which is what decides.
+const MaxPorts = 2000
 
 // portBuilder makes the listeners and groups.
 type portBuilder struct {
@@ -36,7 +35,12 @@ func (b *builder) buildPorts() {
 	}
 	p := &portBuilder{builder: b, backends: newBackendBuilder(b), used: map[annotation.Key]bool{}, idle: map[annotation.Key]annotation.Need{}}
 	b.IsLive, b.SkippedPorts = p.backends.liveness(), map[lb.Port]problem.Reason{}
+	b.IsFreed = p.backends.freed()
+	for _, port := range b.service.Spec.Ports {
+		b.ServicePorts = append(b.ServicePorts, port.Port)
+	}
 	if count := len(b.service.Spec.Ports); count > MaxPorts {
+		b.FrozenBackends = true
 		b.Problems.Add(problem.Blocks, problem.LimitExceeded, "spec.ports", "there are %d ports; the limit is %d", count, MaxPorts)
 		return
 	}
@@ -104,7 +108,8 @@ func (p *portBuilder) addPort(port v1.ServicePort) {
 	if port.TargetPort == (intstr.IntOrString{}) {
 		port.TargetPort = intstr.FromInt32(port.Port)
 	}
-	listener := lb.WantedListener{Port: lb.Port{Protocol: p.protocol(port), Number: port.Port}, ServicePort: port.Port, ServiceProtocol: string(port.Protocol)}
+	listener := lb.WantedListener{Port: lb.Port{Protocol: p.protocol(port), Number: port.Port}, ServicePort: port.Port, ServiceProtocol: string(port.Protocol),
+		Awaited: p.awaits(port)}
 	protocol := listener.Port.Protocol
 	listenerField, groupField := strconv.Itoa(int(port.Port)), strconv.Itoa(int(port.NodePort))
 	group := lb.WantedGroup{SharedID: p.sharedGroup(port), KeepWeights: p.Values.IsOn(annotation.IgnoreWeightUpdate)}
@@ -130,12 +135,13 @@ func (p *portBuilder) addPort(port v1.ServicePort) {
 	}
 	listener.Description, group.Name = p.traits.Name(p.Owner, listenerField, protocol), p.traits.Name(p.Owner, groupField, protocol)
 	listener.RedirectTo = p.redirect(port, protocol)
-	group.Backends, group.BackendPort = p.backends.of(port, group.Name, group.AnyPort)
+	p.backends.fill(&group, port)
 
 	implied := annotation.Settings{}
 	if p.OwnsListeners && listener.RedirectTo == 0 || p.traits.StandaloneGroups && group.SharedID == "" {
 		implied = p.implied(protocol)
 	}
+	group.NodeCheck = implied[annotation.HealthCheckURI] == lb.NodeCheckPath
 	if group.AnyPort && group.BackendPort != 0 { // Its members have no port of their own to be checked on.
 		implied[annotation.HealthCheckPort] = strconv.Itoa(int(group.BackendPort))
 	}
@@ -169,6 +175,7 @@ func (p *portBuilder) addGroup(group lb.WantedGroup) int {
 	}
 	if existing := &p.Groups[i]; existing.Name != group.Name {
 		existing.Backends = distinct(append(existing.Backends, group.Backends...))
+		existing.Doubtful = distinct(append(existing.Doubtful, group.Doubtful...))
 	}
 	return i
 }
@@ -200,12 +207,21 @@ func (p *portBuilder) settings(scope annotation.Scope, protocol annotation.Proto
 			p.used[rule.Key] = true
 			for _, required := range rule.Requires[value] {
 				if !settings.Has(required) && !slices.Contains(p.parsed.Invalid, required) {
-					p.report(problem.Blocks, problem.InvalidAnnotation, rule.Key, "%s needs %s as well", annotation.Show(value), required.Annotation())
+					p.lacks(rule.Key, value, required)
 				}
 			}
 		}
 	}
 	return settings
+}
+
+// lacks reports a value that is not valid without another setting.
+func (p *portBuilder) lacks(key annotation.Key, value string, required annotation.Key) {
+	effect := problem.Blocks
+	if !shapesAccess(key) {
+		effect, p.Waiting = problem.Waits, lb.Union(p.Waiting, []annotation.Key{key})
+	}
+	p.report(effect, problem.InvalidAnnotation, key, "%s needs %s as well", annotation.Show(value), required.Annotation())
 }
 
 // explainUnused names the annotations that reached nothing.
@@ -241,23 +257,5 @@ func (p *portBuilder) explainUnused() {
 	}
 	if p.Values.Has(annotation.ForwardPort) && !p.used[annotation.ForwardPort] {
 		p.report(problem.Warns, problem.NoEffect, annotation.ForwardPort, "names no port that %s makes http", annotation.ProtocolPort)
-	}
-	p.explainWeights()
-}
-
-func (p *portBuilder) explainWeights() {
-	rule := p.traits.Get(annotation.Scheduler)
-	scheduler := cmp.Or(p.Values[annotation.Scheduler], rule.Default)
-	if lb.UsesWeights(scheduler) || !p.OwnsListeners && rule.Scope == annotation.Listener {
-		return
-	}
-	advice := fmt.Sprintf("the scheduler %s ignores weights; set %s: wrr", scheduler, annotation.Scheduler)
-	for _, key := range []annotation.Key{annotation.Weight, annotation.DefaultWeight} {
-		if p.Values.Has(key) {
-			p.report(problem.Warns, problem.NoEffect, key, "%s", advice)
-		}
-	}
-	if p.Mode == LocalMode && !p.Values.Has(annotation.Scheduler) {
-		p.Problems.Add(problem.Warns, problem.NoEffect, "spec.externalTrafficPolicy", "nodes are weighted by their pods, but %s", advice)
 	}
 }

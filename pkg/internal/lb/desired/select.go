@@ -8,6 +8,8 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/applied"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/suggest"
 )
 
 // NLBClass is the loadBalancerClass of an NLB.
@@ -34,6 +36,7 @@ func (s Selection) Ours() bool { return s.Kind != "" || len(s.Release) > 0 }
 
 // Select decides which kind serves a Service. One that has an address keeps its kind.
 func (p Policy) Select(service *v1.Service) Selection {
+	service = applied.Restored(service)
 	bound := applied.Kinds(service)
 	_, tunnel := service.Annotations[tunnelAnnotation]
 	if _, recorded := service.Annotations[annotation.Record]; tunnel && !recorded && service.Spec.LoadBalancerClass == nil {
@@ -82,11 +85,30 @@ func (p Policy) statedKind(service *v1.Service) (kind annotation.Kind, stated bo
 	return "", false
 }
 
+// hasNLBName reports whether the published host name is one that the cloud gives an NLB.
+func hasNLBName(service *v1.Service) bool {
+	name := service.Status.LoadBalancer.Ingress[0].Hostname
+	return strings.HasPrefix(name, "nlb-") && strings.Contains(name, ".nlb.aliyuncs")
+}
+
+// MisspeltClass warns of a class that seems to be meant for an NLB, and so is served by nobody.
+func MisspeltClass(service *v1.Service) problem.List {
+	class := service.Spec.LoadBalancerClass
+	if class == nil || *class == NLBClass || strings.HasSuffix(*class, "/alb") {
+		return nil
+	}
+	if _, near := suggest.Nearest(*class, []string{NLBClass}); !near {
+		return nil
+	}
+	return problem.List{problem.New(problem.Warns, problem.NoEffect, "spec.loadBalancerClass",
+		"the controller ignores a Service of the class %q; write %s for an NLB, or no class for a CLB", *class, NLBClass)}
+}
+
 // impliedKind is the cluster's default, except for a Service that is tied to an existing balancer.
 func (p Policy) impliedKind(service *v1.Service, serving bool) annotation.Kind {
-	reuse := reuseWord(service)
+	reuse := ReuseWord(service)
 	switch {
-	case serving && strings.HasPrefix(service.Labels[applied.InstanceLabel], "nlb-"):
+	case serving && (strings.HasPrefix(service.Labels[applied.InstanceLabel], "nlb-") || strings.HasPrefix(reuse, "nlb-") || hasNLBName(service)):
 		return annotation.NLB
 	case serving || strings.HasPrefix(reuse, "lb-") || p.DefaultKind == "":
 		return annotation.CLB

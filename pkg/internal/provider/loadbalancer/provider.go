@@ -93,6 +93,16 @@ func (p *Provider) Desired(kind annotation.Kind, service *v1.Service) *desired.S
 	return p.policy.Build(p.engines[kind].Traits(), service, p.view.SlicesOf(service), p.view)
 }
 
+// Preserves reports whether a Service asks, or seems to ask, that its balancer outlive it.
+func (p *Provider) Preserves(service *v1.Service) bool {
+	kind := p.Select(service).Kind
+	if kind == "" {
+		return false
+	}
+	d := p.policy.Build(p.engines[kind].Traits(), service, nil, desired.EmptyCluster{})
+	return d.Preserve || d.Undeletable != nil
+}
+
 // Forget drops what is remembered of a Service that is gone.
 func (p *Provider) Forget(service *v1.Service) {
 	for _, engine := range p.engines {

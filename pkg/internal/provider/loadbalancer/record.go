@@ -10,19 +10,21 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/applied"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb/desired"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
 )
 
 // adopt gives a Service of the official controller the record that it would have if we had applied its configuration.
-func adopt(d *desired.State, service *v1.Service, hash string) {
+func adopt(d *desired.State, service *v1.Service, hash, asked string) {
 	record := &d.Record
 	record.Held = d.Held
 	note(record, d)
 	if applied.HashMatches(service) && len(applied.Kinds(service)) > 0 && !d.CompleteAdoption {
-		record.Hash, record.Adopted = hash, true
+		record.Hash, record.Notes.Asked, record.Adopted = hash, asked, true
 	}
 }
 
@@ -43,9 +45,21 @@ type hooks struct {
 
 func (h *hooks) Claim(ctx context.Context, intent lb.Intent) (string, error) {
 	d, record := h.report.Desired, h.report.Record
-	if h.report.Mode == lb.Apply && !d.Problems.Blocked() {
+	if h.report.Mode == lb.Apply && (!d.Problems.Blocked() || intent.Configures) {
 		note(&record, d)
 	}
+	if d.Edited && intent.Configures && h.report.reportsOnly() {
+		// If the edit is taken back halfway, that must count as another, since no audit would undo this one.
+		record.Hash = ""
+	}
+	if d.ReuseID != "" {
+		record.Notes.Protections = withProtections(record.Notes.Protections, intent.Protections)
+	}
+	record.Notes.Displaced = slices.Concat(intent.Displaced, slices.DeleteFunc(slices.Clone(record.Notes.Displaced), func(old applied.Listener) bool {
+		return slices.ContainsFunc(intent.Displaced, func(l applied.Listener) bool {
+			return l.Port == old.Port && l.Protocol.Transport() == old.Protocol.Transport()
+		})
+	}))
 	if intent.Binds && record.ElasticIP == "" {
 		record.ElasticIP = d.Address
 	}
@@ -56,6 +70,9 @@ func (h *hooks) Claim(ctx context.Context, intent lb.Intent) (string, error) {
 	}
 	if intent.Creates {
 		record.Hash = "" // This tells the next leader that something may exist which lists do not show yet.
+	}
+	if d.Edited && record.Hash == "" {
+		record.Notes.Asked = ""
 	}
 	// A replayed token returns the first result, so it must change with the parameters, and for each new incarnation.
 	if intent.Params != "" && !strings.HasSuffix(record.Creating, "."+intent.Params) {
@@ -69,11 +86,23 @@ func (h *hooks) Claim(ctx context.Context, intent lb.Intent) (string, error) {
 	return hex.EncodeToString(token[:16]), nil
 }
 
+// withProtections adds to those that a Service has put on a reused instance.
+func withProtections(earlier, added annotation.Settings) annotation.Settings {
+	all := earlier.With(added)
+	const groups = annotation.SecurityGroupIDs
+	all[groups] = annotation.Set(slices.Concat(earlier.List(groups), added.List(groups)))
+	maps.DeleteFunc(all, func(_ annotation.Key, value string) bool { return value == "" })
+	return all
+}
+
 func (h *hooks) Confirm(ctx context.Context) error {
 	p, report := h.provider, h.report
 	service, endpoints, err := p.view.Fresh(ctx, h.service, !report.Deleted)
 	if err != nil {
 		return err
+	}
+	if report.Deleted && (service == nil || service.UID != h.service.UID) && h.service.DeletionTimestamp != nil {
+		return nil // It went without waiting for a finalizer.
 	}
 	if service == nil || applied.Edited(h.service, service) {
 		return lb.ErrOutdated
@@ -88,8 +117,30 @@ func (h *hooks) Confirm(ctx context.Context) error {
 	if !slices.EqualFunc(report.Desired.Groups, fresh.Groups, func(cached, fresh lb.WantedGroup) bool { return serves(cached) || !serves(fresh) }) {
 		return lb.ErrOutdated
 	}
+	// The pods of a node that is not ready may have been called so before the cache shows that of the node.
+	var nodes []string
+	for _, group := range fresh.Groups {
+		for _, backend := range group.Doubtful {
+			if backend.NodeReady && !serves(group) {
+				nodes = append(nodes, backend.Node)
+			}
+		}
+	}
+	nodes = lb.Union(nodes)
+	for _, name := range nodes[:min(len(nodes), maxFreshNodes)] {
+		node, err := p.view.FreshNode(ctx, name)
+		if err != nil {
+			return err
+		}
+		if node != nil && desired.FactsOf(node).NotReady {
+			return lb.ErrOutdated
+		}
+	}
 	return nil
 }
+
+// maxFreshNodes is enough of a sample to notice that a group's nodes are not ready.
+const maxFreshNodes = 3
 
 // conclude works out the record after a full sync.
 func (r *Report) conclude(traits lb.Traits) {
@@ -99,29 +150,43 @@ func (r *Report) conclude(traits lb.Traits) {
 	if instance := observed.Instance; instance != nil && result.Plan.Admitted && (!blocked || d.ReuseID == "" || d.TakingOver) {
 		record.Instance, record.Reused, record.Creating = instance.ID, d.ReuseID != "", ""
 	}
+	record.Notes.Displaced = result.Displaced
 	if blocked {
 		return
 	}
-	record.Held = d.Held
-	done := result.Done(func(op lb.Op) bool { return !op.OnMembers() })
+	// An address that is still to be bound is part of the edit, not drift.
+	unbound := slices.ContainsFunc(r.Problems, func(p problem.Problem) bool { return p.Effect == problem.Waits && p.Field == lb.AddressField })
+	done := !unbound && result.Done(func(op lb.Op) bool { return !op.OnMembers() })
+	// Until ranges that were held are in force, the record must go on saying that they are due.
+	if done || !r.essentials.Access {
+		record.Held = d.Held
+	}
 	r.Repaired = !d.ReportDrift && !record.Adopted && result.Done(func(lb.Op) bool { return true })
 	if !done {
 		if r.Mode == lb.Apply {
 			record.Hash = ""
 		}
+		if d.Edited {
+			record.Notes.Asked = ""
+		}
 		return
 	}
-	r.Complete, record.Hash = true, d.Hash()
+	r.Complete, record.Hash, record.Notes.Asked = true, d.Hash(), r.asked
+	record.Notes.Rebuilt = result.Plan.Unexplained
 	if result.Provisional {
 		// The record must go on saying where to look, until a read can be trusted.
 		record.Hash = ""
 		return
 	}
 	if r.Mode == lb.Audit && !r.Repaired {
+		if r.essentials.Check {
+			stale := slices.DeleteFunc(slices.Clone(record.Settings), func(key annotation.Key) bool { return key == annotation.HealthCheckType })
+			record.Settings = lb.Union(stale, d.Keys())
+		}
 		return
 	}
 	record.Settings = lb.Union(d.Keys(), result.Plan.Lingering)
-	if !d.SuspendResets {
+	if !d.SuspendResets && !slices.Contains(d.Waiting, annotation.Tags) {
 		record.Tags = slices.Sorted(maps.Keys(d.Tags))
 	}
 	record.SharedGroups = slices.DeleteFunc(lb.Union(record.SharedGroups, d.SharedGroups()), func(id string) bool {

@@ -3,6 +3,7 @@ package loadbalancer
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -62,6 +63,11 @@ type Report struct {
 	Unserved []string
 	// Repaired says that the result's drift is gone.
 	Repaired bool
+
+	// asked stands for what the Service itself asks for, and forced is set while it lacks the hash label.
+	asked      string
+	forced     bool
+	essentials lb.Essentials
 }
 
 // fail notes an error as a problem, named by its cause.
@@ -98,7 +104,11 @@ func (r *Report) absorb(result *lb.Result) {
 	if result.LookupErr != nil {
 		r.fail(problem.Degrades, result.LookupErr)
 	}
-	for _, failure := range result.Failures() {
+	for _, alike := range byCause(result.Failures()) {
+		failure := alike[0]
+		if len(alike) > 1 {
+			failure.Err = fmt.Errorf("%w; the same goes for %s", failure.Err, lb.Some(resourcesOf(alike[1:])))
+		}
 		// No edit helps a refused removal. It may rest on a read that was behind, and must not wait for an audit.
 		r.Retry = r.Retry || failure.Op.Removes()
 		if failure.Op.OnMembers() && !r.Deleted {
@@ -107,4 +117,33 @@ func (r *Report) absorb(result *lb.Result) {
 			r.fail(problem.Fails, r.blame(failure))
 		}
 	}
+}
+
+// byCause joins the failures of one operation that the cloud refused in the same words, so that a message has each cause once.
+func byCause(failures []lb.StepResult) [][]lb.StepResult {
+	type cause struct {
+		op            lb.Op
+		code, message string
+	}
+	var causes [][]lb.StepResult
+	index := map[cause]int{}
+	for _, failure := range failures {
+		key := cause{op: failure.Op, message: failure.Err.Error()}
+		if refusal, answered := errors.AsType[*openapi.Error](failure.Err); answered {
+			key.code, key.message = refusal.Code, refusal.Message
+		}
+		if _, known := index[key]; !known {
+			index[key], causes = len(causes), append(causes, nil)
+		}
+		causes[index[key]] = append(causes[index[key]], failure)
+	}
+	return causes
+}
+
+func resourcesOf(steps []lb.StepResult) []string {
+	resources := make([]string, len(steps))
+	for i, step := range steps {
+		resources[i] = step.Resource
+	}
+	return resources
 }

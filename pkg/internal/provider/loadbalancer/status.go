@@ -9,11 +9,9 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb/desired"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
 )
-
-// listenerDown is the error of a port whose listener is missing or stopped for no reason of its own.
-const listenerDown problem.Reason = "ListenerDown"
 
 // describe works out the Service's status. An address is published once a port serves, and never withdrawn on a doubt.
 func (r *Report) describe(service *v1.Service) {
@@ -25,7 +23,7 @@ func (r *Report) describe(service *v1.Service) {
 	ports := r.portStatuses(service)
 	published := service.Status.LoadBalancer.Ingress
 	// While the configuration is blocked, what the Service says about its status cannot be trusted either.
-	if r.Problems.Blocked() || len(published) == 0 && len(r.Unserved) == len(ports) {
+	if r.Problems.Blocked() || d.StatusWaits || len(published) == 0 && len(r.Unserved) == len(ports) {
 		return
 	}
 	r.warnOfHairpin()
@@ -94,7 +92,10 @@ func (r *Report) portStatuses(service *v1.Service) []v1.PortStatus {
 			wanted := d.Listeners[j].Port
 			listener := r.Result.Observed.Listener(wanted)
 			if reason = r.Result.Plan.FailedPorts[wanted]; reason == "" && d.OwnsListeners && (listener == nil || listener.Stopped) {
-				reason = listenerDown
+				reason = desired.ListenerDown
+			}
+			if reason == "" && len(r.Result.Failures()) > 0 && slices.Contains(r.Result.Plan.Guarded, wanted) {
+				reason = problem.SourceRangesUnmet
 			}
 		}
 		if reason != "" {

@@ -1,0 +1,113 @@
+package lb
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
+)
+
+// Essentials are the changes that go through while the rest of a balancer must stay as it is: because the
+// Service has a mistake that blocks, or because drift is only reported. Members always follow pods and nodes.
+type Essentials struct {
+	// Access lets a restriction take effect, but never lifts one.
+	Access bool
+	// Certificate replaces one that we uploaded with the Secret's present one.
+	Certificate bool
+	// Check moves a health check to where the backends now answer it.
+	Check bool
+	// Awaited opens the ports that could not be had when they were asked for.
+	Awaited bool
+
+	// edited is set if the differences come from the user. Ports then follow their node ports, and dropped ones close.
+	edited bool
+}
+
+func despiteMistakes() Essentials {
+	return Essentials{Access: true, Certificate: true, Check: true, edited: true}
+}
+
+// limitedTo returns a plan that reports the same, and whose steps are only the essential ones.
+func (full *Plan) limitedTo(traits Traits, desired *Desired, observed *Observed, only Essentials) *Plan {
+	// A Service that has never got to use an instance has nothing there to keep in order.
+	instance := observed.Instance
+	if instance == nil || instance.Provisioning || len(desired.Published) == 0 && desired.Record.Instance != instance.ID {
+		only = Essentials{}
+	}
+	p := newPlanner(traits, desired, observed)
+	p.only, p.closed = &only, full.closed
+	if only.Access {
+		p.planFirewall()
+		p.planInstance()
+	}
+	if only.Certificate {
+		p.planUpload()
+	}
+	p.planGroups()
+	if desired.OwnsListeners && only != (Essentials{}) {
+		p.planListeners()
+	}
+	p.guardFirstMembers()
+	p.widenAfterClosing()
+	p.planStaleGroups()
+	if only.Certificate && desired.KeyPair != nil {
+		p.planStaleCertificates()
+	}
+
+	limited := *full
+	limited.Steps, limited.GroupIDs = p.plan.finish().Steps, p.plan.GroupIDs
+	limited.Problems = slices.Clone(full.Problems)
+	limited.Problems.Append(without(p.plan.Problems, func(found problem.Problem) bool { return found.Reason != problem.SourceRangesUnmet })...)
+	return &limited
+}
+
+// limited reports whether only essentials are planned.
+func (p *planner) limited() bool { return p.only != nil }
+
+// reroutes reports whether listeners may be pointed at other groups, or closed.
+func (p *planner) reroutes() bool { return p.only == nil || p.only.edited }
+
+// opens reports whether a listener may be created.
+func (p *planner) opens(wanted WantedListener) bool {
+	// A port that has served comes back with defaults in place of the settings that wait.
+	waits := wanted.Waits && (!wanted.Served || p.observed.listensOn(wanted.Port))
+	return !waits && !wanted.Closed && !p.closed && (p.only == nil || p.only.Awaited && wanted.Awaited)
+}
+
+// essential reports whether a limited plan may give a setting of an existing resource a new value.
+func (p *planner) essential(c comparison, key annotation.Key, value string) bool {
+	only := p.only
+	switch key {
+	case annotation.HealthCheckType, annotation.HealthCheckPort, annotation.HealthCheckURI:
+		return only.Check
+	case annotation.CertID:
+		renewed := slices.ContainsFunc(p.observed.Certificates, func(old Certificate) bool { return old.ID == c.found[key] })
+		return only.Certificate && (only.edited || renewed && value == p.certificate)
+	case annotation.DomainExtensions, annotation.AdditionalCertIDs:
+		return only.edited && value != ""
+	case annotation.ACLStatus, annotation.ACLID, annotation.ACLType:
+		complete := c.wanted.IsOn(annotation.ACLStatus) && c.wanted.Has(annotation.ACLID) && c.wanted.Has(annotation.ACLType)
+		return only.Access && complete && !c.found.IsOn(annotation.ACLStatus) && (only.edited || c.wanted[annotation.ACLID] == p.firewall)
+	case annotation.CACert, annotation.CACertID:
+		return only.edited && c.wanted.IsOn(annotation.CACert) && c.wanted.Has(annotation.CACertID) && !c.found.IsOn(annotation.CACert)
+	case annotation.SecurityGroupIDs:
+		return only.Access // attachToInstance leaves no group.
+	case annotation.AddressType, annotation.IPv6AddressType:
+		return (only.edited || only.Awaited) && strings.EqualFold(value, "intranet")
+	}
+	return false
+}
+
+// mayClose reports whether a listener of ours that is not wanted may be deleted.
+func (p *planner) mayClose(listener Listener) bool {
+	return !p.limited() || p.reroutes() && p.dropped(listener)
+}
+
+// dropped reports whether the Service certainly no longer has a listener's port, even if its annotations cannot be read.
+func (p *planner) dropped(listener Listener) bool {
+	redirectedTo := slices.ContainsFunc(p.observed.Listeners, func(other Listener) bool {
+		return other.RedirectTo == listener.Number && slices.Contains(p.desired.ServicePorts, other.Number)
+	})
+	return listener.End == 0 && !redirectedTo && !slices.Contains(p.desired.ServicePorts, listener.Number)
+}

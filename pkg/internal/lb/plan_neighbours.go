@@ -1,0 +1,276 @@
+package lb
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
+)
+
+// This file keeps a Service from harming the others on its instance. It never exposes their listeners or takes
+// away a protection that it did not set, unless all of them ask the same. In any other conflict the older Service wins.
+
+func (p *planner) neighbours() []Neighbour {
+	if !p.reused() || p.desired.Neighbours == nil {
+		return nil
+	}
+	return p.desired.Neighbours()
+}
+
+func (n Neighbour) String() string { return "the Service " + n.Namespace + "/" + n.Service }
+
+func (n Neighbour) asks(key annotation.Key) (string, bool) {
+	settings, _ := n.Asks()
+	value, asked := settings[key]
+	return value, asked
+}
+
+// neighbourOn finds the Service that a listener belongs to.
+func (p *planner) neighbourOn(listener Listener) (Neighbour, bool) {
+	neighbours := p.neighbours()
+	i := slices.IndexFunc(neighbours, func(n Neighbour) bool { return p.Mine(n.Owner, listener.Description) })
+	if i < 0 {
+		return Neighbour{}, false
+	}
+	return neighbours[i], true
+}
+
+// abandoned reports whether a listener was left by a Service of this cluster that no longer uses the instance.
+func (p *planner) abandoned(listener Listener) bool {
+	d := p.desired
+	owner, named := p.Named(listener.Description)
+	if !named || owner.ClusterID != d.Owner.ClusterID || p.mine(listener.Description) || d.Sees == nil || !d.Sees(owner.Namespace) {
+		return false
+	}
+	_, used := p.neighbourOn(listener)
+	return p.reused() && !used
+}
+
+// leadsToUs reports whether a listener forwards to a group of the Service's own.
+func (p *planner) leadsToUs(listener Listener) bool {
+	group := p.observed.Group(listener.GroupID)
+	return group != nil && p.OwnsGroup(p.desired.Owner, *group)
+}
+
+// wanted reports whether the Service asks for a listener on a port, or on a part of it.
+func (p *planner) wanted(port Port) bool {
+	return slices.ContainsFunc(p.desired.Listeners, func(w WantedListener) bool { return w.Port.Overlaps(port) })
+}
+
+// othersListeners lists the listeners that neither serve this Service nor are taken over by it.
+func (p *planner) othersListeners() []Listener {
+	return without(p.observed.Listeners, func(l Listener) bool {
+		if p.mine(l.Description) || p.leadsToUs(l) {
+			return true
+		}
+		_, named := p.Named(l.Description)
+		samePort := slices.ContainsFunc(p.desired.Listeners, func(w WantedListener) bool { return w.Port == l.Port })
+		return p.desired.OwnsListeners && (samePort && (!named || !p.reused()) || p.wanted(l.Port) && p.abandoned(l))
+	})
+}
+
+// dissenter names a listener or a Service that does not ask for the same value of a setting.
+// A Service counts before it has a listener, as it may be creating one at this moment.
+func (p *planner) dissenter(key annotation.Key, value string) (string, bool) {
+	for _, neighbour := range p.neighbours() {
+		if theirs, asked := neighbour.asks(key); !asked || theirs != value {
+			return neighbour.String(), true
+		}
+	}
+	return p.stranger()
+}
+
+// stranger names a listener that belongs to no Service of this cluster.
+func (p *planner) stranger() (string, bool) {
+	for _, listener := range p.othersListeners() {
+		if _, known := p.neighbourOn(listener); !known {
+			return "the listener " + listener.String() + ", which is not this Service's", true
+		}
+	}
+	return "", false
+}
+
+// elder finds an older Service that asks for another value of a setting.
+func (p *planner) elder(key annotation.Key, value string) (Neighbour, bool) {
+	for _, neighbour := range p.neighbours() {
+		if !neighbour.Older {
+			continue
+		}
+		if theirs, asked := neighbour.asks(key); asked && theirs != value {
+			return neighbour, true
+		}
+	}
+	return Neighbour{}, false
+}
+
+// protects reports whether a value of a setting guards the instance against people's mistakes.
+func protects(key annotation.Key, value string) bool {
+	return key == annotation.DeleteProtection && value == annotation.On || key == annotation.ModificationProtection && value == "ConsoleProtection"
+}
+
+// spareNeighbours takes out of the changes to an instance those that are not this Service's to make.
+func (p *planner) spareNeighbours(c comparison, changed annotation.Settings) {
+	for _, key := range changed.Keys() {
+		value, present := changed[key], c.found[key]
+		if key == annotation.SecurityGroupIDs {
+			continue
+		}
+		isAddress := key == annotation.AddressType || key == annotation.IPv6AddressType
+		hides := isAddress && strings.EqualFold(value, "intranet")
+		unprotects := p.reused() && protects(key, present) && p.desired.Record.Notes.Protections[key] != present
+		refuse := func(format string, args ...any) {
+			effect := problem.Warns
+			if hides {
+				// The Service's ports would be public.
+				effect, p.closed = p.mistake(), true
+			} else if isAddress {
+				effect = problem.Waits
+			}
+			p.report(effect, problem.SettingConflict, key, "stays %s, as "+format, append([]any{annotation.Show(present)}, args...)...)
+			delete(changed, key)
+			delete(c.wanted, key)
+		}
+		elder, overruled := p.elder(key, value)
+		other, opposed := p.dissenter(key, value)
+		switch {
+		case overruled:
+			theirs, _ := elder.asks(key)
+			refuse("%s is older and asks for %s; make the two agree", elder, annotation.Show(theirs))
+		case hides:
+			if served, found := p.elderServing(key, value); found {
+				refuse("%s is older and would lose its public address; make the two agree, or use another instance", served)
+			} else if stranger, found := p.stranger(); found && p.reused() {
+				refuse("the change would take the public address from %s; change the instance yourself if that is meant", stranger)
+			}
+		case opposed && (isAddress || unprotects):
+			refuse("the change would also affect %s; change the instance yourself if that is meant", other)
+		}
+	}
+}
+
+// elderServing finds an older Service that has a listener, and does not ask for a value.
+func (p *planner) elderServing(key annotation.Key, value string) (Neighbour, bool) {
+	for _, listener := range p.othersListeners() {
+		if neighbour, known := p.neighbourOn(listener); known && neighbour.Older {
+			if theirs, _ := neighbour.asks(key); theirs != value {
+				return neighbour, true
+			}
+		}
+	}
+	return Neighbour{}, false
+}
+
+// neighboursFirewall reports whether a security group enforces another Service's source ranges on that Service's ports.
+func (p *planner) neighboursFirewall(id string) bool {
+	if !p.reused() {
+		return false
+	}
+	owner := p.observed.Instance.FirewallOwners[id]
+	return owner != "" && slices.ContainsFunc(p.neighbours(), func(n Neighbour) bool { return n.DefaultName == owner })
+}
+
+// peoplesGroups lists the security groups that an instance has or is asked to join, apart from the Services' firewalls.
+func (p *planner) peoplesGroups() []string {
+	groups := Union(p.instanceSettings().List(annotation.SecurityGroupIDs), p.desired.Instance.List(annotation.SecurityGroupIDs))
+	for _, neighbour := range p.neighbours() {
+		theirs, _ := neighbour.asks(annotation.SecurityGroupIDs)
+		groups = append(groups, annotation.Items(theirs)...)
+	}
+	return without(groups, func(id string) bool { return p.ownFirewall(id) || p.neighboursFirewall(id) })
+}
+
+// shareSecurityGroups returns the groups that a reused instance is to have, given those that the Service names and those that are attached.
+func (p *planner) shareSecurityGroups(asked, attached []string) []string {
+	const key = annotation.SecurityGroupIDs
+	firewalls := without(attached, func(id string) bool { return !p.neighboursFirewall(id) })
+	present := without(attached, p.neighboursFirewall)
+	value := annotation.Set(asked)
+	if value == annotation.Set(present) {
+		return attached
+	}
+	groups, why := asked, ""
+	elder, overruled := p.elder(key, value)
+	other, opposed := p.dissenter(key, value)
+	switch {
+	case overruled:
+		groups, why = present, elder.String()+" is older and asks for others; make the two agree"
+	case opposed:
+		// Only what this Service joined, and no other asks for, may go.
+		joined := p.desired.Record.Notes.Protections.List(key)
+		groups = without(present, func(id string) bool {
+			return slices.Contains(joined, id) && !slices.Contains(asked, id) && !p.neighbourNames(id)
+		})
+		// Beside a group that others rely on, one more could admit what that keeps out.
+		reliedOn := slices.ContainsFunc(groups, func(id string) bool {
+			return !slices.Contains(joined, id) || p.neighbourNames(id) && !slices.Contains(asked, id)
+		})
+		if !reliedOn && len(firewalls) == 0 {
+			groups = Union(groups, asked)
+		} else if len(asked) > 0 && !slices.ContainsFunc(asked, func(id string) bool { return slices.Contains(groups, id) }) {
+			groups = present
+		}
+		why = "the change could expose " + other + "; change the instance yourself if that is meant"
+	}
+	if annotation.Set(groups) != value {
+		effect := problem.Warns
+		if slices.ContainsFunc(asked, func(id string) bool { return !slices.Contains(groups, id) }) {
+			// The Service's ports would lack their restriction.
+			effect, p.closed = p.mistake(), true
+		}
+		p.report(effect, problem.SettingConflict, key, "the instance has the groups %s, as %s", annotation.Show(annotation.Set(groups)), why)
+	}
+	return Union(groups, firewalls)
+}
+
+func (p *planner) neighbourNames(securityGroup string) bool {
+	return slices.ContainsFunc(p.neighbours(), func(n Neighbour) bool {
+		theirs, _ := n.asks(annotation.SecurityGroupIDs)
+		return slices.Contains(annotation.Items(theirs), securityGroup)
+	})
+}
+
+// yieldTags leaves a tag as it is if an older Service gives it another value.
+func (p *planner) yieldTags(wanted, found map[string]string) {
+	for _, key := range slices.Sorted(maps.Keys(p.desired.Tags)) {
+		if present, tagged := found[key]; tagged && present == wanted[key] {
+			continue
+		}
+		for _, neighbour := range p.neighbours() {
+			_, tags := neighbour.Asks()
+			if theirs, asked := tags[key]; asked && neighbour.Older && theirs != p.desired.Tags[key] {
+				p.report(problem.Warns, problem.SettingConflict, annotation.Tags, "the tag %s is %s, as %s is older and asks for that; make the two agree", key, annotation.Show(theirs), neighbour)
+				delete(wanted, key)
+				break
+			}
+		}
+	}
+}
+
+// neighbourTags reports whether another Service asks for a tag.
+func (p *planner) neighbourTags(key string) bool {
+	return slices.ContainsFunc(p.neighbours(), func(n Neighbour) bool {
+		_, tags := n.Asks()
+		_, asked := tags[key]
+		return asked
+	})
+}
+
+// protections returns what a plan adds to the protections of an instance.
+func (p *Plan) protections() annotation.Settings {
+	added := annotation.Settings{}
+	for _, step := range p.Steps {
+		for key, value := range step.Settings {
+			switch {
+			case step.Op != UpdateInstance:
+			case key == annotation.SecurityGroupIDs:
+				joined := without(step.Settings.List(key), func(id string) bool { return isPlaceholder(id) || slices.Contains(step.Found.List(key), id) })
+				added[key] = annotation.Set(joined)
+			case protects(key, value):
+				added[key] = value
+			}
+		}
+	}
+	return added
+}
