@@ -1,225 +1,289 @@
 package reliability
 
 import (
-	"fmt"
-	"maps"
+	"cmp"
+	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
-// checkInvariants sees every state of the cloud.
-func (m *model) checkInvariants(now sim.Snapshot) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	before := m.previous
-	m.previous = now
-	if m.states++; m.t.Failed() {
-		return
-	}
-	for _, added := range m.additions {
-		goesWithInstance := added.owner != nil && added.owner.deleting
-		if looks := added.in(now); looks != added.looks && !goesWithInstance {
-			m.t.Errorf("something foreign was touched: it was %s, and is %s", added.looks, looks)
-		}
-	}
-	for _, a := range m.apps {
-		if a == nil {
-			continue
-		}
-		b, listeners := a.listenersIn(now)
-		for _, listener := range listeners {
-			if a.restricted && serves(listener) && slices.Contains(admitted(now, b, listener), everyone) {
-				m.t.Errorf("the restricted port %d of %s is open", listener.Port, a)
-			}
-		}
-		for _, port := range a.ports {
-			if !a.deleting && !a.tampered && !a.wasEmpty && !a.droppedPorts[port] &&
-				slices.ContainsFunc(a.active(before, port), m.staysHealthy(a)) && !slices.ContainsFunc(a.active(now, port), m.wasHealthy(a)) {
-				m.t.Errorf("port %d of %s lost its last healthy backend: from %v to %v", port, a, a.active(before, port), a.active(now, port))
-			}
-		}
-	}
-}
-
-// in describes an addition, and is empty if it is gone.
-func (added *addition) in(s sim.Snapshot) string {
-	group := rig.Find(rig.Groups(s), func(g sim.ServerGroup) bool { return g.ID == added.group })
-	if added.port == 0 {
-		if backend := rig.Find(group.Backends, func(b sim.Backend) bool { return !ours(b.Description) }); backend.ServerID != "" {
-			return fmt.Sprint(backend)
-		}
-		return ""
-	}
-	listener := rig.Find(balancers(s), func(b balancer) bool { return b.ID == added.instance }).listener(added.port)
-	if listener.ID == "" {
-		return ""
-	}
-	return fmt.Sprint(listener, group)
-}
-
-func (a *app) names(text string) bool {
-	return slices.Contains(strings.FieldsFunc(text, func(r rune) bool { return r == '/' || r == '.' }), a.name)
-}
-
-func (a *app) listenersIn(s sim.Snapshot) (balancer, []sim.Listener) {
-	for _, b := range balancers(s) {
-		if own := slices.DeleteFunc(slices.Clone(b.Listeners), func(l sim.Listener) bool { return !a.names(l.Description) }); len(own) > 0 {
-			return b, own
-		}
-	}
-	return balancer{}, nil
-}
-
-func serves(l sim.Listener) bool { return l.ID != "" && !strings.EqualFold(l.Status, "stopped") }
-
-// active lists the backends of ours that get a port's new connections.
-func (a *app) active(s sim.Snapshot, port int) []sim.Backend {
-	b, _ := a.listenersIn(s)
-	if listener := b.listener(port); !serves(listener) || listener.Status == "Provisioning" {
-		return nil
-	}
-	return slices.DeleteFunc(slices.Clone(b.groupOf(port).Backends), func(b sim.Backend) bool { return b.Weight == 0 || !ours(b.Description) })
-}
-
-// target is the node or the pod address behind a backend.
-func (m *model) target(b sim.Backend) string {
-	for name, machine := range m.machines {
-		if machine.ID == b.ServerID {
-			return name
-		}
-	}
-	return b.IP
-}
-
-// staysHealthy accepts a backend that has given no reason for its removal since the last rest.
-func (m *model) staysHealthy(a *app) func(sim.Backend) bool {
-	return func(b sim.Backend) bool {
-		target := m.target(b)
-		if m.nodes[target] != nil && a.mode == "cluster" {
-			return !m.lostNodes[target] && m.hasNode(target)
-		}
-		return !a.lostPod[target] && slices.ContainsFunc(a.readyPods(), func(p pod) bool { return p.ip == target || p.node == target })
-	}
-}
-
-// wasHealthy accepts a backend that a write on its way may have taken for healthy.
-func (m *model) wasHealthy(a *app) func(sim.Backend) bool {
-	return func(b sim.Backend) bool {
-		target := m.target(b)
-		return a.wasReady[target] || m.nodes[target] != nil && (m.hasNode(target) || m.lostNodes[target])
-	}
-}
-
-const everyone = "0.0.0.0/0"
-
-// admitted lists the ranges that can reach a listener. An empty access list restricts nothing.
-func admitted(s sim.Snapshot, b balancer, l sim.Listener) (sources []string) {
-	restricted := false
-	for _, acl := range s.ACLs {
-		if l.Attributes["AclStatus"] == "on" && l.Attributes["AclType"] == "white" && l.Attributes["AclId"] == acl.ID {
-			for _, entry := range acl.Entries {
-				sources, restricted = append(sources, entry.CIDR), true
-			}
-		}
-	}
-	for _, group := range s.SecurityGroups {
-		if !slices.Contains(b.SecurityGroups, group.ID) {
-			continue
-		}
-		for _, rule := range group.Rules {
-			if restricted = restricted || rule.Policy == "Drop" && rule.Source == everyone; rule.Policy == "Accept" {
-				sources = append(sources, rule.Source)
-			}
-		}
-	}
-	if !restricted {
-		return []string{everyone}
-	}
-	slices.Sort(sources)
-	return sources
-}
-
 // checkConverged compares the cloud with what the users have asked for.
 func (m *model) checkConverged() {
 	s := m.Cloud.Snapshot()
-	instances, firewalls, used := len(kinds()), 0, map[string]bool{}
-	for _, a := range m.apps {
-		if a == nil {
+	for _, a := range m.known() {
+		switch {
+		case !a.deleting:
+			m.checkService(s, a)
+		case a.preserved():
+			m.checkPreserved(s, a)
+		default:
+			_, listeners := a.listenersIn(s)
+			gone := len(listeners) == 0 && a.ownInstanceIn(s).ID == ""
+			m.verify(deletedIsGone, gone && m.isReleased(a), "%s has %d listeners and the instance %q", a, len(listeners), a.ownInstanceIn(s).ID)
+		}
+	}
+	m.checkNothingIsSpare(s)
+}
+
+// isReleased reports whether the Service is gone, or is a ClusterIP that nothing holds.
+func (m *model) isReleased(a *app) bool {
+	service := m.Get(a.service())
+	return service == nil || len(service.Finalizers) == 0 && service.Labels[idLabel] == ""
+}
+
+func (m *model) checkPreserved(s sim.Snapshot, a *app) {
+	b, listeners := a.listenersIn(s)
+	stays := !a.served || a.ownInstanceIn(s).ID != ""
+	if a.served && !a.reshaped && !a.tampered {
+		stays = len(listeners) == len(a.ports)
+	}
+	emptied := !slices.ContainsFunc(rig.Groups(s), func(g sim.ServerGroup) bool { return a.names(g.Name) && holdsOurs(g) })
+	m.verify(preservedStays, stays && emptied && m.isReleased(a), "%s has %d listeners and the groups %v", a, len(listeners), b.Groups)
+}
+
+func (m *model) checkNothingIsSpare(s sim.Snapshot) {
+	instances := len(kinds())
+	firewalls := 0
+	used := map[string]bool{}
+	for _, a := range m.known() {
+		if a.deleting && !a.preserved() {
 			continue
 		}
-		b, listeners := a.listenersIn(s)
-		service := m.Get(a.service())
-		if a.deleting {
-			if service != nil || len(listeners) > 0 {
-				m.t.Errorf("%s is not gone", a)
-			}
-			continue
-		}
-		if !a.reused {
+		if a.ownInstanceIn(s).ID != "" {
 			instances++
 		}
-		firewalls += min(len(a.ranges), 1)
-		if !meta.IsStatusConditionTrue(service.Status.Conditions, ready) || service.Labels[idLabel] != b.ID || len(listeners) != len(a.ports) || !a.reused && b.Tags["team"] != a.tag {
-			m.t.Errorf("%s has %d listeners, the tags %v and the conditions %+v", a, len(listeners), b.Tags, service.Status.Conditions)
+		// A balancer that is preserved in the middle of an edit keeps whatever it had then.
+		if len(a.ranges) > 0 || a.deleting && !a.neverRestricted {
+			firewalls++
 		}
+		b, _ := a.listenersIn(s)
 		for _, port := range a.ports {
 			used[b.groupOf(port).ID] = true
-			m.checkPort(s, a, b, port)
+		}
+		for _, group := range rig.Groups(s) {
+			if a.deleting && a.names(group.Name) {
+				used[group.ID] = true
+			}
 		}
 	}
 	for _, group := range rig.Groups(s) {
-		if !used[group.ID] && (holdsOurs(group) || len(group.Backends) == 0) {
-			m.t.Errorf("the group %s %s leaked, with %v", group.ID, group.Name, group.Backends)
+		// A group that holds only what someone added stays for their sake.
+		if holdsOurs(group) || len(group.Backends) == 0 {
+			m.verify(groupIsInUse, used[group.ID], "%s %s is not, with %v", group.ID, group.Name, group.Backends)
 		}
 	}
-	if len(balancers(s)) != instances || len(s.ACLs)+len(s.SecurityGroups) != firewalls {
-		m.t.Errorf("there are %d instances and %d firewalls, want %d and %d", len(balancers(s)), len(s.ACLs)+len(s.SecurityGroups), instances, firewalls)
+	found := len(s.ACLs) + len(s.SecurityGroups)
+	m.verify(nothingIsSpare, len(balancers(s)) == instances && found <= firewalls,
+		"there are %d instances and %d firewalls, want %d and %d", len(balancers(s)), found, instances, firewalls)
+}
+
+func (m *model) checkService(s sim.Snapshot, a *app) {
+	service := m.Get(a.service())
+	conditions := service.Status.Conditions
+	b, listeners := a.listenersIn(s)
+	isReady := meta.IsStatusConditionTrue(conditions, ready)
+	if a.asksForPublic() {
+		reported := slices.ContainsFunc(conditions, func(c metav1.Condition) bool {
+			return c.Status == metav1.ConditionFalse && strings.Contains(c.Message, addressTypeKey)
+		})
+		m.verify(conflictIsReported, reported, "%s has %+v", a, conditions)
+		// Any condition may carry the report.
+		isReady = isReady || reported
+	}
+	marked := service.Labels[idLabel] == b.ID && len(service.Finalizers) == 1
+	m.verify(serviceIsServed, isReady && marked && len(listeners) == len(a.ports),
+		"%s has %d listeners, the labels %v, the finalizers %v and %+v", a, len(listeners), service.Labels, service.Finalizers, conditions)
+
+	team, tagged := b.Tags["team"]
+	if a.settings[tagsKey] != "" {
+		m.verify(tagIsSet, "team="+team == a.settings[tagsKey], "%s has %v", a, b.Tags)
+	} else if a.removed[tagsKey] || tagged {
+		m.verify(tagIsRemoved, !tagged, "%s has %v", a, b.Tags)
+	}
+	for _, spec := range service.Spec.Ports {
+		number := int(spec.Port)
+		p := servedPort{app: a, number: number, listener: b.listener(number), group: b.groupOf(number),
+			backendPort: int(spec.NodePort), nodeCheckPort: nodeCheckPortOf(service)}
+		if a.mode == podMode {
+			p.backendPort = rig.PodPort
+		}
+		m.checkListener(p)
+		m.checkRanges(s, p)
+		m.checkHealthCheck(p)
+		m.checkBackends(p)
 	}
 }
 
-func (m *model) checkPort(s sim.Snapshot, a *app, b balancer, port int) {
-	listener, group := b.listener(port), b.groupOf(port)
-	scheduler := listener.Attributes["Scheduler"]
-	if a.kind == annotation.NLB {
-		scheduler = group.Attributes["Scheduler"]
+func nodeCheckPortOf(service *v1.Service) string {
+	return strconv.Itoa(int(service.Spec.HealthCheckNodePort))
+}
+
+// servedPort is one port of an app, as the cloud has it.
+type servedPort struct {
+	app           *app
+	number        int
+	listener      sim.Listener
+	group         sim.ServerGroup
+	backendPort   int
+	nodeCheckPort string
+}
+
+func (p servedPort) String() string {
+	return "port " + strconv.Itoa(p.number) + " of " + p.app.String()
+}
+
+// attribute reads a setting that a CLB has on the listener, and an NLB there or on the group.
+func (p servedPort) attribute(name string) string {
+	return strings.ToLower(cmp.Or(p.listener.Attributes[name], p.group.Attributes[name]))
+}
+
+// hasNodeCheck reports whether the balancer asks kube-proxy about the node's pods.
+func (p servedPort) hasNodeCheck() bool {
+	return p.attribute("HealthCheckType") == "http" && p.attribute("HealthCheckConnectPort") == p.nodeCheckPort
+}
+
+func (p servedPort) isLayer7() bool { return strings.HasPrefix(p.app.protocol(p.number), "http") }
+
+func (m *model) checkListener(p servedPort) {
+	a := p.app
+	protocolClaim := protocolIsRight
+	if a.changedProtocols[p.number] {
+		protocolClaim = changedProtocolIsRight
 	}
-	ranges := a.ranges
-	if len(ranges) == 0 {
-		ranges = []string{everyone}
+	right := serves(p.listener) && strings.EqualFold(p.listener.Protocol, a.protocol(p.number))
+	m.verify(protocolClaim, right, "%s is %q and %q", p, p.listener.Protocol, p.listener.Status)
+
+	m.checkSetting(p, schedulerKey, p.attribute("Scheduler"), "wrr")
+	if p.isLayer7() {
+		return
 	}
-	if sources := admitted(s, b, listener); !serves(listener) || !strings.EqualFold(scheduler, a.policy) || !slices.Equal(sources, ranges) {
-		m.t.Errorf("port %d of %s is %q, with the scheduler %q and the ranges %v", port, a, listener.Status, scheduler, sources)
+	proxy := p.attribute(a.pick("ProxyProtocolV2Enabled", "ProxyProtocolEnabled"))
+	m.checkSetting(p, proxyKey, map[string]string{"true": "on", "false": "off"}[proxy], "off")
+	if a.kind == annotation.CLB {
+		m.checkSetting(p, persistenceKey, p.attribute("PersistenceTimeout"), "0")
 	}
-	// A terminating pod may stay, but gets new connections only while no pod is ready.
-	wanted, tolerated := map[string]bool{}, map[string]bool{}
+}
+
+func (m *model) checkSetting(p servedPort, key, found, byDefault string) {
+	asked := p.app.settings[key]
+	switch {
+	case asked != "":
+		m.verify(settingIsSet, found == asked, "%s is %q on %s", key, found, p)
+	case p.app.removed[key]:
+		m.verify(settingIsReset, found == byDefault, "%s is %q on %s", key, found, p)
+	default:
+		m.verify(settingIsDefault, found == byDefault, "%s is %q on %s", key, found, p)
+	}
+}
+
+func (m *model) checkRanges(s sim.Snapshot, p servedPort) {
+	ranges := p.app.ranges
+	rangesClaim := rangesAreExact
+	if len(ranges) == 0 && p.app.removed[rangesField] {
+		rangesClaim = rangesAreLifted
+	}
+	// There is one client in each range that the model uses, and one in none.
+	for _, client := range []string{"192.0.2.7", "198.51.100.7", "203.0.113.7", outsider} {
+		covers := func(cidr string) bool { return netip.MustParsePrefix(cidr).Contains(netip.MustParseAddr(client)) }
+		wanted := len(ranges) == 0 || slices.ContainsFunc(ranges, covers)
+		m.verify(rangesClaim, rig.Admits(s, p.listener, client) == wanted, "%s should admit %s: %t", p, client, wanted)
+	}
+}
+
+func (m *model) checkHealthCheck(p servedPort) {
+	// HTTP and HTTPS listeners have no check unless it is annotated.
+	if p.isLayer7() {
+		return
+	}
+	checkType := p.attribute("HealthCheckType")
+	checkPort := p.attribute("HealthCheckConnectPort")
+	if p.app.mode == localMode {
+		m.verify(nodeCheckIsOn, p.hasNodeCheck(), "%s checks %s on %q, want %s", p, checkType, checkPort, p.nodeCheckPort)
+		return
+	}
+	ownPort := slices.Contains([]string{"", "0", strconv.Itoa(p.backendPort)}, checkPort)
+	m.verify(nodeCheckIsOff, checkType == "tcp" && ownPort, "%s checks %s on %q", p, checkType, checkPort)
+}
+
+// candidate is a node or a pod that may be a backend.
+type candidate struct {
+	host *machine
+	// running and starting say whether it has such a pod. Under the policy Cluster every node counts as running.
+	running, starting bool
+}
+
+func (c candidate) isReady() bool { return c.running && c.host.isReady() }
+
+func (m *model) candidates(a *app) map[string]candidate {
+	all := map[string]candidate{}
+	if a.mode == clusterMode {
+		for _, n := range m.nodes {
+			if !n.gone {
+				all[n.name] = candidate{host: n, running: true}
+			}
+		}
+		return all
+	}
 	for _, p := range a.pods {
-		target := map[string]string{"pods": p.ip, "local": p.node}[a.mode]
-		if tolerated[target] = true; !p.terminating && target != "" {
-			wanted[target] = true
+		target := p.ip
+		if a.mode == localMode {
+			target = p.node.name
+		}
+		all[target] = candidate{
+			host:     p.node,
+			running:  all[target].running || p.isRunning(),
+			starting: all[target].starting || p.phase == podStarting,
 		}
 	}
-	for name := range m.nodes {
-		if a.mode == "cluster" && m.hasNode(name) {
-			wanted[name] = true
+	return all
+}
+
+func (m *model) checkBackends(p servedPort) {
+	candidates := m.candidates(p.app)
+	anyReady := false
+	for _, c := range candidates {
+		anyReady = anyReady || c.isReady()
+	}
+	registered := map[string]sim.Backend{}
+	for _, backend := range p.group.Backends {
+		if !ours(backend.Description) {
+			continue
+		}
+		target := m.target(backend)
+		_, known := candidates[target]
+		_, twice := registered[target]
+		registered[target] = backend
+		if !known || twice || backend.Port != p.backendPort {
+			m.t.Errorf("%s has the stray backend %s %v", p, target, backend)
 		}
 	}
-	missing := maps.Clone(wanted)
-	for _, backend := range group.Backends {
-		switch target := m.target(backend); {
-		case !ours(backend.Description):
-		case wanted[target] && backend.Weight > 0 && backend.Weight != 33:
-			delete(missing, target)
-		case !tolerated[target] || (backend.Weight > 0 || a.policy == "rr") && len(wanted) > 0:
-			m.t.Errorf("port %d of %s has the backend %s %v", port, a, target, backend)
-		}
+	if !anyReady {
+		// What is left may stay, as it is better than nothing.
+		return
 	}
-	if len(missing) > 0 {
-		m.t.Errorf("port %d of %s lacks %v", port, a, missing)
+	for target, c := range candidates {
+		backend, found := registered[target]
+		// The scheduler rr ignores weights, so there only a removal stops new connections.
+		idle := !found || backend.Weight == 0 && p.attribute("Scheduler") != "rr"
+		switch {
+		case c.isReady():
+			m.verify(readyBackendIsIn, backend.Weight > 0 && backend.Weight != tamperedWeight, "%s has %s as %v", p, target, backend)
+		case c.host.isUnready():
+			m.verify(unreadyBackendIsOut, idle, "%s has %s as %v", p, target, backend)
+		default:
+			// The node check keeps traffic off a node until its pod is ready, so it may be registered early.
+			// Under rr, the weights 0 and 1 are the same.
+			early := c.starting && p.app.mode == localMode && p.hasNodeCheck() && backend.Weight <= 1
+			m.verify(idleBackendIsOut, idle || early, "%s has %s as %v", p, target, backend)
+		}
 	}
 }

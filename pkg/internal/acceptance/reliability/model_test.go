@@ -4,108 +4,80 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
-	v1 "k8s.io/api/core/v1"
-
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
-var (
-	firstSeed = flag.Uint64("model.seed", 1, "the first seed of the model test")
-	seeds     = flag.Uint64("model.seeds", 2, "how many seeds the model test runs")
-	steps     = flag.Int("model.steps", 150, "steps for each seed")
-)
-
 const (
+	defaultSeeds = 4
+	defaultSteps = 600
+
 	slots     = 4
 	nodeCount = 4
-	// warmUp is the number of steps after which caches and metrics have their size.
-	warmUp = 1000
+	// grace is how long a node that is merely not ready stays a backend.
+	grace = 30 * time.Second
 )
 
-type pod struct {
-	ip, node    string
-	terminating bool
-}
+var (
+	firstSeed = flag.Uint64("model.seed", 1, "the first seed of the model test")
+	seeds     = flag.Uint64("model.seeds", defaultSeeds, "how many seeds the model test runs")
+	steps     = flag.Int("model.steps", defaultSteps, "steps for each seed")
+	without   = flag.String("model.without", "", "kinds of step to leave out, to narrow down a failure: "+
+		"replace,down,protocols,removals,preserve,unready,sharing,interrupts")
+)
 
-// app is a Service with its pods: what the user has asked for.
-type app struct {
-	console
-	name        string
-	slot        int
-	reused      bool
-	ports       []int
-	mode        string
-	ranges      []string
-	tag, policy string
-	pods        []pod
-
-	// These hold what happened since the last rest, when writes that were on their way may still follow an older wish.
-	droppedPorts map[int]bool
-	// wasReady has the addresses and the nodes of pods that were ready, and lostPod the nodes that lost one.
-	wasReady, lostPod            map[string]bool
-	wasEmpty, tampered, deleting bool
-	// restricted is set from when the source ranges must be in force.
-	restricted bool
-}
-
-// addition is something that a person has put on a balancer.
-type addition struct {
-	console
-	// owner is the Service whose instance or group it is in, if any.
-	owner           *app
-	instance, group string
-	// port is 0 for a backend in a Service's group.
-	port int
-	// looks is how it must stay.
-	looks string
-}
+// plays reports whether a kind of step is switched on.
+func plays(kind string) bool { return !slices.Contains(strings.Split(*without, ","), kind) }
 
 // model plays users, people at the console and bad luck, and knows what the cloud should hold.
 type model struct {
 	*rig.Rig
 	t        *testing.T
 	random   *rand.Rand
+	tally    *tally
 	restarts bool
 	trace    []string
 	serial   int
 
-	machines map[string]sim.Instance
 	stranger sim.Instance
-	reused   map[annotation.Kind]string
+	// shared holds the user's instance of each kind, on which several Services have ports.
+	shared       map[annotation.Kind]string
+	certificates map[annotation.Kind]string
 	// needsAudit is set by what only an audit is promised to mend, and unseen by a write that reads do not show at once.
 	needsAudit, unseen bool
 
-	// mu guards what the invariants read. It is never held during a call to the cloud.
+	// mu guards what the invariants and the faults read. It is never held during a call to the cloud.
 	mu        sync.Mutex
 	apps      [slots]*app
-	nodes     map[string]*v1.Node
-	lostNodes map[string]bool
+	nodes     []*machine
 	additions []*addition
 	previous  sim.Snapshot
-	states    int
+	// spared keeps the controller alive until the next rest.
+	spared bool
 }
 
-func newModel(t *testing.T, r *rig.Rig, seed uint64, restarts bool) *model {
-	m := &model{Rig: r, t: t, random: rand.New(rand.NewPCG(seed, 0)), restarts: restarts, // It must be repeatable.
-		machines: map[string]sim.Instance{}, reused: map[annotation.Kind]string{}, nodes: map[string]*v1.Node{}, lostNodes: map[string]bool{}}
+func newModel(t *testing.T, r *rig.Rig, seed uint64, counts *tally) *model {
+	m := &model{Rig: r, t: t, tally: counts, random: rand.New(rand.NewPCG(seed, 0)), // It must be repeatable.
+		shared: map[annotation.Kind]string{}, certificates: map[annotation.Kind]string{}}
+	// A restart would hide a leak, so every fourth seed has none.
+	m.restarts = seed%4 != 0
 	m.stranger = r.Cloud.AddInstance(sim.Instance{})
 	for i := range nodeCount {
-		name := fmt.Sprint("node-", i)
-		m.machines[name] = r.AddNode(name, func(node *v1.Node) { m.nodes[name] = node })
+		m.addMachine(fmt.Sprint("node-", i))
 	}
 	for _, kind := range kinds() {
 		c := console{Rig: r, kind: kind}
-		m.reused[kind] = c.createInstance()
-		m.protect(&addition{console: c, instance: m.reused[kind], port: 22, group: c.addForeignPort(m.reused[kind], 22, m.stranger)})
+		m.certificates[kind] = r.Cloud.AddCertificate(sim.Certificate{Product: c.pick(sim.ProductSLB, sim.ProductCAS)}).ID
+		m.shared[kind] = c.createInstance()
+		group := c.addForeignPort(m.shared[kind], 22, m.stranger)
+		m.protect(&addition{console: c, instance: m.shared[kind], port: 22, group: group})
 	}
 	r.Cloud.OnChange(m.checkInvariants)
 	return m
@@ -123,8 +95,52 @@ func (m *model) note(format string, args ...any) {
 
 func oneOf[T any](m *model, items ...T) T { return items[m.random.IntN(len(items))] }
 
+func (m *model) oneIn(n int) bool { return m.random.IntN(n) == 0 }
+
+// known lists the apps, with those that were deleted since the last rest.
+func (m *model) known() []*app {
+	return slices.DeleteFunc(slices.Clone(m.apps[:]), func(a *app) bool { return a == nil })
+}
+
 func (m *model) live() []*app {
-	return slices.DeleteFunc(slices.Clone(m.apps[:]), func(a *app) bool { return a == nil || a.deleting })
+	return slices.DeleteFunc(m.known(), func(a *app) bool { return a.deleting })
+}
+
+// step does one thing at random, and seldom waits for the controller.
+func (m *model) step() {
+	slot := m.random.IntN(slots)
+	a := m.apps[slot]
+	switch roll := m.random.IntN(100); {
+	case roll < 7:
+		m.rest()
+		m.addByHand()
+	case roll < 20:
+		m.misfortune()
+	case roll < 24:
+		m.Hurry(m.churnNode)
+	case roll < 30:
+		m.Hurry(m.flapNodes)
+	case a == nil:
+		m.Hurry(func() { m.create(slot) })
+	case a.deleting:
+		m.rest()
+	case roll < 35:
+		m.Hurry(func() { m.delete(a) })
+	case roll < 39:
+		m.tamper(a)
+	case roll < 64:
+		m.Hurry(func() { m.edit(a, m.chooseDelivery()) })
+	case roll < 74:
+		m.Hurry(func() { m.interruptEdit(a) })
+	default:
+		m.Hurry(func() { m.churnPod(a) })
+	}
+	time.Sleep(oneOf(m, 0, 30*time.Millisecond, 200*time.Millisecond, time.Second, 3*time.Second, 8*time.Second))
+	// A controller that is down may miss several steps.
+	if !m.oneIn(3) {
+		m.revive()
+	}
+	m.stopIfFailed()
 }
 
 // rest ends all faults, lets the controller finish, and checks the outcome.
@@ -138,57 +154,50 @@ func (m *model) rest() {
 		m.revive()
 	}
 	time.Sleep(lag + time.Second)
+	if slices.ContainsFunc(m.nodes, (*machine).isUnready) {
+		time.Sleep(grace)
+	}
 	if m.needsAudit {
 		m.Audit()
 	}
 	m.Converge()
 	m.checkConverged()
-	before := len(writes(m.Rig))
-	if m.Audit(); len(writes(m.Rig)) > before {
-		m.t.Errorf("a further sync wrote %v", writes(m.Rig)[before:])
-	}
 	m.stopIfFailed()
 
+	before := len(writes(m.Rig))
+	m.Audit()
+	further := writes(m.Rig)[before:]
+	if len(m.live()) > 0 {
+		m.verify(auditIsQuiet, len(further) == 0, "it wrote %v", further)
+	}
+	m.stopIfFailed()
+	m.startAfresh()
+}
+
+// startAfresh forgets what happened before a rest, as no write is on its way any more.
+func (m *model) startAfresh() {
+	deleted := slices.DeleteFunc(m.known(), func(a *app) bool { return !a.deleting })
 	m.change(func() {
-		for slot, a := range m.apps {
-			if a != nil && a.deleting {
-				m.apps[slot] = nil
-			} else if a != nil {
-				a.forgetThePast()
-			}
+		for _, a := range deleted {
+			m.apps[a.slot] = nil
 		}
-		clear(m.lostNodes)
+		for _, node := range m.nodes {
+			node.forgetThePast()
+		}
+		for _, a := range m.live() {
+			a.served = true
+			a.forgetThePast()
+		}
+		m.spared = false
 	})
-	m.needsAudit, m.unseen, m.trace = false, false, nil
+	m.needsAudit = false
+	m.unseen = false
+	m.trace = nil
 	m.withdrawAdditions()
+	for _, a := range deleted {
+		m.clearAway(a)
+	}
 	m.Forget()
-}
-
-func (a *app) forgetThePast() {
-	a.droppedPorts, a.wasReady, a.lostPod = map[int]bool{}, map[string]bool{}, map[string]bool{}
-	a.wasEmpty, a.tampered, a.restricted = false, false, len(a.ranges) > 0
-	a.notePods()
-}
-
-func (a *app) readyPods() []pod {
-	return slices.DeleteFunc(slices.Clone(a.pods), func(p pod) bool { return p.terminating })
-}
-
-func (a *app) notePods() {
-	for _, p := range a.readyPods() {
-		a.wasReady[p.ip], a.wasReady[p.node] = true, true
-	}
-	a.wasEmpty = a.wasEmpty || len(a.readyPods()) == 0
-}
-
-// revive replaces a controller that was killed.
-func (m *model) revive() {
-	if m.Crashed() {
-		m.note("start")
-		// A new leader cannot know of a write that reads do not show yet.
-		m.needsAudit = m.needsAudit || m.unseen
-		m.Launch()
-	}
 }
 
 func (m *model) stopIfFailed() {
@@ -202,47 +211,53 @@ func (m *model) stopIfFailed() {
 	m.t.Fatalf("since the last rest:\n%s", strings.Join(m.trace, "\n"))
 }
 
-// empty deletes every Service, and measures what the process then holds.
-func (m *model) empty() (goroutines int, heap uint64) {
-	for _, a := range m.live() {
-		m.Hurry(func() { m.delete(a) })
+// run takes the steps, and looks for leaks at least four times on the way.
+func (m *model) run(steps int) {
+	interval := min(1000, max(1, steps/4))
+	baseline := m.measure()
+	for step := 1; step <= steps; step++ {
+		m.step()
+		if step%interval != 0 && step != steps {
+			continue
+		}
+		for _, a := range m.live() {
+			m.Hurry(func() { m.delete(a) })
+		}
+		m.rest()
+		now := m.measure()
+		m.t.Logf("step %d: %d goroutines, %d KiB of heap", step, now.goroutines, now.heap>>10)
+		// Caches and metrics reach their size in the first stretch.
+		if step == interval {
+			baseline.heap = now.heap
+		}
+		leaks := now.leaksSince(baseline)
+		m.verify(nothingLeaks, len(leaks) == 0, "at step %d: %s", step, strings.Join(leaks, "\n"))
+		m.stopIfFailed()
 	}
-	m.rest()
-	if left := m.Cloud.Leftovers(); len(left) > 0 {
-		m.t.Fatalf("leaked: %v", left)
-	}
-	time.Sleep(time.Minute)
-	runtime.GC()
-	runtime.GC() // The second run empties the pools.
-	var memory runtime.MemStats
-	runtime.ReadMemStats(&memory)
-	return runtime.NumGoroutine(), memory.HeapAlloc
 }
 
-// TestModel is short by default. "make soak" gives it enough steps to judge memory too.
+func modelOptions() rig.Options {
+	return rig.Options{DriftPeriod: 10 * time.Minute, Cloud: sim.Options{Latency: 50 * time.Millisecond}}
+}
+
+// TestModel is short by default. "make soak" gives it enough steps to find slow leaks too.
 func TestModel(t *testing.T) {
+	counts := &tally{}
+	finished := 0
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			options := rig.Options{DriftPeriod: 10 * time.Minute, Cloud: sim.Options{Latency: 50 * time.Millisecond}}
-			rig.Bubble(t, options, func(t *testing.T, r *rig.Rig) {
-				// A restart would hide a leak, so every fourth seed has none.
-				m := newModel(t, r, seed, seed%4 != 0)
-				var warmGoroutines int
-				var warmHeap uint64
-				for step := 1; step <= *steps; step++ {
-					m.step()
-					if step%warmUp != 0 && step != *steps {
-						continue
-					}
-					goroutines, heap := m.empty()
-					t.Logf("step %d: %d cloud states checked, %d goroutines, %d KiB of heap", step, m.states, goroutines, heap>>10)
-					if step <= warmUp {
-						warmGoroutines, warmHeap = goroutines, heap
-					} else if goroutines > warmGoroutines || heap > warmHeap+512<<10 {
-						t.Errorf("step %d: up from %d goroutines and %d KiB", step, warmGoroutines, warmHeap>>10)
-					}
-				}
+			rig.Bubble(t, modelOptions(), func(t *testing.T, r *rig.Rig) {
+				newModel(t, r, seed, counts).run(*steps)
+				finished++
 			})
 		})
+	}
+	t.Logf("how often each check and each case applied:\n%s", counts)
+	// A run that is cut down on purpose cannot reach everything.
+	if finished < defaultSeeds || *steps < defaultSteps || *without != "" {
+		return
+	}
+	for _, name := range counts.neverApplied() {
+		t.Errorf("this never applied, so it proves nothing: %s", name)
 	}
 }

@@ -1,0 +1,155 @@
+package reliability
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+)
+
+// claim is a check of the model, or a case that it must reach.
+type claim int
+
+const (
+	foreignUntouched claim = iota
+	foreignPortOpen
+	restrictedPortClosed
+	sharedNLBPortClosed
+	unrestrictedPortOpen
+	neighbourPortOpen
+	sharedNLBPrivate
+	healthyBackendStays
+	unreadyBackendHasGrace
+	unreadyBackendIsLastResort
+	unreadyBackendNotAdded
+
+	deletedIsGone
+	preservedStays
+	serviceIsServed
+	conflictIsReported
+	tagIsSet
+	tagIsRemoved
+	protocolIsRight
+	changedProtocolIsRight
+	settingIsSet
+	settingIsDefault
+	settingIsReset
+	rangesAreExact
+	rangesAreLifted
+	nodeCheckIsOn
+	nodeCheckIsOff
+	readyBackendIsIn
+	unreadyBackendIsOut
+	idleBackendIsOut
+	groupIsInUse
+	nothingIsSpare
+	auditIsQuiet
+	nothingLeaks
+
+	editApplied
+	editAppliedWhileDown
+	editReplaced
+	editReplacedWhileDown
+	deletedWithFinalizer
+	deletedWhileDown
+	deletedWithoutFinalizer
+	retiredByApply
+	retiredByReplace
+	retiredByReplaceWhileDown
+	allNodesUnready
+	interruptedByPod
+	interruptedByKill
+
+	claimCount
+)
+
+func (c claim) String() string {
+	return [claimCount]string{
+		foreignUntouched:           "always: what others added is untouched",
+		foreignPortOpen:            "always: a foreign port beside a restricted Service is open",
+		restrictedPortClosed:       "always: a restricted port is closed to strangers",
+		sharedNLBPortClosed:        "always: a restricted port of the shared NLB is closed to strangers",
+		unrestrictedPortOpen:       "always: an unrestricted port is open",
+		neighbourPortOpen:          "always: an unrestricted port beside a restricted Service is open",
+		sharedNLBPrivate:           "always: the shared NLB stays private when a Service asks for a public one",
+		healthyBackendStays:        "always: a port keeps a healthy backend",
+		unreadyBackendHasGrace:     "always: a backend stays for 30 s after its node turns not ready",
+		unreadyBackendIsLastResort: "always: a port is not emptied because nodes are not ready",
+		unreadyBackendNotAdded:     "always: nothing on a node that is not ready is added beside a ready backend",
+
+		deletedIsGone:          "at rest: a deleted Service is gone",
+		preservedStays:         "at rest: a preserved balancer stays, without our backends",
+		serviceIsServed:        "at rest: a Service is ready, and has its marks and listeners",
+		conflictIsReported:     "at rest: a Service that cannot have a public address says so",
+		tagIsSet:               "at rest: the tag is as annotated",
+		tagIsRemoved:           "at rest: a removed tag is gone",
+		protocolIsRight:        "at rest: a port serves its protocol",
+		changedProtocolIsRight: "at rest: a port serves its changed protocol",
+		settingIsSet:           "at rest: a setting is as annotated",
+		settingIsDefault:       "at rest: a setting without annotation has its default",
+		settingIsReset:         "at rest: a removed setting is reset",
+		rangesAreExact:         "at rest: a port admits exactly its ranges",
+		rangesAreLifted:        "at rest: a port whose ranges were removed is open",
+		nodeCheckIsOn:          "at rest: the policy Local checks healthCheckNodePort",
+		nodeCheckIsOff:         "at rest: other backends are checked on their own port",
+		readyBackendIsIn:       "at rest: a ready backend is registered",
+		unreadyBackendIsOut:    "at rest: a node that is not ready gets nothing beside a ready one",
+		idleBackendIsOut:       "at rest: what has no ready pod gets nothing beside a ready backend",
+		groupIsInUse:           "at rest: each group of ours is in use",
+		nothingIsSpare:         "at rest: there is no spare instance or firewall",
+		auditIsQuiet:           "at rest: a further audit writes nothing",
+		nothingLeaks:           "with no Service left: nothing has leaked",
+
+		editApplied:               "case: an apply",
+		editAppliedWhileDown:      "case: an apply while the controller is down",
+		editReplaced:              "case: a replace",
+		editReplacedWhileDown:     "case: a replace while the controller is down",
+		deletedWithFinalizer:      "case: a deletion",
+		deletedWhileDown:          "case: a deletion while the controller is down",
+		deletedWithoutFinalizer:   "case: a deletion without a finalizer",
+		retiredByApply:            "case: an apply of the type ClusterIP",
+		retiredByReplace:          "case: a replace with the type ClusterIP",
+		retiredByReplaceWhileDown: "case: a replace with the type ClusterIP while the controller is down",
+		allNodesUnready:           "case: no node is ready",
+		interruptedByPod:          "case: a pod changes between two writes",
+		interruptedByKill:         "case: the controller is killed between two writes",
+	}[c]
+}
+
+// tally counts how often the precondition of each claim held, over all seeds.
+type tally struct {
+	mu     sync.Mutex
+	counts [claimCount]int
+}
+
+func (t *tally) add(c claim) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.counts[c]++
+}
+
+func (t *tally) neverApplied() []claim {
+	var never []claim
+	for c := range claimCount {
+		if t.counts[c] == 0 {
+			never = append(never, c)
+		}
+	}
+	return never
+}
+
+func (t *tally) String() string {
+	var text strings.Builder
+	for c := range claimCount {
+		fmt.Fprintf(&text, "%8d %s\n", t.counts[c], c)
+	}
+	return text.String()
+}
+
+// verify counts a check whose precondition holds, and fails the test unless its outcome does too.
+func (m *model) verify(c claim, holds bool, format string, args ...any) {
+	m.tally.add(c)
+	if !holds {
+		m.t.Helper()
+		m.t.Errorf("broken, %s: %s", c, fmt.Sprintf(format, args...))
+	}
+}
