@@ -186,8 +186,11 @@ func (b *builder) chooseIPMode() {
 		addsHeader = addsHeader || listener.Settings.IsOn(annotation.ProxyProtocol)
 	}
 	b.IPMode = v1.LoadBalancerIPModeVIP
+	ingress := b.service.Status.LoadBalancer.Ingress
 	if asked := b.Values[annotation.IPMode]; asked != "" {
 		b.IPMode = v1.LoadBalancerIPMode(asked)
+	} else if b.unreadable(annotation.ProxyProtocol) && !rewrites && len(ingress) > 0 && ingress[0].IPMode != nil {
+		b.IPMode = *ingress[0].IPMode // The listeners keep their header, or their lack of one.
 	} else if (rewrites || addsHeader) && !b.held("status.loadBalancer.ingress.ipMode", b.Values[annotation.ProtocolPort]+b.Values[annotation.ProxyProtocol],
 		"stays VIP, so calls from inside the cluster skip the balancer's TLS, headers and PROXY protocol") {
 		b.IPMode = v1.LoadBalancerIPModeProxy
