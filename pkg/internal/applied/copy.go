@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -37,11 +38,22 @@ type Notes struct {
 	Protections annotation.Settings `json:"protections,omitempty"`
 	// Displaced listeners are deleted to make way for others. They come back if those cannot be made.
 	Displaced []Listener `json:"displaced,omitempty"`
+	// Reset lists the settings that left the record at ResetAt, in Unix seconds.
+	Reset   []annotation.Key `json:"reset,omitempty"`
+	ResetAt int64            `json:"resetAt,omitempty"`
 	// Rebuilt says that the record was lost with its copy, and has only what the cloud showed.
 	Rebuilt bool `json:"rebuilt,omitempty"`
 
 	// Found is set if the notes were read from a copy. Otherwise they are unknown, not empty.
 	Found bool `json:"-"`
+}
+
+// RecentResets lists the settings that were reset so recently that a read may still show their old values.
+func (n Notes) RecentResets() []annotation.Key {
+	if time.Since(time.Unix(n.ResetAt, 0)) > time.Minute {
+		return nil
+	}
+	return n.Reset
 }
 
 // Listener is enough of a listener to create it again.

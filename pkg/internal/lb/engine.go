@@ -206,7 +206,9 @@ func (e *Engine) execute(ctx context.Context, state *serviceState, d *Desired, p
 		switch err := result.Err; {
 		case err == nil || !result.Op.Writes() || errors.Is(err, ErrSkipped):
 		case openapi.OutcomeUnknown(err) || errors.Is(err, ErrUnsettled):
-			if state.stale = true; result.Op.creates() {
+			state.stale = true
+			// A listener cannot be made twice, but one that no read shows yet could outlast the wish for it.
+			if result.Op.creates() || result.Op == CreateListener {
 				state.doubtUntil = now.Add(e.options.VisibilityLag)
 			}
 		case result.Op.OnMembers() && (errors.Is(err, context.Canceled) || openapi.IsThrottled(err) || openapi.IsQuota(err) || openapi.NotSent(err)):

@@ -271,6 +271,7 @@ func (l listenerPlan) update(wanted WantedListener, existing Listener) {
 	l.checkOnePort(wanted.Port, c, l.desired.Groups[wanted.Group])
 	l.attachToListener(existing.Port, c.wanted, c.found)
 	changed := l.differences(c)
+	c.found = l.afterRecentResets(c)
 
 	listener := existing
 	described := existing.Description == wanted.Description || existing.Description == l.fit(wanted.Description, maxListenerDescription)

@@ -60,6 +60,20 @@ func (p *planner) differences(c comparison) annotation.Settings {
 	return changed
 }
 
+// afterRecentResets returns the found settings as they are once our last resets show. An update may carry
+// all present values, and would otherwise bring back from a lagging read one that the record no longer names.
+func (p *planner) afterRecentResets(c comparison) annotation.Settings {
+	found := c.found.With()
+	for _, key := range p.desired.Record.Notes.RecentResets() {
+		rule := p.Get(key)
+		removed := !c.wanted.Has(key) && !slices.Contains(p.desired.Record.Settings, key)
+		if rule != nil && removed && !c.unproven && found.Has(key) && rule.Removal == annotation.Reset && rule.DefaultOn(c.protocol) != "" {
+			found[key] = rule.DefaultOn(c.protocol)
+		}
+	}
+	return found
+}
+
 func (p *planner) linger(key annotation.Key) {
 	p.plan.Lingering = Union(p.plan.Lingering, []annotation.Key{key})
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -394,5 +395,29 @@ func TestReplaceDuringADeletionLeaksNothing(t *testing.T) {
 		refusal.Remove()
 		b.Converge()
 		b.equal("the leftovers", b.Cloud.Leftovers(), []string{})
+	})
+}
+
+func TestLaggingReadBringsBackNoRemovedSetting(t *testing.T) {
+	run(t, clb, func(b bench) {
+		web := b.serve("web", rig.Annotate("proxy-protocol", "on"))
+		b.Cloud.Inject(sim.Fault{Match: sim.Match{Writes: true}, Times: 1, Invisible: 9 * time.Second})
+		b.Update(web, rig.Unannotate("proxy-protocol"), rig.Annotate("established-timeout", "300"))
+		b.Start()
+		b.rest()
+		b.equal("the PROXY protocol", b.CLB(web).Listeners[0].Attributes["ProxyProtocolV2Enabled"], "false")
+	})
+}
+
+func TestUnseenListenerGoesWithItsPort(t *testing.T) {
+	runBoth(t, func(b bench) {
+		web := b.serve("web", rig.ENI)
+		creation := sim.Match{Where: func(call sim.Call) bool { return strings.HasPrefix(call.Action, "Create") }}
+		b.Cloud.Inject(sim.Fault{Match: creation, Times: 4, LoseReply: true, Invisible: 9 * time.Second})
+		// Both ports share one group, so the listener is all that is created.
+		b.Update(web, tcpPorts(80, 81))
+		b.Update(web, tcpPorts(80))
+		b.rest()
+		b.equal("the listeners", len(balancers(b.Cloud.Snapshot())[0].Listeners), 1)
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -68,7 +69,7 @@ func (h *hooks) Claim(ctx context.Context, intent lb.Intent) (string, error) {
 	if intent.Instance != "" {
 		record.Instance, record.Reused, record.Creating = intent.Instance, d.ReuseID != "", ""
 	}
-	if intent.Creates {
+	if intent.Creates || intent.Opens && d.Edited {
 		record.Hash = "" // This tells the next leader that something may exist which lists do not show yet.
 	}
 	if d.Edited && record.Hash == "" {
@@ -185,7 +186,12 @@ func (r *Report) conclude(traits lb.Traits) {
 		}
 		return
 	}
-	record.Settings = lb.Union(d.Keys(), result.Plan.Lingering)
+	kept := lb.Union(d.Keys(), result.Plan.Lingering)
+	reset := slices.DeleteFunc(slices.Clone(record.Settings), func(key annotation.Key) bool { return slices.Contains(kept, key) })
+	if len(reset) > 0 {
+		record.Notes.Reset, record.Notes.ResetAt = lb.Union(reset, record.Notes.RecentResets()), time.Now().Unix()
+	}
+	record.Settings = kept
 	if !d.SuspendResets && !slices.Contains(d.Waiting, annotation.Tags) {
 		record.Tags = slices.Sorted(maps.Keys(d.Tags))
 	}
