@@ -98,9 +98,11 @@ type Group struct {
 	AnyPort, DualStack, Affinity bool
 	// UsedElsewhere is set if something other than this balancer's listeners points at the group.
 	UsedElsewhere bool
-	Settings      annotation.Settings
-	Tags          map[string]string
-	Members       []Member
+	// Changing is set while a job runs on the group, whose outcome its members do not show yet.
+	Changing bool
+	Settings annotation.Settings
+	Tags     map[string]string
+	Members  []Member
 }
 
 // ByAddress reports whether the group takes addresses rather than instances and interfaces.

@@ -165,6 +165,11 @@ func (e *Engine) Sync(ctx context.Context, request Request) (*Result, error) {
 	if wait := state.vouchedUntil.Sub(state.readAt); wait > 0 && request.Mode != Backends {
 		result.retryIn(wait)
 	}
+	// A job of the previous leader was still running when its group was read.
+	if wait := state.inherited.Sub(state.readAt); wait > 0 && slices.ContainsFunc(state.observed.Groups, func(g Group) bool { return g.Changing }) {
+		state.stale = true
+		result.retryIn(wait)
+	}
 	result.retryIn(doubtsEnd)
 	kept := slices.ContainsFunc(d.Groups, func(g WantedGroup) bool { return g.keepsDraining })
 	if wait := e.awaitChecks(state, d); wait > 0 || kept {

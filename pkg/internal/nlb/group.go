@@ -16,6 +16,7 @@ import (
 type groupReply = wire.Item[struct {
 	ID        string `json:"ServerGroupId"`
 	Name      string `json:"ServerGroupName"`
+	Status    string `json:"ServerGroupStatus"`
 	Protocol  string
 	AnyPort   bool     `json:"AnyPortEnabled"`
 	Family    string   `json:"AddressIPVersion"`
@@ -45,6 +46,7 @@ func (d *Driver) readGroups(ctx context.Context, observed *lb.Observed, query lb
 			ID: known.ID, Name: known.Name, Protocol: protocol, AnyPort: known.AnyPort, Tags: wire.Tags(known.Tags),
 			DualStack: strings.EqualFold(known.Family, "DualStack"), Affinity: known.Affinity == "Affinity",
 			UsedElsewhere: slices.ContainsFunc(known.Instances, func(id string) bool { return id != instanceID }),
+			Changing:      known.Status == "Configuring",
 			Settings:      d.traits.Decode(reply.Fields, annotation.Group, protocol),
 		})
 	}

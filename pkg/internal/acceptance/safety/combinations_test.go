@@ -421,3 +421,21 @@ func TestUnseenListenerGoesWithItsPort(t *testing.T) {
 		b.equal("the listeners", len(balancers(b.Cloud.Snapshot())[0].Listeners), 1)
 	})
 }
+
+func TestNewLeaderWaitsForTheJobOfTheLastOne(t *testing.T) {
+	run(t, nlb, func(b bench) {
+		web := b.serve("web", rig.Local)
+		first, second := b.Pod("node-1", "10.1.0.1"), b.Pod("node-1", "10.1.0.2")
+		b.SetEndpoints(web, first)
+		b.rest()
+
+		b.Cloud.Inject(sim.Fault{Match: sim.Match{Writes: true}, Times: 1, After: func(sim.Call) { b.Crash() }})
+		b.Hurry(func() { b.SetEndpoints(web, first, second) })
+		b.Eventually("the kill", b.Crashed)
+		b.Stop()
+		b.SetEndpoints(web, first)
+		b.Start()
+		b.rest()
+		b.equal("the node's weight", b.NLB(web).Groups[0].Backends[0].Weight, 1)
+	})
+}
