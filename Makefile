@@ -13,8 +13,8 @@ SOAK_STEPS ?= 10000
 OLDEST_KUBERNETES ?= 1.24.3
 
 STAMP = -X github.com/alicloud-ccm/alicloud-ccm/pkg/internal/version.release=$(VERSION)
-RELIABILITY := ./pkg/internal/acceptance/reliability
-SELFTEST := ./pkg/internal/selftest
+RELIABILITY := ./pkg/internal/testing/acceptance/reliability
+SELFTEST := ./pkg/internal/cli/selftest
 TAGS := kruise,peer,reference,packaging
 WITH_CONTROLLER := CCM_BIN="$(CURDIR)/bin/cloud-controller-manager"
 
@@ -60,7 +60,7 @@ harsh-traffic:
 	$(WITH_CONTROLLER) go test -count=1 -timeout 30m ./test/e2e -run 'TestRolloutsLoseNoRequest|TestStockIngressLosesNoRequest' $(TEST_ARGS)
 
 harsh-suites:
-	go test -count=1 -timeout 30m ./pkg/internal/acceptance/... $(SELFTEST) ./pkg/internal/controller/node $(TEST_ARGS)
+	go test -count=1 -timeout 30m ./pkg/internal/testing/acceptance/... $(SELFTEST) ./pkg/internal/controller/node $(TEST_ARGS)
 
 test-versions: build ## Run the end-to-end tests on an old Kubernetes (optional: OLDEST_KUBERNETES, TEST_ARGS)
 	$(WITH_CONTROLLER) KUBE_VERSION=$(OLDEST_KUBERNETES) go test -count=1 -timeout 30m ./test/e2e $(TEST_ARGS)
@@ -85,7 +85,7 @@ test-kruise: build cluster-binaries ## Run beside OpenKruise's manager (KRUISE_B
 test-reference: build ## Test against the reference data in REFERENCE_DIR
 	$(call require,REFERENCE_DIR,the folder of reference data)
 	$(WITH_CONTROLLER) $(call pass,REFERENCE_DIR) go test -tags reference -count=1 ./test/reference $(TEST_ARGS)
-	$(call pass,REFERENCE_DIR) go test -tags reference -count=1 ./pkg/internal/acceptance/codes ./test/sim -run 'Labelled|TestEveryRefusalInTheSource' $(TEST_ARGS)
+	$(call pass,REFERENCE_DIR) go test -tags reference -count=1 ./pkg/internal/testing/acceptance/codes ./test/sim -run 'Labelled|TestEveryRefusalInTheSource' $(TEST_ARGS)
 
 check-calls: ## Check the calls that "make test" logged in CALL_LOG_DIR against the API schemas in REFERENCE_DIR
 	$(call require,REFERENCE_DIR,the folder of reference data)

@@ -8,8 +8,9 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/rig"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
@@ -20,7 +21,7 @@ func TestPlanExplainsItself(t *testing.T) {
 	s.stdin = service("")
 	s.run(exitFindings, "plan", "-f", "-").says("default/web (CLB): create", "+ create instance <name-from-uid>", "+ create server group k8s/<node-port>/web/default/", "Plan: 1 to create.")
 
-	web := s.Create(rig.Service(annotation.CLB, "web", rig.Annotate("scheduler", "wrr")))
+	web := s.Create(rig.Service(alibaba.CLB, "web", rig.Annotate("scheduler", "wrr")))
 	id := s.CLB(web).ID
 	s.run(exitClean, "plan", "svc/web").says("Plan: 1 unchanged.")
 	s.run(exitFindings, "plan", "--delete", "web").says("- delete instance " + id + " [disruptive]")
@@ -45,7 +46,7 @@ func TestPlanExplainsItself(t *testing.T) {
 	s.run(exitFindings, "plan", "--drift-policy=repair", "-o", "json").says(`"loadBalancerID": "`+id+`", "action": "update"`,
 		`"operation": "update listener", "resource": "80/TCP", "disruptive": false, "changes": [ { "field": "scheduler", "found": "rr", "wanted": "wrr" } ]`)
 
-	s.Create(rig.Service(annotation.NLB, "other"))
+	s.Create(rig.Service(alibaba.NLB, "other"))
 	s.Cloud.Deny("nlb:List*")
 	s.run(exitFailure, "plan", "-A").says("default/other (NLB): unknown", "1 unchanged, 1 unknown", "1 Service could not be planned")
 	if requests := s.Cloud.MetadataRequests(); requests > 0 {
@@ -56,7 +57,7 @@ func TestPlanExplainsItself(t *testing.T) {
 func TestPlanShowsTheDeletionOfAnInstanceBehindAnID(t *testing.T) {
 	t.Parallel()
 	s := newSession(t, rig.Options{Nodes: 1})
-	web := s.Create(rig.Service(annotation.CLB, "web"))
+	web := s.Create(rig.Service(alibaba.CLB, "web"))
 	own := s.CLB(web).ID
 	other := s.Console(sim.ProductSLB, "CreateLoadBalancer", "InstanceChargeType", "PayByCLCU").Text("LoadBalancerId")
 	s.Stop()
@@ -83,7 +84,7 @@ func TestWithoutAccess(t *testing.T) {
 func TestStatus(t *testing.T) {
 	t.Parallel()
 	s := newSession(t, rig.Options{Nodes: 2})
-	web, api := s.Create(rig.Service(annotation.CLB, "web")), s.Create(rig.Service(annotation.NLB, "api"))
+	web, api := s.Create(rig.Service(alibaba.CLB, "web")), s.Create(rig.Service(alibaba.NLB, "api"))
 	classic, network := s.CLB(web), s.NLB(api)
 	s.run(exitClean, "status").says("default/web CLB "+classic.ID+" "+classic.Address+" 80/TCP running 2 healthy",
 		"default/api NLB "+network.ID+" "+network.DNSName+" 80/TCP running 2 healthy")
@@ -105,10 +106,10 @@ func TestStatus(t *testing.T) {
 func TestStatusWithoutAController(t *testing.T) {
 	t.Parallel()
 	s := newSession(t, rig.Options{Nodes: 1})
-	old := s.Create(rig.Service(annotation.CLB, "old"))
+	old := s.Create(rig.Service(alibaba.CLB, "old"))
 	s.Stop()
 	s.Delete(old)
-	s.Create(rig.Service(annotation.NLB, "new"))
+	s.Create(rig.Service(alibaba.NLB, "new"))
 	s.run(exitFindings, "status").says(
 		"default/new: warning: the Service waits for the controller to give it a balancer; if that lasts, check that the controller runs [Pending]",
 		"default/old: warning: the Service waits for the controller to delete or release its balancer")
@@ -120,11 +121,11 @@ func TestDoctorNamesEachRemedy(t *testing.T) {
 	s.AddNode("outside", func(n *v1.Node) { n.Spec.PodCIDR = "172.17.0.0/24" })
 	s.configure("Global: {clusterID: " + rig.ClusterID + ", vswitchid: vsw-gone, routeTableIDs: 'vtb-gone," + sim.RouteTableID + "'}")
 	s.Cloud.Deny("nlb:ListListeners", "slb:CreateLoadBalancer")
-	s.Create(rig.Service(annotation.CLB, "web"))
+	s.Create(rig.Service(alibaba.CLB, "web"))
 	s.Stop()
 	s.run(exitFindings, "doctor").says("warning RAM permissions nlb:ListListeners is denied, so no NLB is synced; no Service asks for one yet")
 
-	_, err := s.Client.CoreV1().Services("default").Create(t.Context(), rig.Service(annotation.NLB, "network"), metav1.CreateOptions{})
+	_, err := s.Client.CoreV1().Services("default").Create(t.Context(), rig.Service(alibaba.NLB, "network"), metav1.CreateOptions{})
 	s.Must(err)
 	s.Cloud.ResetCalls()
 	s.run(exitFindings, "doctor", "--cluster-cidr=172.16.0.0/16").says(

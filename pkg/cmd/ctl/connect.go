@@ -17,12 +17,12 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/ecs"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/manifest"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/preview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/ecs"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kubeview"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/manifest"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/nodeinfo"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/preview"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/version"
 )
@@ -121,7 +121,7 @@ func (a *app) nodeVPC(ctx context.Context, cloud *config.Cloud) (string, error) 
 	if err != nil {
 		return "", err
 	}
-	machines, err := ecs.New(cloud.Gate, "unknown") // A lookup by id spans all VPCs.
+	machines, err := ecs.New(cloud.API, "unknown") // A lookup by id spans all VPCs.
 	if err != nil {
 		return "", err
 	}
@@ -149,7 +149,7 @@ type site struct {
 	provider *loadbalancer.Provider
 }
 
-// visit reads a namespace, or all for "". Its gate to the cloud refuses writes.
+// visit reads a namespace, or all for "". Its client to the cloud refuses writes.
 func (a *app) visit(ctx context.Context, namespace string) (*site, error) {
 	if err := a.open(ctx); err != nil {
 		return nil, err
@@ -174,7 +174,7 @@ func (a *app) visit(ctx context.Context, namespace string) (*site, error) {
 
 func (a *app) newProvider(cloud *config.Cloud, view *kubeview.View) (*loadbalancer.Provider, error) {
 	f := a.controller
-	return loadbalancer.New(loadbalancer.Options{Gate: cloud.Gate, View: view, Settings: cloud.Settings, BatchSize: f.batchSize,
+	return loadbalancer.New(loadbalancer.Options{API: cloud.API, View: view, Settings: cloud.Settings, BatchSize: f.batchSize,
 		ReportDrift: f.driftPolicy == "report", CompleteAdoption: f.adoption == "complete"})
 }
 

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/doctor"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/terminal"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/doctor"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/terminal"
 )
 
 func (a *app) doctorCommand() *cobra.Command {

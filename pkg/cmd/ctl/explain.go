@@ -6,8 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/terminal"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/terminal"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
 // explanation is an annotation in words. Its JSON form is a promise to users.
@@ -18,15 +19,15 @@ type explanation struct {
 }
 
 type kindExplanation struct {
-	Kind         annotation.Kind `json:"kind"`
-	Values       string          `json:"values"`
-	Default      string          `json:"default,omitempty"`
-	Protocols    string          `json:"protocols,omitempty"`
-	Needs        string          `json:"needs,omitempty"`
-	Requires     string          `json:"requires,omitempty"`
-	OnChange     string          `json:"onChange"`
-	OnRemoval    string          `json:"onRemoval"`
-	APIParameter string          `json:"apiParameter,omitempty"`
+	Kind         alibaba.Kind `json:"kind"`
+	Values       string       `json:"values"`
+	Default      string       `json:"default,omitempty"`
+	Protocols    string       `json:"protocols,omitempty"`
+	Needs        string       `json:"needs,omitempty"`
+	Requires     string       `json:"requires,omitempty"`
+	OnChange     string       `json:"onChange"`
+	OnRemoval    string       `json:"onRemoval"`
+	APIParameter string       `json:"apiParameter,omitempty"`
 
 	rule *annotation.Rule
 }
@@ -62,7 +63,7 @@ func (a *app) explain(known *annotation.Table, args []string) error {
 	for _, row := range rows {
 		e := explanation{Key: row.Key.Annotation(), Description: row.Help}
 		var kinds []string
-		for _, kind := range []annotation.Kind{annotation.CLB, annotation.NLB} {
+		for _, kind := range []alibaba.Kind{alibaba.CLB, alibaba.NLB} {
 			if rule := row.For(kind); rule != nil {
 				d := rule.Describe()
 				kinds, e.Kinds = append(kinds, string(kind)), append(e.Kinds, kindExplanation{Kind: kind, Values: d.Values, Default: d.Default, Protocols: d.Protocols,

@@ -15,9 +15,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/clb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/clusterid"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/clb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/preflight/clusterid"
 )
 
 const (

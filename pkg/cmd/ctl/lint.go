@@ -9,12 +9,12 @@ import (
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/lint"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/manifest"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/preview"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/terminal"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lint"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/manifest"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/preview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/terminal"
 )
 
 func (a *app) lintCommand() *cobra.Command {

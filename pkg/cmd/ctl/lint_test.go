@@ -11,9 +11,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lint"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/manifest"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/lint"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/manifest"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
 // service has its annotations from line 6 on. A key without a slash gets the usual prefix.

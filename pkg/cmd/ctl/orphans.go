@@ -10,14 +10,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/ecs"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/orphans"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/terminal"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/ecs"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kubeview"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/orphans"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/terminal"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/vpc"
 )
 
 func (a *app) orphansCommand() *cobra.Command {
@@ -105,13 +105,13 @@ func (a *app) newFinder(ctx context.Context, writable bool) (*orphans.Finder, er
 		return nil, err
 	}
 	provider, providerErr := a.newProvider(cloud, &kubeview.View{})
-	machines, machinesErr := ecs.New(cloud.Gate, cloud.Settings.VPCID)
-	network, networkErr := vpc.New(cloud.Gate, cloud.Settings.VPCID)
+	machines, machinesErr := ecs.New(cloud.API, cloud.Settings.VPCID)
+	network, networkErr := vpc.New(cloud.API, cloud.Settings.VPCID)
 	if err := errors.Join(providerErr, machinesErr, networkErr); err != nil {
 		return nil, err
 	}
 	return &orphans.Finder{Client: a.client, Settings: cloud.Settings, ECS: machines, VPC: network, ClusterCIDRs: a.controller.clusterCIDRs, APIServer: a.apiServer,
-		Engines: []*lb.Engine{provider.Engine(annotation.CLB), provider.Engine(annotation.NLB)}}, nil
+		Engines: []*lb.Engine{provider.Engine(alibaba.CLB), provider.Engine(alibaba.NLB)}}, nil
 }
 
 func (a *app) askClusterID(ctx context.Context, found []orphans.Orphan, count int, clusterID string) string {

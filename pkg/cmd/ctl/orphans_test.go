@@ -8,9 +8,10 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/orphans"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/rig"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/orphans"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
@@ -56,19 +57,19 @@ func TestOrphansAreOnlyWhatIsProvablyLeft(t *testing.T) {
 	} {
 		s.Console(sim.ProductSLB, "CreateLoadBalancer", append(tags, "InstanceChargeType", "PayByCLCU")...)
 	}
-	s.Create(rig.Service(annotation.CLB, "live", restricted, func(s *v1.Service) { s.Namespace = "elsewhere" }))
-	for _, kind := range []annotation.Kind{annotation.CLB, annotation.NLB} {
+	s.Create(rig.Service(alibaba.CLB, "live", restricted, func(s *v1.Service) { s.Namespace = "elsewhere" }))
+	for _, kind := range []alibaba.Kind{alibaba.CLB, alibaba.NLB} {
 		s.Delete(s.Create(rig.Service(kind, "preserved", restricted, rig.Annotate("preserve-lb-on-delete", "true"))))
 	}
 	own := s.Console(sim.ProductNLB, "CreateLoadBalancer", "VpcId", sim.VPCID, "AddressType", "Intranet", "ZoneMappings.1.ZoneId", sim.ZoneH,
 		"ZoneMappings.1.VSwitchId", sim.VSwitchH, "ZoneMappings.2.ZoneId", sim.ZoneI, "ZoneMappings.2.VSwitchId", sim.VSwitchI).Text("LoadbalancerId")
 	s.Eventually("the instance", s.Cloud.Idle)
-	reusing := s.Create(rig.Service(annotation.NLB, "reusing", rig.Annotate("id", own, "force-override-listeners", "true")))
+	reusing := s.Create(rig.Service(alibaba.NLB, "reusing", rig.Annotate("id", own, "force-override-listeners", "true")))
 	s.Expect(reusing, "LoadBalancerReady", metav1.ConditionTrue, "")
-	restored := s.Create(rig.Service(annotation.CLB, "restored"))
+	restored := s.Create(rig.Service(alibaba.CLB, "restored"))
 	preserve := rig.Annotate("preserve-lb-on-delete", "true")
-	keptCLB := s.Create(rig.Service(annotation.CLB, "kept-classic", restricted, preserve))
-	keptNLB := s.Update(s.Create(rig.Service(annotation.NLB, "kept-network", restricted)), preserve)
+	keptCLB := s.Create(rig.Service(alibaba.CLB, "kept-classic", restricted, preserve))
+	keptNLB := s.Update(s.Create(rig.Service(alibaba.NLB, "kept-network", restricted)), preserve)
 	stranger := s.Cloud.AddInstance(sim.Instance{})
 	s.Cloud.AddRoute(sim.Route{Destination: "172.16.1.0/24", NextHopID: s.InstanceID("node-1"), Description: marker})
 	s.Cloud.AddRoute(sim.Route{Destination: "172.16.2.0/24", NextHopID: stranger.ID})
@@ -76,8 +77,8 @@ func TestOrphansAreOnlyWhatIsProvablyLeft(t *testing.T) {
 	before := s.Cloud.Snapshot()
 
 	s.Cloud.AddRoute(sim.Route{Destination: "172.16.4.0/24", NextHopID: stranger.ID, Description: marker})
-	regretted := s.Update(s.Create(rig.Service(annotation.CLB, "classic", restricted, preserve)), rig.Unannotate("preserve-lb-on-delete"))
-	s.abandon(reusing, restored, keptCLB, keptNLB, regretted, s.Create(rig.Service(annotation.NLB, "network", restricted)))
+	regretted := s.Update(s.Create(rig.Service(alibaba.CLB, "classic", restricted, preserve)), rig.Unannotate("preserve-lb-on-delete"))
+	s.abandon(reusing, restored, keptCLB, keptNLB, regretted, s.Create(rig.Service(alibaba.NLB, "network", restricted)))
 	restored.UID, restored.ResourceVersion = "", ""
 	s.Create(restored)
 
@@ -106,12 +107,12 @@ func TestOrphansAreOnlyWhatIsProvablyLeft(t *testing.T) {
 func TestOrphansInDoubtAreKept(t *testing.T) {
 	t.Parallel()
 	s := newSession(t, rig.Options{Nodes: 1})
-	extended := s.Create(rig.Service(annotation.CLB, "extended"))
+	extended := s.Create(rig.Service(alibaba.CLB, "extended"))
 	s.Console(sim.ProductSLB, "CreateLoadBalancerTCPListener", "LoadBalancerId", s.CLB(extended).ID, "ListenerPort", "22", "BackendServerPort", "22", "Bandwidth", "-1")
 	s.abandon(extended)
 	twin := rig.New(t, rig.Options{Nodes: 1, Shared: s.Cloud})
-	twin.Create(rig.Service(annotation.NLB, "twin"))
-	direct := rig.Service(annotation.CLB, "direct", rig.ENI)
+	twin.Create(rig.Service(alibaba.NLB, "twin"))
+	direct := rig.Service(alibaba.CLB, "direct", rig.ENI)
 	twin.SetEndpoints(direct, twin.Pod("node-1", "10.1.0.1"))
 	twin.Create(direct)
 	s.Cloud.AddRoute(sim.Route{Destination: "172.17.0.0/24", NextHopID: twin.InstanceID("node-1"), Description: marker})
@@ -130,12 +131,12 @@ func TestOrphansInDoubtAreKept(t *testing.T) {
 func TestOrphansAreCheckedAgainAfterTheConfirmation(t *testing.T) {
 	t.Parallel()
 	s := newSession(t, rig.Options{Nodes: 1})
-	claimed := s.Create(rig.Service(annotation.CLB, "claimed"))
+	claimed := s.Create(rig.Service(alibaba.CLB, "claimed"))
 	id := s.CLB(claimed).ID
 	s.abandon(claimed)
 	// The last cloud read of the second search: only a cluster that is read after it shows the new Service.
 	s.Cloud.Inject(sim.Fault{Match: sim.Match{Action: "DescribeRouteEntryList"}, Nth: 2, Times: 1, Before: func(sim.Call) {
-		if _, err := s.Client.CoreV1().Services("default").Create(t.Context(), rig.Service(annotation.CLB, "heir", rig.Annotate("id", id)), metav1.CreateOptions{}); err != nil {
+		if _, err := s.Client.CoreV1().Services("default").Create(t.Context(), rig.Service(alibaba.CLB, "heir", rig.Annotate("id", id)), metav1.CreateOptions{}); err != nil {
 			t.Error(err)
 		}
 	}})
@@ -147,10 +148,10 @@ func TestOrphansAreCheckedAgainAfterTheConfirmation(t *testing.T) {
 func TestOrphansAreNotHiddenByOtherToolsAnnotations(t *testing.T) {
 	t.Parallel()
 	s := newSession(t, rig.Options{Nodes: 1})
-	copied, noted := s.Create(rig.Service(annotation.CLB, "copied")), s.Create(rig.Service(annotation.CLB, "noted"))
+	copied, noted := s.Create(rig.Service(alibaba.CLB, "copied")), s.Create(rig.Service(alibaba.CLB, "noted"))
 	copiedID, notedID := s.CLB(copied).ID, s.CLB(noted).ID
 	s.abandon(copied, noted)
-	s.Create(rig.Service(annotation.CLB, "heir", func(heir *v1.Service) {
+	s.Create(rig.Service(alibaba.CLB, "heir", func(heir *v1.Service) {
 		heir.Annotations = map[string]string{
 			v1.LastAppliedConfigAnnotation: `{"metadata":{"labels":{"service.k8s.alibaba/loadbalancer-id":"` + copiedID + `"}}}`,
 			"example.com/note":             "moved from " + notedID,

@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/terminal"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/terminal"
 )
 
 // fancy reports whether a stream is a terminal that takes escape sequences.

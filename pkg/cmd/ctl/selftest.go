@@ -12,10 +12,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/selftest"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/terminal"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/selftest"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/terminal"
 )
 
 type selftestFlags struct {
@@ -116,7 +116,7 @@ func (a *app) selftest(ctx context.Context, f selftestFlags) error {
 		return err
 	}
 	settings, board := cloud.Settings, a.newBoard()
-	options := selftest.Options{Gate: cloud.Gate, Recorder: recorder, RunID: selftest.NewRunID(), Key: key, Progress: board.set,
+	options := selftest.Options{API: cloud.API, Recorder: recorder, RunID: selftest.NewRunID(), Key: key, Progress: board.set,
 		VPCID: settings.VPCID, VSwitchIDs: settings.VSwitchIDs, ResourceGroupID: settings.ResourceGroupID, InstanceID: f.instance}
 	a.progress("Looking at the VPC")
 	test, err := selftest.Prepare(ctx, options)
@@ -241,7 +241,7 @@ func (a *app) cleanUp(ctx context.Context, f selftestFlags) error {
 	}
 	board := a.newBoard()
 	board.start()
-	cleanup, err := selftest.CleanUp(ctx, cloud.Gate, f.run, board.set)
+	cleanup, err := selftest.CleanUp(ctx, cloud.API, f.run, board.set)
 	board.stop()
 	if err != nil {
 		return err

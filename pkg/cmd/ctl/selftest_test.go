@@ -12,7 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/selftest"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/selftest"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 

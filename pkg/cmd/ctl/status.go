@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/manifest"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/preview"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/status"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/terminal"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/manifest"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/preview"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/status"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/terminal"
 )
 
 func (a *app) statusCommand() *cobra.Command {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
 func annotationsPage() (string, error) {

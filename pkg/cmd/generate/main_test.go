@@ -11,7 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 )
 
 const root = "../../.."
@@ -42,7 +42,7 @@ func TestPolicyHasEveryActionThatTheCodeNames(t *testing.T) {
 			prefixes[sum.X] = true
 		}
 		literal, ok := node.(*ast.BasicLit)
-		// The gate knows the rates of actions that nothing calls.
+		// The client knows the rates of actions that nothing calls.
 		if !ok || prefixes[node] || !actionLiteral.MatchString(literal.Value) || strings.Contains(files.Position(node.Pos()).Filename, "/openapi/") {
 			return nil
 		}

@@ -8,13 +8,13 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/clusterid"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kubeview"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/preflight/clusterid"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/vpc"
 )
 
 // awaitClusterID returns nil once the configured id is known to be the one in use.
@@ -61,17 +61,17 @@ func (m *manager) newClusterIDGuard() (clusterid.Guard, error) {
 		return clusterid.Guard{}, err
 	}
 	guard := clusterid.Guard{
-		Client: client, Policy: loadbalancer.PolicyOf(m.settings), Engines: map[annotation.Kind]*lb.Engine{},
+		Client: client, Policy: loadbalancer.PolicyOf(m.settings), Engines: map[alibaba.Kind]*lb.Engine{},
 		RouteTableIDs: m.settings.RouteTableIDs, ReadOnly: m.flags.dryRun,
 	}
 	if m.flags.selected.clb {
-		guard.Engines[annotation.CLB] = balancers.Engine(annotation.CLB)
+		guard.Engines[alibaba.CLB] = balancers.Engine(alibaba.CLB)
 	}
 	if m.flags.selected.nlb {
-		guard.Engines[annotation.NLB] = balancers.Engine(annotation.NLB)
+		guard.Engines[alibaba.NLB] = balancers.Engine(alibaba.NLB)
 	}
 	if m.flags.selected.route && !m.flags.dryRun {
-		guard.VPC, err = vpc.New(m.gate, m.settings.VPCID)
+		guard.VPC, err = vpc.New(m.api, m.settings.VPCID)
 	}
 	return guard, err
 }

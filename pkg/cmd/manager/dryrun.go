@@ -6,9 +6,9 @@ import (
 
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/manifest"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/preview"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/manifest"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/preview"
 )
 
 // dryRun prints the plan, and writes the pre-check Event. Like the official controller's, it succeeds whatever it finds.
@@ -21,7 +21,7 @@ func (m *manager) dryRun(ctx context.Context, client kubernetes.Interface) error
 	if err != nil {
 		return err
 	}
-	selected := map[annotation.Kind]bool{annotation.CLB: m.flags.selected.clb, annotation.NLB: m.flags.selected.nlb}
+	selected := map[alibaba.Kind]bool{alibaba.CLB: m.flags.selected.clb, alibaba.NLB: m.flags.selected.nlb}
 	var services []manifest.Stored
 	for _, service := range view.AllServices() {
 		if selected[preview.KindOf(balancers, service)] {

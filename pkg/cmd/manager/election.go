@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/klog/v2"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 )
 
 const releaseTimeout = 2 * time.Second
@@ -25,7 +25,7 @@ const releaseTimeout = 2 * time.Second
 type lease struct {
 	resourcelock.Interface
 	flags electionFlags
-	gate  *openapi.Gate
+	api   *openapi.Client
 
 	mu      sync.Mutex
 	renewed time.Time // zero until the lease is won
@@ -46,8 +46,8 @@ func (m *manager) newLease() (*lease, error) {
 	if err != nil {
 		return nil, fmt.Errorf("setting up leader election: %w", err)
 	}
-	m.gate.AllowWritesUntil(time.Now())
-	return &lease{Interface: lock, flags: e, gate: m.gate}, nil
+	m.api.AllowWritesUntil(time.Now())
+	return &lease{Interface: lock, flags: e, api: m.api}, nil
 }
 
 // hold waits for the lease and runs lead, whose context ends with ctx or when
@@ -87,7 +87,7 @@ func (l *lease) hold(ctx context.Context, lead func(context.Context) error) erro
 }
 
 func (l *lease) lost(why string) {
-	l.gate.AllowWritesUntil(time.Now())
+	l.api.AllowWritesUntil(time.Now())
 	l.lose(fmt.Errorf("lost the lease %s: %s", l.Describe(), why))
 }
 
@@ -148,7 +148,7 @@ func (l *lease) record(err error, wrote time.Time) {
 	}
 	if err == nil && !wrote.IsZero() {
 		l.renewed = wrote
-		l.gate.AllowWritesUntil(wrote.Add(l.flags.leaseDuration.Truncate(time.Second))) // The record holds whole seconds.
+		l.api.AllowWritesUntil(wrote.Add(l.flags.leaseDuration.Truncate(time.Second))) // The record holds whole seconds.
 	}
 }
 

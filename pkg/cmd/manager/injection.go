@@ -15,13 +15,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/klog/v2"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/clb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/clb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/nlb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/injector"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/nlb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
 type injectionFlags struct{ address, service string }
@@ -61,15 +62,15 @@ func (m *manager) serveInjection(ctx context.Context) (stop func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	options := injector.Options{Client: client, Policy: loadbalancer.PolicyOf(m.settings), Kinds: map[annotation.Kind]lb.Traits{},
+	options := injector.Options{Client: client, Policy: loadbalancer.PolicyOf(m.settings), Kinds: map[alibaba.Kind]lb.Traits{},
 		Namespace: f.secret().Namespace, Metrics: m.metrics}
 	options.Policy.CompleteAdoption = m.flags.services.adoption == "complete"
 	table := annotation.NewTable()
 	if m.flags.selected.clb {
-		options.Kinds[annotation.CLB] = clb.Traits(table, clb.DefaultBatchSize)
+		options.Kinds[alibaba.CLB] = clb.Traits(table, clb.DefaultBatchSize)
 	}
 	if m.flags.selected.nlb {
-		options.Kinds[annotation.NLB] = nlb.Traits(table)
+		options.Kinds[alibaba.NLB] = nlb.Traits(table)
 	}
 	handler, err := injector.New(ctx, options)
 	if err != nil {

@@ -14,13 +14,13 @@ import (
 	controllermanager "k8s.io/controller-manager/app"
 	"k8s.io/controller-manager/controller"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/ecs"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/node"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/ecs"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/instances"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/routes"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/vpc"
 )
 
 // wireNodes adds the node and node lifecycle controllers.
@@ -29,7 +29,7 @@ func (m *manager) wireNodes(ctx context.Context, w *wiring) error {
 	if !f.selected.node && !f.selected.nodeLifecycle || f.dryRun {
 		return nil
 	}
-	machines, err := ecs.New(m.gate, m.settings.VPCID)
+	machines, err := ecs.New(m.api, m.settings.VPCID)
 	if err != nil {
 		return err
 	}
@@ -64,11 +64,11 @@ func (m *manager) wireRoutes(ctx context.Context, w *wiring) error {
 	if !f.selected.route || f.dryRun {
 		return nil
 	}
-	machines, err := ecs.New(m.gate, m.settings.VPCID)
+	machines, err := ecs.New(m.api, m.settings.VPCID)
 	if err != nil {
 		return err
 	}
-	network, err := vpc.New(m.gate, m.settings.VPCID)
+	network, err := vpc.New(m.api, m.settings.VPCID)
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/needs"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/preflight/needs"
 )
 
 // checkPermissions fails if the Kubernetes role lacks something essential. The official DaemonSet probes only /healthz,

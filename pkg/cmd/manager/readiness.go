@@ -3,14 +3,14 @@ package manager
 import (
 	"k8s.io/client-go/tools/record"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/readiness"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kubeview"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
 )
 
 // newPodReadiness builds the controller for readiness gates and OpenKruise hooks, which runs beside the Service controller.
-func (m *manager) newPodReadiness(view *kubeview.View, balancers *loadbalancer.Provider, recorders map[annotation.Kind]record.EventRecorder) (*readiness.Controller, error) {
+func (m *manager) newPodReadiness(view *kubeview.View, balancers *loadbalancer.Provider, recorders map[alibaba.Kind]record.EventRecorder) (*readiness.Controller, error) {
 	client, err := m.kube.ClientBuilder.Client("readiness-controller")
 	if err != nil {
 		return nil, err

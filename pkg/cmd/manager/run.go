@@ -13,9 +13,9 @@ import (
 	"k8s.io/controller-manager/controller"
 	"k8s.io/klog/v2"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/version"
 )
@@ -30,7 +30,7 @@ const (
 type manager struct {
 	flags    *flags
 	settings config.Settings
-	gate     *openapi.Gate
+	api      *openapi.Client
 	metrics  *metrics.Metrics
 	// kube has ClientBuilder, SharedInformers and EventBroadcaster. Informers
 	// that are requested by the time the controllers have started run in the leader.
@@ -48,7 +48,7 @@ func run(ctx context.Context, f *flags) error {
 	if err != nil {
 		return err
 	}
-	m.gate, m.settings = cloud.Gate, cloud.Settings
+	m.api, m.settings = cloud.API, cloud.Settings
 	f.applySettings(m.settings)
 	if m.kube, err = frameworkConfig(f); err != nil {
 		return err
@@ -124,7 +124,7 @@ func (m *manager) addChecks(cloud *config.Cloud, reached *atomic.Bool) {
 		if _, err := cloud.Credentials.Credential(ctx); err != nil {
 			return err
 		}
-		return m.gate.Health()
+		return m.api.Health()
 	})
 	// This holds up a rollout with a bad credential even where the probe leaves out the check above.
 	m.readiness.add("start", func(context.Context) error {
@@ -166,13 +166,13 @@ func watchCloud(ctx context.Context, cloud *config.Cloud) {
 		case <-ctx.Done():
 			return
 		}
-		if _, err := cloud.Credentials.Credential(ctx); err == nil && cloud.Gate.Health() != nil {
+		if _, err := cloud.Credentials.Credential(ctx); err == nil && cloud.API.Health() != nil {
 			awaitCloud(ctx, cloud)
 		}
 	}
 }
 
-// lead runs the controllers until ctx ends or one cannot start, then closes the gate.
+// lead runs the controllers until ctx ends or one cannot start, then closes the client.
 func (m *manager) lead(ctx context.Context, w *wiring) error {
 	m.metrics.Leader.Set(1)
 	defer m.metrics.Leader.Set(0)
@@ -207,7 +207,7 @@ func (m *manager) lead(ctx context.Context, w *wiring) error {
 	klog.InfoS("Stopping")
 	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
 	defer cancel()
-	if err := m.gate.Close(drain); err != nil {
+	if err := m.api.Close(drain); err != nil {
 		klog.ErrorS(err, "Not waiting any longer; the next leader reads the cloud before it writes")
 	}
 	if ctx.Err() == nil {

@@ -13,10 +13,10 @@ import (
 	controllermanager "k8s.io/controller-manager/app"
 	"k8s.io/controller-manager/controller"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/service"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kubeview"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
 )
@@ -56,7 +56,7 @@ func (f *serviceFlags) check(mistakes *config.Mistakes) {
 func (m *manager) newBalancers(view *kubeview.View) (*loadbalancer.Provider, error) {
 	f := m.flags.services
 	return loadbalancer.New(loadbalancer.Options{
-		Gate: m.gate, View: view, Settings: m.settings, BatchSize: f.backendBatchSize,
+		API: m.api, View: view, Settings: m.settings, BatchSize: f.backendBatchSize,
 		ReportDrift: f.driftPolicy == "report", CompleteAdoption: f.adoption == "complete", GateOnRegistration: f.readinessGate == "registered",
 		Engine: lb.Options{Concurrency: f.maxConcurrentActions, MaxAge: f.driftPeriod},
 	})
@@ -97,8 +97,8 @@ func (m *manager) wireServices(ctx context.Context, w *wiring) error {
 		SpamKeyFunc: func(e *corev1.Event) string { return string(e.InvolvedObject.UID) + e.Reason },
 	}))
 	events.StartRecordingToSink(&typedcore.EventSinkImpl{Interface: eventClient.CoreV1().Events("")})
-	recorders := map[annotation.Kind]record.EventRecorder{}
-	for kind, selected := range map[annotation.Kind]bool{annotation.CLB: m.flags.selected.clb, annotation.NLB: m.flags.selected.nlb} {
+	recorders := map[alibaba.Kind]record.EventRecorder{}
+	for kind, selected := range map[alibaba.Kind]bool{alibaba.CLB: m.flags.selected.clb, alibaba.NLB: m.flags.selected.nlb} {
 		if selected {
 			recorders[kind] = events.NewRecorder(scheme.Scheme, corev1.EventSource{Component: service.Source(kind)})
 		}

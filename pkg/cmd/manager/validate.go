@@ -13,7 +13,7 @@ import (
 	"k8s.io/cloud-provider/names"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/needs"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/preflight/needs"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider"
 )
 

@@ -9,10 +9,10 @@ import (
 	"os"
 	"time"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config/credential"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config/metadata"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/credential"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/metadata"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/version"
 )
 
@@ -28,13 +28,13 @@ type Options struct {
 	ReadOnly         bool
 	ThrottleAttempts int
 	Metrics          *metrics.Metrics
-	// Transport replaces that of the gate.
+	// Transport replaces that of the client.
 	Transport http.RoundTripper
 }
 
 // Cloud is a configured way to the cloud.
 type Cloud struct {
-	Gate        *openapi.Gate
+	API         *openapi.Client
 	Settings    Settings
 	Credentials *credential.Cache
 	// Warnings are for the user to see once.
@@ -43,7 +43,7 @@ type Cloud struct {
 
 // Connect reads the config and the environment, asks instance metadata for
 // what they leave open, and loads the credential. It makes no call through the
-// gate: see Probe. Its error is one line.
+// client: see Probe. Its error is one line.
 func Connect(ctx context.Context, options Options) (*Cloud, error) {
 	file, err := Parse(nil)
 	if options.Path != "" {
@@ -89,7 +89,7 @@ func connectWith(ctx context.Context, file *File, options Options, locate func(c
 	if _, err := credentials.Credential(ctx); err != nil {
 		return nil, err
 	}
-	gate, err := openapi.New(openapi.Options{
+	api, err := openapi.New(openapi.Options{
 		Region:           file.Region,
 		Credentials:      credentials,
 		Endpoints:        endpoints,
@@ -107,7 +107,7 @@ func connectWith(ctx context.Context, file *File, options Options, locate func(c
 	if err != nil {
 		return nil, err
 	}
-	return &Cloud{Gate: gate, Settings: file.Settings, Credentials: credentials, Warnings: file.Warnings}, nil
+	return &Cloud{API: api, Settings: file.Settings, Credentials: credentials, Warnings: file.Warnings}, nil
 }
 
 func (f *File) locateRegion(ctx context.Context, instance *metadata.Client) error {
@@ -173,7 +173,7 @@ func Actions() []openapi.Action { return []openapi.Action{actionDescribeVPC} }
 // Probe makes one read, and fails if the cloud is out of reach or does not
 // accept the credential. Any other answer will do, a missing permission included.
 func (c *Cloud) Probe(ctx context.Context) error {
-	err := c.Gate.RPC(ctx, openapi.Call{Action: actionDescribeVPC}, openapi.Params{"VpcId": c.Settings.VPCID}, nil)
+	err := c.API.RPC(ctx, openapi.Call{Action: actionDescribeVPC}, openapi.Params{"VpcId": c.Settings.VPCID}, nil)
 	if ctx.Err() != nil || openapi.IsRetryable(err) && !openapi.IsThrottled(err) {
 		return err
 	}

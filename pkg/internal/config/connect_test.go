@@ -62,7 +62,7 @@ func TestEachLocationKeyWorksAlone(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := fmt.Sprintf("%s %s %v %d", cloud.Gate.Region(), cloud.Settings.VPCID, cloud.Settings.VSwitchIDs, len(cloud.Warnings)); got != want {
+		if got := fmt.Sprintf("%s %s %v %d", cloud.API.Region(), cloud.Settings.VPCID, cloud.Settings.VSwitchIDs, len(cloud.Warnings)); got != want {
 			t.Errorf("%q: region, VPC, vSwitches and warnings are %q, want %q", keys, got, want)
 		}
 	}

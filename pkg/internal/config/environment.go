@@ -6,9 +6,9 @@ import (
 	"os"
 	"strings"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config/credential"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config/metadata"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/credential"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/metadata"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 )
 
 const defaultAddonTokenFile = "/var/addon/token-config"

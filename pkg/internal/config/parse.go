@@ -11,7 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config/credential"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/credential"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/suggest"
 )
 

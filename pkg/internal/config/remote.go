@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config/metadata"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/metadata"
 )
 
 // ErrNoCredential says that neither the environment nor the cloud config has a credential.

@@ -1,11 +1,11 @@
 // Package config turns the cloud config file, the environment and instance
-// metadata into settings and a ready gate to the cloud.
+// metadata into settings and a ready client to the cloud.
 package config
 
 import (
 	"slices"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 )
 
 // The values of defaultLoadBalancerKind.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
 // Delete releases what a Service has in the cloud. The result says whether that is finished.

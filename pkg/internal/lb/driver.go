@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
 // Driver is one product's API: it reads the cloud into the model, and carries out a step.

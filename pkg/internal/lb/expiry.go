@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
 // noteExpiry works out the first expiry after a sync's writes, as what was read may be behind the listeners.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
 // A new leader has no journal, so its first reads may miss the last writes of the previous one.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
 // HealthReader asks a balancer what its health checks have found.

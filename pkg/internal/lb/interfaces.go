@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 )
 
 // Network is what the engine needs to know of the VPC.

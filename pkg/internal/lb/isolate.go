@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 )
 
 // This file finds the members for whose sake the cloud refuses a whole call, so that the others are written.

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
 // Observed is what the cloud holds for one Service. The engine never changes one that it has handed out.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
 // A shortened name has the start of the Service's name and of its namespace, and a digest of all

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
 // note brings the observed state up to date with a step that succeeded, which spares reading it back.

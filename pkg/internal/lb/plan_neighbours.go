@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
 // This file keeps a Service from harming the others on its instance. It never exposes their listeners or takes

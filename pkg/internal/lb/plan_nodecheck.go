@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
 // A listener that sends the PROXY header may put it on its health probes too, and kube-proxy would fail every one.

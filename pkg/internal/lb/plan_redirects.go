@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
 // The cloud is reported to refuse every change of a listener that redirects. Such a listener has no settings

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
 const checkTimeout annotation.Key = "health-check-connect-timeout"

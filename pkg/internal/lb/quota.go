@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 )
 
 // breakDeadlock helps where the old backends wait for new ones, and those for the quota that the old ones fill.

@@ -8,8 +8,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 )
 
 // This file shares an instance's quota of backends among a Service's groups, so that no port goes without.

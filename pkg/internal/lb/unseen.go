@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 )
 
 // recentWrites holds the last writes of members for as long as reads may not show them.

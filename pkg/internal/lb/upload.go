@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
 // updateDespiteUpload makes the changes of listeners that were to share a call with a certificate whose upload failed.

@@ -14,9 +14,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb/desired"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/nodeinfo"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/podinfo"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/podinfo"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
 )
 
 // ownAccount is the service account of the controller's pods, which must never wait for the controller.

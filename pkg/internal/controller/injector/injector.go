@@ -17,10 +17,10 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb/desired"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
 )
 
 // Path is where the API server sends its reviews.
@@ -38,7 +38,7 @@ type Options struct {
 	Client kubernetes.Interface
 	Policy desired.Policy
 	// Kinds holds the kinds of balancer that this controller serves.
-	Kinds map[annotation.Kind]lb.Traits
+	Kinds map[alibaba.Kind]lb.Traits
 	// Namespace is the controller's own.
 	Namespace string
 	Metrics   *metrics.Metrics

@@ -20,14 +20,15 @@ import (
 	"k8s.io/client-go/rest"
 	clienttesting "k8s.io/client-go/testing"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/clb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/clb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/injector"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/podinfo"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb/desired"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/podinfo"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/rig"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 )
 
 func must(t *testing.T, err error) {
@@ -41,7 +42,7 @@ func must(t *testing.T, err error) {
 func newInjector(t *testing.T, client kubernetes.Interface, policy desired.Policy) http.Handler {
 	t.Helper()
 	handler, err := injector.New(t.Context(), injector.Options{Client: client, Policy: policy, Namespace: "default", Metrics: metrics.New(),
-		Kinds: map[annotation.Kind]lb.Traits{annotation.CLB: clb.Traits(annotation.NewTable(), clb.DefaultBatchSize)}})
+		Kinds: map[alibaba.Kind]lb.Traits{alibaba.CLB: clb.Traits(annotation.NewTable(), clb.DefaultBatchSize)}})
 	must(t, err)
 	return handler
 }
@@ -76,7 +77,7 @@ func review(t *testing.T, handler http.Handler, query string, edit func(*v1.Pod)
 func TestWhichPodsGetGates(t *testing.T) {
 	t.Parallel()
 	type objects = []runtime.Object
-	web := func(edits ...rig.Edit) *v1.Service { return rig.Service(annotation.CLB, "web", edits...) }
+	web := func(edits ...rig.Edit) *v1.Service { return rig.Service(alibaba.CLB, "web", edits...) }
 	direct := web(rig.ENI)
 	virtual := &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: "virtual"}, Spec: v1.NodeSpec{Taints: []v1.Taint{{Key: "virtual-kubelet.io/provider"}}}}
 	ordinary := &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: "ordinary"}}
@@ -105,7 +106,7 @@ func TestWhichPodsGetGates(t *testing.T) {
 		"another namespace":     {objects: objects{web(rig.ENI, func(s *v1.Service) { s.Namespace = "shop" })}},
 		"no balancer":           {objects: objects{web(rig.ENI, func(s *v1.Service) { s.Spec.Type = v1.ServiceTypeClusterIP })}},
 		"another class":         {objects: objects{web(rig.ENI, func(s *v1.Service) { s.Spec.LoadBalancerClass = new("example.com/lb") })}},
-		"a kind that is off":    {objects: objects{rig.Service(annotation.NLB, "web", rig.ENI)}},
+		"a kind that is off":    {objects: objects{rig.Service(alibaba.NLB, "web", rig.ENI)}},
 		"a Service that leaves": {objects: objects{web(rig.ENI, func(s *v1.Service) { s.DeletionTimestamp = new(metav1.Now()) })}},
 		"host network":          {objects: objects{direct}, pod: func(p *v1.Pod) { p.Spec.HostNetwork = true }},
 		"the controller's own":  {objects: objects{direct}, pod: func(p *v1.Pod) { p.Spec.ServiceAccountName = "cloud-controller-manager" }},
@@ -130,7 +131,7 @@ func TestLookupTrouble(t *testing.T) {
 		"a server without the field selector": {apierrors.NewBadRequest("field label not supported"), 1, 0},
 		"a failure":                           {errors.New("connection refused"), 0, 1},
 	} {
-		client := fake.NewClientset(rig.Service(annotation.CLB, "web", rig.ENI))
+		client := fake.NewClientset(rig.Service(alibaba.CLB, "web", rig.ENI))
 		client.PrependReactor("list", "services", func(action clienttesting.Action) (bool, runtime.Object, error) {
 			list, _ := action.(clienttesting.ListAction)
 			return !list.GetListRestrictions().Fields.Empty(), nil, tc.err

@@ -34,15 +34,15 @@ import (
 	controllermetrics "k8s.io/component-base/metrics/prometheus/controllers"
 	"k8s.io/klog/v2"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/ecs"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/node"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/ecs"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/nodeinfo"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/instances"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/routes"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/vpc"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
@@ -156,7 +156,7 @@ func (h *harness) start() {
 	for _, product := range openapi.Products() {
 		endpoints[product] = strings.TrimPrefix(h.cloud.URL(), "http://")
 	}
-	gate := must(openapi.New(openapi.Options{
+	api := must(openapi.New(openapi.Options{
 		Region: sim.Region, Endpoints: endpoints, PlainHTTP: true, Metrics: h.metrics, Transport: h.transport,
 		Credentials: openapi.Credential{AccessKeyID: sim.AccessKeyID, AccessKeySecret: sim.AccessKeySecret},
 	}))
@@ -164,8 +164,8 @@ func (h *harness) start() {
 	nodes := factory.Core().V1().Nodes()
 
 	i, r := h.instances, h.routes
-	i.ECS, i.Client, i.Nodes, i.Recorder, i.Metrics = must(ecs.New(gate, sim.VPCID)), h.client.CoreV1().Nodes(), nodes.Lister(), h, h.metrics
-	r.ECS, r.VPC, r.Nodes, r.Recorder, r.Metrics = i.ECS, must(vpc.New(gate, sim.VPCID)), nodes.Lister(), h, h.metrics
+	i.ECS, i.Client, i.Nodes, i.Recorder, i.Metrics = must(ecs.New(api, sim.VPCID)), h.client.CoreV1().Nodes(), nodes.Lister(), h, h.metrics
+	r.ECS, r.VPC, r.Nodes, r.Recorder, r.Metrics = i.ECS, must(vpc.New(api, sim.VPCID)), nodes.Lister(), h, h.metrics
 	known := instances.New(i)
 	h.tables = routes.New(r)
 	options := node.Options{
@@ -188,7 +188,7 @@ func (h *harness) start() {
 	}
 	h.stop = func() {
 		cancel()
-		_ = gate.Close(ctx) // A kill does not wait for answers.
+		_ = api.Close(ctx) // A kill does not wait for answers.
 	}
 	h.Cleanup(h.stop)
 }

@@ -20,10 +20,10 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kubeview"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/podinfo"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/podinfo"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
 )
 
@@ -42,7 +42,7 @@ type Options struct {
 	Workloads Workloads
 	Balancers *loadbalancer.Provider
 	// Recorders holds the event source of each kind that is served.
-	Recorders map[annotation.Kind]record.EventRecorder
+	Recorders map[alibaba.Kind]record.EventRecorder
 	Metrics   *metrics.Metrics
 }
 

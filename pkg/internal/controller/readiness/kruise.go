@@ -12,9 +12,9 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb/desired"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/podinfo"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/podinfo"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
 )
 
 const (

@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/podinfo"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/podinfo"
 )
 
 // hookRecheck is how often the workload of a pod that is stalled, or without our marker, is read again.

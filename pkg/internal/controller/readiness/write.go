@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/podinfo"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/podinfo"
 )
 
 // failedUpdateEvent is the official controller's event for a gate that could not be written.

@@ -6,9 +6,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/service"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/rig"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
@@ -26,14 +26,14 @@ func expectCalls(t *testing.T, r *rig.Rig, what string, want callCounts) {
 
 func TestCallsOfOneService(t *testing.T) {
 	t.Parallel()
-	for kind, want := range map[annotation.Kind]struct{ create, add, remove callCounts }{
-		annotation.CLB: {
+	for kind, want := range map[alibaba.Kind]struct{ create, add, remove callCounts }{
+		alibaba.CLB: {
 			create: callCounts{"slb DescribeLoadBalancers": 2, "ecs DescribeNetworkInterfaces": 1, "slb CreateLoadBalancer": 1,
 				"slb CreateVServerGroup": 2, "slb CreateLoadBalancerTCPListener": 2, "slb StartLoadBalancerListener": 2},
 			add:    callCounts{"ecs DescribeNetworkInterfaces": 1, "slb AddVServerGroupBackendServers": 2},
 			remove: callCounts{"slb RemoveVServerGroupBackendServers": 2},
 		},
-		annotation.NLB: {
+		alibaba.NLB: {
 			create: callCounts{"nlb ListLoadBalancers": 2, "nlb ListServerGroups": 1, "ecs DescribeNetworkInterfaces": 1, "nlb CreateLoadBalancer": 1,
 				"nlb CreateServerGroup": 2, "nlb AddServersToServerGroup": 2, "nlb CreateListener": 2},
 			add:    callCounts{"ecs DescribeNetworkInterfaces": 1, "nlb AddServersToServerGroup": 2},
@@ -46,7 +46,7 @@ func TestCallsOfOneService(t *testing.T) {
 			secure := rig.TCP(443)
 			secure.TargetPort.IntVal = 8443
 			web := rig.Service(kind, "web", rig.ENI, rig.Ports(rig.TCP(80), secure))
-			if kind == annotation.NLB {
+			if kind == alibaba.NLB {
 				rig.Annotate("zone-maps", sim.ZoneH+":"+sim.VSwitchH+","+sim.ZoneI+":"+sim.VSwitchI)(web)
 			}
 			first, second := r.Pod("node-1", "10.1.0.1"), r.Pod("node-2", "10.1.0.2")
@@ -73,7 +73,7 @@ func TestCallsOfOneService(t *testing.T) {
 
 func TestListenersAreReadBeyondTheFirstPage(t *testing.T) {
 	t.Parallel()
-	for _, kind := range []annotation.Kind{annotation.CLB, annotation.NLB} {
+	for _, kind := range []alibaba.Kind{alibaba.CLB, alibaba.NLB} {
 		r := rig.New(t, rig.Options{Nodes: 1, Cloud: sim.Options{LiftQuotas: true}})
 		web := rig.Service(kind, "web", rig.ENI)
 		for port := range int32(100) {

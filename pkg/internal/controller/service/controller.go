@@ -15,12 +15,12 @@ import (
 	"k8s.io/client-go/tools/record"
 	cloudprovider "k8s.io/cloud-provider"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kubeview"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb/desired"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
 )
 
 // Balancers is the cloud provider's LoadBalancer, and the questions that its interface lacks.
@@ -44,7 +44,7 @@ type Options struct {
 	View      *kubeview.View
 	Balancers Balancers
 	// Recorders holds the event source of each kind that is served. Services of another kind are left alone.
-	Recorders map[annotation.Kind]record.EventRecorder
+	Recorders map[alibaba.Kind]record.EventRecorder
 	Metrics   *metrics.Metrics
 	// Observer may be nil.
 	Observer Observer
@@ -148,7 +148,7 @@ func (c *Controller) names(matches func(cache.ObjectName, *tracked) bool) []cach
 // selection is the provider's, less what the operator has turned off.
 func (c *Controller) selection(service *v1.Service) desired.Selection {
 	selection := c.Balancers.Select(service)
-	off := func(kind annotation.Kind) bool { return c.Recorders[kind] == nil }
+	off := func(kind alibaba.Kind) bool { return c.Recorders[kind] == nil }
 	if slices.ContainsFunc(selection.Release, off) {
 		return desired.Selection{}
 	}

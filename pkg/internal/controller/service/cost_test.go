@@ -8,8 +8,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/rig"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
@@ -19,9 +19,9 @@ func benchmarkCloud() rig.Options {
 	return rig.Options{Nodes: 2, Cloud: sim.Options{Latency: 50 * time.Millisecond, JobTime: time.Second, RateLimits: 1, LiftQuotas: true}}
 }
 
-func twoPorts(kind annotation.Kind, name string) *v1.Service {
+func twoPorts(kind alibaba.Kind, name string) *v1.Service {
 	web := rig.Service(kind, name, rig.Ports(rig.TCP(80), rig.TCP(443)))
-	if kind == annotation.NLB {
+	if kind == alibaba.NLB {
 		rig.Annotate("zone-maps", sim.ZoneH+":"+sim.VSwitchH+","+sim.ZoneI+":"+sim.VSwitchI)(web)
 	}
 	return web
@@ -39,14 +39,14 @@ func expectCost(t *testing.T, r *rig.Rig, what string, want callCounts, act func
 
 func TestCostOfCreationAndDeletion(t *testing.T) {
 	t.Parallel()
-	for kind, want := range map[annotation.Kind]struct{ create, remove callCounts }{
-		annotation.CLB: {
+	for kind, want := range map[alibaba.Kind]struct{ create, remove callCounts }{
+		alibaba.CLB: {
 			create: callCounts{"slb DescribeLoadBalancers": 2, "slb CreateLoadBalancer": 1, "slb CreateVServerGroup": 2,
 				"slb CreateLoadBalancerTCPListener": 2, "slb StartLoadBalancerListener": 2},
 			remove: callCounts{"slb DescribeLoadBalancers": 1, "slb DescribeLoadBalancerListeners": 1, "slb DescribeVServerGroups": 1,
 				"slb DescribeVServerGroupAttribute": 2, "slb SetLoadBalancerDeleteProtection": 1, "slb DeleteLoadBalancer": 1},
 		},
-		annotation.NLB: {
+		alibaba.NLB: {
 			create: callCounts{"nlb ListLoadBalancers": 3, "nlb ListServerGroups": 1, "nlb ListAsynJobs": 6, "nlb CreateLoadBalancer": 1,
 				"nlb CreateServerGroup": 2, "nlb AddServersToServerGroup": 2, "nlb CreateListener": 2},
 			remove: callCounts{"nlb ListLoadBalancers": 1, "nlb ListListeners": 1, "nlb ListServerGroups": 1, "nlb ListServerGroupServers": 2,
@@ -69,7 +69,7 @@ func TestCostOfAFleet(t *testing.T) {
 	t.Parallel()
 	rig.Bubble(t, benchmarkCloud(), func(t *testing.T, r *rig.Rig) {
 		for i := range 10 {
-			r.Create(twoPorts([]annotation.Kind{annotation.CLB, annotation.NLB}[i%2], fmt.Sprintf("web-%d", i)))
+			r.Create(twoPorts([]alibaba.Kind{alibaba.CLB, alibaba.NLB}[i%2], fmt.Sprintf("web-%d", i)))
 		}
 		time.Sleep(time.Minute)
 		written := r.Writes("services")

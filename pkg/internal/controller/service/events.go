@@ -9,26 +9,27 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/applied"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb/desired"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
 )
 
 // maxEventMessage is about what the API server takes in an Event.
 const maxEventMessage = 1000
 
 // Source is the official name of a kind's event source.
-func Source(kind annotation.Kind) string {
-	if kind == annotation.NLB {
+func Source(kind alibaba.Kind) string {
+	if kind == alibaba.NLB {
 		return "nlb-controller"
 	}
 	return "service-controller"
 }
 
-func (c *Controller) event(service *v1.Service, kind annotation.Kind, eventType, reason, message string) {
+func (c *Controller) event(service *v1.Service, kind alibaba.Kind, eventType, reason, message string) {
 	if len(message) > maxEventMessage {
 		message = strings.ToValidUTF8(message[:maxEventMessage], "") + "..."
 	}
@@ -37,11 +38,11 @@ func (c *Controller) event(service *v1.Service, kind annotation.Kind, eventType,
 	}
 }
 
-func (r *run) warn(kind annotation.Kind, reason, message string) {
+func (r *run) warn(kind alibaba.Kind, reason, message string) {
 	r.event(r.service, kind, v1.EventTypeWarning, reason, message)
 }
 
-func (r *run) inform(kind annotation.Kind, reason, message string) {
+func (r *run) inform(kind alibaba.Kind, reason, message string) {
 	r.event(r.service, kind, v1.EventTypeNormal, reason, message)
 }
 
@@ -65,7 +66,7 @@ func (c *Controller) announceMisspeltClass(service *v1.Service) {
 		return
 	}
 	for _, p := range desired.MisspeltClass(service) {
-		c.event(service, annotation.NLB, v1.EventTypeWarning, string(p.Reason), p.Error())
+		c.event(service, alibaba.NLB, v1.EventTypeWarning, string(p.Reason), p.Error())
 	}
 }
 

@@ -9,10 +9,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
 )
 
@@ -57,8 +57,8 @@ func (m *measures) startAtZero() {
 	}
 }
 
-func typeOf(kind annotation.Kind) string {
-	if kind == annotation.NLB {
+func typeOf(kind alibaba.Kind) string {
+	if kind == alibaba.NLB {
 		return metrics.TypeNLB
 	}
 	return metrics.TypeCLB
@@ -76,13 +76,13 @@ func (m *measures) forget(name cache.ObjectName) {
 }
 
 // result feeds the official metrics. Their latencies are of successes only, and an NLB's are all of one verb.
-func (m *measures) result(r *run, kind annotation.Kind, verb string, since time.Time, failed bool) {
+func (m *measures) result(r *run, kind alibaba.Kind, verb string, since time.Time, failed bool) {
 	if failed {
 		m.BalancerResult.WithLabelValues(typeOf(kind), verb, metrics.StatusFail).Inc()
 		return
 	}
 	m.BalancerResult.WithLabelValues(typeOf(kind), verb, metrics.StatusSuccess).Inc()
-	if kind == annotation.NLB {
+	if kind == alibaba.NLB {
 		verb, since = metrics.VerbReconcile, r.started
 	}
 	m.BalancerLatency.WithLabelValues(typeOf(kind), verb).Observe(metrics.Milliseconds(time.Since(since)))

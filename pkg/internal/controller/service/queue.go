@@ -10,8 +10,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
 )
 
 const (
@@ -57,7 +57,7 @@ type verdict struct {
 }
 
 // queue runs each Service's jobs one after the other, and all Services side by side. It has no
-// pool of workers for slow work to fill: the gate's budget is the one limit, and it goes by priority.
+// pool of workers for slow work to fill: the client's budget is the one limit, and it goes by priority.
 type queue struct {
 	run     func(context.Context, job) verdict
 	backoff time.Duration

@@ -12,11 +12,12 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/applied"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 )
 
 // run is one sync of one Service. It is the provider's Reporter.
@@ -178,7 +179,7 @@ func (r *run) remember(change func(*tracked)) {
 	}
 }
 
-func (r *run) release(ctx context.Context, kinds []annotation.Kind) (verdict, error) {
+func (r *run) release(ctx context.Context, kinds []alibaba.Kind) (verdict, error) {
 	err := r.Balancers.EnsureLoadBalancerDeleted(ctx, "", r.service)
 	if errors.Is(err, context.Canceled) || errors.Is(err, lb.ErrOutdated) {
 		return verdict{failed: true}, err

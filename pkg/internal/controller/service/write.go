@@ -14,17 +14,18 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/applied"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb/desired"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
 )
 
 const writeTimeout = 30 * time.Second
 
 // Claim implements loadbalancer.Reporter.
-func (r *run) Claim(ctx context.Context, kind annotation.Kind, record applied.Record) error {
+func (r *run) Claim(ctx context.Context, kind alibaba.Kind, record applied.Record) error {
 	changed := r.marked()
 	addFinalizer(changed, kind)
 	r.setRecord(changed, kind, record, false)
@@ -35,7 +36,7 @@ func (r *run) Claim(ctx context.Context, kind annotation.Kind, record applied.Re
 	return err
 }
 
-func addFinalizer(service *v1.Service, kind annotation.Kind) {
+func addFinalizer(service *v1.Service, kind alibaba.Kind) {
 	if !slices.Contains(service.Finalizers, applied.Finalizer(kind)) {
 		service.Finalizers = append(service.Finalizers, applied.Finalizer(kind))
 	}
@@ -43,7 +44,7 @@ func addFinalizer(service *v1.Service, kind annotation.Kind) {
 
 // setRecord writes the hash label with the record, since it covers that too. The label
 // says that the Service's configuration is applied, so it is renewed only if that is so.
-func (r *run) setRecord(changed *v1.Service, kind annotation.Kind, record applied.Record, complete bool) {
+func (r *run) setRecord(changed *v1.Service, kind alibaba.Kind, record applied.Record, complete bool) {
 	text := record.String()
 	if complete || changed.Annotations[annotation.Record] != text && applied.HashMatches(r.service) {
 		// An edit that arrived during the sync is not applied yet, so it must not be in the hash.
@@ -65,7 +66,7 @@ func (r *run) publish(ctx context.Context, report *loadbalancer.Report) error {
 				addFinalizer(changed, report.Kind)
 			}
 		}
-		if observed := report.Result.Observed; report.Kind == annotation.NLB && observed.FirewallErr == nil {
+		if observed := report.Result.Observed; report.Kind == alibaba.NLB && observed.FirewallErr == nil {
 			if delete(changed.Labels, applied.SecurityGroupLabel); len(observed.Firewalls) > 0 {
 				metav1.SetMetaDataLabel(&changed.ObjectMeta, applied.SecurityGroupLabel, observed.Firewalls[0].ID)
 			}
@@ -109,8 +110,8 @@ func (r *run) publishConditions(ctx context.Context, report *loadbalancer.Report
 }
 
 // letGo removes labels, record and status, and the finalizers last.
-func (r *run) letGo(ctx context.Context, kinds []annotation.Kind) error {
-	kind := append(slices.Clone(kinds), annotation.CLB)[0]
+func (r *run) letGo(ctx context.Context, kinds []alibaba.Kind) error {
+	kind := append(slices.Clone(kinds), alibaba.CLB)[0]
 	cleared := applied.Released(r.latest)
 	cleared.Status.Conditions = slices.DeleteFunc(cleared.Status.Conditions, isOurs)
 	// Under another class, the address is that controller's.

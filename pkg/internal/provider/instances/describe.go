@@ -12,8 +12,8 @@ import (
 	cloudprovider "k8s.io/cloud-provider"
 	cloudapi "k8s.io/cloud-provider/api"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/ecs"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/nodeinfo"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/ecs"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
 )
 
 const (

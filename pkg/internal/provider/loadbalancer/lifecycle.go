@@ -7,18 +7,19 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/applied"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb/desired"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
 )
 
 // This file decides, from a Service and its record, how much a sync may write.
 
 // recall builds the desired state. If the record is lost with its copy, it is first rebuilt from the cloud.
 // The state is never nil, so that an error can be reported.
-func (p *Provider) recall(ctx context.Context, kind annotation.Kind, service *v1.Service) (*desired.State, error) {
+func (p *Provider) recall(ctx context.Context, kind alibaba.Kind, service *v1.Service) (*desired.State, error) {
 	d := p.Desired(kind, service)
 	if !d.RecordLost || d.Paused {
 		return d, nil
@@ -37,13 +38,13 @@ func (p *Provider) recall(ctx context.Context, kind annotation.Kind, service *v1
 	return p.Desired(kind, rebuilt), nil
 }
 
-func (p *Provider) newDeletionReport(ctx context.Context, kind annotation.Kind, service *v1.Service) (*Report, error) {
+func (p *Provider) newDeletionReport(ctx context.Context, kind alibaba.Kind, service *v1.Service) (*Report, error) {
 	d, err := p.recall(ctx, kind, service)
 	return &Report{Kind: kind, Mode: lb.Apply, Deleted: true, Desired: d, Record: d.Record}, err
 }
 
 // newReport builds the desired state and decides how much a sync does. The report is never nil.
-func (p *Provider) newReport(ctx context.Context, kind annotation.Kind, service *v1.Service, full bool) (*Report, error) {
+func (p *Provider) newReport(ctx context.Context, kind alibaba.Kind, service *v1.Service, full bool) (*Report, error) {
 	service = applied.Restored(service)
 	d, err := p.recall(ctx, kind, service)
 	hash := d.Hash()

@@ -12,21 +12,22 @@ import (
 	v1 "k8s.io/api/core/v1"
 	cloudprovider "k8s.io/cloud-provider"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/clb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/clb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/ecs"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/nlb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/ecs"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kubeview"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb/desired"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/nlb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/vpc"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
 )
 
-// Options configure a Provider. Gate and View are required.
+// Options configure a Provider. API and View are required.
 type Options struct {
-	Gate     *openapi.Gate
+	API      *openapi.Client
 	View     *kubeview.View
 	Settings config.Settings
 	// These are the cluster's defaults for the annotations of the same meaning.
@@ -42,42 +43,42 @@ type Options struct {
 type Provider struct {
 	view    *kubeview.View
 	policy  desired.Policy
-	engines map[annotation.Kind]*lb.Engine
+	engines map[alibaba.Kind]*lb.Engine
 }
 
 var _ cloudprovider.LoadBalancer = (*Provider)(nil)
 
 // New returns a provider. It makes no call.
 func New(options Options) (*Provider, error) {
-	settings, gate := options.Settings, options.Gate
-	compute, computeErr := ecs.New(gate, settings.VPCID)
-	network, networkErr := vpc.New(gate, settings.VPCID)
+	settings, api := options.Settings, options.API
+	compute, computeErr := ecs.New(api, settings.VPCID)
+	network, networkErr := vpc.New(api, settings.VPCID)
 	if err := errors.Join(computeErr, networkErr); err != nil {
 		return nil, err
 	}
 	table, lookups := annotation.NewTable(), vpcLookups{compute, network}
 	clbTraits, nlbTraits := clb.Traits(table, cmp.Or(options.BatchSize, clb.DefaultBatchSize)), nlb.Traits(table)
-	clbDriver := clb.New(gate, network, clbTraits, clb.Options{VPCID: settings.VPCID, VSwitchIDs: settings.VSwitchIDs})
-	nlbDriver := nlb.New(gate, compute, network, nlbTraits, nlb.Options{ClusterID: settings.ClusterID, VPCID: settings.VPCID,
+	clbDriver := clb.New(api, network, clbTraits, clb.Options{VPCID: settings.VPCID, VSwitchIDs: settings.VSwitchIDs})
+	nlbDriver := nlb.New(api, compute, network, nlbTraits, nlb.Options{ClusterID: settings.ClusterID, VPCID: settings.VPCID,
 		VSwitchIDs: settings.VSwitchIDs, NodeZones: options.View.NodeZones, FirstPoll: options.FirstPoll})
 
 	policy := PolicyOf(settings)
 	policy.CompleteAdoption, policy.ReportDrift, policy.GateOnRegistration = options.CompleteAdoption, options.ReportDrift, options.GateOnRegistration
-	return &Provider{view: options.View, policy: policy, engines: map[annotation.Kind]*lb.Engine{
-		annotation.CLB: lb.NewEngine(clbTraits, clbDriver, lookups, options.Engine),
-		annotation.NLB: lb.NewEngine(nlbTraits, nlbDriver, lookups, options.Engine),
+	return &Provider{view: options.View, policy: policy, engines: map[alibaba.Kind]*lb.Engine{
+		alibaba.CLB: lb.NewEngine(clbTraits, clbDriver, lookups, options.Engine),
+		alibaba.NLB: lb.NewEngine(nlbTraits, nlbDriver, lookups, options.Engine),
 	}}, nil
 }
 
 // PolicyOf is what a cloud config decides for Services.
 func PolicyOf(settings config.Settings) desired.Policy {
 	policy := desired.Policy{
-		ClusterID: settings.ClusterID, ResourceGroupID: settings.ResourceGroupID, DefaultKind: annotation.CLB,
+		ClusterID: settings.ClusterID, ResourceGroupID: settings.ResourceGroupID, DefaultKind: alibaba.CLB,
 		PodBackends: settings.PodBackends, ForbidPublic: settings.DisablePublicSLB, MayReuse: settings.MayReuse,
 		TypeAnnotation: settings.Features.LoadBalancerTypeAnnotation, IPv6: settings.Features.IPv6DualStack,
 	}
 	if settings.DefaultLoadBalancerKind == config.KindNLB {
-		policy.DefaultKind = annotation.NLB
+		policy.DefaultKind = alibaba.NLB
 	}
 	return policy
 }
@@ -86,10 +87,10 @@ func PolicyOf(settings config.Settings) desired.Policy {
 func (p *Provider) Select(service *v1.Service) desired.Selection { return p.policy.Select(service) }
 
 // Engine returns the engine of a kind.
-func (p *Provider) Engine(kind annotation.Kind) *lb.Engine { return p.engines[kind] }
+func (p *Provider) Engine(kind alibaba.Kind) *lb.Engine { return p.engines[kind] }
 
 // Desired builds what a Service asks of a kind, from the caches.
-func (p *Provider) Desired(kind annotation.Kind, service *v1.Service) *desired.State {
+func (p *Provider) Desired(kind alibaba.Kind, service *v1.Service) *desired.State {
 	return p.policy.Build(p.engines[kind].Traits(), service, p.view.SlicesOf(service), p.view)
 }
 

@@ -8,18 +8,18 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/applied"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb/desired"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
 )
 
 // Reporter carries what cloudprovider.LoadBalancer has no room for.
 type Reporter interface {
 	// Claim stores the finalizer and a record on the Service. It comes before any cloud write that they cover.
-	Claim(ctx context.Context, kind annotation.Kind, record applied.Record) error
+	Claim(ctx context.Context, kind alibaba.Kind, record applied.Record) error
 	// Report tells how the sync of one kind went, also when it failed.
 	Report(report *Report)
 }
@@ -40,7 +40,7 @@ func reporterOf(ctx context.Context) (Reporter, error) {
 
 // Report is the outcome of a sync, or of a preview.
 type Report struct {
-	Kind    annotation.Kind
+	Kind    alibaba.Kind
 	Mode    lb.Mode
 	Deleted bool
 	Desired *desired.State

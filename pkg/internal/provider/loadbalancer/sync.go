@@ -7,10 +7,10 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/annotation"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/applied"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 )
 
 func (p *Provider) sync(ctx context.Context, service *v1.Service, full bool) (*Report, error) {
@@ -72,7 +72,7 @@ func (p *Provider) EnsureLoadBalancerDeleted(ctx context.Context, _ string, serv
 // ErrPending says that a deletion is paused, or must look once more before it is certain that nothing is left.
 var ErrPending = errors.New("the deletion is not finished yet")
 
-func (p *Provider) release(ctx context.Context, kind annotation.Kind, service *v1.Service) *Report {
+func (p *Provider) release(ctx context.Context, kind alibaba.Kind, service *v1.Service) *Report {
 	report, err := p.newDeletionReport(ctx, kind, service)
 	d, engine := report.Desired, p.engines[kind]
 	if d.Paused {

@@ -5,8 +5,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/vpc"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
 )
 
 func (w *writer) create(ctx context.Context, changes []change) {

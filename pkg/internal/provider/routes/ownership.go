@@ -8,8 +8,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/nodeinfo"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/vpc"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
 )
 
 // markerPrefix, followed by the cluster ID, is the description of the routes that we create.

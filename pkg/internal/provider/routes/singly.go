@@ -8,8 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/openapi"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/vpc"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
 )
 
 // The official sample policy has only the calls for one route. They stand in for each batch call that is refused.
@@ -17,7 +17,7 @@ import (
 
 const (
 	turnPoll = 500 * time.Millisecond
-	// turnTimeout ends the wait for one route of several. If the table is still busy then, the gate retries the next call.
+	// turnTimeout ends the wait for one route of several. If the table is still busy then, the client retries the next call.
 	turnTimeout = 5 * time.Second
 )
 

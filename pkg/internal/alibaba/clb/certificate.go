@@ -1,0 +1,105 @@
+package clb
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+)
+
+type certificate struct {
+	ID              string `json:"ServerCertificateId"`
+	Name            string `json:"ServerCertificateName"`
+	ExpireTimeStamp int64
+}
+
+// expiry is zero if it is not known.
+func (c certificate) expiry() time.Time {
+	if c.ExpireTimeStamp <= 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(c.ExpireTimeStamp)
+}
+
+// listCertificates reads all of the region's certificates, of which there are at most a few hundred.
+func (d *Driver) listCertificates(ctx context.Context) ([]certificate, error) {
+	var reply struct {
+		ServerCertificates struct{ ServerCertificate []certificate }
+	}
+	err := d.read(ctx, describeCertificates, openapi.Params{}, &reply)
+	return reply.ServerCertificates.ServerCertificate, err
+}
+
+// expiries maps the id of each of the region's certificates to its expiry. Callers at one time share a read, and the map.
+func (d *Driver) expiries(ctx context.Context) (map[string]time.Time, error) {
+	expiries, _, err := d.certificates.Get(ctx, struct{}{})
+	return expiries, err
+}
+
+func (d *Driver) readExpiries(ctx context.Context, _ []struct{}) (map[struct{}]map[string]time.Time, error) {
+	listed, err := d.listCertificates(ctx)
+	expiries := map[string]time.Time{}
+	for _, item := range listed {
+		expiries[item.ID] = item.expiry()
+	}
+	return map[struct{}]map[string]time.Time{{}: expiries}, err
+}
+
+// Certificates implements lb.Driver.
+func (d *Driver) Certificates(ctx context.Context, owner lb.Owner) ([]lb.Certificate, error) {
+	listed, err := d.listCertificates(ctx)
+	var own []lb.Certificate
+	for _, item := range listed {
+		if strings.HasPrefix(item.Name, owner.CertificatePrefix()) {
+			own = append(own, lb.Certificate{ID: item.ID, Name: item.Name, Expires: item.expiry()})
+		}
+	}
+	return own, err
+}
+
+func (w writer) uploadCertificate(ctx context.Context, step lb.Step) (lb.Applied, error) {
+	params := wire.WithTags(openapi.Params{"ServerCertificateName": step.Name, "ServerCertificate": step.KeyPair.Chain, "PrivateKey": step.KeyPair.Key}, w.owner.Tags())
+	var reply certificate
+	err := w.api.RPC(ctx, openapi.Call{Action: uploadCertificate}, wire.WithResourceGroup(params, step.Wanted), &reply)
+	if openapi.HasCode(err, "EccCertificateNotSupport") {
+		return lb.Applied{}, problem.New(problem.Fails, problem.InvalidCertificate, annotation.TLSSecret.Annotation(),
+			"the Secret's certificate has an ECDSA key, which CLBs here do not take; issue it with an RSA key (%v)", err)
+	}
+	return lb.Applied{ID: reply.ID}, err
+}
+
+// verify refuses certificates that are missing or expired, and access lists that are missing.
+// Without the permission to look, the cloud's answer to the write itself must do.
+func (w writer) verify(ctx context.Context, settings annotation.Settings) error {
+	for _, key := range []annotation.Key{annotation.CertID, annotation.DomainExtensions} {
+		for _, item := range settings.List(key) {
+			id := item[strings.LastIndex(item, ":")+1:]
+			expiries, err := w.expiries(ctx)
+			expiry, exists := expiries[id]
+			switch {
+			case openapi.IsPermission(err):
+			case err != nil:
+				return err
+			case !exists:
+				return problem.New(problem.Fails, problem.InvalidCertificate, key.Annotation(), "the certificate %s does not exist among this region's CLB certificates", id)
+			case !expiry.IsZero() && expiry.Before(time.Now()):
+				return problem.New(problem.Fails, problem.InvalidCertificate, key.Annotation(), "the certificate %s expired on %s; name a valid one", id, expiry.UTC().Format(time.DateOnly))
+			}
+		}
+	}
+	for _, id := range settings.List(annotation.ACLID) {
+		err := w.read(ctx, describeACL, openapi.Params{"AclId": id}, nil)
+		if openapi.IsNotFound(err) {
+			return problem.New(problem.Fails, problem.InvalidAnnotation, annotation.ACLID.Annotation(), "the access control list %s does not exist", id)
+		}
+		if err != nil && !openapi.IsPermission(err) {
+			return err
+		}
+	}
+	return nil
+}

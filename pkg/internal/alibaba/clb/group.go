@@ -1,0 +1,97 @@
+package clb
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+)
+
+func (d *Driver) readGroups(ctx context.Context, observed *lb.Observed) error {
+	var reply struct {
+		VServerGroups struct {
+			VServerGroup []struct {
+				ID                string `json:"VServerGroupId"`
+				Name              string `json:"VServerGroupName"`
+				AssociatedObjects struct{ Rules struct{ Rule []struct{} } }
+			}
+		}
+	}
+	if err := d.read(ctx, describeGroups, openapi.Params{"LoadBalancerId": observed.Instance.ID, "IncludeRule": "true"}, &reply); err != nil {
+		return err
+	}
+	for _, group := range reply.VServerGroups.VServerGroup {
+		observed.Groups = append(observed.Groups, lb.Group{ID: group.ID, Name: group.Name, UsedElsewhere: len(group.AssociatedObjects.Rules.Rule) > 0})
+	}
+	return nil
+}
+
+// Members implements lb.Driver.
+func (d *Driver) Members(ctx context.Context, group lb.Group) ([]lb.Member, error) {
+	var reply struct {
+		BackendServers struct {
+			BackendServer []struct {
+				ID                string `json:"ServerId"`
+				IP                string `json:"ServerIp"`
+				Type, Description string
+				Port              int32
+				Weight            int
+			}
+		}
+	}
+	if err := d.read(ctx, describeGroup, openapi.Params{"VServerGroupId": group.ID}, &reply); err != nil {
+		return nil, err
+	}
+	members := make([]lb.Member, len(reply.BackendServers.BackendServer))
+	for i, server := range reply.BackendServers.BackendServer {
+		members[i] = lb.Member{Target: lb.NewTarget(server.Type, server.ID, server.IP, server.Port), Weight: server.Weight, Description: server.Description}
+	}
+	return members, nil
+}
+
+// backendServers is the JSON text that the API takes, with its numbers in quotes as documented.
+func backendServers(members []lb.Member, withAttributes bool) string {
+	type server struct {
+		ID          string `json:"ServerId"`
+		IP          string `json:"ServerIp,omitempty"`
+		Type, Port  string
+		Weight      string `json:",omitempty"`
+		Description string `json:",omitempty"`
+	}
+	servers := make([]server, len(members))
+	for i, member := range members {
+		servers[i] = server{ID: member.ID, IP: member.IP, Type: strings.ToLower(string(member.Type)), Port: wire.Number(member.Port)}
+		if withAttributes {
+			servers[i].Weight, servers[i].Description = wire.Number(member.Weight), member.Description
+		}
+	}
+	text, _ := json.Marshal(servers) // Strings always encode.
+	return string(text)
+}
+
+func (w writer) createGroup(ctx context.Context, step lb.Step) (lb.Applied, error) {
+	params := openapi.Params{"LoadBalancerId": w.instance.ID, "VServerGroupName": step.Group.Name}
+	if len(step.Members) > 0 {
+		params["BackendServers"] = backendServers(step.Members, true)
+	}
+	var reply struct {
+		ID string `json:"VServerGroupId"`
+	}
+	err := w.create(ctx, createGroup, params, &reply)
+	return lb.Applied{ID: reply.ID}, err
+}
+
+func (w writer) writeMembers(ctx context.Context, step lb.Step) error {
+	params := openapi.Params{"VServerGroupId": step.Group.ID, "BackendServers": backendServers(step.Members, step.Op != lb.RemoveMembers)}
+	switch step.Op {
+	case lb.AddMembers:
+		return w.create(ctx, addMembers, params, nil)
+	case lb.UpdateMembers:
+		return w.set(ctx, updateMembers, params)
+	default:
+		return w.set(ctx, removeMembers, params)
+	}
+}

@@ -1,0 +1,173 @@
+package clb
+
+import (
+	"cmp"
+	"context"
+	"hash/crc32"
+	"slices"
+	"strings"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+)
+
+type instanceReply = wire.Item[struct {
+	ID   string `json:"LoadBalancerId"`
+	Tags struct{ Tag []wire.Tag }
+}]
+
+func (d *Driver) toInstance(reply instanceReply) *lb.Instance {
+	fields := reply.Fields
+	// Lists give the charge type as a number, and the word under another name.
+	fields["InternetChargeType"] = cmp.Or(fields["InternetChargeTypeAlias"], fields["InternetChargeType"])
+	tags := wire.Tags(reply.Known.Tags.Tag)
+	return newInstance(reply.Known.ID, fields, withBillingOrder(d.traits.Decode(fields, annotation.Instance, ""), tags), tags)
+}
+
+func newInstance(id string, fields wire.Fields, settings annotation.Settings, tags map[string]string) *lb.Instance {
+	return &lb.Instance{
+		ID: id, Address: fields["Address"], VPCID: fields["VpcId"], Settings: settings, Tags: tags,
+		DeleteProtected: settings.IsOn(annotation.DeleteProtection),
+		EditProtected:   settings[annotation.ModificationProtection] == "ConsoleProtection",
+	}
+}
+
+func (d *Driver) listInstances(ctx context.Context, filter openapi.Params) ([]*lb.Instance, error) {
+	const pageSize = 100
+	var instances []*lb.Instance
+	err := openapi.EachNumberedPage(describeLoadBalancers, pageSize, func(page int) (int, error) {
+		var reply struct {
+			LoadBalancers struct{ LoadBalancer []instanceReply }
+		}
+		filter["PageNumber"], filter["PageSize"] = wire.Number(page), wire.Number(pageSize)
+		if err := d.read(ctx, describeLoadBalancers, filter, &reply); err != nil {
+			return 0, err
+		}
+		for _, item := range reply.LoadBalancers.LoadBalancer {
+			instances = append(instances, d.toInstance(item))
+		}
+		return len(reply.LoadBalancers.LoadBalancer), nil
+	})
+	return instances, err
+}
+
+func (d *Driver) instancesByID(ctx context.Context, ids []string) (map[string]*lb.Instance, error) {
+	instances, err := d.listInstances(ctx, openapi.Params{"LoadBalancerId": strings.Join(ids, ",")})
+	return lb.ByID(instances), err
+}
+
+// instanceByID asks the instance itself before it believes that there is none, as lists can lag.
+func (d *Driver) instanceByID(ctx context.Context, id string) (*lb.Instance, error) {
+	if instance, found, err := d.instances.Get(ctx, id); found || err != nil {
+		return instance, err
+	}
+	var reply instanceReply
+	if err := d.read(ctx, describeLoadBalancer, openapi.Params{"LoadBalancerId": id}, &reply); err != nil || reply.Known.ID != id {
+		return nil, wire.IgnoreNotFound(err)
+	}
+	return d.toInstance(reply), nil
+}
+
+func (d *Driver) instancesByTag(ctx context.Context, owner string) ([]*lb.Instance, error) {
+	return d.listInstances(ctx, wire.WithTags(openapi.Params{}, map[string]string{annotation.OwnerTag: owner}))
+}
+
+func (d *Driver) instancesByName(ctx context.Context, name string) ([]*lb.Instance, error) {
+	return d.listInstances(ctx, openapi.Params{"LoadBalancerName": name})
+}
+
+func (d *Driver) publicIPs(ctx context.Context, id string) ([]string, error) {
+	eips, err := d.vpc.EIPsOfCLB(ctx, id)
+	var addresses []string
+	for _, eip := range eips {
+		addresses = append(addresses, eip.Address)
+	}
+	return lb.Union(addresses), err
+}
+
+func (w writer) createInstance(ctx context.Context, step lb.Step) (lb.Applied, error) {
+	settings := step.Settings.With()
+	private, classic := settings[annotation.AddressType] == "intranet", settings[annotation.NetworkType] == "classic"
+	if classic {
+		delete(settings, annotation.VSwitchID)
+	}
+	send := func(token string) (lb.Applied, error) {
+		params := wire.WithTags(openapi.Params{"ClientToken": token}, step.Tags)
+		w.encodeInstance(settings, params)
+		if private {
+			params["VpcId"] = w.options.VPCID
+		}
+		var reply instanceReply
+		if err := w.api.RPC(ctx, openapi.Call{Action: createLoadBalancer, Idempotent: true}, params, &reply); err != nil {
+			return lb.Applied{}, err
+		}
+		settings = settings.With(w.traits.Decode(reply.Fields, annotation.Instance, ""))
+		return lb.Applied{ID: reply.Known.ID, Instance: newInstance(reply.Known.ID, reply.Fields, settings, step.Tags)}, nil
+	}
+	if !private || classic || settings.Has(annotation.VSwitchID) {
+		return send(step.Token)
+	}
+
+	candidates := w.options.VSwitchIDs
+	if len(candidates) == 0 {
+		return lb.Applied{}, problem.New(problem.Fails, problem.InvalidAnnotation, annotation.VSwitchID.Annotation(),
+			"a private balancer needs a vSwitch; set this annotation, or vswitchid in the cloud config")
+	}
+	// Services spread over the vSwitches, yet a retry makes the same choice, as its token demands.
+	first := candidates[int(crc32.ChecksumIEEE([]byte(w.owner.DefaultName))>>1)%len(candidates)]
+	settings[annotation.VSwitchID] = first
+	applied, err := send(step.Token)
+	if !openapi.HasCode(err, "VSwitchAvailableIpNotExist") {
+		return applied, err
+	}
+	vSwitches, _ := w.vpc.VSwitches(ctx) // Without the list, the first refusal is the one to report.
+	for _, vSwitch := range vSwitches {
+		if vSwitch.ID != first && vSwitch.FreeAddresses > 0 && slices.Contains(candidates, vSwitch.ID) {
+			settings[annotation.VSwitchID] = vSwitch.ID
+			return send(step.Token + "-2")
+		}
+	}
+	return applied, err
+}
+
+func (w writer) encodeInstance(settings annotation.Settings, params openapi.Params) {
+	w.traits.Encode(settings, params)
+	if settings[annotation.ModificationProtection] == "ConsoleProtection" {
+		params["ModificationProtectionReason"] = lb.ProtectionReason
+	}
+}
+
+func (w writer) updateInstance(ctx context.Context, step lb.Step) error {
+	action, settings := action(step.Action), step.Settings.With()
+	carry := func(key annotation.Key, byDefault string) { settings[key] = cmp.Or(step.Wanted[key], byDefault) }
+	switch {
+	case action == modifyChargeType && settings[annotation.InstanceChargeType] == "PayBySpec":
+		carry(annotation.Spec, w.traits.Get(annotation.Spec).Default)
+	case action == modifyChargeType && step.Found[annotation.ChargeType] == "paybybandwidth":
+		carry(annotation.ChargeType, "")
+	case action == modifyInternetSpec:
+		carry(annotation.ChargeType, "")
+		carry(annotation.Bandwidth, "")
+	}
+	params := openapi.Params{}
+	w.encodeInstance(settings, params)
+	if err := w.onInstance(ctx, action, params); err != nil {
+		return err
+	}
+	return w.noteBillingOrder(ctx, step, settings)
+}
+
+func (w writer) unprotect(ctx context.Context, edits bool) error {
+	if w.instance.DeleteProtected {
+		if err := w.onInstance(ctx, setDeleteProtection, openapi.Params{"DeleteProtection": annotation.Off}); err != nil {
+			return wire.IgnoreNotFound(err)
+		}
+	}
+	if !edits || !w.instance.EditProtected {
+		return nil
+	}
+	return w.onInstance(ctx, setModificationProtection, openapi.Params{"ModificationProtectionStatus": "NonProtection"})
+}

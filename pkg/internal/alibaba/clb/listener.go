@@ -1,0 +1,114 @@
+package clb
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+)
+
+type listenerReply = wire.Item[struct {
+	InstanceID          string `json:"LoadBalancerId"`
+	GroupID             string `json:"VServerGroupId"`
+	ListenerPort        int32
+	ListenerProtocol    string
+	Description, Status string
+}]
+
+func (d *Driver) listenersOf(ctx context.Context, ids []string) (map[string][]lb.Listener, error) {
+	replies, err := wire.ListAll[listenerReply](ctx, d.api, describeListeners, wire.WithList(openapi.Params{}, "LoadBalancerId", ids...), 100, "Listeners")
+	listeners := map[string][]lb.Listener{}
+	for _, reply := range replies {
+		known, fields := reply.Known, reply.Fields
+		protocol := annotation.Protocol(strings.ToUpper(known.ListenerProtocol))
+		fields.Lift(string(protocol) + "ListenerConfig")
+		fields["AclId"] = cmp.Or(fields["AclIds"], fields["AclId"])
+		listener := lb.Listener{
+			Port: lb.Port{Protocol: protocol, Number: known.ListenerPort}, Description: known.Description, GroupID: known.GroupID,
+			Stopped: known.Status == "stopped", Settings: d.traits.Decode(fields, annotation.Listener, protocol),
+		}
+		if fields["ListenerForward"] == annotation.On {
+			listener.RedirectTo = annotation.PortNumber(fields["ForwardPort"])
+		}
+		listeners[known.InstanceID] = append(listeners[known.InstanceID], listener)
+	}
+	return listeners, err
+}
+
+func (d *Driver) readListeners(ctx context.Context, observed *lb.Observed, query lb.Query) error {
+	listeners, _, err := d.listeners.Get(ctx, observed.Instance.ID)
+	if err != nil {
+		return err
+	}
+	observed.Listeners = slices.Clone(listeners)
+	servesTLS := false
+	for i := range observed.Listeners {
+		listener := &observed.Listeners[i]
+		if listener.Protocol != annotation.HTTPS {
+			continue
+		}
+		servesTLS = servesTLS || d.traits.Mine(query.Owner, listener.Description)
+		if slices.Contains(query.Settings, annotation.DomainExtensions) {
+			domains, err := d.domains(ctx, observed.Instance.ID, listener.Number)
+			if err != nil {
+				return err
+			}
+			listener.Settings = listener.Settings.With(annotation.Settings{annotation.DomainExtensions: domainsValue(domains)})
+		}
+	}
+	if servesTLS {
+		observed.Expiries, _ = d.expiries(ctx) // They serve a metric only, so a failed read just leaves it unknown.
+	}
+	return nil
+}
+
+// listenerParams name a listener. Without the protocol, a TCP and a UDP listener on one port could not be told apart.
+func (w writer) listenerParams(port lb.Port) openapi.Params {
+	return openapi.Params{"LoadBalancerId": w.instance.ID, "ListenerPort": wire.Number(port.Number), "ListenerProtocol": strings.ToLower(string(port.Protocol))}
+}
+
+func (w writer) attributeParams(listener lb.Listener, settings annotation.Settings) openapi.Params {
+	params := openapi.Params{"LoadBalancerId": w.instance.ID, "ListenerPort": wire.Number(listener.Number)}
+	w.traits.Encode(settings, params)
+	if listener.Description != "" {
+		params["Description"] = listener.Description
+	}
+	if listener.RedirectTo == 0 {
+		params["VServerGroupId"] = listener.GroupID
+	}
+	return params
+}
+
+func (w writer) createListener(ctx context.Context, step lb.Step) error {
+	listener := step.Listener
+	params := w.attributeParams(listener, step.Settings)
+	if listener.Protocol != annotation.HTTP {
+		params["Bandwidth"] = "-1"
+	}
+	if listener.RedirectTo != 0 {
+		params["ListenerForward"], params["ForwardPort"] = annotation.On, wire.Number(listener.RedirectTo)
+	}
+	if interval, ok := params["HealthCheckInterval"]; ok && listener.Protocol == listener.Protocol.Transport() {
+		delete(params, "HealthCheckInterval")
+		params["healthCheckInterval"] = interval // So spelt in the create calls for TCP and UDP.
+	}
+	return w.create(ctx, createListener(listener.Protocol), params, nil)
+}
+
+func (w writer) updateListener(ctx context.Context, step lb.Step) error {
+	listener := step.Listener
+	if step.Action == createDomain.Name() {
+		return w.updateDomains(ctx, step)
+	}
+	// The call is not documented to leave out what is not sent, so it carries the present values too.
+	params := w.attributeParams(listener, w.traits.Complete(step.Found.With(step.Settings), annotation.Listener, listener.Protocol))
+	if listener.RedirectTo == 0 {
+		params["VServerGroup"] = annotation.On
+	}
+	return w.set(ctx, setListener(listener.Protocol), params)
+}

@@ -1,0 +1,42 @@
+package nlb
+
+import (
+	"context"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+)
+
+// Assets implements lb.Inventory. It leaves out certificates, which have no tags.
+func (d *Driver) Assets(ctx context.Context, clusterID string) ([]lb.Asset, error) {
+	groups, err := d.listGroups(ctx, wire.WithTags(openapi.Params{}, map[string]string{annotation.ClusterTag: clusterID}))
+	if err != nil {
+		return nil, err
+	}
+	securityGroups, err := d.ecs.SecurityGroupsByTag(ctx, annotation.ClusterTag, clusterID)
+	if err != nil {
+		return nil, err
+	}
+	instances, err := d.listInstances(ctx, openapi.Params{})
+	if err != nil {
+		return nil, err
+	}
+	var assets []lb.Asset
+	users := map[string][]string{}
+	for _, i := range instances {
+		assets = append(assets, lb.Asset{Type: lb.InstanceAsset, ID: i.ID, Name: i.Settings[annotation.Name], Tags: i.Tags, VPCID: i.VPCID, Address: i.Hostname})
+		for _, id := range i.Settings.List(annotation.SecurityGroupIDs) {
+			users[id] = append(users[id], i.ID)
+		}
+	}
+	for _, group := range groups {
+		known := group.Known
+		assets = append(assets, lb.Asset{Type: lb.GroupAsset, ID: known.ID, Name: known.Name, Tags: wire.Tags(known.Tags), VPCID: group.Fields["VpcId"], UsedBy: known.Instances})
+	}
+	for _, group := range securityGroups {
+		assets = append(assets, lb.Asset{Type: lb.SecurityGroupAsset, ID: group.ID, Name: group.Name, Tags: group.Tags, VPCID: group.VPCID, UsedBy: users[group.ID]})
+	}
+	return assets, nil
+}

@@ -1,0 +1,238 @@
+// Package nlb is the driver for Network Load Balancers.
+package nlb
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/batch"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/cas"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/ecs"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+)
+
+// The limits of the API.
+const (
+	maxIDs     = 20
+	maxPage    = 100
+	maxMembers = 200
+)
+
+// Traits describes an NLB to the engine.
+func Traits(table *annotation.Table) lb.Traits {
+	return lb.Traits{
+		Rules: table.Rules(alibaba.NLB), Separator: ".", NamesProtocol: true, MaxNameLength: 128, MaxDescriptionLength: 256,
+		BatchSize: maxMembers, BackendQuota: 400, StandaloneGroups: true, FirewallOn: annotation.Instance, TLSProtocol: annotation.TCPSSL,
+	}
+}
+
+// Options say where instances go.
+type Options struct {
+	ClusterID, VPCID string
+	// VSwitchIDs, and then NodeZones, give the zones of an instance without zone-maps.
+	VSwitchIDs []string
+	NodeZones  func() []string
+	// FirstPoll is the wait before the first look at a job, until the driver has learnt how long jobs take.
+	FirstPoll time.Duration
+}
+
+// Driver implements lb.Driver.
+type Driver struct {
+	api     *openapi.Client
+	ecs     *ecs.Client
+	cas     *cas.Client
+	traits  lb.Traits
+	options Options
+
+	instances                      *batch.Batcher[string, *lb.Instance]
+	ownedInstances, namedInstances *batch.Batcher[string, []*lb.Instance]
+	listeners                      *batch.Batcher[string, []lb.Listener]
+	ownedGroups                    *batch.Batcher[string, []groupReply]
+	jobs                           *batch.Batcher[string, string]
+	vSwitches                      *batch.Batcher[struct{}, []vpc.VSwitch]
+	pace                           *pace
+	// listDenial holds while ListAsynJobs is denied.
+	listDenial denial
+}
+
+// New returns a driver. It makes no call.
+func New(api *openapi.Client, compute *ecs.Client, network *vpc.Client, traits lb.Traits, options Options) *Driver {
+	d := &Driver{api: api, ecs: compute, cas: cas.New(api), traits: traits, options: options,
+		pace: newPace(cmp.Or(options.FirstPoll, 500*time.Millisecond))}
+	byID, unlimited := batch.Options{MaxSize: maxIDs, Window: wire.BatchWindow}, batch.Options{Window: wire.BatchWindow}
+	d.instances, d.namedInstances = batch.New(byID, d.instancesByID), batch.New(byID, d.instancesByName)
+	d.listeners, d.jobs = batch.New(byID, d.listenersOf), batch.New(byID, d.jobStatuses)
+	d.ownedInstances = batch.New(unlimited, byOwner(options.ClusterID, d.listInstances, func(i *lb.Instance) map[string]string { return i.Tags }))
+	d.ownedGroups = batch.New(unlimited, byOwner(options.ClusterID, d.listGroups, func(g groupReply) map[string]string { return wire.Tags(g.Known.Tags) }))
+	d.vSwitches = batch.New(unlimited, func(ctx context.Context, _ []struct{}) (map[struct{}][]vpc.VSwitch, error) {
+		vSwitches, err := network.VSwitches(ctx)
+		return map[struct{}][]vpc.VSwitch{{}: vSwitches}, err
+	})
+	return d
+}
+
+// byOwner lists by owner tag. For more Services than the whole cluster's list has pages, that list is cheaper.
+func byOwner[T any](clusterID string, list func(context.Context, openapi.Params) ([]T, error), tags func(T) map[string]string) func(context.Context, []string) (map[string][]T, error) {
+	var clusterSize atomic.Int64 // as last seen
+	return func(ctx context.Context, owners []string) (map[string][]T, error) {
+		key, values := annotation.OwnerTag, owners
+		whole := len(owners) > max(1, int(clusterSize.Load()+maxPage-1)/maxPage)
+		if whole {
+			key, values = annotation.ClusterTag, []string{clusterID}
+		}
+		lists := make([][]T, len(values))
+		var reads errgroup.Group
+		for i, value := range values {
+			reads.Go(func() (err error) {
+				lists[i], err = list(ctx, wire.WithTags(openapi.Params{}, map[string]string{key: value}))
+				return err
+			})
+		}
+		if err := reads.Wait(); err != nil {
+			return nil, err
+		}
+		if whole {
+			clusterSize.Store(int64(len(lists[0])))
+		}
+		owned := map[string][]T{}
+		for _, item := range slices.Concat(lists...) {
+			owner := tags(item)[annotation.OwnerTag]
+			owned[owner] = append(owned[owner], item)
+		}
+		return owned, nil
+	}
+}
+
+func get[V any](ctx context.Context, batcher *batch.Batcher[string, V], key string) (V, error) {
+	value, _, err := batcher.Get(ctx, key)
+	return value, err
+}
+
+// Read implements lb.Driver.
+func (d *Driver) Read(ctx context.Context, query lb.Query) (*lb.Observed, error) {
+	instance, err := lb.Finder{
+		ByID: d.instanceByID,
+		ByTag: func(ctx context.Context, owner string) ([]*lb.Instance, error) {
+			if query.Expected { // It may lack the cluster tag.
+				return d.listInstances(ctx, wire.WithTags(openapi.Params{}, map[string]string{annotation.OwnerTag: owner}))
+			}
+			return get(ctx, d.ownedInstances, owner)
+		},
+		ByName: func(ctx context.Context, name string) ([]*lb.Instance, error) {
+			return get(ctx, d.namedInstances, name)
+		},
+	}.Find(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	observed := &lb.Observed{}
+	if instance != nil {
+		observed.Instance = new(*instance)
+		if err := d.readListeners(ctx, observed, query); err != nil {
+			return nil, err
+		}
+		d.readFirewallOwners(ctx, observed.Instance, query)
+	}
+	if err := d.readGroups(ctx, observed, query); err != nil {
+		return nil, err
+	}
+	return observed, nil
+}
+
+// Certificates implements lb.Driver.
+func (d *Driver) Certificates(ctx context.Context, owner lb.Owner) ([]lb.Certificate, error) {
+	return d.cas.Uploaded(ctx, owner.CertificatePrefix())
+}
+
+// writer carries out steps for one instance.
+type writer struct {
+	*Driver
+	owner    lb.Owner
+	instance lb.Instance
+	// drains is set if the step removes members from a group that drains their connections.
+	drains bool
+}
+
+// Apply implements lb.Driver.
+func (d *Driver) Apply(ctx context.Context, owner lb.Owner, instance lb.Instance, step lb.Step) (lb.Applied, error) {
+	w := writer{Driver: d, owner: owner, instance: instance, drains: step.Op == lb.RemoveMembers && step.Group.Drains()}
+	var id string
+	var err error
+	switch step.Op {
+	case lb.CreateInstance:
+		return w.createInstance(ctx, step)
+	case lb.AwaitInstance:
+		return w.awaitInstance(ctx)
+	case lb.CreateGroup:
+		id, err = w.createGroup(ctx, step)
+	case lb.CreateListener:
+		id, err = w.createListener(ctx, step)
+	case lb.CreateFirewall:
+		id, err = w.createSecurityGroup(ctx, step)
+	case lb.UploadCertificate:
+		id, err = w.cas.Upload(ctx, step.Name, step.KeyPair)
+	default:
+		err = w.change(ctx, step)
+	}
+	return lb.Applied{ID: id}, err
+}
+
+func (w writer) change(ctx context.Context, step lb.Step) error {
+	switch step.Op {
+	case lb.UpdateInstance:
+		return w.updateInstance(ctx, step)
+	case lb.UnprotectInstance:
+		return w.unprotect(ctx, step.All)
+	case lb.TagInstance, lb.UntagInstance:
+		return w.retag(ctx, "loadbalancer", w.instance.ID, step.Tags, step.Op == lb.UntagInstance)
+	case lb.DeleteInstance:
+		return wire.IgnoreNotFound(w.onInstance(ctx, deleteLoadBalancer, openapi.Params{}))
+	case lb.UpdateGroup:
+		return w.updateGroup(ctx, step)
+	case lb.TagGroup, lb.UntagGroup:
+		return w.retag(ctx, "servergroup", step.Group.ID, step.Tags, step.Op == lb.UntagGroup)
+	case lb.DeleteGroup:
+		return wire.IgnoreNotFound(w.onGroup(ctx, deleteGroup, step.Group.ID, openapi.Params{}))
+	case lb.AddMembers, lb.UpdateMembers, lb.RemoveMembers:
+		return w.writeMembers(ctx, step)
+	case lb.VerifyListener:
+		return w.verify(ctx, step.Settings[annotation.CertID])
+	case lb.UpdateListener:
+		return w.updateListener(ctx, step)
+	case lb.StartListener:
+		return w.onListener(ctx, startListener, step.Listener.ID, openapi.Params{})
+	case lb.DeleteListener:
+		return wire.IgnoreNotFound(w.onListener(ctx, deleteListener, step.Listener.ID, openapi.Params{}))
+	case lb.AddSources:
+		return w.ecs.Authorize(ctx, step.ID, w.securityRules(step.Sources))
+	case lb.RemoveSources:
+		return w.ecs.Revoke(ctx, step.ID, w.securityRules(step.Sources))
+	case lb.DeleteFirewall:
+		return w.ecs.DeleteSecurityGroup(ctx, step.ID)
+	case lb.DeleteCertificate:
+		return w.cas.Delete(ctx, step.ID)
+	}
+	return fmt.Errorf("an NLB has no step %q", step.Op)
+}
+
+func (w writer) retag(ctx context.Context, resourceType, id string, tags map[string]string, remove bool) error {
+	action := tagResources
+	if remove {
+		action = untagResources
+	}
+	return wire.Retag(resourceType, id, tags, remove, func(params openapi.Params) error {
+		_, err := w.write(ctx, action, id, params, waitLocked)
+		return err
+	})
+}

@@ -1,0 +1,178 @@
+package nlb
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+)
+
+type groupReply = wire.Item[struct {
+	ID        string `json:"ServerGroupId"`
+	Name      string `json:"ServerGroupName"`
+	Status    string `json:"ServerGroupStatus"`
+	Protocol  string
+	AnyPort   bool     `json:"AnyPortEnabled"`
+	Family    string   `json:"AddressIPVersion"`
+	Affinity  string   `json:"IpVersionAffinityMode"`
+	Instances []string `json:"RelatedLoadBalancerIds"`
+	Tags      []wire.Tag
+}]
+
+func (d *Driver) listGroups(ctx context.Context, filter openapi.Params) ([]groupReply, error) {
+	return wire.ListAll[groupReply](ctx, d.api, listGroups, filter, maxPage, "ServerGroups")
+}
+
+// readGroups finds groups by owner tag, and by id those that are shared or that our listeners use.
+func (d *Driver) readGroups(ctx context.Context, observed *lb.Observed, query lb.Query) error {
+	owned, err := get(ctx, d.ownedGroups, query.Owner.DefaultName)
+	if err != nil {
+		return err
+	}
+	instanceID := ""
+	if observed.Instance != nil {
+		instanceID = observed.Instance.ID
+	}
+	add := func(reply groupReply) {
+		known := reply.Known
+		protocol := annotation.Protocol(strings.ToUpper(known.Protocol))
+		observed.Groups = append(observed.Groups, lb.Group{
+			ID: known.ID, Name: known.Name, Protocol: protocol, AnyPort: known.AnyPort, Tags: wire.Tags(known.Tags),
+			DualStack: strings.EqualFold(known.Family, "DualStack"), Affinity: known.Affinity == "Affinity",
+			UsedElsewhere: slices.ContainsFunc(known.Instances, func(id string) bool { return id != instanceID }),
+			Changing:      known.Status == "Configuring",
+			Settings:      d.traits.Decode(reply.Fields, annotation.Group, protocol),
+		})
+	}
+	for _, reply := range owned {
+		if observed.Instance == nil {
+			if reply.Known.Instances, err = d.existing(ctx, reply.Known.Instances); err != nil {
+				return err
+			}
+		}
+		add(reply)
+	}
+	ids := slices.Clone(query.SharedGroups)
+	for _, listener := range observed.Listeners {
+		// A person's listener may lead to a group that the Service left untagged when it was last deleted.
+		_, named := d.traits.Named(listener.Description)
+		if d.traits.Mine(query.Owner, listener.Description) || !named && len(owned) == 0 && len(query.SharedGroups) == 0 {
+			ids = append(ids, listener.GroupID)
+		}
+	}
+	ids = slices.DeleteFunc(lb.Union(ids), func(id string) bool { return id == "" || observed.Group(id) != nil })
+	for some := range slices.Chunk(ids, maxIDs) {
+		replies, err := d.listGroups(ctx, wire.WithList(openapi.Params{}, "ServerGroupIds", some...))
+		if err != nil {
+			return err
+		}
+		for _, reply := range replies {
+			if slices.Contains(some, reply.Known.ID) {
+				add(reply)
+			}
+		}
+	}
+	return nil
+}
+
+// existing drops the instances that are gone. A group goes on listing one for a while after its deletion.
+func (d *Driver) existing(ctx context.Context, ids []string) ([]string, error) {
+	var found []string
+	for _, id := range ids {
+		instance, err := d.instanceByID(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		if instance != nil {
+			found = append(found, id)
+		}
+	}
+	return found, nil
+}
+
+// Members implements lb.Driver. A member that is being added counts as there, and one that is being removed as gone.
+func (d *Driver) Members(ctx context.Context, group lb.Group) ([]lb.Member, error) {
+	type server struct {
+		ID                  string `json:"ServerId"`
+		IP                  string `json:"ServerIp"`
+		Type                string `json:"ServerType"`
+		Status, Description string
+		Port                int32
+		Weight              int
+	}
+	servers, err := wire.ListAll[server](ctx, d.api, listMembers, openapi.Params{"ServerGroupId": group.ID}, maxPage, "Servers")
+	members := make([]lb.Member, 0, len(servers))
+	for _, s := range servers {
+		if s.Type == "Ip" {
+			s.IP = cmp.Or(s.IP, s.ID)
+		}
+		if s.Status != "Removing" {
+			members = append(members, lb.Member{Target: lb.NewTarget(s.Type, s.ID, s.IP, s.Port), Weight: s.Weight, Description: s.Description})
+		}
+	}
+	return members, err
+}
+
+func (w writer) groupParams(group lb.Group, settings annotation.Settings) openapi.Params {
+	params := openapi.Params{}
+	w.traits.Encode(settings, params)
+	if group.DualStack {
+		params["IpVersionAffinityMode"] = "NonAffinity"
+		if group.Affinity {
+			params["IpVersionAffinityMode"] = "Affinity"
+		}
+	}
+	return params
+}
+
+func (w writer) createGroup(ctx context.Context, step lb.Step) (string, error) {
+	group := step.Group
+	params := wire.WithResourceGroup(wire.WithTags(w.groupParams(group, group.Settings), group.Tags), step.Wanted)
+	// The groups of a reused instance go into its VPC, which need not be the cluster's.
+	params["VpcId"], params["ServerGroupName"], params["Protocol"] = cmp.Or(w.instance.VPCID, w.options.VPCID), group.Name, string(group.Protocol.Transport())
+	if group.Protocol == annotation.TCPSSL {
+		params["PreserveClientIpEnabled"] = "false"
+	}
+	if group.AnyPort {
+		params["AnyPortEnabled"] = "true"
+	}
+	if group.DualStack {
+		params["AddressIPVersion"] = "DualStack"
+	}
+	reply, err := w.write(ctx, createGroup, "", params, waitLocked)
+	return reply.GroupID, err
+}
+
+func (w writer) onGroup(ctx context.Context, action openapi.Action, id string, params openapi.Params) error {
+	params["ServerGroupId"] = id
+	_, err := w.write(ctx, action, id, params, waitLocked)
+	return err
+}
+
+func (w writer) updateGroup(ctx context.Context, step lb.Step) error {
+	settings := step.Wanted.With(step.Settings)
+	delete(settings, annotation.ServerGroupType)
+	return w.onGroup(ctx, updateGroup, step.Group.ID, w.groupParams(step.Group, settings))
+}
+
+func (w writer) writeMembers(ctx context.Context, step lb.Step) error {
+	params := openapi.Params{}
+	for i, member := range step.Members {
+		server := wire.Indexed("Servers", i) + "."
+		params[server+"ServerId"], params[server+"Port"] = member.ID, wire.Number(member.Port)
+		params[server+"ServerType"] = strings.ToUpper(string(member.Type[:1])) + string(member.Type[1:])
+		if member.IP != "" {
+			params[server+"ServerIp"] = member.IP
+		}
+		if step.Op != lb.RemoveMembers {
+			params[server+"Weight"], params[server+"Description"] = wire.Number(member.Weight), member.Description
+		}
+	}
+	action := map[lb.Op]openapi.Action{lb.AddMembers: addMembers, lb.UpdateMembers: updateMembers, lb.RemoveMembers: removeMembers}[step.Op]
+	return w.onGroup(ctx, action, step.Group.ID, params)
+}

@@ -1,0 +1,244 @@
+package nlb
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+)
+
+// maxSecurityGroups is the most security groups in one call.
+const maxSecurityGroups = 4
+
+type instanceReply = wire.Item[struct {
+	ID           string `json:"LoadBalancerId"`
+	Status       string `json:"LoadBalancerStatus"`
+	Tags         []wire.Tag
+	ZoneMappings []struct {
+		Zone      string `json:"ZoneId"`
+		VSwitch   string `json:"VSwitchId"`
+		Addresses []struct {
+			Private   string `json:"PrivateIPv4Address"`
+			Public    string `json:"PublicIPv4Address"`
+			ElasticIP string `json:"AllocationId"`
+		} `json:"LoadBalancerAddresses"`
+	}
+}]
+
+func (d *Driver) toInstance(reply instanceReply) *lb.Instance {
+	known, fields := reply.Known, reply.Fields
+	instance := &lb.Instance{
+		ID: known.ID, VPCID: fields["VpcId"], Hostname: fields["DNSName"], Tags: wire.Tags(known.Tags),
+		Provisioning:    known.Status == "Provisioning" || known.Status == "CreateFailed",
+		Failed:          known.Status == "CreateFailed",
+		DeleteProtected: fields["DeletionProtectionConfig.Enabled"] == "true",
+		EditProtected:   fields["ModificationProtectionConfig.Status"] == "ConsoleProtection",
+		Settings:        d.traits.Decode(fields, annotation.Instance, ""),
+	}
+	var zones []annotation.Zone
+	for _, mapping := range known.ZoneMappings {
+		zone := annotation.Zone{ID: mapping.Zone, VSwitch: mapping.VSwitch}
+		for _, address := range mapping.Addresses {
+			if zone.PrivateIP, zone.ElasticIP = address.Private, address.ElasticIP; address.Public != "" {
+				instance.PublicIPs = append(instance.PublicIPs, address.Public)
+			}
+		}
+		zones = append(zones, zone)
+	}
+	instance.Settings[annotation.ZoneMaps] = annotation.ZonesValue(zones)
+	return instance
+}
+
+func (d *Driver) listInstances(ctx context.Context, filter openapi.Params) ([]*lb.Instance, error) {
+	replies, err := wire.ListAll[instanceReply](ctx, d.api, listLoadBalancers, filter, maxPage, "LoadBalancers")
+	var instances []*lb.Instance
+	for _, reply := range replies {
+		if reply.Known.Status != "Deleted" {
+			instances = append(instances, d.toInstance(reply))
+		}
+	}
+	return instances, err
+}
+
+func (d *Driver) instancesByID(ctx context.Context, ids []string) (map[string]*lb.Instance, error) {
+	instances, err := d.listInstances(ctx, wire.WithList(openapi.Params{}, "LoadBalancerIds", ids...))
+	return lb.ByID(instances), err
+}
+
+func (d *Driver) instancesByName(ctx context.Context, names []string) (map[string][]*lb.Instance, error) {
+	instances, err := d.listInstances(ctx, wire.WithList(openapi.Params{}, "LoadBalancerNames", names...))
+	byName := map[string][]*lb.Instance{}
+	for _, instance := range instances {
+		name := instance.Settings[annotation.Name]
+		byName[name] = append(byName[name], instance)
+	}
+	return byName, err
+}
+
+// instanceByID asks the instance itself before it believes that there is none, as lists can lag.
+func (d *Driver) instanceByID(ctx context.Context, id string) (*lb.Instance, error) {
+	if instance, err := get(ctx, d.instances, id); instance != nil || err != nil {
+		return instance, err
+	}
+	var reply instanceReply
+	err := d.api.RPC(ctx, openapi.Call{Action: getLoadBalancer}, openapi.Params{"LoadBalancerId": id}, &reply)
+	if err != nil || reply.Known.ID != id || reply.Known.Status == "Deleted" {
+		return nil, wire.IgnoreNotFound(err)
+	}
+	return d.toInstance(reply), nil
+}
+
+func (w writer) createInstance(ctx context.Context, step lb.Step) (lb.Applied, error) {
+	zones := annotation.Zones(step.Settings[annotation.ZoneMaps])
+	if len(zones) == 0 {
+		var err error
+		if zones, err = w.defaultZones(ctx); err != nil {
+			return lb.Applied{}, err
+		}
+	}
+	if step.ID != "" && !slices.ContainsFunc(zones, func(z annotation.Zone) bool { return z.ElasticIP == step.ID }) {
+		i := slices.IndexFunc(zones, func(z annotation.Zone) bool { return z.ElasticIP == "" })
+		if i < 0 {
+			return lb.Applied{}, problem.New(problem.Fails, problem.AddressUnavailable, lb.AddressField, "every zone of %s has another elastic IP", annotation.ZoneMaps)
+		}
+		zones[i].ElasticIP = step.ID
+	}
+	params := wire.WithTags(openapi.Params{
+		"ClientToken": step.Token, "VpcId": w.options.VPCID, "DeletionProtectionConfig.Enabled": "true",
+		"ModificationProtectionConfig.Status": "ConsoleProtection", "ModificationProtectionConfig.Reason": lb.ProtectionReason,
+	}, step.Tags)
+	w.traits.Encode(step.Settings, withZones(params, zones))
+	var reply struct {
+		ID string `json:"LoadbalancerId"`
+	}
+	err := w.api.RPC(ctx, openapi.Call{Action: createLoadBalancer, Idempotent: true}, params, &reply)
+	named := step.Settings.Has(annotation.ZoneMaps)
+	if !named && mayBeTokenMismatch(err) {
+		// The emptiest vSwitch changes, not least by the instance itself.
+		return lb.Applied{}, lb.TokenMismatch{Refusal: err}
+	}
+	if err != nil {
+		return lb.Applied{}, w.explainZones(ctx, zones, named, err)
+	}
+	return lb.Applied{ID: reply.ID, Instance: &lb.Instance{ID: reply.ID, VPCID: w.options.VPCID, Provisioning: true,
+		DeleteProtected: true, EditProtected: true, Settings: step.Settings, Tags: step.Tags}}, nil
+}
+
+// mayBeTokenMismatch reports whether a creation may have been refused because its token was used with other parameters.
+// The vendor documents no code for that. These are the ones of other calls, and the general one that a creation does not list.
+func mayBeTokenMismatch(err error) bool {
+	return openapi.HasCode(err, "IdempotenceSignatureMismatch", "IdempotentParameterMismatch", "InvalidParameter")
+}
+
+func (w writer) awaitInstance(ctx context.Context) (lb.Applied, error) {
+	var instance *lb.Instance
+	err := w.pace.poll(ctx, createLoadBalancer, func(ctx context.Context) (_ bool, err error) {
+		if instance, err = w.instanceByID(ctx, w.instance.ID); err != nil || instance == nil {
+			return false, err
+		}
+		if instance.Failed {
+			return false, fmt.Errorf("the cloud failed to create %s, and gives no reason", instance.ID)
+		}
+		return !instance.Provisioning, nil
+	})
+	return lb.Applied{Instance: instance}, err
+}
+
+func (w writer) onInstance(ctx context.Context, action openapi.Action, params openapi.Params) error {
+	params["LoadBalancerId"] = w.instance.ID
+	_, err := w.write(ctx, action, w.instance.ID, params, waitInterruptible)
+	return err
+}
+
+func (w writer) updateInstance(ctx context.Context, step lb.Step) error {
+	action, params := openapi.Action("nlb:"+step.Action), openapi.Params{}
+	switch action {
+	case joinSecurityGroups:
+		return w.setSecurityGroups(ctx, step.Settings.List(annotation.SecurityGroupIDs))
+	case attachBandwidth:
+		if old := w.instance.Settings[annotation.BandwidthPackageID]; old != "" {
+			if err := w.onInstance(ctx, detachBandwidth, openapi.Params{"BandwidthPackageId": old}); err != nil {
+				return err
+			}
+		}
+		if step.Settings[annotation.BandwidthPackageID] == "" {
+			return nil
+		}
+	case enableIPv6Internet:
+		if step.Settings[annotation.IPv6AddressType] != "Internet" {
+			action = disableIPv6Internet
+		}
+	case updateZones:
+		zones := annotation.Zones(step.Settings[annotation.ZoneMaps])
+		return w.explainZones(ctx, zones, true, w.onInstance(ctx, action, withZones(params, zones)))
+	case updateAddressType:
+		withZones(params, chosenAddresses(step))
+	}
+	w.traits.Encode(step.Settings, params)
+	return w.onInstance(ctx, action, params)
+}
+
+// chosenAddresses lists all zones of an instance that turns public, if zone-maps names an elastic IP for any of them.
+func chosenAddresses(step lb.Step) []annotation.Zone {
+	zones, chosen := annotation.Zones(step.Found[annotation.ZoneMaps]), false
+	for i := range zones {
+		zones[i].PrivateIP = ""
+		for _, wanted := range annotation.Zones(step.Wanted[annotation.ZoneMaps]) {
+			if wanted.ID == zones[i].ID && wanted.ElasticIP != "" {
+				zones[i].ElasticIP, chosen = wanted.ElasticIP, true
+			}
+		}
+	}
+	if !chosen || step.Settings[annotation.AddressType] != "Internet" {
+		return nil
+	}
+	return zones
+}
+
+// setSecurityGroups joins before it leaves, since an instance in no group admits everyone.
+func (w writer) setSecurityGroups(ctx context.Context, wanted []string) error {
+	present := w.instance.Settings.List(annotation.SecurityGroupIDs)
+	join, leave := wire.Missing(wanted, present), wire.Missing(present, wanted)
+	send := func(action openapi.Action, ids []string) error {
+		for some := range slices.Chunk(ids, maxSecurityGroups) {
+			if err := w.onInstance(ctx, action, wire.WithList(openapi.Params{}, "SecurityGroupIds", some...)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	err := send(joinSecurityGroups, join)
+	if openapi.IsQuota(err) && len(leave) > 0 {
+		// Room is made first, but one group stays until another has been joined.
+		last := 0
+		if len(leave) == len(present) {
+			last = 1
+		}
+		for _, step := range []struct {
+			action openapi.Action
+			ids    []string
+		}{{leaveSecurityGroups, leave[last:]}, {joinSecurityGroups, join[:1]}, {leaveSecurityGroups, leave[:last]}, {joinSecurityGroups, join[1:]}} {
+			if err := send(step.action, step.ids); err != nil {
+				return w.resolveMix(ctx, present, join, err)
+			}
+		}
+		return nil
+	}
+	if err != nil {
+		return w.resolveMix(ctx, present, join, err)
+	}
+	return send(leaveSecurityGroups, leave)
+}
+
+func (w writer) unprotect(ctx context.Context, edits bool) error {
+	params := openapi.Params{"DeletionProtectionEnabled": "false"}
+	if edits {
+		params["ModificationProtectionStatus"] = "NonProtection"
+	}
+	return wire.IgnoreNotFound(w.onInstance(ctx, updateProtection, params))
+}

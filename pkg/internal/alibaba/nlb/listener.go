@@ -1,0 +1,144 @@
+package nlb
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+)
+
+// maxCertificates is the most additional certificates in one call.
+const maxCertificates = 15
+
+type listenerReply = wire.Item[struct {
+	ID          string `json:"ListenerId"`
+	InstanceID  string `json:"LoadBalancerId"`
+	GroupID     string `json:"ServerGroupId"`
+	Description string `json:"ListenerDescription"`
+	Status      string `json:"ListenerStatus"`
+	Protocol    string `json:"ListenerProtocol"`
+	Port        int32  `json:"ListenerPort"`
+}]
+
+func (d *Driver) listenersOf(ctx context.Context, ids []string) (map[string][]lb.Listener, error) {
+	replies, err := wire.ListAll[listenerReply](ctx, d.api, listListeners, wire.WithList(openapi.Params{}, "LoadBalancerIds", ids...), maxPage, "Listeners")
+	listeners := map[string][]lb.Listener{}
+	for _, reply := range replies {
+		known := reply.Known
+		port := lb.Port{Protocol: annotation.Protocol(strings.ToUpper(known.Protocol)), Number: known.Port}
+		if port.Number == 0 {
+			port.Number, port.End = annotation.PortNumber(reply.Fields["StartPort"]), annotation.PortNumber(reply.Fields["EndPort"])
+		}
+		if known.Status != "Deleted" {
+			listeners[known.InstanceID] = append(listeners[known.InstanceID], lb.Listener{
+				Port: port, ID: known.ID, Description: known.Description, GroupID: known.GroupID,
+				Stopped: known.Status == "Stopped", Settings: d.traits.Decode(reply.Fields, annotation.Listener, port.Protocol),
+			})
+		}
+	}
+	return listeners, err
+}
+
+func (d *Driver) readListeners(ctx context.Context, observed *lb.Observed, query lb.Query) error {
+	listeners, err := get(ctx, d.listeners, observed.Instance.ID)
+	if err != nil {
+		return err
+	}
+	observed.Listeners = slices.Clone(listeners)
+	for i := range observed.Listeners {
+		if listener := &observed.Listeners[i]; listener.Protocol == annotation.TCPSSL && slices.Contains(query.Settings, annotation.AdditionalCertIDs) {
+			ids, err := d.additionalCertificates(ctx, listener.ID)
+			if err != nil {
+				return err
+			}
+			listener.Settings = listener.Settings.With(annotation.Settings{annotation.AdditionalCertIDs: annotation.Set(ids)})
+		}
+	}
+	return nil
+}
+
+func (d *Driver) additionalCertificates(ctx context.Context, listenerID string) ([]string, error) {
+	type certificate struct {
+		ID        string `json:"CertificateId"`
+		IsDefault bool
+	}
+	listed, err := wire.ListAll[certificate](ctx, d.api, listCertificates, openapi.Params{"ListenerId": listenerID, "CertType": "Server"}, 50, "Certificates")
+	var ids []string
+	for _, item := range listed {
+		if !item.IsDefault {
+			ids = append(ids, item.ID)
+		}
+	}
+	return ids, err
+}
+
+func (w writer) listenerParams(listener lb.Listener, settings annotation.Settings) openapi.Params {
+	params := openapi.Params{"ListenerDescription": listener.Description, "ServerGroupId": listener.GroupID}
+	w.traits.Encode(settings, params)
+	// This is the one object that the API takes as JSON.
+	const object = "ProxyProtocolV2Config"
+	proxy := map[string]bool{}
+	for name, value := range params {
+		if field, ok := strings.CutPrefix(name, object+"."); ok {
+			proxy[field] = value == "true"
+			delete(params, name)
+		}
+	}
+	if len(proxy) > 0 {
+		text, _ := json.Marshal(proxy) // Booleans always encode.
+		params[object] = string(text)
+	}
+	return params
+}
+
+func (w writer) createListener(ctx context.Context, step lb.Step) (string, error) {
+	listener := step.Listener
+	params := w.listenerParams(listener, step.Settings)
+	params["LoadBalancerId"], params["ListenerProtocol"], params["ListenerPort"] = w.instance.ID, string(listener.Protocol), wire.Number(listener.Number)
+	if listener.End != 0 {
+		params["ListenerPort"], params["StartPort"], params["EndPort"] = "0", wire.Number(listener.Number), wire.Number(listener.End)
+	}
+	reply, err := w.write(ctx, createListener, w.instance.ID, params, waitUnlocked)
+	return reply.ListenerID, err
+}
+
+// verify refuses a certificate that is missing or expired. If its store does not tell, the answer to the write itself must do.
+func (w writer) verify(ctx context.Context, certificateID string) error {
+	if usable, err := w.cas.Usable(ctx, certificateID); usable || err != nil {
+		return ctx.Err()
+	}
+	return problem.New(problem.Fails, problem.InvalidCertificate, annotation.CertID.Annotation(),
+		"the certificate %s does not exist in the Certificate Management Service, or has expired; name a valid one", certificateID)
+}
+
+func (w writer) onListener(ctx context.Context, action openapi.Action, id string, params openapi.Params) error {
+	params["ListenerId"] = id
+	_, err := w.write(ctx, action, w.instance.ID, params, waitUnlocked)
+	return err
+}
+
+func (w writer) updateListener(ctx context.Context, step lb.Step) error {
+	listener := step.Listener
+	if step.Action == "" {
+		// Some settings are only valid together, so all that are asked for are sent.
+		return w.onListener(ctx, updateListener, listener.ID, w.listenerParams(listener, step.Wanted.With(step.Settings)))
+	}
+	wanted, present := step.Settings.List(annotation.AdditionalCertIDs), step.Found.List(annotation.AdditionalCertIDs)
+	for _, change := range []struct {
+		action openapi.Action
+		ids    []string
+	}{{associateCertificates, wire.Missing(wanted, present)}, {disassociateCertificates, wire.Missing(present, wanted)}} {
+		for ids := range slices.Chunk(change.ids, maxCertificates) {
+			if err := w.onListener(ctx, change.action, listener.ID, wire.WithList(openapi.Params{}, "AdditionalCertificateIds", ids...)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

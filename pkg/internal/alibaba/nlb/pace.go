@@ -1,0 +1,79 @@
+package nlb
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+)
+
+// The bounds on waiting for the cloud.
+const (
+	minPoll     = 20 * time.Millisecond
+	maxPoll     = 5 * time.Second
+	waitTimeout = 5 * time.Minute
+)
+
+// pace learns how long each action's job takes, so that most need one look and none is noticed much too late.
+type pace struct {
+	mu sync.Mutex
+	// latest serves for an action that has not been seen yet.
+	latest   time.Duration
+	expected map[openapi.Action]time.Duration
+}
+
+func newPace(first time.Duration) *pace {
+	return &pace{latest: first, expected: map[openapi.Action]time.Duration{}}
+}
+
+func (p *pace) poll(ctx context.Context, action openapi.Action, done func(context.Context) (bool, error)) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, waitTimeout, fmt.Errorf("%s did not finish within %s", action, waitTimeout))
+	defer cancel()
+	started := time.Now()
+	wait, steps := p.first(action)
+	// slept leaves out the time spent waiting for budget, which says nothing about the job.
+	for slept := wait; ; slept += wait {
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(wait):
+		}
+		asked := time.Since(started)
+		finished, err := done(ctx)
+		if err != nil {
+			return err
+		}
+		if finished {
+			if slept == wait {
+				asked = wait * 9 / 10 // It may have been done earlier.
+			}
+			p.learn(action, min(asked, 2*slept))
+			return nil
+		}
+		wait = min(max(time.Since(started)/time.Duration(steps), minPoll), maxPoll)
+	}
+}
+
+// first gives the wait before the first look. Each further wait is the time so far divided by steps:
+// a mere guess can be far out, so the search from it is coarser.
+func (p *pace) first(action openapi.Action) (wait time.Duration, steps int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if expected, ok := p.expected[action]; ok {
+		return expected, 4
+	}
+	if action == createLoadBalancer { // Provisioning is the slowest of all.
+		return min(2*p.latest, maxPoll), 2
+	}
+	return p.latest, 2
+}
+
+func (p *pace) learn(action openapi.Action, took time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.expected[action] = min(max(took, minPoll), maxPoll); action != createLoadBalancer && action != deleteLoadBalancer {
+		p.latest = p.expected[action]
+	}
+}

@@ -1,0 +1,197 @@
+package openapi
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/alibabacloud-go/tea/tea"
+)
+
+const (
+	connectTimeout = 5 * time.Second
+	maxAnswerBytes = 32 << 20
+	maxMessageLen  = 500
+	redacted       = "[redacted]"
+)
+
+// wire is the HTTP client under all SDK modules. It turns every failure into
+// an *Error itself, because the SDK's errors quote the request and do not tell
+// a request that never left from one whose answer was lost.
+type wire struct {
+	client  *http.Client
+	answers answerCheck
+}
+
+// NewTransport returns the transport that a client has unless its options give one.
+func NewTransport() http.RoundTripper {
+	return &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
+		TLSHandshakeTimeout: 2 * connectTimeout,
+		MaxIdleConnsPerHost: 64,
+		// Short, so that it is we who close an idle connection: a write that
+		// meets the server closing it has an unknown outcome.
+		IdleConnTimeout: 12 * time.Second,
+	}
+}
+
+func newWire(transport http.RoundTripper, timeout time.Duration) *wire {
+	if transport == nil {
+		transport = NewTransport()
+	}
+	return &wire{answers: answerCheck{bare: map[string]time.Time{}}, client: &http.Client{
+		Transport:     transport,
+		Timeout:       timeout,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
+}
+
+// Call implements the SDK's HttpClient. The SDK's own transport is new for each request, and is ignored.
+func (w *wire) Call(request *http.Request, _ *http.Transport) (*http.Response, error) {
+	// The SDK copies the proxy's password into the request, where the API would see it.
+	request.Header.Del("Proxy-Authorization")
+	asked, err := questionOf(request)
+	if err != nil {
+		return nil, networkError(request.Host, err, true)
+	}
+	var connecting atomic.Bool
+	var connected atomic.Bool
+	response, err := w.client.Do(request.WithContext(httptrace.WithClientTrace(request.Context(), &httptrace.ClientTrace{
+		GetConn: func(string) { connecting.Store(true) },
+		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
+	})))
+	if err != nil {
+		return nil, networkError(request.Host, err, connecting.Load() && !connected.Load())
+	}
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes))
+	_ = response.Body.Close() // Nothing is left to lose once the body is read.
+	if err != nil {
+		return nil, networkError(request.Host, err, false)
+	}
+	if response.StatusCode != http.StatusOK {
+		return nil, answerError(request, response, body)
+	}
+	var fields answer
+	if json.Unmarshal(body, &fields) != nil {
+		return nil, &Error{Status: response.StatusCode, Message: "the answer from " + request.Host + " is not a JSON object"}
+	}
+	if flaw := w.answers.flaw(asked, fields); flaw != "" {
+		message := "the answer from " + request.Host + " " + flaw
+		return nil, &Error{Status: response.StatusCode, RequestID: Scrub(fields.text("RequestId")), Message: message}
+	}
+	response.Body = io.NopCloser(bytes.NewReader(body))
+	return response, nil
+}
+
+// questionOf reads a request's action and parameters, and leaves its body ready to be sent.
+func questionOf(request *http.Request) (question, error) {
+	var body []byte
+	if request.Body != nil && request.Body != http.NoBody {
+		var err error
+		if body, err = io.ReadAll(request.Body); err != nil {
+			return question{}, err
+		}
+		request.Body = io.NopCloser(bytes.NewReader(body))
+	}
+	params, err := url.ParseQuery(request.URL.RawQuery + "&" + string(body))
+	action := request.Header["x-acs-action"] //nolint:staticcheck // The SDK does not canonicalise header names.
+	return question{action: strings.Join(action, ""), params: params}, err
+}
+
+func networkError(host string, err error, unsent bool) *Error {
+	if withURL, ok := errors.AsType[*url.Error](err); ok {
+		err = withURL.Err
+	}
+	what := "no answer from "
+	if unsent {
+		what = "cannot reach "
+	}
+	return &Error{Message: what + host + ": " + Scrub(err.Error()), cause: err, unsent: unsent}
+}
+
+func answerError(request *http.Request, response *http.Response, body []byte) *Error {
+	var refusal struct {
+		Code, Message string
+		RequestID     string `json:"RequestId"`
+	}
+	e := &Error{Status: response.StatusCode}
+	if json.Unmarshal(body, &refusal) != nil || refusal.Code == "" {
+		e.Message = fmt.Sprintf("HTTP %d from %s, without an API error code", response.StatusCode, request.Host)
+		return e
+	}
+	e.Code, e.RequestID = Scrub(refusal.Code), Scrub(refusal.RequestID)
+	e.Message = Scrub(refusal.Message, secretsOf(request)...)
+	if e.Code == "SignatureDoesNotMatch" || e.Code == "IncompleteSignature" {
+		e.Message = "the AccessKey secret is wrong, or a proxy altered the request" // The cloud's text quotes the whole request.
+	}
+	if ms, err := strconv.Atoi(response.Header.Get("x-acs-retry-after")); err == nil {
+		e.retryAfter = time.Duration(ms) * time.Millisecond
+	}
+	return e
+}
+
+// secretsOf lists what a request carries that an error message must not repeat.
+func secretsOf(request *http.Request) []string {
+	query := request.URL.Query()
+	secrets := []string{query.Get("Key"), query.Get("PrivateKey")}
+	for name, values := range request.Header { // The SDK does not canonicalise header names.
+		switch strings.ToLower(name) {
+		case "x-acs-security-token":
+			secrets = append(secrets, values...)
+		case "authorization":
+			for field := range strings.SplitSeq(values[0], ",") {
+				if key, value, _ := strings.Cut(field, "="); key != "SignedHeaders" {
+					secrets = append(secrets, value)
+				}
+			}
+		}
+	}
+	return secrets
+}
+
+var urlsAndKeys = regexp.MustCompile(`(?s)https?://[^\s"]+|-----BEGIN.*`)
+
+// Scrub makes text from outside fit for a log line or an Event: one short line
+// without URLs, PEM blocks or any of the given secrets.
+func Scrub(text string, secrets ...string) string {
+	for _, secret := range secrets {
+		if secret != "" {
+			text = strings.NewReplacer(secret, redacted, url.QueryEscape(secret), redacted).Replace(text)
+		}
+	}
+	text = strings.Join(strings.Fields(urlsAndKeys.ReplaceAllString(text, redacted)), " ")
+	if len(text) > maxMessageLen {
+		text = text[:maxMessageLen] + "..."
+	}
+	return strings.ToValidUTF8(text, "")
+}
+
+// translate gives whatever a send function returned the form of an *Error of its own.
+func translate(action Action, err error) *Error {
+	if err == nil {
+		return nil
+	}
+	e := Error{Message: Scrub(err.Error()), cause: err}
+	if ours, ok := errors.AsType[*Error](err); ok {
+		e = *ours
+	} else if theirs, ok := errors.AsType[*tea.SDKError](err); ok {
+		e = Error{Code: tea.StringValue(theirs.Code), Status: tea.IntValue(theirs.StatusCode), Message: Scrub(tea.StringValue(theirs.Message))}
+	} else if errors.Is(err, context.DeadlineExceeded) {
+		e.Message = "no answer in time"
+	}
+	e.Action = action
+	return &e
+}

@@ -1,0 +1,185 @@
+// Package wire holds the request and reply forms that the two load balancer APIs share.
+package wire
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+)
+
+// BatchWindow is how long a read waits for those of other Services, to share a call with them.
+const BatchWindow = 10 * time.Millisecond
+
+// maxTags is the most tags in one call.
+const maxTags = 20
+
+// Item is an object of a reply, both decoded into Known and as flat Fields for the annotation table to read.
+type Item[T any] struct {
+	Known  T
+	Fields Fields
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (i *Item[T]) UnmarshalJSON(data []byte) error {
+	i.Fields = Fields{}
+	return errors.Join(json.Unmarshal(data, &i.Known), i.Fields.add("", data))
+}
+
+// Fields maps names such as HealthCheck.HealthCheckUrl to text. A list of plain values is joined by commas.
+type Fields map[string]string
+
+func (f Fields) add(name string, data json.RawMessage) error {
+	switch data[0] {
+	case '{':
+		var object map[string]json.RawMessage
+		if err := json.Unmarshal(data, &object); err != nil {
+			return err
+		}
+		for key, value := range object {
+			if err := f.add(strings.TrimPrefix(name+"."+key, "."), value); err != nil {
+				return err
+			}
+		}
+	case '[':
+		var texts []string
+		if plain := json.Unmarshal(data, &texts) == nil; plain {
+			f[name] = strings.Join(texts, ",")
+		}
+	case '"':
+		var text string
+		if err := json.Unmarshal(data, &text); err != nil {
+			return err
+		}
+		f[name] = text
+	case 'n':
+	default:
+		f[name] = string(data)
+	}
+	return nil
+}
+
+// Lift makes the fields of a nested object available under their own names.
+func (f Fields) Lift(object string) {
+	for _, name := range slices.Collect(maps.Keys(f)) {
+		if field, ok := strings.CutPrefix(name, object+"."); ok {
+			f[field] = f[name]
+		}
+	}
+}
+
+// Tag is a tag in a reply, in either of the two spellings.
+type Tag struct{ Key, Value, TagKey, TagValue string }
+
+// Tags turns a reply's tags into a map.
+func Tags(list []Tag) map[string]string {
+	tags := make(map[string]string, len(list))
+	for _, tag := range list {
+		tags[tag.Key+tag.TagKey] = tag.Value + tag.TagValue
+	}
+	return tags
+}
+
+// Indexed is the name of the item of a list at an index from 0.
+func Indexed(list string, index int) string { return list + "." + strconv.Itoa(index+1) }
+
+// WithList adds a list to parameters.
+func WithList(params openapi.Params, name string, items ...string) openapi.Params {
+	for i, item := range items {
+		params[Indexed(name, i)] = item
+	}
+	return params
+}
+
+// WithTags adds tags to parameters.
+func WithTags(params openapi.Params, tags map[string]string) openapi.Params {
+	for i, key := range slices.Sorted(maps.Keys(tags)) {
+		params[Indexed("Tag", i)+".Key"] = key
+		if value := tags[key]; value != "" {
+			params[Indexed("Tag", i)+".Value"] = value
+		}
+	}
+	return params
+}
+
+// Number is an integer as a parameter.
+func Number[T int | int32](n T) string { return strconv.Itoa(int(n)) }
+
+// Retag sets or removes tags of one resource, with as many calls of send as that takes.
+func Retag(resourceType, id string, tags map[string]string, remove bool, send func(openapi.Params) error) error {
+	for keys := range slices.Chunk(slices.Sorted(maps.Keys(tags)), maxTags) {
+		params := openapi.Params{"ResourceType": resourceType, "ResourceId.1": id}
+		if remove {
+			WithList(params, "TagKey", keys...)
+		} else {
+			some := maps.Clone(tags)
+			maps.DeleteFunc(some, func(key, _ string) bool { return !slices.Contains(keys, key) })
+			WithTags(params, some)
+		}
+		if err := send(params); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ListAll follows NextToken through a list, whose items are in the named field of each reply.
+func ListAll[T any](ctx context.Context, api *openapi.Client, action openapi.Action, params openapi.Params, pageSize int, field string) ([]T, error) {
+	params = maps.Clone(params)
+	params["MaxResults"] = Number(pageSize)
+	var all []T
+	err := openapi.EachPage(action, func(token string) (next string, err error) {
+		if token != "" {
+			params["NextToken"] = token
+		}
+		var reply map[string]json.RawMessage
+		if err := api.RPC(ctx, openapi.Call{Action: action}, params, &reply); err != nil {
+			return "", err
+		}
+		var page []T
+		if err := errors.Join(decode(reply[field], &page), decode(reply["NextToken"], &next)); err != nil {
+			return "", errors.Join(errors.New("decode the answer to "+string(action)), err)
+		}
+		all = append(all, page...)
+		return next, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return all, nil
+}
+
+func decode(data json.RawMessage, into any) error {
+	if data == nil {
+		return nil
+	}
+	return json.Unmarshal(data, into)
+}
+
+// IgnoreNotFound is for deletions: what is gone already counts as deleted. The absence of another resource does not.
+func IgnoreNotFound(err error) error {
+	if openapi.IsGone(err) {
+		return nil
+	}
+	return err
+}
+
+// Missing returns the items of a that b lacks.
+func Missing(a, b []string) []string {
+	return slices.DeleteFunc(slices.Clone(a), func(item string) bool { return slices.Contains(b, item) })
+}
+
+// WithResourceGroup puts a new resource into the resource group of an instance's settings.
+func WithResourceGroup(params openapi.Params, instance annotation.Settings) openapi.Params {
+	if id := instance[annotation.ResourceGroupID]; id != "" {
+		params["ResourceGroupId"] = id
+	}
+	return params
+}

@@ -1,0 +1,137 @@
+// Package lint finds the mistakes in Service manifests without a cluster or a cloud, with the controller's own parser and planner.
+package lint
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/clb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/nlb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/manifest"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/preview"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
+)
+
+// invalidManifest is the reason of a mistake that never reaches the controller.
+const invalidManifest = "InvalidManifest"
+
+// Report is the result of a run. Its JSON form is a promise to users.
+type Report struct {
+	Findings []Finding `json:"findings"`
+	// Checked counts the Services that the controller would serve.
+	Checked int `json:"checked"`
+}
+
+// Finding is one mistake.
+type Finding struct {
+	File      string `json:"file"`
+	Line      int    `json:"line"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name,omitempty"`
+	preview.Problem
+}
+
+type linter struct {
+	policy desired.Policy
+	table  *annotation.Table
+	traits map[alibaba.Kind]lb.Traits
+}
+
+// Check lists the findings by file and line.
+func Check(set *manifest.Set, policy desired.Policy) Report {
+	// What adoption would hold back depends on the live Service.
+	policy.CompleteAdoption = true
+	table := annotation.NewTable()
+	l := linter{policy: policy, table: table, traits: map[alibaba.Kind]lb.Traits{
+		alibaba.CLB: clb.Traits(table, clb.DefaultBatchSize), alibaba.NLB: nlb.Traits(table)}}
+
+	report := Report{Findings: []Finding{}}
+	for _, m := range set.Mistakes {
+		finding := Finding{File: m.File, Line: m.Line, Problem: preview.Problem{Severity: preview.Error, Reason: invalidManifest, Field: m.Field, Message: m.Message}}
+		if m.Service != nil {
+			finding.Namespace, finding.Name = m.Service.Namespace, m.Service.Name
+		}
+		report.Findings = append(report.Findings, finding)
+	}
+	for _, source := range set.Services {
+		service := source.AsWritten()
+		delete(service.Annotations, annotation.Record)
+		problems := l.misplaced(service.Service)
+		if kind := policy.Select(service.Service).Kind; kind != "" {
+			report.Checked++
+			problems.Append(l.plan(l.traits[kind], service.Service)...)
+		}
+		for _, p := range problems.With(problem.Blocks, problem.Waits, problem.Fails, problem.Warns) {
+			p.Message = service.Mask(p.Message)
+			report.Findings = append(report.Findings, Finding{File: source.File, Line: line(source, p.Field),
+				Namespace: source.Namespace, Name: source.Name, Problem: preview.ProblemOf(p)})
+		}
+	}
+	slices.SortStableFunc(report.Findings, func(a, b Finding) int {
+		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
+	})
+	return report
+}
+
+// plan plans against a cloud that has nothing but what the Service names, and that in the best state.
+func (l linter) plan(traits lb.Traits, service *v1.Service) problem.List {
+	d := l.policy.Build(traits, service, nil, desired.EmptyCluster{})
+	observed := &lb.Observed{ElasticIPs: map[string]lb.ElasticIP{d.Address: {ID: "eip", Address: d.Address}}}
+	if d.ReuseID != "" || len(d.Published) > 0 {
+		observed.Instance = &lb.Instance{ID: cmp.Or(d.ReuseID, d.Hint), Settings: d.Defaults.With(d.Instance), PublicIPs: []string{d.Address}}
+		d.Hint = observed.Instance.ID
+	}
+	for _, group := range d.Groups {
+		if group.SharedID != "" {
+			observed.Groups = append(observed.Groups, lb.Group{ID: group.SharedID, Protocol: group.Protocol, AnyPort: group.AnyPort, DualStack: group.DualStack, Settings: group.Settings})
+		}
+	}
+	return slices.Concat(d.Problems, lb.NewPlan(traits, &d.Desired, observed).Problems)
+}
+
+// misplaced finds what keeps settings from reaching the controller, which therefore cannot report it.
+func (l linter) misplaced(service *v1.Service) problem.List {
+	ours := func(keys map[string]string) []string {
+		return slices.DeleteFunc(slices.Sorted(maps.Keys(keys)), func(key string) bool {
+			_, known := l.table.Lookup(key)
+			return !known || !strings.Contains(key, "/")
+		})
+	}
+	var problems problem.List
+	for _, key := range ours(service.Labels) {
+		problems.Add(problem.Warns, problem.NoEffect, "metadata.labels."+key, "does nothing as a label; move it to metadata.annotations")
+	}
+	if keys := ours(service.Annotations); len(keys) > 0 && service.Spec.Type != v1.ServiceTypeLoadBalancer {
+		problems.Add(problem.Warns, problem.NoEffect, "spec.type", "is not LoadBalancer, so %s does nothing; set the type, or remove the annotation", keys[0])
+	}
+	problems.Append(desired.MisspeltClass(service)...)
+	return problems
+}
+
+// line finds the field of a problem: an annotation, a path, or a port such as "port 443/HTTPS".
+func line(service *manifest.Service, field string) int {
+	var number int32
+	if _, err := fmt.Sscanf(field, "port %d", &number); err == nil {
+		i := slices.IndexFunc(service.Spec.Ports, func(p v1.ServicePort) bool { return p.Port == number })
+		return service.Line(fmt.Sprintf("spec.ports[%d]", i))
+	}
+	if field == "" {
+		return service.Line("metadata.name")
+	}
+	if strings.HasPrefix(field, "spec.") || strings.HasPrefix(field, "metadata.") {
+		return service.Line(field)
+	}
+	if legacy := manifest.AnnotationPath + strings.Replace(field, annotation.Prefix, annotation.LegacyPrefix, 1); !service.Has(manifest.AnnotationPath+field) && service.Has(legacy) {
+		return service.Line(legacy)
+	}
+	return service.Line(manifest.AnnotationPath + field)
+}

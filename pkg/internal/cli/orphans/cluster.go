@@ -1,0 +1,110 @@
+package orphans
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/netip"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	cloudprovider "k8s.io/cloud-provider"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
+)
+
+// cluster is what exists now, in all namespaces.
+type cluster struct {
+	// owners holds the owner tag of every Service, of whatever type.
+	owners map[string]bool
+	// named holds each id and address that a Service or the kubeconfig lays claim to.
+	named map[string]bool
+	// mentioned says where an id or address appears in an annotation that the controller does not read.
+	mentioned map[string]string
+	instances map[string]bool
+	podRanges map[netip.Prefix]bool
+}
+
+// hasPodAt reports whether a pod of the cluster has one of the addresses.
+func (f *Finder) hasPodAt(ctx context.Context, addresses []netip.Addr) (bool, error) {
+	for _, address := range addresses {
+		pods, err := f.Client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "status.podIP=" + address.String()})
+		if err != nil {
+			return false, fmt.Errorf("list the Pods: %w", err)
+		}
+		for i := range pods.Items {
+			if status := pods.Items[i].Status; status.PodIP == address.String() && status.Phase == v1.PodRunning {
+				return true, nil
+			}
+		}
+	}
+	return false, nil
+}
+
+// readCluster asks the API server itself, never a cache.
+func (f *Finder) readCluster(ctx context.Context) (*cluster, error) {
+	services, err := f.Client.CoreV1().Services(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("list the Services of all namespaces: %w", err)
+	}
+	nodes, err := f.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("list the Nodes: %w", err)
+	}
+	c := &cluster{
+		owners: map[string]bool{}, named: map[string]bool{f.APIServer: true}, mentioned: map[string]string{},
+		instances: map[string]bool{}, podRanges: map[netip.Prefix]bool{},
+	}
+	for i := range services.Items {
+		service := &services.Items[i]
+		c.owners[cloudprovider.DefaultLoadBalancerName(service)] = true
+		c.named[service.Labels[applied.InstanceLabel]] = true
+		for _, ingress := range service.Status.LoadBalancer.Ingress {
+			c.named[ingress.IP], c.named[ingress.Hostname] = true, true
+		}
+		c.readAnnotations(service)
+	}
+	delete(c.named, "")
+	for i := range nodes.Items {
+		if id, err := nodeinfo.ParseProviderID(nodes.Items[i].Spec.ProviderID); err == nil {
+			c.instances[id.InstanceID] = true
+		}
+		for _, podRange := range nodeinfo.PodCIDRs(&nodes.Items[i]) {
+			c.podRanges[podRange] = true
+		}
+	}
+	return c, nil
+}
+
+func (c *cluster) readAnnotations(service *v1.Service) {
+	for key, value := range service.Annotations {
+		// It is a copy of an earlier manifest. What still holds of that is on the Service itself.
+		if key == v1.LastAppliedConfigAnnotation {
+			continue
+		}
+		// A misspelt key counts too, and so does the record of a Service that was restored with a new UID.
+		ours := strings.HasPrefix(key, annotation.Prefix) || strings.HasPrefix(key, annotation.LegacyPrefix) || strings.HasPrefix(key, annotation.OwnPrefix)
+		for word := range strings.FieldsFuncSeq(value, isSeparator) {
+			if ours {
+				c.named[word] = true
+			} else {
+				c.mentioned[word] = fmt.Sprintf("the annotation %s of %s/%s", key, service.Namespace, service.Name)
+			}
+		}
+	}
+}
+
+func isSeparator(c rune) bool { return strings.ContainsRune(" \t\r\n,;:\"'", c) }
+
+// mention returns an annotation of someone else's in which one of the assets appears, or "".
+func (c *cluster) mention(assets []lb.Asset) string {
+	var place string
+	for _, asset := range assets {
+		place = cmp.Or(place, c.mentioned[asset.ID], c.mentioned[asset.Address])
+	}
+	return place
+}

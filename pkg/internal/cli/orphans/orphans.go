@@ -1,0 +1,146 @@
+// Package orphans finds and deletes the cloud resources that the controller provably made for a Service or a Node that is gone.
+package orphans
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/ecs"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+)
+
+// ErrSharedClusterID refuses a deletion in a cluster whose resources cannot be told from those of others.
+var ErrSharedClusterID = fmt.Errorf("the cluster id is the default, %q, which other clusters may share, so nothing proves that a resource is this cluster's; "+
+	"check each one, and delete it in the console", config.DefaultClusterID)
+
+// Orphan is one resource. Its JSON form is a promise to users.
+type Orphan struct {
+	// Type is "route", or a kind and an lb.AssetType, as in "NLB server group".
+	Type string `json:"type"`
+	// ID is, for a route, its table and destination.
+	ID      string `json:"id"`
+	Name    string `json:"name,omitempty"`
+	Address string `json:"address,omitempty"`
+	// Owner is the owner tag, or the instance that a route leads to.
+	Owner string `json:"owner"`
+	// Service is the namespace and name of the former Service, where the resource tells.
+	Service string `json:"service,omitempty"`
+	// KeptBecause is a sign that someone still uses the resource. It is then never deleted.
+	KeptBecause string `json:"keptBecause,omitempty"`
+	Deleted     bool   `json:"deleted"`
+	// Error is why a deletion did not happen.
+	Error string `json:"error,omitempty"`
+
+	remains *remains
+	route   *tableRoute
+}
+
+// Finder searches one cluster's part of a region.
+type Finder struct {
+	Client   kubernetes.Interface
+	Settings config.Settings
+	Engines  []*lb.Engine
+	ECS      *ecs.Client
+	VPC      *vpc.Client
+	// ClusterCIDRs is empty if the controller's flag is unknown.
+	ClusterCIDRs []netip.Prefix
+	// APIServer is the host by which the cluster is reached.
+	APIServer string
+}
+
+// Find lists the orphans. It fails if any part cannot be read, since what is unknown may be in use.
+func (f *Finder) Find(ctx context.Context) ([]Orphan, error) {
+	assets := make([][]lb.Asset, len(f.Engines))
+	for i, engine := range f.Engines {
+		inventory, ok := engine.Driver().(lb.Inventory)
+		if !ok {
+			return nil, fmt.Errorf("the %s driver cannot search", engine.Traits().Kind)
+		}
+		var err error
+		if assets[i], err = inventory.Assets(ctx, f.Settings.ClusterID); err != nil {
+			return nil, fmt.Errorf("list the %s resources: %w", engine.Traits().Kind, err)
+		}
+	}
+	routes, err := f.markedRoutes(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("list the routes: %w", err)
+	}
+	// The cluster comes last: whatever was in the cloud by then has an owner that is older still.
+	live, err := f.readCluster(ctx)
+	if err != nil {
+		return nil, err
+	}
+	found := []Orphan{}
+	for i, engine := range f.Engines {
+		for _, r := range f.unclaimed(engine, assets[i], live) {
+			if err := r.inspect(ctx, live); err != nil {
+				return nil, fmt.Errorf("read what %s left: %w", r.owner.DefaultName, err)
+			}
+			found = append(found, r.orphans()...)
+		}
+	}
+	stale, err := f.staleRoutes(ctx, routes, live)
+	return append(found, stale...), err
+}
+
+// Delete searches afresh, and deletes those of the confirmed orphans that still are some. It notes each outcome in the list.
+func (f *Finder) Delete(ctx context.Context, confirmed []Orphan, done func()) error {
+	if f.Settings.ClusterID == config.DefaultClusterID {
+		return ErrSharedClusterID
+	}
+	fresh, err := f.Find(ctx)
+	if err != nil {
+		return err
+	}
+	find := func(list []Orphan, like Orphan) int {
+		return slices.IndexFunc(list, func(o Orphan) bool { return o.ID == like.ID && o.Owner == like.Owner && o.KeptBecause == "" })
+	}
+	outcomes := map[*remains]error{}
+	for _, orphan := range fresh {
+		if orphan.remains != nil && find(confirmed, orphan) < 0 {
+			outcomes[orphan.remains] = errChanged
+		}
+	}
+	for i := range confirmed {
+		orphan := &confirmed[i]
+		if orphan.KeptBecause != "" {
+			continue
+		}
+		switch j := find(fresh, *orphan); {
+		case j < 0:
+			err = errChanged
+		case fresh[j].route != nil:
+			err = f.deleteRoute(ctx, *fresh[j].route)
+		default:
+			var tried bool
+			if err, tried = outcomes[fresh[j].remains]; !tried {
+				err = fresh[j].remains.delete(ctx)
+				outcomes[fresh[j].remains] = err
+			}
+			if err == nil && !fresh[j].remains.deleted[orphan.ID] {
+				err = errChanged
+			} else if fresh[j].remains.deleted[orphan.ID] {
+				err = nil
+			}
+		}
+		if orphan.Deleted = err == nil; err != nil {
+			orphan.Error = err.Error()
+		}
+		done()
+	}
+	return nil
+}
+
+var errChanged = errors.New("it has changed since it was listed, so it is left alone")
+
+func typeOf(kind alibaba.Kind, asset lb.Asset) string {
+	return string(kind) + " " + string(asset.Type)
+}

@@ -1,0 +1,237 @@
+// Package preview shows what the controller would do, for "ccmctl plan" and the controller's dry run. It writes nothing.
+package preview
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/manifest"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+)
+
+// Plan is what would happen to some Services. The JSON form of these types is a promise to users.
+type Plan struct {
+	Services []Service `json:"services"`
+}
+
+// Service is what would happen to one balancer of a Service.
+type Service struct {
+	Namespace string       `json:"namespace"`
+	Name      string       `json:"name"`
+	Kind      alibaba.Kind `json:"kind,omitempty"`
+	// LoadBalancerID is empty while there is no instance.
+	LoadBalancerID string `json:"loadBalancerID,omitempty"`
+	Action         Action `json:"action"`
+	Steps          []Step `json:"steps"`
+	// Drift lists what was changed from outside, whether or not a step repairs it.
+	Drift    []Change  `json:"drift"`
+	Problems []Problem `json:"problems"`
+	// Error is why the action is unknown.
+	Error string `json:"error,omitempty"`
+}
+
+// Action sums up the steps of a Service.
+type Action string
+
+// The actions. Release ends the use of a balancer that stays, as it is reused or preserved.
+const (
+	None    Action = "none"
+	Create  Action = "create"
+	Update  Action = "update"
+	Delete  Action = "delete"
+	Release Action = "release"
+	Unknown Action = "unknown"
+)
+
+// publish is the one step that is no cloud call.
+const publish lb.Op = "publish address"
+
+// Step is one write.
+type Step struct {
+	Operation  lb.Op    `json:"operation"`
+	Resource   string   `json:"resource"`
+	Disruptive bool     `json:"disruptive"`
+	Changes    []Change `json:"changes"`
+}
+
+// Change is a field that differs. An empty value stands for none.
+type Change struct {
+	Resource string `json:"resource,omitempty"`
+	Field    string `json:"field"`
+	Found    string `json:"found"`
+	Wanted   string `json:"wanted"`
+}
+
+// Severity says whether a problem keeps something from being served.
+type Severity string
+
+// The severities.
+const (
+	Error   Severity = "error"
+	Warning Severity = "warning"
+	Info    Severity = "info"
+)
+
+// Problem is something that the owner of a Service should know.
+type Problem struct {
+	Severity Severity       `json:"severity"`
+	Reason   problem.Reason `json:"reason"`
+	Field    string         `json:"field,omitempty"`
+	Message  string         `json:"message"`
+}
+
+// ProblemOf gives one of the controller's problems its public form.
+func ProblemOf(p problem.Problem) Problem {
+	severity := Warning
+	switch p.Effect {
+	case problem.Blocks, problem.Waits, problem.Fails:
+		severity = Error
+	case problem.Holds:
+		severity = Info
+	}
+	return Problem{Severity: severity, Reason: p.Reason, Field: p.Field, Message: p.Message}
+}
+
+// Failing reports whether the Service has a problem that is an error.
+func (s Service) Failing() bool {
+	return slices.ContainsFunc(s.Problems, func(p Problem) bool { return p.Severity == Error })
+}
+
+// Disruptive reports whether a step interrupts traffic.
+func (s Service) Disruptive() bool {
+	return slices.ContainsFunc(s.Steps, func(step Step) bool { return step.Disruptive })
+}
+
+// Count counts the Services that pass a test.
+func (p Plan) Count(test func(Service) bool) int {
+	count := 0
+	for _, service := range p.Services {
+		if test(service) {
+			count++
+		}
+	}
+	return count
+}
+
+// Unknown counts the Services that could not be planned.
+func (p Plan) Unknown() int { return p.Count(func(s Service) bool { return s.Action == Unknown }) }
+
+// concurrency is enough Services at once for their reads to share calls.
+const concurrency = 20
+
+// Each calls visit for several Services at once, and returns what it gives in the order of their names.
+func Each[T any](services []manifest.Stored, visit func(manifest.Stored) []T) []T {
+	services = slices.SortedStableFunc(slices.Values(services), func(a, b manifest.Stored) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+	results := make([][]T, len(services))
+	var group errgroup.Group
+	group.SetLimit(concurrency)
+	for i, service := range services {
+		group.Go(func() error {
+			results[i] = visit(service)
+			return nil
+		})
+	}
+	_ = group.Wait() // None fails.
+	return append([]T{}, slices.Concat(results...)...)
+}
+
+// Build plans Services, and calls done after each. One that cannot be read fails alone.
+func Build(ctx context.Context, provider *loadbalancer.Provider, services []manifest.Stored, done func()) Plan {
+	return Plan{Services: Each(services, func(service manifest.Stored) []Service {
+		defer done()
+		base := Service{Namespace: service.Namespace, Name: service.Name, Steps: []Step{}, Drift: []Change{}, Problems: []Problem{}}
+		reports, err := provider.Preview(ctx, service.Service)
+		if err != nil {
+			base.Kind, base.Action, base.Error = KindOf(provider, service.Service), Unknown, err.Error()
+			return []Service{base}
+		}
+		plans := make([]Service, len(reports))
+		for i, report := range reports {
+			plans[i] = base.describe(service, report)
+		}
+		return plans
+	})}
+}
+
+// KindOf is the kind of balancer that a Service asks for or gives up. It is empty if the Service is none of ours.
+func KindOf(provider *loadbalancer.Provider, service *v1.Service) alibaba.Kind {
+	selection := provider.Select(service)
+	return cmp.Or(append([]alibaba.Kind{selection.Kind}, selection.Release...)...)
+}
+
+func (s Service) describe(service manifest.Stored, report *loadbalancer.Report) Service {
+	result, problems := report.Result, slices.Clone(report.Problems)
+	if s.Kind = report.Kind; result.Observed.Instance != nil {
+		s.LoadBalancerID = result.Observed.Instance.ID
+	}
+	for _, step := range result.Plan.Steps {
+		if step.Op == lb.Fail {
+			problems.Add(problem.Fails, problem.CloudError, step.Resource, "%v", step.Err)
+		}
+	}
+	if d := report.Desired; d.Paused {
+		problems.Add(problem.Warns, problem.Paused, "", "the Service is paused, so nothing is changed")
+	} else if report.Deleted && d.Undeletable != nil {
+		problems.Append(*d.Undeletable)
+	}
+	for _, p := range problems {
+		p.Message = service.Mask(p.Message)
+		s.Problems = append(s.Problems, ProblemOf(p))
+	}
+
+	s.Drift = changes(service, result.Drift)
+	// What needs a step that is known to fail is skipped.
+	for _, step := range result.Plan.Only(func(step *lb.Step) bool { return step.Op != lb.Fail }).Writes() {
+		s.Steps = append(s.Steps, Step{Operation: step.Op, Resource: service.Mask(step.Resource), Disruptive: step.Disruptive, Changes: changes(service, step.Changes)})
+	}
+	if report.Status != nil && !report.Desired.Paused {
+		if found, wanted := addresses(service.Status.LoadBalancer), addresses(*report.Status); found != wanted {
+			s.Steps = append(s.Steps, Step{Operation: publish, Changes: []Change{{Field: "status.loadBalancer", Found: found, Wanted: wanted}}})
+		}
+	}
+	s.Action = actionOf(s.Steps, report.Deleted)
+	return s
+}
+
+func actionOf(steps []Step, deleted bool) Action {
+	does := func(op lb.Op) bool { return slices.ContainsFunc(steps, func(s Step) bool { return s.Operation == op }) }
+	switch {
+	case len(steps) == 0:
+		return None
+	case does(lb.CreateInstance):
+		return Create
+	case deleted && does(lb.DeleteInstance):
+		return Delete
+	case deleted:
+		return Release
+	}
+	return Update
+}
+
+func changes(service manifest.Stored, planned []lb.Change) []Change {
+	list := make([]Change, len(planned))
+	for i, c := range planned {
+		list[i] = Change{Resource: service.Mask(c.Resource), Field: c.Field, Found: c.Found, Wanted: service.Mask(c.Wanted)}
+	}
+	return list
+}
+
+func addresses(status v1.LoadBalancerStatus) string {
+	texts := make([]string, len(status.Ingress))
+	for i, ingress := range status.Ingress {
+		if texts[i] = cmp.Or(ingress.IP, ingress.Hostname); ingress.IPMode != nil && *ingress.IPMode != v1.LoadBalancerIPModeVIP {
+			texts[i] += " (ipMode " + string(*ingress.IPMode) + ")"
+		}
+	}
+	return strings.Join(lb.Union(texts), ", ")
+}

@@ -1,0 +1,295 @@
+package selftest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/cas"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+)
+
+const (
+	// listedWithin is how long a new resource may take to show in lists. A leak is billed, so it allows more than the controller does.
+	listedWithin = lb.ReadLag + 20*time.Second
+	// emptySearches is how many must find nothing after that, as a hollow reply can look like an empty list.
+	emptySearches = 2
+	// sweepTimeout leaves time for an NLB that is still being created.
+	sweepTimeout = 5 * time.Minute
+
+	cleanupPart = "clean-up"
+)
+
+// source is a place where a run can leave something.
+type source struct {
+	name   string
+	kind   alibaba.Kind
+	driver lb.Driver
+	// store is set for the certificate service.
+	store bool
+	// list may return more than selftests have made. runOf is the proof, and is empty for anyone else's resource.
+	list  func(context.Context) ([]lb.Asset, error)
+	runOf func(lb.Asset) string
+}
+
+func (s source) holds(l *leftover) bool { return s.kind == l.kind && s.store == l.inStore() }
+
+func inventoryOf(kind alibaba.Kind, driver lb.Driver) source {
+	list := func(ctx context.Context) ([]lb.Asset, error) {
+		inventory, ok := driver.(lb.Inventory)
+		if !ok {
+			return nil, fmt.Errorf("the %s driver cannot search", kind)
+		}
+		return inventory.Assets(ctx, ClusterID)
+	}
+	return source{name: string(kind) + " resources", kind: kind, driver: driver, list: list, runOf: runOfAsset}
+}
+
+func certificateStore(api *openapi.Client) source {
+	store := cas.New(api)
+	list := func(ctx context.Context) (assets []lb.Asset, err error) {
+		uploads, err := store.Uploaded(ctx, "k8s-"+ownerPrefix)
+		for _, upload := range uploads {
+			assets = append(assets, lb.Asset{Type: lb.CertificateAsset, ID: upload.ID, Name: upload.Name})
+		}
+		return assets, err
+	}
+	return source{name: "NLB certificates", kind: alibaba.NLB, store: true, list: list, runOf: runOfUpload}
+}
+
+// CleanUp removes what a run has left in the client's region, or with an empty id what any has.
+func CleanUp(ctx context.Context, api *openapi.Client, run string, progress func(part, doing string)) (*Cleanup, error) {
+	// Neither the search nor a deletion looks at the VPC.
+	settings := config.Settings{ClusterID: ClusterID, VPCID: "unknown"}
+	provider, err := loadbalancer.New(loadbalancer.Options{API: api, View: &kubeview.View{}, Settings: settings})
+	if err != nil {
+		return nil, err
+	}
+	clb, nlb := provider.Engine(alibaba.CLB).Driver(), provider.Engine(alibaba.NLB).Driver()
+	// For all that is known here, the run was creating something a moment ago.
+	unknown := ledger{doubt: true, lastCreation: time.Now()}
+	s := &sweep{api: api, run: run, ledger: func() ledger { return unknown }, progress: progress,
+		sources: []source{inventoryOf(alibaba.CLB, clb), inventoryOf(alibaba.NLB, nlb), certificateStore(api)}}
+	return s.do(ctx), nil
+}
+
+// leftover is a resource that a run has provably made.
+type leftover struct {
+	lb.Asset
+	kind alibaba.Kind
+	run  string
+	// tried is set once there has been an attempt to delete it, and err is how that ended.
+	tried bool
+	err   error
+	// listed is set once a search has shown it, and misses counts the searches in a row that have not.
+	listed bool
+	misses int
+}
+
+// inStore reports whether it is a certificate of the certificate service.
+func (l leftover) inStore() bool { return l.kind == alibaba.NLB && l.Type == lb.CertificateAsset }
+
+// key is the same for a resource in a list and in the ledger. Only the list adds a region to the id of an NLB's certificate.
+func (l leftover) key() string {
+	id := l.ID
+	if l.inStore() {
+		id, _, _ = strings.Cut(id, "-")
+	}
+	return fmt.Sprint(l.kind, " ", l.Type, " ", id)
+}
+
+var errInUse = errors.New("a balancer that no selftest made uses it")
+
+// gone reports whether it is deleted. A lagging list shows what has been deleted before, and the cloud may refuse to delete
+// that with any code. So a refusal is forgiven while lists that once showed the resource no longer do.
+func (l leftover) gone() bool {
+	vanished := l.listed && l.misses >= emptySearches
+	return l.tried && l.err == nil || vanished && openapi.IsAboutRequest(l.err) && !openapi.IsConflict(l.err)
+}
+
+// due reports whether a deletion is still to be tried.
+func (l leftover) due() bool {
+	return !l.gone() && !hopeless(l.err) && !errors.Is(l.err, errInUse)
+}
+
+// sweep searches and deletes until it is sure that nothing is left.
+type sweep struct {
+	api *openapi.Client
+	// run is empty to take all.
+	run      string
+	sources  []source
+	ledger   func() ledger
+	progress func(part, doing string)
+
+	known map[string]*leftover
+	// failures holds, by the source's name, why its last search failed.
+	failures map[string]error
+}
+
+func (s *sweep) do(ctx context.Context) *Cleanup {
+	s.known, s.failures = map[string]*leftover{}, map[string]error{}
+	defer s.progress(cleanupPart, "")
+	ctx, cancel := context.WithTimeoutCause(ctx, sweepTimeout, errors.New("not done within "+sweepTimeout.String()))
+	defer cancel()
+	s.progress(cleanupPart, "searching")
+	for empty, wait := 0, time.Second; ; wait = min(2*wait, 30*time.Second) {
+		books := s.ledger()
+		untilListed := time.Until(books.lastCreation.Add(listedWithin))
+		searched := s.search(ctx)
+		unseen := slices.DeleteFunc(books.open, func(l leftover) bool { return s.known[l.key()] != nil })
+		if untilListed <= 0 {
+			// No list shows them, but they were made, and nothing has deleted them.
+			for _, l := range unseen {
+				l.run = s.run
+				s.known[l.key()] = &l
+			}
+		}
+		s.deleteDue(ctx)
+
+		switch {
+		case !searched || len(s.due()) > 0:
+		case !books.doubt && (len(unseen) == 0 || untilListed <= 0), s.blind():
+			return s.outcome(nil)
+		case untilListed > 0:
+			s.progress(cleanupPart, "waiting, as lists can be a minute behind")
+			wait = min(wait, untilListed)
+		default:
+			empty++
+			if empty == emptySearches {
+				return s.outcome(nil)
+			}
+			wait = time.Second
+		}
+		if err := sleep(ctx, wait); err != nil {
+			return s.outcome(err)
+		}
+	}
+}
+
+// blind reports whether no source can be searched at all.
+func (s *sweep) blind() bool { return len(s.failures) == len(s.sources) }
+
+// search adds to what is known. It reports whether each source has answered, or never will.
+func (s *sweep) search(ctx context.Context) (complete bool) {
+	complete = true
+	for _, source := range s.sources {
+		if hopeless(s.failures[source.name]) {
+			continue
+		}
+		assets, err := source.list(ctx)
+		if err != nil {
+			s.failures[source.name] = err
+			complete = complete && hopeless(err)
+			continue
+		}
+		delete(s.failures, source.name)
+		foreign := func(id string) bool {
+			return slices.ContainsFunc(assets, func(a lb.Asset) bool { return a.ID == id && source.runOf(a) == "" })
+		}
+		for _, asset := range assets {
+			l := leftover{Asset: asset, kind: source.kind, run: source.runOf(asset)}
+			if l.run == "" || s.run != "" && l.run != s.run || s.known[l.key()] != nil {
+				continue
+			}
+			if slices.ContainsFunc(asset.UsedBy, foreign) {
+				l.tried, l.err = true, errInUse
+			}
+			s.known[l.key()] = &l
+		}
+		s.noteMisses(source, assets)
+	}
+	return complete
+}
+
+// noteMisses notes which of the known resources a search has shown.
+func (s *sweep) noteMisses(source source, listed []lb.Asset) {
+	for key, l := range s.known {
+		if !source.holds(l) {
+			continue
+		}
+		l.misses++
+		if slices.ContainsFunc(listed, func(a lb.Asset) bool { return leftover{Asset: a, kind: source.kind}.key() == key }) {
+			l.listed, l.misses = true, 0
+		}
+	}
+}
+
+func (s *sweep) due() []*leftover {
+	return slices.DeleteFunc(slices.Collect(maps.Values(s.known)), func(l *leftover) bool { return !l.due() })
+}
+
+// deleteDue takes the balancers first, since they use the rest.
+func (s *sweep) deleteDue(ctx context.Context) {
+	due := s.due()
+	if len(due) > 0 {
+		s.progress(cleanupPart, "deleting")
+	}
+	for _, balancers := range []bool{true, false} {
+		var deletions sync.WaitGroup
+		for _, l := range due {
+			if (l.Type == lb.InstanceAsset) == balancers {
+				deletions.Go(func() { l.tried, l.err = true, s.delete(ctx, l) })
+			}
+		}
+		deletions.Wait()
+	}
+}
+
+// delete names a resource by its id. The engine's own deletion would also take what merely has the same name.
+func (s *sweep) delete(ctx context.Context, l *leftover) error {
+	if l.inStore() {
+		// A client that has seen a whole id would pass over one from the ledger, which lacks its region.
+		return cas.New(s.api).Delete(ctx, l.ID)
+	}
+	driver := s.sources[slices.IndexFunc(s.sources, func(s source) bool { return s.holds(l) })].driver
+	var instance lb.Instance
+	steps := []lb.Step{{Op: lb.DeleteFirewall, ID: l.ID}}
+	switch l.Type {
+	case lb.InstanceAsset:
+		instance, steps = lb.Instance{ID: l.ID, DeleteProtected: true}, []lb.Step{{Op: lb.UnprotectInstance}, {Op: lb.DeleteInstance}}
+	case lb.GroupAsset:
+		steps = []lb.Step{{Op: lb.DeleteGroup, Group: lb.Group{ID: l.ID}}}
+	case lb.CertificateAsset:
+		steps = []lb.Step{{Op: lb.DeleteCertificate, ID: l.ID}}
+	case lb.AccessListAsset, lb.SecurityGroupAsset:
+	}
+	for _, step := range steps {
+		if _, err := driver.Apply(ctx, ownerOf(l.run, serviceName(l.kind)), instance, step); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// outcome takes the reason why the sweep ended early, if it did.
+func (s *sweep) outcome(cutShort error) *Cleanup {
+	cleanup := &Cleanup{Resources: []Resource{}, Errors: []string{}}
+	for _, name := range slices.Sorted(maps.Keys(s.failures)) {
+		cleanup.Errors = append(cleanup.Errors, fmt.Sprintf("search for %s: %v", name, s.failures[name]))
+	}
+	if cutShort != nil {
+		cleanup.Errors = append(cleanup.Errors, "the clean-up ended early: "+cutShort.Error())
+	}
+	cleanup.Complete = len(cleanup.Errors) == 0
+	for _, key := range slices.Sorted(maps.Keys(s.known)) {
+		l := s.known[key]
+		resource := Resource{Run: l.run, Type: fmt.Sprint(l.kind, " ", l.Type), ID: l.ID, Deleted: l.gone()}
+		if !resource.Deleted {
+			resource.Error, cleanup.Complete = l.err.Error(), false
+		}
+		cleanup.Resources = append(cleanup.Resources, resource)
+	}
+	slices.SortStableFunc(cleanup.Resources, func(a, b Resource) int { return cmp.Compare(a.Run, b.Run) })
+	return cleanup
+}

@@ -1,0 +1,199 @@
+package selftest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes/fake"
+	clienttesting "k8s.io/client-go/testing"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
+)
+
+// maxFailures is how often a sync may fail for a passing cause. The waits between add up to a minute.
+const maxFailures = 6
+
+// cluster stands in for Kubernetes and the Service controller. It holds one Service in memory, and has the provider sync it.
+type cluster struct {
+	kind     alibaba.Kind
+	owner    lb.Owner
+	service  *v1.Service
+	view     *kubeview.View
+	provider *loadbalancer.Provider
+	// witness only reads. The provider lays its own recent writes over each read, so it would vouch for one that had no effect.
+	witness *loadbalancer.Provider
+
+	// last is the report of the latest sync. drift and setbacks gather what syncs have met.
+	last     *loadbalancer.Report
+	drift    []lb.Change
+	setbacks []error
+}
+
+func newCluster(api *openapi.Client, settings config.Settings, run string, kind alibaba.Kind) (*cluster, error) {
+	owner := ownerOf(run, serviceName(kind))
+	c := &cluster{kind: kind, owner: owner, service: &v1.Service{
+		ObjectMeta: metav1.ObjectMeta{Namespace: owner.Namespace, Name: owner.Service, UID: types.UID(uidPrefix + run + owner.Service)},
+		Spec:       v1.ServiceSpec{Type: v1.ServiceTypeLoadBalancer, ExternalTrafficPolicy: v1.ServiceExternalTrafficPolicyCluster},
+	}}
+	if kind == alibaba.NLB {
+		c.service.Spec.LoadBalancerClass = new(desired.NLBClass)
+	}
+	// The informers never run: objects go straight into their stores. Only the fresh read before a deletion asks the client.
+	client := &fake.Clientset{}
+	client.AddReactor("get", "services", func(clienttesting.Action) (bool, runtime.Object, error) { return true, c.service, nil })
+	var err error
+	if c.view, err = kubeview.New(client, informers.NewSharedInformerFactory(client, 0), true); err != nil {
+		return nil, err
+	}
+	options := loadbalancer.Options{API: api, View: c.view, Settings: settings}
+	if c.provider, err = loadbalancer.New(options); err != nil {
+		return nil, err
+	}
+	c.witness, err = loadbalancer.New(options)
+	return c, err
+}
+
+func (c *cluster) traits() lb.Traits { return c.provider.Engine(c.kind).Traits() }
+
+func (c *cluster) driver() lb.Driver { return c.provider.Engine(c.kind).Driver() }
+
+func (c *cluster) annotate(key annotation.Key, value string) {
+	metav1.SetMetaDataAnnotation(&c.service.ObjectMeta, key.Annotation(), value)
+}
+
+// Claim implements loadbalancer.Reporter.
+func (c *cluster) Claim(_ context.Context, kind alibaba.Kind, record applied.Record) error {
+	c.service.Finalizers = []string{applied.Finalizer(kind)}
+	applied.Store(c.service, kind, record)
+	return nil
+}
+
+// Report implements loadbalancer.Reporter. It stores on the Service what the controller would.
+func (c *cluster) Report(report *loadbalancer.Report) {
+	c.last = report
+	if report.Result == nil || report.Deleted {
+		return
+	}
+	c.drift = append(c.drift, report.Result.Drift...)
+	if record := report.Record; report.Mode != lb.Backends && record.Instance != "" {
+		applied.Store(c.service, c.kind, record)
+		metav1.SetMetaDataLabel(&c.service.ObjectMeta, applied.InstanceLabel, record.Instance)
+		if report.Complete {
+			metav1.SetMetaDataLabel(&c.service.ObjectMeta, applied.HashLabel, applied.Hash(c.service))
+		}
+	}
+	if report.Status != nil {
+		c.service.Status.LoadBalancer = *report.Status
+	}
+}
+
+// The three sorts of sync. Each gets a copy of the Service, as it would from a cache.
+
+func (c *cluster) syncAll(ctx context.Context) error {
+	_, err := c.provider.EnsureLoadBalancer(ctx, "", c.service.DeepCopy(), nil)
+	return err
+}
+
+func (c *cluster) syncBackends(ctx context.Context) error {
+	if c.service.Labels[applied.HashLabel] == "" {
+		return c.syncAll(ctx)
+	}
+	return c.provider.UpdateLoadBalancer(ctx, "", c.service.DeepCopy(), nil)
+}
+
+func (c *cluster) syncDeletion(ctx context.Context) error {
+	err := c.provider.EnsureLoadBalancerDeleted(ctx, "", c.service.DeepCopy())
+	if errors.Is(err, loadbalancer.ErrPending) {
+		return nil // Its report asks for another sync.
+	}
+	return err
+}
+
+// settle repeats a sync until it is done and asks for no other.
+func (c *cluster) settle(ctx context.Context, sync func(context.Context) error) error {
+	ctx = loadbalancer.WithReporter(ctx, c)
+	for failures := 0; ; {
+		err := sync(ctx)
+		if c.last == nil {
+			return err
+		}
+		wait := c.last.RetryAfter
+		faults := faultsOf(c.last)
+		switch {
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case err != nil:
+			failures++
+			if failures == maxFailures || hopeless(err) || openapi.IsUserFault(err) || openapi.IsQuota(err) {
+				return err
+			}
+			c.setbacks = append(c.setbacks, err)
+			wait = max(wait, time.Second<<failures)
+		case len(faults) > 0:
+			return errors.New(faults.String())
+		case wait == 0 && c.last.Mode != lb.Backends && !c.last.Complete:
+			return errors.New("the sync is not done, and asks for no other")
+		case wait == 0:
+			return nil
+		}
+		if err := sleep(ctx, wait); err != nil {
+			return err
+		}
+	}
+}
+
+// faultsOf lists what keeps a balancer from being as its Service asks. Most checks do without backends.
+func faultsOf(report *loadbalancer.Report) problem.List {
+	degraded := slices.DeleteFunc(report.Problems.With(problem.Degrades), func(p problem.Problem) bool { return p.Reason == problem.NoBackends })
+	return append(report.Problems.Errors(), degraded...)
+}
+
+// readBack waits until the cloud shows all that the Service asks for, and what a check expects besides.
+// A value that the cloud returns in another form than it took would be rewritten by every audit, and shows here.
+func (c *cluster) readBack(ctx context.Context, expect func(*lb.Observed) error) (observed *lb.Observed, err error) {
+	err = await(ctx, func() error {
+		reports, err := c.witness.Preview(ctx, c.service.DeepCopy())
+		if err != nil {
+			return err
+		}
+		result := reports[0].Result
+		observed = result.Observed
+		if observed.Instance == nil {
+			return errors.New("the balancer is not found")
+		}
+		if writes := result.Plan.Writes(); len(writes) > 0 {
+			return errors.New("the controller would still " + describe(writes))
+		}
+		return errors.Join(observed.FirewallErr, observed.CertificateErr, expect(observed))
+	})
+	return observed, err
+}
+
+func describe(steps []*lb.Step) string {
+	texts := make([]string, len(steps))
+	for i, step := range steps {
+		texts[i] = step.String()
+		if len(step.Changes) > 0 {
+			texts[i] += fmt.Sprintf(" (%s)", step.Changes[0])
+		}
+	}
+	return strings.Join(texts, ", ")
+}

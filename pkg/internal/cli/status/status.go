@@ -1,0 +1,199 @@
+// Package status reads a Service's balancer as it is now, with the verdicts of its health checks.
+package status
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/preview"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
+)
+
+// Service is a Service and its balancer. The JSON form of these types is a promise to users.
+type Service struct {
+	Namespace      string       `json:"namespace"`
+	Name           string       `json:"name"`
+	Kind           alibaba.Kind `json:"kind"`
+	LoadBalancerID string       `json:"loadBalancerID,omitempty"`
+	Address        string       `json:"address,omitempty"`
+	// Healthy says that there are listeners, that each runs and can serve, no backend that should serve fails its checks, and no problem is an error.
+	Healthy   bool              `json:"healthy"`
+	Listeners []Listener        `json:"listeners"`
+	Problems  []preview.Problem `json:"problems"`
+	// Error is why the balancer could not be read.
+	Error string `json:"error,omitempty"`
+}
+
+// State is that of a listener.
+type State string
+
+// The states. A missing listener is one that the Service asks for.
+const (
+	Running State = "running"
+	Stopped State = "stopped"
+	Missing State = "missing"
+)
+
+// Listener is a port of the balancer.
+type Listener struct {
+	Port          int32               `json:"port"`
+	EndPort       int32               `json:"endPort,omitempty"`
+	Protocol      annotation.Protocol `json:"protocol"`
+	State         State               `json:"state"`
+	RedirectTo    int32               `json:"redirectTo,omitempty"`
+	ServerGroupID string              `json:"serverGroupID,omitempty"`
+	Backends      []Backend           `json:"backends"`
+}
+
+// Health is a listener's verdict on a backend.
+type Health string
+
+// The verdicts. Unchecked means that checks are off, or have no verdict yet.
+const (
+	Healthy   Health = "healthy"
+	Unhealthy Health = "unhealthy"
+	Unchecked Health = "unchecked"
+)
+
+// Backend is a member of a listener's group.
+type Backend struct {
+	// Name is that of the Node or Pod, if the Service still asks for it.
+	Name    string `json:"name,omitempty"`
+	Address string `json:"address"`
+	Weight  int    `json:"weight"`
+	Health  Health `json:"health"`
+	Reason  string `json:"reason,omitempty"`
+}
+
+func (l Listener) String() string {
+	return lb.Port{Protocol: l.Protocol, Number: l.Port, End: l.EndPort}.String()
+}
+
+func (l Listener) count(health Health) int {
+	return len(slices.DeleteFunc(slices.Clone(l.Backends), func(b Backend) bool { return b.Health != health }))
+}
+
+// Summary counts the backends by their health.
+func (l Listener) Summary() string {
+	if l.RedirectTo != 0 {
+		return fmt.Sprintf("redirects to %d", l.RedirectTo)
+	}
+	var parts []string
+	for _, health := range []Health{Healthy, Unhealthy, Unchecked} {
+		if count := l.count(health); count > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", count, health))
+		}
+	}
+	return cmp.Or(strings.Join(parts, ", "), "none")
+}
+
+func (l Listener) serves() bool {
+	weighted := slices.DeleteFunc(slices.Clone(l.Backends), func(b Backend) bool { return b.Weight == 0 })
+	failing := slices.ContainsFunc(weighted, func(b Backend) bool { return b.Health == Unhealthy })
+	return l.State == Running && (l.RedirectTo != 0 || len(weighted) > 0 && !failing)
+}
+
+// Read reads one Service's balancer afresh.
+func Read(ctx context.Context, provider *loadbalancer.Provider, service *v1.Service) Service {
+	s := Service{Namespace: service.Namespace, Name: service.Name, Kind: preview.KindOf(provider, service), Listeners: []Listener{}, Problems: reported(service)}
+	if ingress := service.Status.LoadBalancer.Ingress; len(ingress) > 0 {
+		s.Address = cmp.Or(ingress[0].IP, ingress[0].Hostname)
+	}
+	reports, err := provider.Preview(ctx, service)
+	if err != nil {
+		s.Error = err.Error()
+		return s
+	}
+	report := reports[len(reports)-1]
+	if instance := report.Result.Observed.Instance; instance != nil {
+		s.LoadBalancerID, s.Address = instance.ID, cmp.Or(s.Address, instance.Address, instance.Hostname)
+	}
+	if waiting := s.waitsFor(report); waiting != "" {
+		s.Problems = append(s.Problems, preview.Problem{Severity: preview.Warning, Reason: pending, Message: waiting + "; if that lasts, check that the controller runs"})
+	}
+	s.readListeners(ctx, provider.Engine(report.Kind), report)
+	s.Healthy = s.LoadBalancerID != "" && len(s.Listeners) > 0 && !slices.ContainsFunc(s.Listeners, func(l Listener) bool { return !l.serves() }) &&
+		!slices.ContainsFunc(s.Problems, func(p preview.Problem) bool { return p.Severity == preview.Error })
+	return s
+}
+
+// pending is the reason of what no condition can tell, since it takes a running controller to write one.
+const pending problem.Reason = "Pending"
+
+func (s *Service) waitsFor(report *loadbalancer.Report) string {
+	switch {
+	case report.Desired.Paused || slices.ContainsFunc(s.Problems, func(p preview.Problem) bool { return p.Severity == preview.Error }):
+		return ""
+	case report.Deleted:
+		return "the Service waits for the controller to delete or release its balancer"
+	case s.LoadBalancerID == "" && s.Address == "":
+		return "the Service waits for the controller to give it a balancer"
+	}
+	return ""
+}
+
+func (s *Service) readListeners(ctx context.Context, engine *lb.Engine, report *loadbalancer.Report) {
+	d, observed, traits := report.Desired, report.Result.Observed, engine.Traits()
+	// A reused instance has other people's listeners too.
+	listeners := slices.DeleteFunc(slices.Clone(observed.Listeners), func(l lb.Listener) bool {
+		group := observed.Group(l.GroupID)
+		return d.ReuseID != "" && !traits.Mine(d.Owner, l.Description) && (group == nil || !traits.OwnsGroup(d.Owner, *group) && !slices.Contains(d.SharedGroups(), group.ID))
+	})
+	var verdicts map[lb.Port]lb.ListenerHealth
+	if reader, ok := engine.Driver().(lb.HealthReader); ok && len(listeners) > 0 {
+		var err error
+		if verdicts, err = reader.Health(ctx, s.LoadBalancerID, listeners); err != nil {
+			s.Error = "read the health checks: " + err.Error()
+		}
+	}
+	for _, found := range listeners {
+		listener := Listener{Port: found.Number, EndPort: found.End, Protocol: found.Protocol, State: Running, RedirectTo: found.RedirectTo, ServerGroupID: found.GroupID, Backends: []Backend{}}
+		if found.Stopped {
+			listener.State = Stopped
+		}
+		if group := observed.Group(found.GroupID); group != nil {
+			listener.Backends = backends(d, lb.Path{Listener: found, Group: group}, verdicts[found.Port])
+		}
+		s.Listeners = append(s.Listeners, listener)
+	}
+	for _, wanted := range d.Listeners {
+		if port := wanted.Port; d.OwnsListeners && !report.Deleted && !slices.ContainsFunc(listeners, func(l lb.Listener) bool { return l.Port == port }) {
+			s.Listeners = append(s.Listeners, Listener{Port: port.Number, EndPort: port.End, Protocol: port.Protocol, State: Missing, Backends: []Backend{}})
+		}
+	}
+	slices.SortFunc(s.Listeners, func(a, b Listener) int {
+		return cmp.Or(cmp.Compare(a.Port, b.Port), cmp.Compare(a.Protocol, b.Protocol))
+	})
+}
+
+func backends(d *desired.State, path lb.Path, verdicts lb.ListenerHealth) []Backend {
+	names := map[lb.Target]string{}
+	for _, group := range d.Groups {
+		for _, wanted := range group.Backends {
+			names[wanted.Target(path.Group.ByAddress())] = wanted.Name
+		}
+	}
+	list := make([]Backend, len(path.Group.Members))
+	for i, member := range path.Group.Members {
+		list[i] = Backend{Name: names[member.Target], Address: member.String(), Weight: member.Weight, Health: Unchecked}
+		switch verdict, listed := verdicts.Of(member.Target); {
+		case !path.Checks() || verdicts.ChecksOff:
+		case verdict.State == lb.Unhealthy:
+			list[i].Health, list[i].Reason = Unhealthy, verdict.Reason
+		case verdict.State == lb.Healthy || !listed && verdicts.OmitsHealthy:
+			list[i].Health = Healthy
+		}
+	}
+	slices.SortFunc(list, func(a, b Backend) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Address, b.Address)) })
+	return list
+}

@@ -1,0 +1,293 @@
+// Package kubeview is the cached view of the objects that a Service's balancer depends on.
+package kubeview
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	v1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
+)
+
+const (
+	byService  = "service"
+	byVirtual  = "virtual"
+	byMachine  = "machine"
+	byInstance = "instance"
+)
+
+// View reads from informers. What it returns is shared, and must not be changed.
+type View struct {
+	Client                                kubernetes.Interface
+	Services, Slices, NodeCache, PodCache cache.SharedIndexInformer
+	// Secrets is nil unless TLS Secrets are enabled.
+	Secrets cache.SharedIndexInformer
+	// Namespace is set if the informers see only that one.
+	Namespace string
+
+	mu sync.Mutex
+	// denied holds the API server's refusal to list a resource.
+	denied   map[cache.SharedIndexInformer]error
+	watching atomic.Bool
+}
+
+// New requests its informers from a factory, which the caller starts.
+func New(client kubernetes.Interface, factory informers.SharedInformerFactory, tlsSecrets bool) (*View, error) {
+	core := factory.Core().V1()
+	v := &View{Client: client, Services: core.Services().Informer(), Slices: factory.Discovery().V1().EndpointSlices().Informer(),
+		NodeCache: core.Nodes().Informer(), PodCache: factory.InformerFor(&v1.Pod{}, newPodInformer), denied: map[cache.SharedIndexInformer]error{}}
+	errs := []error{
+		v.Slices.AddIndexers(cache.Indexers{byService: func(object any) ([]string, error) {
+			if slice, ok := object.(*discoveryv1.EndpointSlice); ok {
+				return []string{ServiceOf(slice).String()}, nil
+			}
+			return nil, nil
+		}}),
+		v.NodeCache.AddIndexers(cache.Indexers{byMachine: machineKeys, byVirtual: func(object any) ([]string, error) {
+			if node, ok := object.(*v1.Node); ok && nodeinfo.IsVirtual(node) {
+				return []string{byVirtual}, nil
+			}
+			return nil, nil
+		}}),
+		v.Services.AddIndexers(cache.Indexers{byInstance: func(object any) ([]string, error) {
+			if service, ok := object.(*v1.Service); ok && desired.InstanceOf(service) != "" {
+				return []string{desired.InstanceOf(service)}, nil
+			}
+			return nil, nil
+		}}),
+		v.PodCache.SetTransform(slimPod), v.Slices.SetTransform(slimSlice), v.watchDenials(v.Slices), v.watchDenials(v.PodCache),
+	}
+	if tlsSecrets {
+		v.Secrets = factory.InformerFor(&v1.Secret{}, newSecretInformer)
+		errs = append(errs, v.watchDenials(v.Secrets))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, fmt.Errorf("set up the informers: %w", err)
+	}
+	return v, nil
+}
+
+func (v *View) watchDenials(informer cache.SharedIndexInformer) error {
+	return informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, r *cache.Reflector, err error) {
+		v.mu.Lock()
+		_, known := v.denied[informer]
+		forbidden := apierrors.IsForbidden(err)
+		if forbidden {
+			v.denied[informer] = err
+		}
+		v.mu.Unlock()
+		if !forbidden || !known {
+			cache.DefaultWatchErrorHandler(ctx, r, err)
+		}
+	})
+}
+
+// Denied returns the refusal that keeps an informer from reading anything.
+func (v *View) Denied(informer cache.SharedIndexInformer) error {
+	if informer.HasSynced() {
+		return nil
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.denied[informer]
+}
+
+// Wait blocks until the caches are filled. Pods and Secrets serve optional features, so a refusal to list them ends the wait too.
+func (v *View) Wait(ctx context.Context) bool {
+	v.watching.Store(true)
+	optional := func(informer cache.SharedIndexInformer) cache.InformerSynced {
+		return func() bool { return informer == nil || informer.HasSynced() || v.Denied(informer) != nil }
+	}
+	return cache.WaitForCacheSync(ctx.Done(), v.Services.HasSynced, v.Slices.HasSynced, v.NodeCache.HasSynced, optional(v.PodCache), optional(v.Secrets))
+}
+
+// Ready fails while EndpointSlices may not be read. A standby, which has no caches, asks the API server.
+func (v *View) Ready(ctx context.Context) error {
+	err := v.Denied(v.Slices)
+	if !v.watching.Load() {
+		_, err = v.Client.DiscoveryV1().EndpointSlices("").List(ctx, metav1.ListOptions{Limit: 1})
+	}
+	if err != nil {
+		return fmt.Errorf("no Service is synced without get, list and watch on endpointslices.discovery.k8s.io: %w", err)
+	}
+	return nil
+}
+
+// ServiceOf names the Service of a slice.
+func ServiceOf(slice *discoveryv1.EndpointSlice) cache.ObjectName {
+	return cache.NewObjectName(slice.Namespace, slice.Labels[discoveryv1.LabelServiceName])
+}
+
+func get[T any](informer cache.SharedIndexInformer, key string) *T {
+	object, _, _ := informer.GetStore().GetByKey(key) // An informer's store does not fail.
+	found, _ := object.(*T)
+	return found
+}
+
+func typed[T any](objects []any) []*T {
+	items := make([]*T, 0, len(objects))
+	for _, object := range objects {
+		if item, ok := object.(*T); ok {
+			items = append(items, item)
+		}
+	}
+	return items
+}
+
+// Service returns nil for a Service that does not exist.
+func (v *View) Service(name cache.ObjectName) *v1.Service {
+	return get[v1.Service](v.Services, name.String())
+}
+
+// AllServices lists the Services of all namespaces.
+func (v *View) AllServices() []*v1.Service { return typed[v1.Service](v.Services.GetStore().List()) }
+
+// ServicesIn lists the Services of a namespace.
+func (v *View) ServicesIn(namespace string) []*v1.Service {
+	objects, _ := v.Services.GetIndexer().ByIndex(cache.NamespaceIndex, namespace) // The index exists.
+	return typed[v1.Service](objects)
+}
+
+// ServicesOn lists the Services that use an instance, or ask to.
+func (v *View) ServicesOn(instanceID string) []*v1.Service {
+	objects, _ := v.Services.GetIndexer().ByIndex(byInstance, instanceID) // The index exists.
+	return typed[v1.Service](objects)
+}
+
+// Sees reports whether the view has the Services of a namespace.
+func (v *View) Sees(namespace string) bool { return v.Namespace == "" || v.Namespace == namespace }
+
+// Selecting lists the Services whose selector matches a pod.
+func (v *View) Selecting(pod *v1.Pod) []*v1.Service {
+	return slices.DeleteFunc(v.ServicesIn(pod.Namespace), func(service *v1.Service) bool {
+		return len(service.Spec.Selector) == 0 || !labels.SelectorFromValidatedSet(service.Spec.Selector).Matches(labels.Set(pod.Labels))
+	})
+}
+
+// SlicesOf lists the EndpointSlices of a Service.
+func (v *View) SlicesOf(service *v1.Service) []*discoveryv1.EndpointSlice {
+	objects, _ := v.Slices.GetIndexer().ByIndex(byService, cache.MetaObjectToName(service).String()) // The index exists.
+	return typed[discoveryv1.EndpointSlice](objects)
+}
+
+// Nodes lists all nodes.
+func (v *View) Nodes() []*v1.Node { return typed[v1.Node](v.NodeCache.GetStore().List()) }
+
+// NodesAt lists the nodes with an instance id or internal IPv4 address.
+func (v *View) NodesAt(idOrAddress string) []*v1.Node {
+	objects, _ := v.NodeCache.GetIndexer().ByIndex(byMachine, idOrAddress) // The index exists.
+	return typed[v1.Node](objects)
+}
+
+func machineKeys(object any) ([]string, error) {
+	node, ok := object.(*v1.Node)
+	if !ok {
+		return nil, nil
+	}
+	facts := desired.FactsOf(node)
+	return slices.DeleteFunc([]string{facts.InstanceID, facts.IP}, func(key string) bool { return key == "" }), nil
+}
+
+// Node returns nil for a node that does not exist.
+func (v *View) Node(name string) *v1.Node { return get[v1.Node](v.NodeCache, name) }
+
+// HasVirtualNodes reports whether any node is virtual.
+func (v *View) HasVirtualNodes() bool {
+	keys, _ := v.NodeCache.GetIndexer().IndexKeys(byVirtual, byVirtual) // The index exists.
+	return len(keys) > 0
+}
+
+// NodeZones lists the zones of the ordinary nodes.
+func (v *View) NodeZones() []string {
+	var zones []string
+	for _, node := range v.Nodes() {
+		if zone := node.Labels[v1.LabelTopologyZone]; zone != "" && !nodeinfo.IsVirtual(node) && !slices.Contains(zones, zone) {
+			zones = append(zones, zone)
+		}
+	}
+	return zones
+}
+
+// Pod returns nil for a pod that does not exist, or is ordinary: see podinfo.Ordinary. Only the essential fields are set.
+func (v *View) Pod(namespace, name string) *v1.Pod {
+	return get[v1.Pod](v.PodCache, namespace+"/"+name)
+}
+
+// OrdinaryPodStays reports whether an ordinary pod exists and is not being deleted.
+func (v *View) OrdinaryPodStays(namespace, name string) bool {
+	pod := get[metav1.PartialObjectMetadata](v.PodCache, namespace+"/"+name)
+	return pod != nil && pod.DeletionTimestamp == nil
+}
+
+// Fresh reads a Service and its slices from the API server, as a cache can be stale. The Service is nil if it is gone.
+func (v *View) Fresh(ctx context.Context, service *v1.Service, withSlices bool) (*v1.Service, []*discoveryv1.EndpointSlice, error) {
+	fresh, err := v.Client.CoreV1().Services(service.Namespace).Get(ctx, service.Name, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil, nil, nil
+	case err != nil:
+		return nil, nil, fmt.Errorf("read the Service: %w", err)
+	case !withSlices:
+		return fresh, nil, nil
+	}
+	list, err := v.Client.DiscoveryV1().EndpointSlices(service.Namespace).List(ctx, metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + service.Name})
+	if err != nil {
+		return nil, nil, fmt.Errorf("read the EndpointSlices: %w", err)
+	}
+	found := make([]*discoveryv1.EndpointSlice, len(list.Items))
+	for i := range list.Items {
+		found[i] = &list.Items[i]
+	}
+	return fresh, found, nil
+}
+
+// FreshNode reads a node from the API server. It is nil if the node is gone.
+func (v *View) FreshNode(ctx context.Context, name string) (*v1.Node, error) {
+	node, err := v.Client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the node %s: %w", name, err)
+	}
+	return node, nil
+}
+
+// Handler calls changed with the old and the new object, of which one is nil for an addition or a deletion.
+// An object of another type, such as an ordinary pod's name, counts as absent. Objects that exist at the start are passed on only with initial set.
+func Handler[T any](initial bool, changed func(old, current *T)) cache.ResourceEventHandler {
+	as := func(object any) *T {
+		if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
+			object = tombstone.Obj
+		}
+		item, _ := object.(*T)
+		return item
+	}
+	pass := func(old, current any) {
+		if old, current := as(old), as(current); old != nil || current != nil {
+			changed(old, current)
+		}
+	}
+	return cache.ResourceEventHandlerDetailedFuncs{
+		AddFunc: func(object any, inInitialList bool) {
+			if initial || !inInitialList {
+				pass(nil, object)
+			}
+		},
+		UpdateFunc: pass,
+		DeleteFunc: func(object any) { pass(object, nil) },
+	}
+}

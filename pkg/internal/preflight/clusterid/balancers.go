@@ -1,0 +1,149 @@
+package clusterid
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	v1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
+)
+
+// sampleSize is how many balancers are read at once. One bulk read takes that many.
+const sampleSize = 10
+
+// marksOfBalancers reads the balancers of the newest Services, until some show an id.
+func (g Guard) marksOfBalancers(ctx context.Context, nodes []v1.Node) ([]mark, error) {
+	if len(g.Engines) == 0 {
+		return nil, nil
+	}
+	list, err := g.Client.CoreV1().Services(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("list the Services: %w", err)
+	}
+	// A Service that was restored from another cluster's backup has no address, so it does not speak for that cluster here.
+	served := slices.DeleteFunc(list.Items, func(service v1.Service) bool {
+		return len(service.Status.LoadBalancer.Ingress) == 0 || g.Engines[g.Policy.Select(&service).Kind] == nil
+	})
+	slices.SortStableFunc(served, func(a, b v1.Service) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
+
+	for sample := range slices.Chunk(served, sampleSize) {
+		found := make([][]mark, len(sample))
+		var reads errgroup.Group
+		for i := range sample {
+			reads.Go(func() (err error) {
+				found[i], err = g.marksOf(ctx, &sample[i], nodes)
+				return err
+			})
+		}
+		err := reads.Wait()
+		marks := slices.Concat(found...)
+		if len(marks) > 0 || err != nil {
+			return marks, err
+		}
+	}
+	return nil, nil
+}
+
+// marksOf returns the ids on what was made for one Service.
+func (g Guard) marksOf(ctx context.Context, service *v1.Service, nodes []v1.Node) ([]mark, error) {
+	engine := g.Engines[g.Policy.Select(service).Kind]
+	d := g.Policy.Build(engine.Traits(), service, nil, desired.EmptyCluster{})
+	observed, err := engine.Driver().Read(ctx, lb.Query{Owner: d.Owner, ReuseID: d.ReuseID, Hint: d.Hint, Expected: true, SharedGroups: d.SharedGroups()})
+	if err != nil || observed.Instance == nil {
+		return nil, unlessHopeless(service, err)
+	}
+	source := fmt.Sprintf("the balancer %s of %s/%s", observed.Instance.ID, service.Namespace, service.Name)
+	var backends map[string]bool
+	if len(d.SharedGroups()) > 0 {
+		backends, err = g.backendsOf(ctx, d.Owner, nodes)
+		if err != nil {
+			return nil, err
+		}
+	}
+	descriptions, err := ownDescriptions(ctx, engine.Driver(), d, observed, backends)
+	if err != nil {
+		return nil, unlessHopeless(service, err)
+	}
+
+	var marks []mark
+	for _, description := range descriptions {
+		named, ok := engine.Traits().Named(description)
+		if ok && named.Namespace == service.Namespace && named.Service == service.Name {
+			marks = append(marks, mark{named.ClusterID, source})
+		}
+	}
+	// The tag is written only once, so it may be older than the descriptions.
+	tag := observed.Instance.Tags[annotation.ClusterTag]
+	if len(marks) == 0 && d.ReuseID == "" && tag != "" {
+		marks = append(marks, mark{tag, source})
+	}
+	return marks, nil
+}
+
+// unlessHopeless drops an error that concerns this one Service. A permission may be granted at any
+// moment, and the controller would then write under an id that was never checked.
+func unlessHopeless(service *v1.Service, err error) error {
+	if ifPassing(err) != nil || openapi.IsPermission(err) {
+		return fmt.Errorf("read the balancer of %s/%s: %w", service.Namespace, service.Name, err)
+	}
+	return nil
+}
+
+// ownDescriptions returns the descriptions of the Service's listeners, and of its backends in shared groups.
+// On a shared instance, a Service of the same name in another cluster may have listeners and backends too.
+func ownDescriptions(ctx context.Context, driver lb.Driver, d *desired.State, observed *lb.Observed, backends map[string]bool) ([]string, error) {
+	var descriptions []string
+	for _, wanted := range d.Listeners {
+		listener := observed.Listener(wanted.Port)
+		if d.OwnsListeners && listener != nil {
+			descriptions = append(descriptions, listener.Description)
+		}
+	}
+	for _, group := range observed.Groups {
+		if !slices.Contains(d.SharedGroups(), group.ID) {
+			continue
+		}
+		members, err := driver.Members(ctx, group)
+		if err != nil {
+			return nil, err
+		}
+		for _, member := range members {
+			if backends[member.ID] || backends[member.IP] {
+				descriptions = append(descriptions, member.Description)
+			}
+		}
+	}
+	return descriptions, nil
+}
+
+// backendsOf returns the instances of the Nodes, and the addresses of a Service's pods.
+func (g Guard) backendsOf(ctx context.Context, owner lb.Owner, nodes []v1.Node) (map[string]bool, error) {
+	backends := map[string]bool{}
+	for i := range nodes {
+		id, managed := nodeinfo.ManagedInstance(&nodes[i])
+		if managed {
+			backends[id.InstanceID] = true
+		}
+	}
+	list, err := g.Client.DiscoveryV1().EndpointSlices(owner.Namespace).List(ctx, metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + owner.Service})
+	if err != nil {
+		return nil, fmt.Errorf("list the EndpointSlices: %w", err)
+	}
+	for _, slice := range list.Items {
+		for _, endpoint := range slice.Endpoints {
+			for _, address := range endpoint.Addresses {
+				backends[address] = true
+			}
+		}
+	}
+	return backends, nil
+}

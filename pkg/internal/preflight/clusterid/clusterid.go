@@ -1,0 +1,83 @@
+// Package clusterid notices a changed cluster id. Cloud resources are known by that id, so a
+// controller with another one would duplicate some of them, rewrite others and leave the rest behind.
+package clusterid
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
+)
+
+// ChangedError says that the cloud config has another id than the one in use.
+type ChangedError struct {
+	Configured, InUse string
+	// Source is what shows the id in use.
+	Source string
+}
+
+func (e *ChangedError) Error() string {
+	return fmt.Sprintf("clusterID is %q in the cloud config, but this cluster uses %q, as %s shows: set clusterID to %q. "+
+		"To change it on purpose, first delete the LoadBalancer Services under the old id, and then run: "+
+		"kubectl -n %s annotate --overwrite lease %s %s=%s",
+		e.Configured, e.InUse, e.Source, e.InUse, leaseNamespace, leaseName, idAnnotation, e.Configured)
+}
+
+// mark is a cluster id, and where it was seen. The zero value means that none was.
+type mark struct{ id, source string }
+
+func (m mark) compare(configured string) error {
+	if m.id == "" || m.id == configured {
+		return nil
+	}
+	return &ChangedError{Configured: configured, InUse: m.id, Source: m.source}
+}
+
+// Guard holds the configured id, which is that of Policy, against the one in use.
+type Guard struct {
+	Client kubernetes.Interface
+	Policy desired.Policy
+	// Engines holds the kinds of balancer that the controller serves.
+	Engines map[alibaba.Kind]*lb.Engine
+	// VPC is nil if the controller keeps no routes.
+	VPC           *vpc.Client
+	RouteTableIDs []string
+	// ReadOnly leaves the id unrecorded.
+	ReadOnly bool
+}
+
+// Check returns a *ChangedError if the id has changed. After any other error it may be called again.
+// Only the first start in a cluster asks the cloud, as it records what it finds.
+func (g Guard) Check(ctx context.Context) error {
+	configured := g.Policy.ClusterID
+	inUse, err := readRecord(ctx, g.Client)
+	if err != nil {
+		return err
+	}
+	if inUse.id != "" {
+		return inUse.compare(configured)
+	}
+	inUse, err = g.survey(ctx)
+	if err != nil {
+		return err
+	}
+	if !g.ReadOnly {
+		err = writeRecord(ctx, g.Client, cmp.Or(inUse.id, configured))
+	}
+	return cmp.Or(inUse.compare(configured), err)
+}
+
+// CheckRecord is Check for those who only look: it compares with the recorded id, if there is one that they may read.
+func CheckRecord(ctx context.Context, client kubernetes.Interface, configured string) error {
+	inUse, err := readRecord(ctx, client)
+	if err != nil {
+		return err
+	}
+	return inUse.compare(configured)
+}

@@ -1,0 +1,127 @@
+package clusterid_test
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	clienttesting "k8s.io/client-go/testing"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/preflight/clusterid"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
+	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
+)
+
+func guard(r *rig.Rig, id string) clusterid.Guard {
+	return clusterid.Guard{
+		Client: r.Client, Policy: loadbalancer.PolicyOf(config.Settings{ClusterID: id}),
+		Engines: map[alibaba.Kind]*lb.Engine{alibaba.CLB: r.Provider.Engine(alibaba.CLB), alibaba.NLB: r.Provider.Engine(alibaba.NLB)},
+	}
+}
+
+func expectInUse(t *testing.T, err error, want string) {
+	t.Helper()
+	changed, ok := errors.AsType[*clusterid.ChangedError](err)
+	if !ok || changed.InUse != want {
+		t.Fatalf("got the error %v, want one that says that %s is in use", err, want)
+	}
+}
+
+func usersCLB(r *rig.Rig) (id, group string) {
+	id = r.Console(sim.ProductSLB, "CreateLoadBalancer", "InstanceChargeType", "PayByCLCU").Text("LoadBalancerId")
+	return id, r.Console(sim.ProductSLB, "CreateVServerGroup", "LoadBalancerId", id).Text("VServerGroupId")
+}
+
+func TestFirstStartLearnsTheIDFromTheCloud(t *testing.T) {
+	t.Parallel()
+	for name, service := range map[string]func(*rig.Rig) *v1.Service{
+		"own CLB": func(*rig.Rig) *v1.Service { return rig.Service(alibaba.CLB, "web") },
+		"own NLB": func(*rig.Rig) *v1.Service { return rig.Service(alibaba.NLB, "web") },
+		"listener on a reused CLB": func(r *rig.Rig) *v1.Service {
+			id, _ := usersCLB(r)
+			return rig.Service(alibaba.CLB, "web", rig.Annotate("id", id, "force-override-listeners", "true"))
+		},
+		"pods in a shared group": func(r *rig.Rig) *v1.Service {
+			id, group := usersCLB(r)
+			web := rig.Service(alibaba.CLB, "web", rig.ENI, rig.Annotate("id", id, "vgroup-port", group+":80"))
+			r.SetEndpoints(web, r.Pod("node-1", "10.1.0.1"))
+			return web
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := rig.New(t, rig.Options{Nodes: 1})
+			r.Create(service(r))
+			err := guard(r, "other").Check(t.Context())
+			expectInUse(t, err, rig.ClusterID)
+			if !strings.Contains(err.Error(), "of default/web shows") {
+				t.Errorf("the error does not name the Service: %v", err)
+			}
+
+			r.Cloud.ResetCalls()
+			r.Must(guard(r, rig.ClusterID).Check(t.Context()))
+			if calls := r.Cloud.Count(); calls != 0 {
+				t.Errorf("a later start made %d cloud calls", calls)
+			}
+		})
+	}
+}
+
+func TestNamesakeInAnotherClusterIsNoEvidence(t *testing.T) {
+	t.Parallel()
+	blue := rig.New(t, rig.Options{Nodes: 1})
+	id, group := usersCLB(blue)
+	shared := rig.Annotate("id", id, "vgroup-port", group+":80")
+	blue.Create(rig.Service(alibaba.CLB, "web", shared, rig.Annotate("force-override-listeners", "true")))
+
+	green := rig.New(t, rig.Options{Shared: blue.Cloud, NoController: true})
+	green.Create(rig.Service(alibaba.CLB, "web", shared, func(web *v1.Service) {
+		web.Status.LoadBalancer.Ingress = []v1.LoadBalancerIngress{{IP: blue.Cloud.CLBs()[0].Address}}
+	}))
+	greenGuard := guard(blue, "green")
+	greenGuard.Client = green.Client
+	green.Must(greenGuard.Check(t.Context()))
+}
+
+func TestUnreadableCloudRecordsNothing(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, rig.Options{Nodes: 1})
+	r.Create(rig.Service(alibaba.CLB, "web"))
+	r.Cloud.Deny("slb:Describe*")
+	err := guard(r, "other").Check(t.Context())
+	if err == nil || !strings.Contains(err.Error(), "RAM permission") {
+		t.Fatalf("got the error %v, want the missing permission", err)
+	}
+	r.Cloud.Deny()
+	expectInUse(t, guard(r, "other").Check(t.Context()), rig.ClusterID)
+}
+
+func TestOnlyAWriterRecords(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, rig.Options{})
+	dryRun := guard(r, "tried")
+	dryRun.ReadOnly = true
+	r.Must(dryRun.Check(t.Context()))
+	r.Must(guard(r, "first").Check(t.Context()))
+	expectInUse(t, dryRun.Check(t.Context()), "first")
+	expectInUse(t, clusterid.CheckRecord(t.Context(), r.Client, "second"), "first")
+}
+
+func TestRoleWithoutLeasesStillComparesWithTheCloud(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, rig.Options{Nodes: 1})
+	r.Create(rig.Service(alibaba.CLB, "web"))
+	r.Client.PrependReactor("*", "leases", func(action clienttesting.Action) (bool, runtime.Object, error) {
+		return true, nil, apierrors.NewForbidden(action.GetResource().GroupResource(), metav1.NamespaceSystem, errors.New("not in the role"))
+	})
+	r.Must(guard(r, rig.ClusterID).Check(t.Context()))
+	expectInUse(t, guard(r, "other").Check(t.Context()), rig.ClusterID)
+}

@@ -1,0 +1,234 @@
+package annotation
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+)
+
+// Hold reports whether a Service keeps the official controller's behaviour for a field with this value.
+type Hold func(field, value string) bool
+
+// Parsed is what the annotations of a Service say.
+type Parsed struct {
+	Values   Settings
+	Problems problem.List
+	// Invalid lists the keys whose value could not be read.
+	Invalid []Key
+	// HasUnknown is set if a key could be a misspelling, which would look like a removal.
+	HasUnknown bool
+	// Misspelt lists the guarding keys that seem to be meant by an unknown one.
+	Misspelt []Key
+	// PrivateElsewhere is an annotation that asks another cloud for a private balancer, if there is one.
+	PrivateElsewhere string
+	spelling         map[Key]string
+}
+
+// Field is the annotation as the Service spells it.
+func (p *Parsed) Field(key Key) string {
+	if spelling, ok := p.spelling[key]; ok {
+		return spelling
+	}
+	return key.Annotation()
+}
+
+// form is a way to spell a key. A higher one wins.
+type form int
+
+const (
+	camelCase form = iota + 1
+	legacy
+	current
+)
+
+// Parse reads the annotations of a Service and reports all mistakes together. hold may be nil.
+func (r *Rules) Parse(annotations map[string]string, hold Hold) *Parsed {
+	if hold == nil {
+		hold = func(string, string) bool { return false }
+	}
+	p := &Parsed{Values: Settings{}, spelling: map[Key]string{}}
+	forms, known := map[Key]form{}, map[string]Key{}
+	var unknown []string
+	for _, name := range slices.Sorted(maps.Keys(annotations)) {
+		key, spelt := r.table.resolve(name)
+		if spelt == 0 {
+			unknown = append(unknown, name)
+		} else if known[name] = key; spelt > forms[key] {
+			forms[key], p.spelling[key] = spelt, name
+		}
+	}
+	for _, row := range r.table.rows {
+		if name, ok := p.spelling[row.Key]; ok {
+			r.read(p, row, forms[row.Key], annotations[name], hold)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(known)) {
+		if winner := p.spelling[known[name]]; annotations[name] != annotations[winner] {
+			p.Problems.Add(problem.Warns, problem.NoEffect, name, "is overruled by %s; keep one", winner)
+		}
+	}
+	r.holdHealthChecks(p, hold)
+	for _, name := range unknown {
+		r.explainUnknown(p, name, annotations[name], hold)
+		if asksOtherCloudForPrivate(name, annotations[name]) {
+			p.PrivateElsewhere = name
+		}
+	}
+	return p
+}
+
+// Lookup finds the row of an annotation in any spelling, or of a bare key.
+func (t *Table) Lookup(name string) (Row, bool) {
+	if key, spelt := t.resolve(name); spelt != 0 {
+		return t.Row(key)
+	}
+	return t.Row(Key(name))
+}
+
+func (t *Table) resolve(name string) (Key, form) {
+	key, spelt := Key(name), current
+	if suffix, ok := strings.CutPrefix(name, Prefix); ok {
+		key = Key(suffix)
+	} else if suffix, ok := strings.CutPrefix(name, LegacyPrefix); ok {
+		key, spelt = Key(suffix), legacy
+	} else if !strings.Contains(name, "/") {
+		return "", 0
+	}
+	if key != Key(name) && strings.Contains(string(key), "/") {
+		return "", 0
+	}
+	if _, ok := t.byKey[key]; ok && (key != TypeKey || spelt == current) {
+		return key, spelt
+	}
+	if dashed := Key(dashed(string(key))); dashed != key && dashed != TypeKey && key != Key(name) {
+		if _, ok := t.byKey[dashed]; ok {
+			return dashed, camelCase
+		}
+	}
+	return "", 0
+}
+
+// dashed turns HealthCheckURI into health-check-uri, and SLBNetworkType into slb-network-type.
+func dashed(camel string) string {
+	var out strings.Builder
+	runes := []rune(camel)
+	for i, c := range runes {
+		startsWord := i > 0 && unicode.IsUpper(c) &&
+			(unicode.IsLower(runes[i-1]) || unicode.IsUpper(runes[i-1]) && i+1 < len(runes) && unicode.IsLower(runes[i+1]))
+		if startsWord {
+			out.WriteByte('-')
+		}
+		out.WriteRune(unicode.ToLower(c))
+	}
+	return out.String()
+}
+
+func (r *Rules) read(p *Parsed, row Row, spelt form, raw string, hold Hold) {
+	field, rule := p.Field(row.Key), row.For(r.Kind)
+	if rule == nil {
+		if strings.TrimSpace(raw) != "" {
+			p.Problems.Add(guardEffect(restricts(row.Key, raw) && !hold(field, raw)), problem.NoEffect, field,
+				"does nothing on this kind of balancer (%s)%s", r.Kind, Alternative(row.Key))
+		}
+		return
+	}
+	if len(raw) > MaxValueBytes {
+		p.Invalid = append(p.Invalid, row.Key)
+		p.Problems.Add(problem.Blocks, problem.LimitExceeded, field, "the value has %d bytes; the limit is %d", len(raw), MaxValueBytes)
+		return
+	}
+	if spelt == camelCase {
+		if hold(field, raw) {
+			p.Problems.Add(problem.Holds, problem.Adopted, field, "the official controller ignored this spelling, so it stays ignored; rename it to %s", row.Key.Annotation())
+			return
+		}
+		p.Problems.Add(problem.Warns, problem.DeprecatedAnnotation, field, "this spelling is from an old version; rename it to %s", row.Key.Annotation())
+	}
+
+	value, err := rule.Type.Parse(raw)
+	if rule.official != nil && raw != "" {
+		if old := rule.official(raw); (err != nil || old != value) && hold(field, raw) {
+			p.Problems.Add(problem.Holds, problem.Adopted, field, "the official controller read %s as %s, and that reading stays until the value is edited", quote(raw), Show(old))
+			value, err = old, nil
+		}
+	}
+	switch {
+	case err != nil && row.Key == TypeKey && !asksForPrivate("", raw):
+		// Where this key is read at all, such a value has handed the Service to another controller.
+		p.Problems.Add(problem.Warns, problem.NoEffect, field, "%v", err)
+	case err != nil:
+		p.Invalid = append(p.Invalid, row.Key)
+		p.Problems.Add(problem.Blocks, problem.InvalidAnnotation, field, "%v", err)
+	case value == "" && row.Key == DomainExtensions && hold(field, raw):
+		p.Problems.Add(problem.Holds, problem.Adopted, field, "the official controller ignored an empty value, so no domain is removed")
+	case value != "" || rule.EmptyIsValue:
+		p.Values[row.Key] = value
+	}
+}
+
+// Show words a canonical value for a message.
+func Show(value string) string {
+	if value == "" {
+		return "not set"
+	}
+	return quote(value)
+}
+
+// restricts reports whether ignoring an annotation would let in clients that it is meant to keep out.
+func restricts(key Key, raw string) bool {
+	switched, _ := onOff().Parse(raw) // Any other value is not "off".
+	return key == SecurityGroupIDs || (key == ACLStatus || key == CACert) && switched != Off
+}
+
+func guardEffect(blocks bool) problem.Effect {
+	if blocks {
+		return problem.Blocks
+	}
+	return problem.Warns
+}
+
+// Alternative points from a key that does nothing for a kind or protocol to what does the job there.
+func Alternative(key Key) string {
+	switch key {
+	case ACLStatus, ACLID:
+		return "; remove it, and restrict access with spec.loadBalancerSourceRanges or " + string(SecurityGroupIDs)
+	case SecurityGroupIDs:
+		return "; remove it, and restrict access with spec.loadBalancerSourceRanges or " + string(ACLID)
+	case CACert:
+		return "; only the TCPSSL listeners of an NLB check client certificates"
+	case VSwitchID, IP:
+		return "; use " + string(ZoneMaps)
+	case ZoneMaps:
+		return "; for an NLB set spec.loadBalancerClass to alibabacloud.com/nlb"
+	case HealthCheckSwitch:
+		return "; use " + string(HealthCheckFlag)
+	case HealthCheckFlag:
+		return "; for TCP and UDP use " + string(HealthCheckSwitch)
+	case ForwardedProto, "xforwardedfor-slbport", "xforwardedfor-clientsrcport":
+		return "; for TCP and UDP use " + string(ProxyProtocol)
+	case StickySession:
+		return "; for TCP use spec.sessionAffinity or " + string(PersistenceTimeout)
+	case PersistenceTimeout:
+		return "; for HTTP use " + string(StickySession) + ", otherwise " + string(Scheduler) + ": sch"
+	case CertID, TLSSecret:
+		return "; name the TLS ports in " + string(ProtocolPort)
+	}
+	return ""
+}
+
+// holdHealthChecks keeps the official controller's habit of reading a group's health check only beside its flag.
+func (r *Rules) holdHealthChecks(p *Parsed, hold Hold) {
+	if p.Values.Has(HealthCheckFlag) {
+		return
+	}
+	for _, rule := range r.byScope[Group] {
+		value, set := p.Values[rule.Key]
+		if set && len(rule.Needs) > 0 && rule.Needs[0].Key == HealthCheckFlag && hold(p.Field(rule.Key), value) {
+			delete(p.Values, rule.Key)
+			p.Problems.Add(problem.Holds, problem.Adopted, p.Field(rule.Key), "the official controller ignored this without %s: on, so it stays ignored", HealthCheckFlag)
+		}
+	}
+}

@@ -1,0 +1,204 @@
+package applied
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+)
+
+// A replace of a Service drops our annotation, labels and finalizer, but keeps the status. So the status has a copy.
+const (
+	// CopyCondition is always True. Its reason is the kind of balancer, and its message the copy.
+	CopyCondition = annotation.OwnPrefix + "Applied"
+	// ReadyCondition tells a Service that we have served from one that we have not.
+	ReadyCondition = "LoadBalancerReady"
+	// BackendsCondition is set from when the Service has an instance.
+	BackendsCondition = "LoadBalancerBackendsSynced"
+
+	// maxCopy is the longest message that the API server takes in a condition.
+	maxCopy = 32 << 10
+)
+
+// Notes are what format 1 of the record has no field for.
+type Notes struct {
+	// Asked stands for what the Service itself asked for when that was last applied, apart from Secrets, nodes and pods.
+	Asked string `json:"asked,omitempty"`
+	// Retired says that Asked and the hash count draining which only the first release implied, and which was not applied.
+	Retired bool `json:"retired,omitempty"`
+	// Preserve says that the balancer is to outlive the Service.
+	Preserve bool `json:"preserve,omitempty"`
+	// Protections are those that this Service put on a reused instance, and so may take off again.
+	Protections annotation.Settings `json:"protections,omitempty"`
+	// Displaced listeners are deleted to make way for others. They come back if those cannot be made.
+	Displaced []Listener `json:"displaced,omitempty"`
+	// Reset lists the settings that left the record at ResetAt, in Unix seconds.
+	Reset   []annotation.Key `json:"reset,omitempty"`
+	ResetAt int64            `json:"resetAt,omitempty"`
+	// ConfiguredAt is when an edit or a creation was last written to the cloud, in Unix seconds. It tells the next leader how far to trust its first reads.
+	ConfiguredAt int64 `json:"configuredAt,omitempty"`
+	// Rebuilt says that the record was lost with its copy, and has only what the cloud showed.
+	Rebuilt bool `json:"rebuilt,omitempty"`
+
+	// Found is set if the notes were read from a copy. Otherwise they are unknown, not empty.
+	Found bool `json:"-"`
+}
+
+// RecentResets lists the settings that were reset so recently that a read may still show their old values.
+func (n Notes) RecentResets() []annotation.Key {
+	if time.Since(time.Unix(n.ResetAt, 0)) > time.Minute {
+		return nil
+	}
+	return n.Reset
+}
+
+// Listener is enough of a listener to create it again.
+type Listener struct {
+	Protocol    annotation.Protocol `json:"protocol"`
+	Port        int32               `json:"port"`
+	End         int32               `json:"end,omitempty"`
+	Description string              `json:"description,omitempty"`
+	Group       string              `json:"group,omitempty"`
+	RedirectTo  int32               `json:"redirectTo,omitempty"`
+	Settings    annotation.Settings `json:"settings,omitempty"`
+}
+
+type statusCopy struct {
+	Record Record `json:"record"`
+	// HashLabel is empty while the user has deleted that label.
+	HashLabel string `json:"hashLabel,omitempty"`
+	Notes     Notes  `json:"notes,omitzero"`
+
+	kind alibaba.Kind
+}
+
+func readCopy(service *v1.Service) (statusCopy, bool) {
+	condition := meta.FindStatusCondition(service.Status.Conditions, CopyCondition)
+	if condition == nil {
+		return statusCopy{}, false
+	}
+	kept := statusCopy{kind: alibaba.Kind(condition.Reason)}
+	err := json.Unmarshal([]byte(condition.Message), &kept)
+	return kept, err == nil && kept.Record.UID == service.UID && kept.Record.Version == Version
+}
+
+// merged returns the record that holds where the annotation differs from the copy. Mostly the annotation is older, and
+// came back with a saved manifest. But the first release, after a rollback, changes only the annotation. So whatever
+// either says may have to be undone is kept, and only the holds that both have.
+func (c statusCopy) merged(annotated Record, service *v1.Service) Record {
+	record := c.Record
+	record.Notes = c.Notes
+	record.Notes.Found = true
+	if record.String() == annotated.String() {
+		return record
+	}
+	record.Settings, record.Tags = union(record.Settings, annotated.Settings), union(record.Tags, annotated.Tags)
+	record.SharedGroups = union(record.SharedGroups, annotated.SharedGroups)
+	record.Firewall, record.Certificates = record.Firewall || annotated.Firewall, record.Certificates || annotated.Certificates
+	record.ElasticIP = cmp.Or(record.ElasticIP, annotated.ElasticIP)
+	record.Adopted = record.Adopted && annotated.Adopted
+	maps.DeleteFunc(record.Held, func(field, digest string) bool { return annotated.Held[field] != digest })
+	if _, instance := readyInstance(service); instance != "" && instance == annotated.Instance {
+		record.Instance, record.Reused, record.Creating = instance, annotated.Reused, ""
+	}
+	return record
+}
+
+func union[T cmp.Ordered](a, b []T) []T {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
+}
+
+// readyInstance reads the one trace of the instance that every release leaves in the status: the message "the CLB lb-1 is as the Service asks".
+func readyInstance(service *v1.Service) (alibaba.Kind, string) {
+	ready := meta.FindStatusCondition(service.Status.Conditions, ReadyCondition)
+	if ready == nil || ready.Status != metav1.ConditionTrue {
+		return "", ""
+	}
+	words := strings.Fields(ready.Message)
+	if len(words) < 3 {
+		return "", ""
+	}
+	return alibaba.Kind(words[1]), words[2]
+}
+
+// HasCopy reports whether the status has a copy of the record. Earlier releases made none.
+func HasCopy(service *v1.Service) bool {
+	_, copied := readCopy(service)
+	return copied
+}
+
+// Store puts a record on a Service, and a copy of it and of the hash label into the status.
+func Store(service *v1.Service, kind alibaba.Kind, record Record) {
+	metav1.SetMetaDataAnnotation(&service.ObjectMeta, annotation.Record, record.String())
+	kept := statusCopy{Record: record, HashLabel: service.Labels[HashLabel], Notes: record.Notes}
+	text, _ := json.Marshal(kept) // Plain data always encodes.
+	for len(text) > maxCopy && len(kept.Notes.Displaced) > 0 {
+		kept.Notes.Displaced = kept.Notes.Displaced[:len(kept.Notes.Displaced)/2]
+		text, _ = json.Marshal(kept)
+	}
+	if len(text) > maxCopy {
+		meta.RemoveStatusCondition(&service.Status.Conditions, CopyCondition)
+		return
+	}
+	meta.SetStatusCondition(&service.Status.Conditions, metav1.Condition{
+		Type: CopyCondition, Status: metav1.ConditionTrue, Reason: string(kind), Message: string(text), ObservedGeneration: service.Generation})
+}
+
+// Restored returns a Service with the record, labels and finalizer that a replace has dropped.
+// If nothing can be put back, it returns the Service itself.
+func Restored(service *v1.Service) *v1.Service {
+	hasFinalizer := len(Kinds(service)) > 0
+	if hasFinalizer && service.Labels[InstanceLabel] != "" && service.Annotations[annotation.Record] != "" {
+		return service
+	}
+	kept, copied := readCopy(service)
+	if !copied {
+		return restoredFromReady(service)
+	}
+	restored := service.DeepCopy()
+	record, found, err := Read(service)
+	if !found && err == nil {
+		record = kept.Record
+		metav1.SetMetaDataAnnotation(&restored.ObjectMeta, annotation.Record, record.String())
+	}
+	if !hasFinalizer {
+		restored.Finalizers = append(restored.Finalizers, Finalizer(kept.kind))
+	}
+	// The hash label alone is deleted to ask for a repair. It comes back only if the other label went too.
+	if service.Labels[InstanceLabel] == "" && record.Instance != "" {
+		metav1.SetMetaDataLabel(&restored.ObjectMeta, InstanceLabel, record.Instance)
+		if service.Labels[HashLabel] == "" && kept.HashLabel != "" {
+			restored.Labels[HashLabel] = kept.HashLabel
+		}
+	}
+	return restored
+}
+
+// restoredFromReady serves a Service that was replaced before its status had a copy.
+func restoredFromReady(service *v1.Service) *v1.Service {
+	if len(Kinds(service)) > 0 || service.Annotations[annotation.Record] != "" {
+		return service
+	}
+	kind, instance := readyInstance(service)
+	hadInstance := meta.FindStatusCondition(service.Status.Conditions, BackendsCondition) != nil
+	switch {
+	case instance != "":
+		service = service.DeepCopy()
+		service.Finalizers = append(service.Finalizers, Finalizer(kind))
+		metav1.SetMetaDataLabel(&service.ObjectMeta, InstanceLabel, cmp.Or(service.Labels[InstanceLabel], instance))
+	case hadInstance && service.Spec.Type != v1.ServiceTypeLoadBalancer:
+		// The API server has cleared the address that would tell the kind.
+		service = service.DeepCopy()
+		service.Finalizers = append(service.Finalizers, CLBFinalizer, NLBFinalizer)
+	}
+	return service
+}

@@ -1,0 +1,89 @@
+package reliability
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
+)
+
+// heapSlack is how much the heap may grow without a leak, as maps and metrics still do a little.
+const heapSlack = 512 << 10
+
+// footprint is what the process and the cloud hold while there is no Service.
+type footprint struct {
+	goroutines int
+	heap       uint64
+	// leftovers are the resources that the controller made.
+	leftovers []string
+	// cloud also shows what it left within the user's resources, such as backends, tags and settings.
+	cloud []string
+}
+
+func (m *model) measure() footprint {
+	time.Sleep(time.Minute)
+	runtime.GC()
+	runtime.GC() // The second run empties the pools.
+	var memory runtime.MemStats
+	runtime.ReadMemStats(&memory)
+	account := m.Cloud.Snapshot()
+	for i := range account.NLBs {
+		// An instance that has left its last security group is like one that never joined any.
+		if len(account.NLBs[i].SecurityGroupIDs) == 0 {
+			account.NLBs[i].SecurityGroupIDs = nil
+		}
+	}
+	return footprint{goroutines: runtime.NumGoroutine(), heap: memory.HeapAlloc, leftovers: m.Cloud.Leftovers(), cloud: portrait(account)}
+}
+
+func (f footprint) leaksSince(baseline footprint) []string {
+	var leaks []string
+	if len(f.leftovers) > 0 {
+		leaks = append(leaks, fmt.Sprint("resources are left: ", f.leftovers))
+	}
+	if !slices.Equal(baseline.cloud, f.cloud) {
+		leaks = append(leaks, "the account has changed:\n"+difference(baseline.cloud, f.cloud))
+	}
+	if f.goroutines > baseline.goroutines {
+		leaks = append(leaks, fmt.Sprintf("goroutines are up from %d to %d", baseline.goroutines, f.goroutines))
+	}
+	if f.heap > baseline.heap+heapSlack {
+		leaks = append(leaks, fmt.Sprintf("the heap is up from %d to %d KiB", baseline.heap>>10, f.heap>>10))
+	}
+	return leaks
+}
+
+func TestTheLeakCheckSeesEachSortOfLeak(t *testing.T) {
+	eachKind(t, modelOptions(), func(t *testing.T, c console) {
+		m := newModel(t, c.Rig, 1, &tally{})
+		baseline := m.measure()
+		expect := func(text string) {
+			t.Helper()
+			found := strings.Join(m.measure().leaksSince(baseline), "\n")
+			if !strings.Contains(found, text) {
+				t.Errorf("the leak check does not say %q, but %q", text, found)
+			}
+		}
+
+		ballast := make([]byte, 4*heapSlack)
+		expect("the heap is up")
+		runtime.KeepAlive(ballast)
+
+		go func() { <-t.Context().Done() }()
+		expect("goroutines are up")
+
+		// Nothing is created for a Service that only fills the user's group, so Leftovers alone would miss this.
+		group := c.createGroup(m.shared[c.kind], "shared")
+		baseline = m.measure()
+		c.Create(rig.Service(c.kind, "joins", rig.Annotate("id", m.shared[c.kind], "vgroup-port", group+":80")))
+		expect("sim.Backend shared")
+
+		c.Create(rig.Service(c.kind, "listens", rig.Annotate("id", m.shared[c.kind], "force-override-listeners", "true")))
+		expect(string(c.kind) + " listener ")
+		expect(string(c.kind) + " server group ")
+	})
+}

@@ -1,0 +1,263 @@
+package reliability
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
+	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
+)
+
+const (
+	defaultSeeds = 4
+	defaultSteps = 600
+
+	slots     = 4
+	nodeCount = 4
+	// grace is how long a node that is merely not ready stays a backend.
+	grace = 30 * time.Second
+)
+
+var (
+	firstSeed = flag.Uint64("model.seed", 1, "the first seed of the model test")
+	seeds     = flag.Uint64("model.seeds", defaultSeeds, "how many seeds the model test runs")
+	steps     = flag.Int("model.steps", defaultSteps, "steps for each seed")
+	without   = flag.String("model.without", "", "kinds of step to leave out, to narrow down a failure: "+
+		"replace,down,protocols,removals,preserve,unready,sharing,interrupts")
+)
+
+// plays reports whether a kind of step is switched on.
+func plays(kind string) bool { return !slices.Contains(strings.Split(*without, ","), kind) }
+
+// model plays users, people at the console and bad luck, and knows what the cloud should hold.
+type model struct {
+	*rig.Rig
+	t        *testing.T
+	random   *rand.Rand
+	tally    *tally
+	restarts bool
+	trace    []string
+	serial   int
+
+	stranger sim.Instance
+	// shared holds the user's instance of each kind, on which several Services have ports.
+	shared       map[alibaba.Kind]string
+	certificates map[alibaba.Kind]string
+	// needsAudit is set by what only an audit is promised to mend, and unseen by a write that reads do not show at once.
+	needsAudit, unseen bool
+
+	// mu guards what the invariants and the faults read. It is never held during a call to the cloud.
+	mu        sync.Mutex
+	apps      [slots]*app
+	nodes     []*machine
+	additions []*addition
+	previous  sim.Snapshot
+	// spared keeps the controller alive until the next rest.
+	spared bool
+}
+
+func newModel(t *testing.T, r *rig.Rig, seed uint64, counts *tally) *model {
+	m := &model{Rig: r, t: t, tally: counts, random: rand.New(rand.NewPCG(seed, 0)), // It must be repeatable.
+		shared: map[alibaba.Kind]string{}, certificates: map[alibaba.Kind]string{}}
+	// A restart would hide a leak, so every fourth seed has none.
+	m.restarts = seed%4 != 0
+	m.stranger = r.Cloud.AddInstance(sim.Instance{})
+	for i := range nodeCount {
+		m.addMachine(fmt.Sprint("node-", i))
+	}
+	for _, kind := range kinds() {
+		c := console{Rig: r, kind: kind}
+		m.certificates[kind] = r.Cloud.AddCertificate(sim.Certificate{Product: c.pick(sim.ProductSLB, sim.ProductCAS)}).ID
+		m.shared[kind] = c.createInstance()
+		group := c.addForeignPort(m.shared[kind], 22, m.stranger)
+		m.protect(&addition{console: c, instance: m.shared[kind], port: 22, group: group})
+	}
+	r.Cloud.OnChange(m.checkInvariants)
+	return m
+}
+
+func (m *model) change(edit func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	edit()
+}
+
+func (m *model) note(format string, args ...any) {
+	m.trace = append(m.trace, time.Now().Format("15:04:05.000 ")+fmt.Sprintf(format, args...))
+}
+
+func oneOf[T any](m *model, items ...T) T { return items[m.random.IntN(len(items))] }
+
+func (m *model) oneIn(n int) bool { return m.random.IntN(n) == 0 }
+
+// known lists the apps, with those that were deleted since the last rest.
+func (m *model) known() []*app {
+	return slices.DeleteFunc(slices.Clone(m.apps[:]), func(a *app) bool { return a == nil })
+}
+
+func (m *model) live() []*app {
+	return slices.DeleteFunc(m.known(), func(a *app) bool { return a.deleting })
+}
+
+// step does one thing at random, and seldom waits for the controller.
+func (m *model) step() {
+	slot := m.random.IntN(slots)
+	a := m.apps[slot]
+	switch roll := m.random.IntN(100); {
+	case roll < 7:
+		m.rest()
+		m.addByHand()
+	case roll < 20:
+		m.misfortune()
+	case roll < 24:
+		m.Hurry(m.churnNode)
+	case roll < 30:
+		m.Hurry(m.flapNodes)
+	case a == nil:
+		m.Hurry(func() { m.create(slot) })
+	case a.deleting:
+		m.rest()
+	case roll < 35:
+		m.Hurry(func() { m.delete(a) })
+	case roll < 39:
+		m.tamper(a)
+	case roll < 64:
+		m.Hurry(func() { m.edit(a, m.chooseDelivery()) })
+	case roll < 74:
+		m.Hurry(func() { m.interruptEdit(a) })
+	default:
+		m.Hurry(func() { m.churnPod(a) })
+	}
+	time.Sleep(oneOf(m, 0, 30*time.Millisecond, 200*time.Millisecond, time.Second, 3*time.Second, 8*time.Second))
+	// A controller that is down may miss several steps.
+	if !m.oneIn(3) {
+		m.revive()
+	}
+	m.stopIfFailed()
+}
+
+// rest ends all faults, lets the controller finish, and checks the outcome.
+func (m *model) rest() {
+	m.note("rest")
+	m.Cloud.ClearFaults()
+	m.Cloud.SetOutage(false)
+	m.RefusePatches(false)
+	// A call that is already on its way may still kill the controller.
+	for m.Converge(); m.Crashed(); m.Converge() {
+		m.revive()
+	}
+	time.Sleep(lag + time.Second)
+	if slices.ContainsFunc(m.nodes, (*machine).isUnready) {
+		time.Sleep(grace)
+	}
+	if m.needsAudit {
+		m.Audit()
+	}
+	m.Converge()
+	m.checkConverged()
+	m.stopIfFailed()
+
+	before := len(writes(m.Rig))
+	m.Audit()
+	further := writes(m.Rig)[before:]
+	if len(m.live()) > 0 {
+		m.verify(auditIsQuiet, len(further) == 0, "it wrote %v", further)
+	}
+	m.stopIfFailed()
+	m.startAfresh()
+}
+
+// startAfresh forgets what happened before a rest, as no write is on its way any more.
+func (m *model) startAfresh() {
+	deleted := slices.DeleteFunc(m.known(), func(a *app) bool { return !a.deleting })
+	m.change(func() {
+		for _, a := range deleted {
+			m.apps[a.slot] = nil
+		}
+		for _, node := range m.nodes {
+			node.forgetThePast()
+		}
+		for _, a := range m.live() {
+			a.served = true
+			a.forgetThePast()
+		}
+		m.spared = false
+	})
+	m.needsAudit = false
+	m.unseen = false
+	m.trace = nil
+	m.withdrawAdditions()
+	for _, a := range deleted {
+		m.clearAway(a)
+	}
+	m.Forget()
+}
+
+func (m *model) stopIfFailed() {
+	if !m.t.Failed() {
+		return
+	}
+	for _, call := range writes(m.Rig) {
+		m.trace = append(m.trace, fmt.Sprint(call.Time.Format("15:04:05.000    "), call, " ", call.Params["ListenerPort"], call.Params["ServerGroupId"], call.Params["VServerGroupId"]))
+	}
+	slices.SortStableFunc(m.trace, func(a, b string) int { return strings.Compare(a[:12], b[:12]) })
+	m.t.Fatalf("since the last rest:\n%s", strings.Join(m.trace, "\n"))
+}
+
+// run takes the steps, and looks for leaks at least four times on the way.
+func (m *model) run(steps int) {
+	interval := min(1000, max(1, steps/4))
+	baseline := m.measure()
+	for step := 1; step <= steps; step++ {
+		m.step()
+		if step%interval != 0 && step != steps {
+			continue
+		}
+		for _, a := range m.live() {
+			m.Hurry(func() { m.delete(a) })
+		}
+		m.rest()
+		now := m.measure()
+		m.t.Logf("step %d: %d goroutines, %d KiB of heap", step, now.goroutines, now.heap>>10)
+		// Caches and metrics reach their size in the first stretch.
+		if step == interval {
+			baseline.heap = now.heap
+		}
+		leaks := now.leaksSince(baseline)
+		m.verify(nothingLeaks, len(leaks) == 0, "at step %d: %s", step, strings.Join(leaks, "\n"))
+		m.stopIfFailed()
+	}
+}
+
+func modelOptions() rig.Options {
+	return rig.Options{DriftPeriod: 10 * time.Minute, Cloud: sim.Options{Latency: 50 * time.Millisecond}}
+}
+
+// TestModel is short by default. "make soak" gives it enough steps to find slow leaks too.
+func TestModel(t *testing.T) {
+	counts := &tally{}
+	finished := 0
+	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			rig.Bubble(t, modelOptions(), func(t *testing.T, r *rig.Rig) {
+				newModel(t, r, seed, counts).run(*steps)
+				finished++
+			})
+		})
+	}
+	t.Logf("how often each check and each case applied:\n%s", counts)
+	// A run that is cut down on purpose cannot reach everything.
+	if finished < defaultSeeds || *steps < defaultSteps || *without != "" {
+		return
+	}
+	for _, name := range counts.neverApplied() {
+		t.Errorf("this never applied, so it proves nothing: %s", name)
+	}
+}

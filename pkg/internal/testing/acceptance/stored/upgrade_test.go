@@ -1,0 +1,219 @@
+package stored
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
+	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
+)
+
+// upgrade starts the code under test, and gives it time for whatever it would do later.
+func (w world) upgrade() {
+	w.t.Helper()
+	w.startWell()
+	time.Sleep(time.Minute)
+	w.Audit()
+	w.Converge()
+}
+
+func (w world) expectNoWrites(when string) {
+	w.t.Helper()
+	w.equal("the cloud writes "+when, map[string]int{}, w.Cloud.CountByAction(sim.Match{Writes: true}))
+}
+
+// withListeners leaves out the samples whose listeners are the user's.
+func withListeners(list []sample) []sample {
+	return slices.DeleteFunc(list, func(s sample) bool {
+		edited := sample{kind: s.kind, edits: s.edits}
+		return edited.has("id") && !edited.has("force-override-listeners")
+	})
+}
+
+func TestUpgradeChangesNothing(t *testing.T) {
+	forSamples(t, steadySamples(), func(w world) {
+		w.load()
+		before := w.service()
+		recorded := w.record()
+		w.upgrade()
+
+		after := w.service()
+		w.expectNoWrites("of the upgrade")
+		w.equal("the record", recorded, w.record())
+		w.equal("the finalizers", before.Finalizers, after.Finalizers)
+		w.equal("the instance label", before.Labels[instanceLabel], after.Labels[instanceLabel])
+		w.equal("the published address", before.Status.LoadBalancer, after.Status.LoadBalancer)
+		w.equal("the hash label, which keeps a rollback quiet", applied.Hash(after), after.Labels[hashLabel])
+	})
+}
+
+// stopListener makes drift that an audit sees whatever is annotated. It returns a look at whether that lasts.
+func (w world) stopListener() (isStopped func() bool) {
+	listener := w.ownListeners()[0]
+	if w.kind == clb {
+		w.Console(sim.ProductSLB, "StopLoadBalancerListener", "LoadBalancerId", listener.LoadBalancerID,
+			"ListenerPort", strconv.Itoa(listener.Port), "ListenerProtocol", listener.Protocol)
+	} else {
+		w.Console(sim.ProductNLB, "StopListener", "ListenerId", listener.ID)
+	}
+	return func() bool {
+		now := rig.Find(w.ownListeners(), func(l sim.Listener) bool { return l.ID == listener.ID })
+		return strings.EqualFold(now.Status, "stopped")
+	}
+}
+
+func TestUpgradeRepairsDriftOnlyWhereThePolicySaysSo(t *testing.T) {
+	forSamples(t, withListeners(steadySamples()), func(w world) {
+		w.load()
+		isStopped := w.stopListener()
+		w.Start()
+		w.Converge()
+		w.Audit()
+		w.Converge()
+
+		onlyReports := w.inherited != nil || w.has("alicloud-ccm.io/drift-policy")
+		w.equal("whether the listener is still stopped", onlyReports, isStopped())
+		if onlyReports {
+			w.Expect(w.manifest(), inSync, metav1.ConditionFalse, "DriftDetected")
+			w.expectNoWrites("beside drift")
+		}
+	})
+}
+
+// settings lists the attributes of the Service's listeners and their groups, by listener.
+func (w world) settings() map[string]map[string]string {
+	all := map[string]map[string]string{}
+	for _, listener := range w.ownListeners() {
+		group, _ := w.Cloud.NLBGroup(listener.GroupID)
+		all[listener.ID] = listener.Attributes
+		maps.Copy(all[listener.ID], group.Attributes)
+	}
+	return all
+}
+
+// The defaults of the first release were the scheduler rr on a CLB, and TLS 1.0.
+func TestAnUnrelatedEditKeepsTheOldDefaults(t *testing.T) {
+	forSamples(t, withListeners(samples()), func(w world) {
+		w.load()
+		w.expectOldDefaults()
+		w.upgrade()
+		w.expectOldDefaults()
+		want := w.settings()
+
+		// Between them, these reach a listener of every protocol.
+		edit := rig.Annotate("cps", "777")
+		edited := map[string]string{"Cps": "777"}
+		if w.kind == clb {
+			edit = rig.Annotate("established-timeout", "777", "request-timeout", "77")
+			edited = map[string]string{"EstablishedTimeout": "777", "RequestTimeout": "77"}
+		}
+		w.Update(w.manifest(), edit)
+		w.Converge()
+		w.Audit()
+
+		for _, listener := range w.ownListeners() {
+			for name, value := range edited {
+				redirects := listener.Attributes["ListenerForward"] == "on"
+				if want[listener.ID][name] != "" && !redirects {
+					want[listener.ID][name] = value
+				}
+			}
+		}
+		w.equal("the settings after the edit", want, w.settings())
+		w.expectOldDefaults()
+	})
+}
+
+func (w world) expectOldDefaults() {
+	w.t.Helper()
+	for _, listener := range w.ownListeners() {
+		if w.kind == clb && !w.has("scheduler") {
+			w.equal("the scheduler of "+listener.ID, "rr", listener.Attributes["Scheduler"])
+		}
+		secure := listener.Protocol == "https" || listener.Protocol == "TCPSSL"
+		if secure && !w.has("tls-cipher-policy") {
+			policy := listener.Attributes[pick(w.kind, "TLSCipherPolicy", "SecurityPolicyId")]
+			w.equal("the TLS policy of "+listener.ID, "tls_cipher_policy_1_0", policy)
+		}
+	}
+}
+
+// targets lists the addresses of the Service's backends, by group.
+func (w world) targets() map[string][]string {
+	all := map[string][]string{}
+	for _, group := range rig.Groups(w.Cloud.Snapshot()) {
+		for _, backend := range group.Backends {
+			if ours(backend.Description) {
+				all[group.ID] = append(all[group.ID], backend.IP)
+			}
+		}
+		slices.Sort(all[group.ID])
+	}
+	return all
+}
+
+func (w world) nodeAddress(name string) string {
+	instance, _ := w.Cloud.Instance(w.InstanceID(name))
+	return instance.PrivateIP
+}
+
+func TestBackendsFollowAfterAnUpgrade(t *testing.T) {
+	forSamples(t, samples(), func(w world) {
+		w.load()
+		w.upgrade()
+		recorded := w.record()
+		want := w.targets()
+		if len(want) == 0 {
+			w.t.Fatal("the sample has no backends")
+		}
+
+		// The pod moves to a new node and its old node goes, which concerns every sort of backend.
+		oldNode := w.nodeAddress("node-1")
+		newNode := w.AddNode("node-3", inPool).PrivateIP
+		w.placePod("node-3", "10.1.0.3", "fd00::3")
+		w.Must(w.Client.CoreV1().Nodes().Delete(w.t.Context(), "node-1", metav1.DeleteOptions{}))
+		w.Converge()
+
+		successors := map[string]string{oldNode: newNode, "10.1.0.1": "10.1.0.3", "fd00::1": "fd00::3"}
+		for _, addresses := range want {
+			for i, address := range addresses {
+				if successors[address] != "" {
+					addresses[i] = successors[address]
+				}
+			}
+			slices.Sort(addresses)
+		}
+		w.equal("the backends", want, w.targets())
+		w.equal("the record", recorded, w.record())
+	})
+}
+
+func TestDeletionAfterAnUpgradeLeavesNothing(t *testing.T) {
+	forSamples(t, samples(), func(w world) {
+		w.load()
+		made := w.Cloud.Leftovers()
+		usersListeners := slices.DeleteFunc(listenersIn(w.Cloud.Snapshot()), func(l sim.Listener) bool { return ours(l.Description) })
+		w.upgrade()
+		w.Delete(w.manifest())
+		w.Converge()
+
+		w.equal("the Service", (*v1.Service)(nil), w.service())
+		if w.has("preserve-lb-on-delete") {
+			w.equal("what is preserved", made, w.Cloud.Leftovers())
+			return
+		}
+		w.equal("what is left", "", strings.Join(w.Cloud.Leftovers(), ", "))
+		w.equal("the backends in the user's groups", map[string][]string{}, w.targets())
+		if w.has("id") {
+			w.equal("the user's listeners", usersListeners, listenersIn(w.Cloud.Snapshot()))
+		}
+	})
+}

@@ -1,0 +1,159 @@
+package rig
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/klog/v2"
+	"k8s.io/klog/v2/textlogger"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/readiness"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/service"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
+)
+
+func (r *Rig) newClient() *openapi.Client {
+	options := openapi.Options{Region: sim.Region, PlainHTTP: true, Metrics: r.Metrics, Endpoints: map[string]string{}, FixedRates: openapi.FixedRates{},
+		Credentials: openapi.Credential{AccessKeyID: sim.AccessKeyID, AccessKeySecret: sim.AccessKeySecret}}
+	for _, product := range openapi.Products() {
+		options.Endpoints[product] = strings.TrimPrefix(r.Cloud.URL(), "http://")
+		if !r.Options.DocumentedRates {
+			options.FixedRates[product+":*"] = cmp.Or(r.Options.Rate, openapi.Rate{Calls: 100000, Window: time.Second})
+		}
+	}
+	if r.inBubble() {
+		options.Transport = memoryTransport{r}
+	}
+	api, err := openapi.New(options)
+	r.Must(err)
+	return api
+}
+
+// Start starts a controller that remembers nothing, and waits for its first pass. Nothing else may write to the cluster meanwhile.
+func (r *Rig) Start() {
+	r.t.Helper()
+	r.Launch()
+	r.Settle()
+}
+
+// Launch is Start without the wait for the first pass.
+func (r *Rig) Launch() {
+	r.t.Helper()
+	r.Stop()
+	r.crashed.Store(false)
+	r.Metrics = metrics.New()
+	factory := informers.NewSharedInformerFactory(r.Client, 0)
+	view, err := kubeview.New(r.Client, factory, r.Options.TLSSecrets)
+	r.Must(err)
+	options := loadbalancer.Options{API: r.newClient(), View: view, FirstPoll: 5 * time.Millisecond,
+		Engine:   lb.Options{VisibilityLag: 300 * time.Millisecond, Recheck: 100 * time.Millisecond, Grace: 100 * time.Millisecond},
+		Settings: config.Settings{ClusterID: ClusterID, Region: sim.Region, VPCID: sim.VPCID, VSwitchIDs: []string{sim.VSwitchH, sim.VSwitchI}}}
+	backoff := 20 * time.Millisecond
+	if r.inBubble() {
+		options.FirstPoll, options.Engine, backoff = 0, lb.Options{MaxAge: r.Options.DriftPeriod}, 0
+	}
+	if r.Options.Configure != nil {
+		r.Options.Configure(&options)
+	}
+	r.Provider, err = loadbalancer.New(options)
+	r.Must(err)
+
+	recorders := map[alibaba.Kind]record.EventRecorder{}
+	for _, kind := range []alibaba.Kind{alibaba.CLB, alibaba.NLB} {
+		recorders[kind] = recorder{rig: r, source: service.Source(kind)}
+	}
+	var observer service.Observer
+	runReadiness := func(context.Context) {}
+	if r.Options.Readiness != nil {
+		pods, err := readiness.New(readiness.Options{View: view, Client: r.Client, Workloads: r.Options.Readiness,
+			Balancers: r.Provider, Recorders: recorders, Metrics: r.Metrics})
+		r.Must(err)
+		observer, runReadiness = pods, pods.Run
+	}
+
+	r.seen = map[string]*atomic.Int64{}
+	var handlers []cache.ResourceEventHandlerRegistration
+	for resource, informer := range map[string]*cache.SharedIndexInformer{
+		"services": &view.Services, "endpointslices": &view.Slices, "nodes": &view.NodeCache, "pods": &view.PodCache, "secrets": &view.Secrets,
+	} {
+		if *informer != nil {
+			r.seen[resource] = &atomic.Int64{}
+			r.seen[resource].Store(int64(r.store.written(resource)))
+			*informer = &counting{SharedIndexInformer: *informer, seen: r.seen[resource], handlers: &handlers}
+		}
+	}
+	controller, err := service.New(service.Options{Observer: observer, View: view, Balancers: r.Provider, Recorders: recorders, Metrics: r.Metrics, Backoff: backoff, DriftPeriod: r.Options.DriftPeriod})
+	r.Must(err)
+	r.Controller = controller
+
+	ctx, cancel := context.WithCancel(klog.NewContext(context.Background(), textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(logWriter{r})))))
+	r.Client.ClearActions()
+	factory.Start(ctx.Done())
+	// The fake client loses what is written between a list and its watch.
+	r.Eventually("the informers", func() bool {
+		watches := 0
+		for _, action := range r.Client.Actions() {
+			if action.GetVerb() == "watch" {
+				watches++
+			}
+		}
+		for _, handler := range handlers {
+			if !handler.HasSynced() {
+				return false
+			}
+		}
+		return watches >= len(r.seen)
+	})
+	var running sync.WaitGroup
+	running.Go(func() { controller.Run(ctx) })
+	running.Go(func() { runReadiness(ctx) })
+	r.stop = func() {
+		cancel()
+		_ = options.API.Close(ctx) // With an ended context it waits for nothing, as after a crash.
+		running.Wait()
+		factory.Shutdown()
+	}
+}
+
+// Stop ends the controller, if one is running.
+func (r *Rig) Stop() {
+	if r.stop != nil {
+		r.stop()
+		r.stop = nil
+	}
+}
+
+// counting counts the events that an informer's handler has finished with.
+type counting struct {
+	cache.SharedIndexInformer
+	seen     *atomic.Int64
+	handlers *[]cache.ResourceEventHandlerRegistration
+}
+
+func (c *counting) AddEventHandlerWithResyncPeriod(handler cache.ResourceEventHandler, resync time.Duration) (cache.ResourceEventHandlerRegistration, error) {
+	registration, err := c.SharedIndexInformer.AddEventHandlerWithResyncPeriod(cache.ResourceEventHandlerDetailedFuncs{
+		AddFunc: func(object any, initial bool) {
+			if handler.OnAdd(object, initial); !initial {
+				c.seen.Add(1)
+			}
+		},
+		UpdateFunc: func(old, current any) { handler.OnUpdate(old, current); c.seen.Add(1) },
+		DeleteFunc: func(object any) { handler.OnDelete(object); c.seen.Add(1) },
+	}, resync)
+	*c.handlers = append(*c.handlers, registration)
+	return registration, err
+}
