@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -35,7 +36,10 @@ type action struct {
 	lock func(*Cloud, *request) string
 }
 
-func products() map[string]*product {
+// products holds the APIs by version. They never change once declared, so all Clouds share them.
+var products = sync.OnceValue(declareProducts)
+
+func declareProducts() map[string]*product {
 	byVersion := map[string]*product{}
 	for _, p := range []*product{slbProduct(), nlbProduct(), vpcProduct(), ecsProduct(), casProduct(), stsProduct()} {
 		p.ramPrefix = cmp.Or(p.ramPrefix, p.name)
