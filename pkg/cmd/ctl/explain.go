@@ -8,6 +8,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/terminal"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
@@ -29,7 +30,7 @@ type kindExplanation struct {
 	OnRemoval    string       `json:"onRemoval"`
 	APIParameter string       `json:"apiParameter,omitempty"`
 
-	rule *annotation.Rule
+	rule *setting.Rule
 }
 
 func (a *app) explainCommand() *cobra.Command {
@@ -61,11 +62,11 @@ func (a *app) explain(known *annotation.Table, args []string) error {
 	}
 	list := [][]string{{"KEY", "KINDS", "MEANING"}}
 	for _, row := range rows {
-		e := explanation{Key: row.Key.Annotation(), Description: row.Help}
+		e := explanation{Key: annotation.Of(row.Key), Description: row.Help}
 		var kinds []string
 		for _, kind := range []alibaba.Kind{alibaba.CLB, alibaba.NLB} {
 			if rule := row.For(kind); rule != nil {
-				d := rule.Describe()
+				d := annotation.Describe(rule)
 				kinds, e.Kinds = append(kinds, string(kind)), append(e.Kinds, kindExplanation{Kind: kind, Values: d.Values, Default: d.Default, Protocols: d.Protocols,
 					Needs: d.Needs, Requires: d.Requires, OnChange: d.Change, OnRemoval: d.Removal, APIParameter: d.Parameter, rule: rule})
 			}
@@ -109,7 +110,7 @@ func (a *app) printExplanation(e explanation, paint terminal.Palette) {
 	fmt.Fprintf(a.out, "%s\n\n%s\n", paint.Bold(e.Key), e.Description)
 	for _, kind := range e.Kinds {
 		removal := "keep: the cloud keeps the last value"
-		if kind.rule.Removal == annotation.Reset {
+		if kind.rule.Removal == setting.Reset {
 			removal = "reset: the default applies again"
 		}
 		if kind.Default == "" {

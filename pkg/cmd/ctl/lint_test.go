@@ -13,6 +13,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/lint"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/manifest"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
@@ -21,7 +22,7 @@ func service(spec string, annotations ...string) string {
 	text := "apiVersion: v1\nkind: Service\nmetadata:\n  name: web\n  annotations:\n"
 	for _, line := range annotations {
 		key, value, _ := strings.Cut(line, ":")
-		text += "    " + annotation.Key(key).Annotation() + ":" + value + "\n"
+		text += "    " + annotation.Of(setting.Key(key)) + ":" + value + "\n"
 	}
 	return text + "spec:\n  type: LoadBalancer\n  ports:\n  - {name: a, port: 80}\n  - {name: b, port: 443}\n" + spec
 }
@@ -156,7 +157,7 @@ func TestExplain(t *testing.T) {
 	list := s.run(exitClean, "explain")
 	for _, row := range annotation.NewTable().Rows() {
 		list.says(string(row.Key) + " ")
-		s.run(exitClean, "explain", string(row.Key)).says(row.Key.Annotation(), "Values:", "Default:", "On removal:")
+		s.run(exitClean, "explain", string(row.Key)).says(annotation.Of(row.Key), "Values:", "Default:", "On removal:")
 	}
 	s.run(exitClean, "explain", annotation.LegacyPrefix+"scheduler").says("CLB", "NLB", "wrr", "reset:")
 	s.run(exitClean, "explain", "-o", "json", "paused").says(`"key": "alicloud-ccm.io/paused"`, `"onRemoval"`)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/orphans"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
@@ -50,10 +50,10 @@ func TestOrphansAreOnlyWhatIsProvablyLeft(t *testing.T) {
 
 	// None of these may appear.
 	for _, tags := range [][]string{
-		{"Tag.1.Key", annotation.ClusterTag, "Tag.1.Value", rig.ClusterID},
-		{"Tag.1.Key", annotation.ClusterTag, "Tag.1.Value", rig.ClusterID, "Tag.2.Key", annotation.OwnerTag, "Tag.2.Value", "apiserver"},
-		{"Tag.1.Key", annotation.ClusterTag, "Tag.1.Value", "other", "Tag.2.Key", annotation.OwnerTag, "Tag.2.Value", "a0123456789abcdef0123456789abcde"},
-		{"Tag.1.Key", annotation.OwnerTag, "Tag.1.Value", "a0123456789abcdef0123456789abcde"},
+		{"Tag.1.Key", model.ClusterTag, "Tag.1.Value", rig.ClusterID},
+		{"Tag.1.Key", model.ClusterTag, "Tag.1.Value", rig.ClusterID, "Tag.2.Key", model.OwnerTag, "Tag.2.Value", "apiserver"},
+		{"Tag.1.Key", model.ClusterTag, "Tag.1.Value", "other", "Tag.2.Key", model.OwnerTag, "Tag.2.Value", "a0123456789abcdef0123456789abcde"},
+		{"Tag.1.Key", model.OwnerTag, "Tag.1.Value", "a0123456789abcdef0123456789abcde"},
 	} {
 		s.Console(sim.ProductSLB, "CreateLoadBalancer", append(tags, "InstanceChargeType", "PayByCLCU")...)
 	}

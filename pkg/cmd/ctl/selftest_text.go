@@ -12,7 +12,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/selftest"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/terminal"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 )
 
 func (a *app) announcePermissions() {
@@ -35,7 +35,7 @@ it will create, and then remove:
   - a private CLB, with listeners, server groups, an access control list and a self-signed certificate
   - a private NLB, with listeners, server groups, a security group and a self-signed certificate
 Each has the run's id, %s, in its name or in the tag %s.
-`, o.API.Region(), terminal.Plain(o.VPCID), terminal.Plain(strings.Join(o.VSwitchIDs, ", ")), o.RunID, annotation.OwnerTag)
+`, o.API.Region(), terminal.Plain(o.VPCID), terminal.Plain(strings.Join(o.VSwitchIDs, ", ")), o.RunID, model.OwnerTag)
 	if o.InstanceID == "" {
 		fmt.Fprintln(a.errOut, "Without --instance, the checks and questions that need a backend are skipped.")
 	} else {

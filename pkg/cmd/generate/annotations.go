@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
@@ -21,7 +22,7 @@ func annotationsPage() (string, error) {
 		{"Health checks", func(row annotation.Row) bool { return strings.Contains(string(row.Key), "health") }},
 		{"Listeners and server groups", func(row annotation.Row) bool {
 			rule := cmp.Or(row.CLB, row.NLB)
-			return rule.Scope == annotation.Listener || rule.Scope == annotation.Group || rule.Change == annotation.Replaces
+			return rule.Scope == setting.Listener || rule.Scope == setting.Group || rule.Change == setting.Replaces
 		}},
 		{"Instance", func(row annotation.Row) bool { return !isOwn(row) }},
 	} {
@@ -56,11 +57,11 @@ func annotationTable(rows []annotation.Row) string {
 	return table(lines)
 }
 
-func ruleCells(rule *annotation.Rule) []string {
+func ruleCells(rule *setting.Rule) []string {
 	if rule == nil {
 		return nil
 	}
-	d := rule.Describe()
+	d := annotation.Describe(rule)
 	protocols, values := "", d.Values
 	if d.Protocols != "" && d.Protocols != "all" {
 		protocols = ": " + d.Protocols

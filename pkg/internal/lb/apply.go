@@ -12,7 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 // ErrSkipped is the result of a step that was not tried, because an earlier one failed.
@@ -221,14 +221,14 @@ func (x *execution) resolve(planned *Step) Step {
 		}
 		return value
 	}
-	settings := func(planned annotation.Settings) annotation.Settings {
+	settings := func(planned setting.Settings) setting.Settings {
 		resolved := planned.With()
-		for _, key := range []annotation.Key{annotation.SecurityGroupIDs, annotation.ACLID, annotation.CertID} {
+		for _, key := range []setting.Key{setting.SecurityGroupIDs, setting.ACLID, setting.CertID} {
 			if items := resolved.List(key); strings.Contains(resolved[key], "(") {
 				for i := range items {
 					items[i] = id(items[i])
 				}
-				resolved[key] = annotation.Set(items)
+				resolved[key] = setting.Set(items)
 			}
 		}
 		return resolved

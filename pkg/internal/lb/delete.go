@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 )
 
 // Delete releases what a Service has in the cloud. The result says whether that is finished.
@@ -79,7 +79,7 @@ func (e *Engine) readOwn(ctx context.Context, d *Desired) (*Desired, *serviceSta
 		return nil, nil, err
 	}
 	instance := state.observed.Instance
-	if instance == nil || instance.Tags[annotation.OwnerTag] != d.Owner.DefaultName {
+	if instance == nil || instance.Tags[model.OwnerTag] != d.Owner.DefaultName {
 		return nil, nil, nil
 	}
 	// Whoever names the Service's own instance as one to reuse does not expect to lose it.

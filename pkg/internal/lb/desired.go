@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 )
 
@@ -19,7 +19,7 @@ type Desired struct {
 	Config
 	Owner Owner
 	// Defaults apply to a new instance only.
-	Defaults annotation.Settings
+	Defaults setting.Settings
 	// IPv6Optional lets a new instance do without the IPv6 of Defaults, if the cloud refuses that.
 	IPv6Optional bool
 	// PrivateElsewhere names an annotation that asks another cloud for a private balancer.
@@ -36,7 +36,7 @@ type Desired struct {
 	Problems       problem.List
 	FrozenBackends bool
 	// Waiting settings stay as they are in the cloud, as the Service has a mistake in them.
-	Waiting []annotation.Key
+	Waiting []setting.Key
 	// ServicePorts has the number of every port of the Service, whatever else is wrong with it.
 	ServicePorts []int32
 	// Edited is set while a change by the user is being applied.
@@ -65,13 +65,13 @@ type Desired struct {
 // Config is the part of the desired state that only an edit changes. Its hash is stored, so a
 // field that is added must be omitted when empty, or every Service would look edited after an upgrade.
 type Config struct {
-	ReuseID       string              `json:"reuse,omitempty"`
-	OwnsListeners bool                `json:"ownsListeners,omitempty"`
-	Instance      annotation.Settings `json:"instance,omitempty"`
-	Tags          map[string]string   `json:"tags,omitempty"`
-	Listeners     []WantedListener    `json:"listeners,omitempty"`
-	Groups        []WantedGroup       `json:"groups,omitempty"`
-	SourceRanges  []netip.Prefix      `json:"sourceRanges,omitempty"`
+	ReuseID       string            `json:"reuse,omitempty"`
+	OwnsListeners bool              `json:"ownsListeners,omitempty"`
+	Instance      setting.Settings  `json:"instance,omitempty"`
+	Tags          map[string]string `json:"tags,omitempty"`
+	Listeners     []WantedListener  `json:"listeners,omitempty"`
+	Groups        []WantedGroup     `json:"groups,omitempty"`
+	SourceRanges  []netip.Prefix    `json:"sourceRanges,omitempty"`
 	// KeepFirewall leaves a firewall as it is, whatever the source ranges.
 	KeepFirewall bool `json:"keepFirewall,omitempty"`
 	// Address is a public address that the balancer must have.
@@ -101,14 +101,14 @@ func (k KeyPair) String() string { return "certificate " + k.Fingerprint }
 type WantedListener struct {
 	Port Port `json:"port"`
 	// ServicePort and ServiceProtocol name the port of the Service that it serves.
-	ServicePort     int32               `json:"-"`
-	ServiceProtocol string              `json:"-"`
-	Description     string              `json:"description"`
-	Group           int                 `json:"group"`
-	RedirectTo      int32               `json:"redirectTo,omitempty"`
-	Settings        annotation.Settings `json:"settings,omitempty"`
+	ServicePort     int32            `json:"-"`
+	ServiceProtocol string           `json:"-"`
+	Description     string           `json:"description"`
+	Group           int              `json:"group"`
+	RedirectTo      int32            `json:"redirectTo,omitempty"`
+	Settings        setting.Settings `json:"settings,omitempty"`
 	// Retired settings are as for a group.
-	Retired annotation.Settings `json:"-"`
+	Retired setting.Settings `json:"-"`
 	// CheckFollows is the number of a named target port, where the health check has to be moved along with it.
 	CheckFollows int32 `json:"checkFollows,omitempty"`
 	// Served is set if the port has served the Service before.
@@ -124,16 +124,16 @@ type WantedListener struct {
 
 // WantedGroup is a group that should exist, or with SharedID our part of someone else's.
 type WantedGroup struct {
-	Name      string              `json:"name"`
-	SharedID  string              `json:"sharedID,omitempty"`
-	Protocol  annotation.Protocol `json:"protocol,omitempty"`
-	AnyPort   bool                `json:"anyPort,omitempty"`
-	DualStack bool                `json:"dualStack,omitempty"`
-	Affinity  bool                `json:"affinity,omitempty"`
-	Settings  annotation.Settings `json:"settings,omitempty"`
+	Name      string           `json:"name"`
+	SharedID  string           `json:"sharedID,omitempty"`
+	Protocol  setting.Protocol `json:"protocol,omitempty"`
+	AnyPort   bool             `json:"anyPort,omitempty"`
+	DualStack bool             `json:"dualStack,omitempty"`
+	Affinity  bool             `json:"affinity,omitempty"`
+	Settings  setting.Settings `json:"settings,omitempty"`
 	// Retired settings were implied by the first release, and are no longer. They still count in the hash and the record,
 	// so that an upgrade is no edit, and what has them keeps them.
-	Retired annotation.Settings `json:"-"`
+	Retired setting.Settings `json:"-"`
 	// KeepWeights leaves the weights of existing members alone.
 	KeepWeights bool `json:"-"`
 	// BackendPort is the port that backends are reached on, if there is just one.
@@ -194,7 +194,7 @@ type Neighbour struct {
 	// Older is set if it was created first.
 	Older bool
 	// Asks returns the settings and the tags that it asks of the instance.
-	Asks func() (annotation.Settings, map[string]string)
+	Asks func() (setting.Settings, map[string]string)
 }
 
 // Hash stands for the configuration.
@@ -235,7 +235,7 @@ func digest(value any) string {
 }
 
 // Keys lists the settings that are asked for on any resource, and the retired ones.
-func (c Config) Keys() []annotation.Key {
+func (c Config) Keys() []setting.Key {
 	all := c.Instance.With()
 	for _, listener := range c.Listeners {
 		maps.Copy(all, listener.Settings)

@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
@@ -30,7 +33,7 @@ type Query struct {
 	Expected     bool
 	SharedGroups []string
 	// Settings lists what is managed, as some settings take a call of their own to read.
-	Settings  []annotation.Key
+	Settings  []setting.Key
 	PublicIPs bool
 	// FirewallOwners asks for that field of the instance.
 	FirewallOwners bool
@@ -50,7 +53,8 @@ var ErrUnsettled = errors.New("the change was accepted but not seen to complete"
 
 // Traits are the differences between the kinds that the engine must know.
 type Traits struct {
-	*annotation.Rules
+	*annotation.Parser
+	Kind alibaba.Kind
 	// Names are made of fields joined by Separator, and hold the protocol if NamesProtocol.
 	Separator     string
 	NamesProtocol bool
@@ -65,8 +69,8 @@ type Traits struct {
 	StandaloneGroups bool
 	// CreatedStopped listeners need a start call.
 	CreatedStopped bool
-	// FirewallOn is where source ranges are attached: annotation.Listener or annotation.Instance.
-	FirewallOn annotation.Scope
+	// FirewallOn is where source ranges are attached: setting.Listener or setting.Instance.
+	FirewallOn setting.Scope
 	// TagsReuse says that a reused instance gets a tag.
 	TagsReuse bool
 	// BindsAddress says that an elastic IP is bound to a private instance after its creation, not given in it.
@@ -74,7 +78,7 @@ type Traits struct {
 	// Verifies says that the driver checks a listener's certificates before each use, not only before a listener is replaced.
 	Verifies bool
 	// TLSProtocol is the protocol of listeners that end TLS.
-	TLSProtocol annotation.Protocol
+	TLSProtocol setting.Protocol
 }
 
 // Owner is a Service as cloud resources name it.
@@ -86,7 +90,7 @@ type Owner struct {
 
 // Tags are the two tags of everything that we create.
 func (o Owner) Tags() map[string]string {
-	return map[string]string{annotation.OwnerTag: o.DefaultName, annotation.ClusterTag: o.ClusterID}
+	return map[string]string{model.OwnerTag: o.DefaultName, model.ClusterTag: o.ClusterID}
 }
 
 // CertificatePrefix starts the name of every certificate that we upload for the Service.
@@ -105,9 +109,9 @@ func (f Finder) Find(ctx context.Context, query Query) (*Instance, error) {
 		return f.ByID(ctx, query.ReuseID)
 	}
 	name := query.Owner.DefaultName
-	tagged := func(i *Instance) bool { return i.Tags[annotation.OwnerTag] == name }
+	tagged := func(i *Instance) bool { return i.Tags[model.OwnerTag] == name }
 	named := func(i *Instance) bool {
-		return i.Tags[annotation.OwnerTag] == "" && i.Settings[annotation.Name] == name
+		return i.Tags[model.OwnerTag] == "" && i.Settings[setting.Name] == name
 	}
 	var hinted *Instance
 	if query.Hint != "" {
@@ -136,7 +140,7 @@ func (f Finder) Find(ctx context.Context, query Query) (*Instance, error) {
 		}
 	}
 	// Its owner tag may have been removed from outside. The engine asks its listeners for proof.
-	if hinted != nil && hinted.Tags[annotation.OwnerTag] == "" && hinted.Tags[annotation.ClusterTag] == query.Owner.ClusterID {
+	if hinted != nil && hinted.Tags[model.OwnerTag] == "" && hinted.Tags[model.ClusterTag] == query.Owner.ClusterID {
 		return hinted, nil
 	}
 	return nil, nil

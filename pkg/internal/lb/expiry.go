@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 // noteExpiry works out the first expiry after a sync's writes, as what was read may be behind the listeners.
@@ -24,7 +24,7 @@ func (e *Engine) noteExpiry(state *serviceState, owner Owner) {
 
 // expiryOn is zero if it is unknown, or if neither the listener nor its certificate is the owner's.
 func (e *Engine) expiryOn(listener Listener, observed *Observed, owner Owner) time.Time {
-	id := listener.Settings[annotation.CertID]
+	id := listener.Settings[setting.CertID]
 	upload := slices.IndexFunc(observed.Certificates, func(c Certificate) bool { return c.ID == id })
 	switch {
 	case upload >= 0:

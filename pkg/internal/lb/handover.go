@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 // A new leader has no journal, so its first reads may miss the last writes of the previous one.
@@ -51,7 +51,7 @@ func (t Traits) stakesPort(d *Desired, observed *Observed, step *Step) bool {
 	case DeleteListener:
 		return step.successor != nil && !displaced
 	case CreateListener:
-		return t.FirewallOn == annotation.Instance && len(observed.Firewalls) > 0 && !displaced
+		return t.FirewallOn == setting.Instance && len(observed.Firewalls) > 0 && !displaced
 	}
 	return false
 }
@@ -61,7 +61,7 @@ func (t Traits) stakesPort(d *Desired, observed *Observed, step *Step) bool {
 func movesCheck(observed *Observed, update *Step) bool {
 	present := observed.Listener(update.Listener.Port)
 	keepsGroup := present != nil && present.GroupID == update.Listener.GroupID
-	return keepsGroup && (update.Settings.Has(annotation.HealthCheckPort) || update.Settings.Has(annotation.HealthCheckType))
+	return keepsGroup && (update.Settings.Has(setting.HealthCheckPort) || update.Settings.Has(setting.HealthCheckType))
 }
 
 // mayMissTakenBack reports whether the cached state may lack a write of members that is no longer wanted.

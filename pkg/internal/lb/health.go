@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 // HealthReader asks a balancer what its health checks have found.
@@ -70,29 +70,29 @@ type Path struct {
 	Group    *Group
 }
 
-func (p Path) settings() annotation.Settings { return p.Group.Settings.With(p.Listener.Settings) }
+func (p Path) settings() setting.Settings { return p.Group.Settings.With(p.Listener.Settings) }
 
 // Checks reports whether members must pass a health check.
 func (p Path) Checks() bool {
 	settings := p.settings()
-	return settings[annotation.HealthCheckSwitch] != annotation.Off && settings[annotation.HealthCheckFlag] != annotation.Off
+	return settings[setting.HealthCheckSwitch] != setting.Off && settings[setting.HealthCheckFlag] != setting.Off
 }
 
 // checksNodes reports whether the check asks kube-proxy for the node's pods.
 func (p Path) checksNodes() bool {
 	settings := p.settings()
-	return p.Checks() && strings.EqualFold(settings[annotation.HealthCheckType], "http") && settings[annotation.HealthCheckURI] == NodeCheckPath
+	return p.Checks() && strings.EqualFold(settings[setting.HealthCheckType], "http") && settings[setting.HealthCheckURI] == NodeCheckPath
 }
 
 // CheckTime is how long the checks take to pass a new member.
 func (p Path) CheckTime() time.Duration {
 	settings := p.settings()
-	interval, _ := settings.Int(annotation.HealthCheckInterval)
-	threshold, _ := settings.Int(annotation.HealthyThreshold)
+	interval, _ := settings.Int(setting.HealthCheckInterval)
+	threshold, _ := settings.Int(setting.HealthyThreshold)
 	return time.Duration(interval*threshold) * time.Second
 }
 
 // Reaches reports whether a member's weight lets it get new connections.
 func (p Path) Reaches(member Member) bool {
-	return member.Weight > 0 || !UsesWeights(p.settings()[annotation.Scheduler])
+	return member.Weight > 0 || !UsesWeights(p.settings()[setting.Scheduler])
 }

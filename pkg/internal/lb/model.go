@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 // Observed is what the cloud holds for one Service. The engine never changes one that it has handed out.
@@ -44,7 +44,7 @@ type Instance struct {
 	Provisioning, Failed bool
 	// Deletion and console edits can each be locked.
 	DeleteProtected, EditProtected bool
-	Settings                       annotation.Settings
+	Settings                       setting.Settings
 	Tags                           map[string]string
 	// FirewallOwners maps the firewalls that this cluster made to the default names of their Services.
 	FirewallOwners map[string]string
@@ -54,7 +54,7 @@ type Instance struct {
 
 // Port identifies a listener. End is set for a range that starts at Number.
 type Port struct {
-	Protocol    annotation.Protocol
+	Protocol    setting.Protocol
 	Number, End int32
 }
 
@@ -87,14 +87,14 @@ type Listener struct {
 	// RedirectTo is the HTTPS port that an HTTP listener sends clients to.
 	RedirectTo int32
 	Stopped    bool
-	Settings   annotation.Settings
+	Settings   setting.Settings
 }
 
 // Group is a set of backends.
 type Group struct {
 	ID, Name string
 	// Protocol is that of the listeners, where groups have one.
-	Protocol annotation.Protocol
+	Protocol setting.Protocol
 	// AnyPort groups serve a port range. DualStack groups take IPv6 backends, and with
 	// Affinity keep a client in its address family.
 	AnyPort, DualStack, Affinity bool
@@ -102,13 +102,13 @@ type Group struct {
 	UsedElsewhere bool
 	// Changing is set while a job runs on the group, whose outcome its members do not show yet.
 	Changing bool
-	Settings annotation.Settings
+	Settings setting.Settings
 	Tags     map[string]string
 	Members  []Member
 }
 
 // ByAddress reports whether the group takes addresses rather than instances and interfaces.
-func (g Group) ByAddress() bool { return g.Settings[annotation.ServerGroupType] == "Ip" }
+func (g Group) ByAddress() bool { return g.Settings[setting.ServerGroupType] == "Ip" }
 
 // MemberType says what a member's ID names.
 type MemberType string

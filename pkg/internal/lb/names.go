@@ -6,7 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 // A shortened name has the start of the Service's name and of its namespace, and a digest of all
@@ -19,7 +20,7 @@ const (
 )
 
 // Name is the official name of a group, or description of a listener or member.
-func (t Traits) Name(owner Owner, port string, protocol annotation.Protocol) string {
+func (t Traits) Name(owner Owner, port string, protocol setting.Protocol) string {
 	fields := []string{"k8s", port, owner.Service, owner.Namespace, owner.ClusterID}
 	if t.NamesProtocol {
 		fields = slices.Insert(fields, 2, string(protocol))
@@ -49,7 +50,7 @@ func (t Traits) Mine(owner Owner, text string) bool {
 
 // OwnsGroup reports whether a group was made for the owner.
 func (t Traits) OwnsGroup(owner Owner, group Group) bool {
-	if tag, tagged := group.Tags[annotation.OwnerTag]; tagged {
+	if tag, tagged := group.Tags[model.OwnerTag]; tagged {
 		return tag == owner.DefaultName
 	}
 	return t.Mine(owner, group.Name)

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 // note brings the observed state up to date with a step that succeeded, which spares reading it back.
@@ -35,7 +35,7 @@ func (o *Observed) note(traits Traits, step Step, result Applied) {
 		if o.Group(result.ID) == nil {
 			group := step.Group
 			group.ID, group.Members = result.ID, step.Members
-			group.Settings = defaults(traits, annotation.Group, group.Protocol).With(group.Settings)
+			group.Settings = defaults(traits, setting.Group, group.Protocol).With(group.Settings)
 			o.Groups = append(o.Groups, group)
 		}
 	case DeleteGroup:
@@ -49,7 +49,7 @@ func (o *Observed) note(traits Traits, step Step, result Applied) {
 		if o.Listener(step.Listener.Port) == nil {
 			listener := step.Listener
 			listener.ID, listener.Stopped = result.ID, traits.CreatedStopped
-			listener.Settings = defaults(traits, annotation.Listener, listener.Protocol).With(step.Settings)
+			listener.Settings = defaults(traits, setting.Listener, listener.Protocol).With(step.Settings)
 			o.Listeners = append(o.Listeners, listener)
 		}
 	case UpdateListener, StartListener:
@@ -141,8 +141,8 @@ func (g *Group) noteMembers(step Step) {
 	}
 }
 
-func defaults(traits Traits, scope annotation.Scope, protocol annotation.Protocol) annotation.Settings {
-	settings := annotation.Settings{}
+func defaults(traits Traits, scope setting.Scope, protocol setting.Protocol) setting.Settings {
+	settings := setting.Settings{}
 	for _, rule := range traits.In(scope, protocol) {
 		if value := rule.DefaultOn(protocol); value != "" {
 			settings[rule.Key] = value

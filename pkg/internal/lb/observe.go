@@ -8,7 +8,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 // read fetches all that the cloud holds for a Service, and makes it the cached state.
@@ -17,7 +18,7 @@ func (e *Engine) read(ctx context.Context, state *serviceState, d *Desired) erro
 	query := Query{Owner: d.Owner, ReuseID: d.ReuseID, Hint: d.Hint, Expected: len(d.Published) > 0,
 		SharedGroups: Union(d.SharedGroups(), d.Record.SharedGroups), Settings: Union(d.Keys(), d.Record.Settings),
 		PublicIPs:      d.PublishElasticIPs || d.Address != "" || d.Record.Notes.Rebuilt,
-		FirewallOwners: d.Record.Hash == "" || len(d.SourceRanges) > 0 || d.Instance.Has(annotation.SecurityGroupIDs)}
+		FirewallOwners: d.Record.Hash == "" || len(d.SourceRanges) > 0 || d.Instance.Has(setting.SecurityGroupIDs)}
 	if last := state.observed; last != nil && last.Instance != nil && last.Instance.ID != state.reuseID {
 		query.Hint = last.Instance.ID
 	}
@@ -72,7 +73,7 @@ func (e *Engine) readInheritance(ctx context.Context, d *Desired, observed *Obse
 	}
 	alone := !slices.ContainsFunc(observed.Listeners, func(l Listener) bool { return !e.traits.Mine(d.Owner, l.Description) })
 	names := instance.Predecessors
-	if name := instance.Settings[annotation.Name]; alone && isDefaultName(name) && name != d.Owner.DefaultName {
+	if name := instance.Settings[setting.Name]; alone && isDefaultName(name) && name != d.Owner.DefaultName {
 		names = Union(names, []string{name})
 	}
 	// What cannot be read stays in force, as someone else's would.
@@ -83,7 +84,7 @@ func (e *Engine) readInheritance(ctx context.Context, d *Desired, observed *Obse
 			firewalls, _ := e.driver.Firewalls(ctx, former)
 			for _, firewall := range firewalls {
 				// Rules for all ports of the instance protect other people's listeners too.
-				if alone || e.traits.FirewallOn == annotation.Listener || !slices.ContainsFunc(firewall.Rules, func(r SourceRule) bool { return r.Ports == Port{} }) {
+				if alone || e.traits.FirewallOn == setting.Listener || !slices.ContainsFunc(firewall.Rules, func(r SourceRule) bool { return r.Ports == Port{} }) {
 					firewall.inherited = true
 					observed.Firewalls = append(observed.Firewalls, firewall)
 				}
@@ -99,7 +100,7 @@ func (e *Engine) readInheritance(ctx context.Context, d *Desired, observed *Obse
 // proven reports whether the cloud shows that an instance which we did not find by its tag or name is ours.
 func (e *Engine) proven(d *Desired, o *Observed) bool {
 	name := d.Owner.DefaultName
-	return o.Instance == nil || d.ReuseID != "" || o.Instance.Tags[annotation.OwnerTag] == name || o.Instance.Settings[annotation.Name] == name ||
+	return o.Instance == nil || d.ReuseID != "" || o.Instance.Tags[model.OwnerTag] == name || o.Instance.Settings[setting.Name] == name ||
 		len(o.Listeners) > 0 && !slices.ContainsFunc(o.Listeners, func(l Listener) bool { return !e.traits.Mine(d.Owner, l.Description) })
 }
 

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
@@ -112,10 +113,10 @@ func (p *planner) fail(resource string, err error) *Step {
 	return p.add(&Step{Op: Fail, Resource: resource, Err: err})
 }
 
-func (p *planner) report(effect problem.Effect, reason problem.Reason, key annotation.Key, format string, args ...any) {
+func (p *planner) report(effect problem.Effect, reason problem.Reason, key setting.Key, format string, args ...any) {
 	field := ""
 	if key != "" {
-		field = key.Annotation()
+		field = annotation.Of(key)
 	}
 	p.plan.Problems.Add(effect, reason, field, format, args...)
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 // AddressField is the field of a Service that names its address.
@@ -31,7 +31,7 @@ func (p *planner) planAddress() {
 		return
 	}
 	eip, exists := p.observed.ElasticIPs[d.Address]
-	public := !strings.EqualFold(p.instanceSettings()[annotation.AddressType], "intranet")
+	public := !strings.EqualFold(p.instanceSettings()[setting.AddressType], "intranet")
 	switch {
 	case p.observed.AddressErr != nil:
 		failed := p.fail(d.Address, p.observed.AddressErr)
@@ -49,13 +49,13 @@ func (p *planner) planAddress() {
 	case p.BindsAddress && !public && len(p.othersListeners()) > 0 && len(instance.PublicIPs) == 0:
 		refuse(problem.AddressUnavailable, "is not bound, as that would expose the listener %s, which is not this Service's; bind %s to %s yourself", p.othersListeners()[0].Port, d.Address, instance.ID)
 	case p.BindsAddress && public:
-		refuse(problem.AddressUnavailable, "an elastic IP can only be bound to an instance with %s: intranet, and that cannot change later", annotation.AddressType)
+		refuse(problem.AddressUnavailable, "an elastic IP can only be bound to an instance with %s: intranet, and that cannot change later", setting.AddressType)
 	case p.BindsAddress:
 		// An instance holds one elastic IP, so the old one must go first. Binding makes its ports public.
 		bind := &Step{Op: BindAddress, Resource: d.Address, ID: eip.ID, Name: d.Address, Changes: missing(AddressField, d.Address)}
 		p.bound = p.add(bind.need(p.ready, p.planUnbind(d.Address)).need(p.guards...))
 	case instance != nil || !public:
-		refuse(problem.AddressUnavailable, "an elastic IP can only be given to a new public instance; use %s to change a zone's address", annotation.ZoneMaps)
+		refuse(problem.AddressUnavailable, "an elastic IP can only be given to a new public instance; use %s to change a zone's address", setting.ZoneMaps)
 	default:
 		p.created.ID = eip.ID
 		p.created.Changes = append(p.created.Changes, missing(AddressField, d.Address)...)

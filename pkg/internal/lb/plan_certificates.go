@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
@@ -42,7 +43,7 @@ func (p *planner) planUpload() {
 func (p *planner) servedCertificate() (id string) {
 	for _, listener := range p.observed.Listeners {
 		if p.mine(listener.Description) {
-			id = cmp.Or(listener.Settings[annotation.CertID], id)
+			id = cmp.Or(listener.Settings[setting.CertID], id)
 		}
 	}
 	return id
@@ -60,11 +61,11 @@ func (p *planner) planStaleCertificates() {
 		var swaps []*Step
 		kept := false
 		for _, listener := range p.observed.Listeners {
-			if listener.Settings[annotation.CertID] != certificate.ID {
+			if listener.Settings[setting.CertID] != certificate.ID {
 				continue
 			}
 			i := slices.IndexFunc(p.listenerSteps, func(s *Step) bool {
-				return s.Listener.Port == listener.Port && (s.Op == DeleteListener || s.Settings.Has(annotation.CertID))
+				return s.Listener.Port == listener.Port && (s.Op == DeleteListener || s.Settings.Has(setting.CertID))
 			})
 			if kept = kept || i < 0; i >= 0 {
 				swaps = append(swaps, p.listenerSteps[i])
@@ -72,8 +73,8 @@ func (p *planner) planStaleCertificates() {
 		}
 		if !kept {
 			p.deleteCertificate(certificate).need(swaps...).need(successors(swaps)...)
-		} else if !p.desired.UsesSecret && !p.stillAnnotated(annotation.CertID) && !p.stillAnnotated(annotation.TLSSecret) {
-			p.report(problem.Warns, problem.SettingKept, annotation.TLSSecret, "was removed, but the listener keeps the Secret's last certificate, which is no longer renewed; set it again, or %s", annotation.CertID)
+		} else if !p.desired.UsesSecret && !p.stillAnnotated(setting.CertID) && !p.stillAnnotated(annotation.TLSSecret) {
+			p.report(problem.Warns, problem.SettingKept, annotation.TLSSecret, "was removed, but the listener keeps the Secret's last certificate, which is no longer renewed; set it again, or %s", setting.CertID)
 		}
 	}
 }

@@ -3,7 +3,9 @@ package lb
 import (
 	"slices"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
@@ -52,7 +54,7 @@ func (p *planner) planPreservation() {
 func (p *planner) disown(op Op, resource string, group Group, tags map[string]string) *Step {
 	group.Members = nil
 	step := &Step{Op: op, Resource: resource, Group: group, Tags: map[string]string{}}
-	for _, key := range []string{annotation.OwnerTag, annotation.ClusterTag, annotation.PreserveTag} {
+	for _, key := range []string{model.OwnerTag, model.ClusterTag, model.PreserveTag} {
 		if value, ok := tags[key]; ok {
 			step.Tags[key] = value
 			step.Changes = append(step.Changes, surplus("tag "+key, value)...)
@@ -89,7 +91,7 @@ func (p *planner) planDeletion() {
 	goesWithInstance := !p.StandaloneGroups && !p.reused()
 	refused := p.reused() && instance != nil && madeForKubernetes(instance) != ""
 	for _, group := range p.observed.Groups {
-		if !goesWithInstance && (!refused || group.Tags[annotation.OwnerTag] == d.Owner.DefaultName) {
+		if !goesWithInstance && (!refused || group.Tags[model.OwnerTag] == d.Owner.DefaultName) {
 			p.releaseGroup(group, slices.ContainsFunc(left, func(l Listener) bool { return l.GroupID == group.ID }), closing)
 		}
 	}
@@ -103,7 +105,7 @@ func (p *planner) planDeletion() {
 		}
 	}
 	for _, certificate := range p.observed.Certificates {
-		if !slices.ContainsFunc(left, func(l Listener) bool { return l.Settings[annotation.CertID] == certificate.ID }) {
+		if !slices.ContainsFunc(left, func(l Listener) bool { return l.Settings[setting.CertID] == certificate.ID }) {
 			p.deleteCertificate(certificate).need(closing...)
 		}
 	}
@@ -118,13 +120,13 @@ func (p *planner) planDeletion() {
 
 // detach takes our firewall off a reused instance, once its ports are closed. It is nil if none is attached.
 func (p *planner) detach(instance *Instance, closing []*Step) *Step {
-	attached := instance.Settings.List(annotation.SecurityGroupIDs)
+	attached := instance.Settings.List(setting.SecurityGroupIDs)
 	others := without(attached, p.ownFirewall)
 	if len(others) == len(attached) {
 		return nil
 	}
-	c := comparison{scope: annotation.Instance, found: instance.Settings}
-	steps := p.settingSteps(Step{Op: UpdateInstance, Resource: instance.ID}, c, annotation.Settings{annotation.SecurityGroupIDs: annotation.Set(others)})
+	c := comparison{scope: setting.Instance, found: instance.Settings}
+	steps := p.settingSteps(Step{Op: UpdateInstance, Resource: instance.ID}, c, setting.Settings{setting.SecurityGroupIDs: setting.Set(others)})
 	return p.add(steps[0].need(closing...))
 }
 

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 // Where a group drains connections, the job that removes a member may last for the whole drain timeout.
@@ -16,18 +16,18 @@ const rolloutPause = 2 * time.Minute
 
 // Drains reports whether a group drains connections, so that a removal may keep it busy for long.
 func (g Group) Drains() bool {
-	return g.Settings.IsOn(annotation.ConnectionDrain) && g.Settings[annotation.ConnectionDrainTimeout] != "0"
+	return g.Settings.IsOn(setting.ConnectionDrain) && g.Settings[setting.ConnectionDrainTimeout] != "0"
 }
 
 // hasAll reports whether a resource has each of some values, of which there is at least one.
-func hasAll(found, values annotation.Settings) bool {
-	return len(values) > 0 && !slices.ContainsFunc(values.Keys(), func(key annotation.Key) bool { return found[key] != values[key] })
+func hasAll(found, values setting.Settings) bool {
+	return len(values) > 0 && !slices.ContainsFunc(values.Keys(), func(key setting.Key) bool { return found[key] != values[key] })
 }
 
 // drainsUnasked reports whether a group of ours drains only because an earlier release implied that.
 func (p *planner) drainsUnasked(group Group) bool {
 	d := p.desired
-	mayBeMeant := d.SuspendResets || slices.Contains(d.Waiting, annotation.ConnectionDrain)
+	mayBeMeant := d.SuspendResets || slices.Contains(d.Waiting, setting.ConnectionDrain)
 	return !mayBeMeant && p.OwnsGroup(d.Owner, group) &&
 		slices.ContainsFunc(d.Groups, func(wanted WantedGroup) bool { return hasAll(group.Settings, wanted.Retired) })
 }
@@ -42,8 +42,8 @@ func (p *planner) endUnaskedDraining(group Group) *Step {
 		return p.plan.Steps[i]
 	}
 	return p.add(&Step{Op: UpdateGroup, Resource: group.Name, Group: group, forMembers: true,
-		Settings: annotation.Settings{annotation.ConnectionDrain: annotation.Off},
-		Changes:  []Change{{Field: string(annotation.ConnectionDrain), Found: annotation.On, Wanted: annotation.Off}}})
+		Settings: setting.Settings{setting.ConnectionDrain: setting.Off},
+		Changes:  []Change{{Field: string(setting.ConnectionDrain), Found: setting.On, Wanted: setting.Off}}})
 }
 
 // deferRemovals makes one removal of all that leave a draining group, behind every other change.

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 // Essentials are the changes that go through while the rest of a balancer must stay as it is: because the
@@ -78,24 +78,24 @@ func (p *planner) opens(wanted WantedListener) bool {
 }
 
 // essential reports whether a limited plan may give a setting of an existing resource a new value.
-func (p *planner) essential(c comparison, key annotation.Key, value string) bool {
+func (p *planner) essential(c comparison, key setting.Key, value string) bool {
 	only := p.only
 	switch key {
-	case annotation.HealthCheckType, annotation.HealthCheckPort, annotation.HealthCheckURI:
+	case setting.HealthCheckType, setting.HealthCheckPort, setting.HealthCheckURI:
 		return only.Check || only.NodeCheck && mendsNodeCheck(c, key)
-	case annotation.CertID:
+	case setting.CertID:
 		renewed := slices.ContainsFunc(p.observed.Certificates, func(old Certificate) bool { return old.ID == c.found[key] })
 		return only.Certificate && (only.edited || renewed && value == p.certificate)
-	case annotation.DomainExtensions, annotation.AdditionalCertIDs:
+	case setting.DomainExtensions, setting.AdditionalCertIDs:
 		return only.edited && value != ""
-	case annotation.ACLStatus, annotation.ACLID, annotation.ACLType:
-		complete := c.wanted.IsOn(annotation.ACLStatus) && c.wanted.Has(annotation.ACLID) && c.wanted.Has(annotation.ACLType)
-		return only.Access && complete && !c.found.IsOn(annotation.ACLStatus) && (only.edited || c.wanted[annotation.ACLID] == p.firewall)
-	case annotation.CACert, annotation.CACertID:
-		return only.edited && c.wanted.IsOn(annotation.CACert) && c.wanted.Has(annotation.CACertID) && !c.found.IsOn(annotation.CACert)
-	case annotation.SecurityGroupIDs:
+	case setting.ACLStatus, setting.ACLID, setting.ACLType:
+		complete := c.wanted.IsOn(setting.ACLStatus) && c.wanted.Has(setting.ACLID) && c.wanted.Has(setting.ACLType)
+		return only.Access && complete && !c.found.IsOn(setting.ACLStatus) && (only.edited || c.wanted[setting.ACLID] == p.firewall)
+	case setting.CACert, setting.CACertID:
+		return only.edited && c.wanted.IsOn(setting.CACert) && c.wanted.Has(setting.CACertID) && !c.found.IsOn(setting.CACert)
+	case setting.SecurityGroupIDs:
 		return only.Access // attachToInstance leaves no group.
-	case annotation.AddressType, annotation.IPv6AddressType:
+	case setting.AddressType, setting.IPv6AddressType:
 		return (only.edited || only.Awaited) && strings.EqualFold(value, "intranet")
 	}
 	return false

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 // AccessListQuota is the documented limit on the entries of an access control list. An account may have a higher one.
@@ -52,14 +52,14 @@ func (p *planner) planFirewall() {
 	} else {
 		created = p.add(&Step{Op: CreateFirewall, makes: p.firewall, Wanted: p.instanceSettings(), Changes: missing("firewall", "one for the source ranges")}).need(p.created)
 		// It has to go with the security groups that the instance is to have.
-		created.Settings = annotation.Settings{annotation.SecurityGroupIDs: annotation.Set(p.peoplesGroups())}
+		created.Settings = setting.Settings{setting.SecurityGroupIDs: setting.Set(p.peoplesGroups())}
 	}
 	inForce := p.attached(firewall)
 	if p.limited() && inForce {
 		wanted = p.narrower(firewall.Rules, wanted)
 	}
 	// Only the cloud knows whether the quota was raised, so the entries are tried all the same.
-	if p.FirewallOn == annotation.Listener && len(wanted) > AccessListQuota && !firewall.exceedsQuota() {
+	if p.FirewallOn == setting.Listener && len(wanted) > AccessListQuota && !firewall.exceedsQuota() {
 		p.plan.Problems.Append(accessListWarning())
 	}
 
@@ -162,12 +162,12 @@ func (p *planner) changeSources(op Op, rules []SourceRule, change func(what, nam
 }
 
 func (p *planner) attached(firewall Firewall) bool {
-	return slices.Contains(p.instanceSettings().List(annotation.SecurityGroupIDs), firewall.ID) ||
+	return slices.Contains(p.instanceSettings().List(setting.SecurityGroupIDs), firewall.ID) ||
 		slices.ContainsFunc(p.observed.Listeners, func(l Listener) bool { return restrictedBy(l.Settings, firewall.ID) })
 }
 
-func restrictedBy(settings annotation.Settings, id string) bool {
-	return settings.IsOn(annotation.ACLStatus) && slices.Contains(settings.List(annotation.ACLID), id)
+func restrictedBy(settings setting.Settings, id string) bool {
+	return settings.IsOn(setting.ACLStatus) && slices.Contains(settings.List(setting.ACLID), id)
 }
 
 func (p *planner) ownFirewall(id string) bool {
@@ -175,11 +175,11 @@ func (p *planner) ownFirewall(id string) bool {
 }
 
 // attachToInstance sets the wanted security groups: those that the Service names or must leave alone, and its firewall.
-func (p *planner) attachToInstance(wanted, found annotation.Settings) {
-	if p.FirewallOn != annotation.Instance {
+func (p *planner) attachToInstance(wanted, found setting.Settings) {
+	if p.FirewallOn != setting.Instance {
 		return
 	}
-	const key = annotation.SecurityGroupIDs
+	const key = setting.SecurityGroupIDs
 	attached := found.List(key)
 	groups := without(attached, p.ownFirewall)
 	switch {
@@ -197,26 +197,26 @@ func (p *planner) attachToInstance(wanted, found annotation.Settings) {
 	} else if p.keepsFirewall() {
 		groups = append(groups, without(attached, func(id string) bool { return !p.ownFirewall(id) })...)
 	}
-	if wanted.Has(key) || annotation.Set(groups) != annotation.Set(attached) {
-		wanted[key] = annotation.Set(groups)
+	if wanted.Has(key) || setting.Set(groups) != setting.Set(attached) {
+		wanted[key] = setting.Set(groups)
 	}
 }
 
 // attachToListener adds to the wanted settings of a listener what attaches our firewall, or detaches one that is no longer wanted.
-func (p *planner) attachToListener(port Port, wanted, found annotation.Settings) {
-	attached := found.IsOn(annotation.ACLStatus) && p.ownFirewall(found[annotation.ACLID])
+func (p *planner) attachToListener(port Port, wanted, found setting.Settings) {
+	attached := found.IsOn(setting.ACLStatus) && p.ownFirewall(found[setting.ACLID])
 	switch {
-	case p.FirewallOn != annotation.Listener:
+	case p.FirewallOn != setting.Listener:
 	case p.firewall != "":
-		wanted[annotation.ACLStatus], wanted[annotation.ACLType], wanted[annotation.ACLID] = annotation.On, "white", p.firewall
-		if p.limited() && !attached && found.IsOn(annotation.ACLStatus) && p.observed.FirewallErr == nil {
+		wanted[setting.ACLStatus], wanted[setting.ACLType], wanted[setting.ACLID] = setting.On, "white", p.firewall
+		if p.limited() && !attached && found.IsOn(setting.ACLStatus) && p.observed.FirewallErr == nil {
 			p.plan.Problems.Add(problem.Fails, problem.SourceRangesUnmet, "port "+port.String(),
-				"keeps its access list %s, which may shut out clients that the source ranges admit; take it off the listener to have the ranges enforced", found[annotation.ACLID])
+				"keeps its access list %s, which may shut out clients that the source ranges admit; take it off the listener to have the ranges enforced", found[setting.ACLID])
 		}
 	case attached && p.keepsFirewall():
-		wanted[annotation.ACLStatus], wanted[annotation.ACLType], wanted[annotation.ACLID] = annotation.On, found[annotation.ACLType], found[annotation.ACLID]
-	case attached && !wanted.Has(annotation.ACLStatus):
-		wanted[annotation.ACLStatus] = annotation.Off
+		wanted[setting.ACLStatus], wanted[setting.ACLType], wanted[setting.ACLID] = setting.On, found[setting.ACLType], found[setting.ACLID]
+	case attached && !wanted.Has(setting.ACLStatus):
+		wanted[setting.ACLStatus] = setting.Off
 	}
 }
 
@@ -241,12 +241,12 @@ func (p *planner) deleteFirewall(firewall Firewall) *Step {
 
 // liftsRestriction reports whether a step takes away what may be all that guards a port, if the last read is behind.
 func (t Traits) liftsRestriction(observed *Observed, step *Step) bool {
-	if t.FirewallOn == annotation.Listener {
+	if t.FirewallOn == setting.Listener {
 		// Such a port keeps its own attachment, and the cloud deletes no list that is attached.
 		// But the entry that is meant to stay may be gone already, and an empty list admits everyone.
 		return step.Op == RemoveSources
 	}
-	const key = annotation.SecurityGroupIDs
+	const key = setting.SecurityGroupIDs
 	switch step.Op {
 	case DeleteFirewall:
 		return true

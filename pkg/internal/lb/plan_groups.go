@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
@@ -101,7 +102,7 @@ func (p *planner) needsGroup(index int) bool {
 // twin finds the group that has the same backends as a wanted one, under the other protocol, and returns what is wanted of it.
 // It serves the port while protocol-port is unreadable, or the new listener is refused.
 func (p *planner) twin(wanted WantedGroup) (*Group, WantedGroup) {
-	plain, secure := p.Separator+string(annotation.TCP)+p.Separator, p.Separator+string(p.TLSProtocol)+p.Separator
+	plain, secure := p.Separator+string(setting.TCP)+p.Separator, p.Separator+string(p.TLSProtocol)+p.Separator
 	other := wanted
 	other.Name = strings.NewReplacer(plain, secure, secure, plain).Replace(wanted.Name)
 	if other.Name == wanted.Name || wanted.SharedID != "" {
@@ -155,15 +156,15 @@ func (p *planner) admitShared(wanted WantedGroup, group *Group) bool {
 	if _, named := p.Named(group.Name); named {
 		return refuse("the server group %s was made for a Service (%s); name one that you created yourself", group.ID, group.Name)
 	}
-	if asked := wanted.Settings[annotation.ServerGroupType]; asked != "" && asked != group.Settings[annotation.ServerGroupType] {
-		return refuse("the server group %s is of type %s, but %s says %s", group.ID, group.Settings[annotation.ServerGroupType], annotation.ServerGroupType, asked)
+	if asked := wanted.Settings[setting.ServerGroupType]; asked != "" && asked != group.Settings[setting.ServerGroupType] {
+		return refuse("the server group %s is of type %s, but %s says %s", group.ID, group.Settings[setting.ServerGroupType], setting.ServerGroupType, asked)
 	}
 	return true
 }
 
 // carriedOver returns the values that the settings which wait have in the group that a new one replaces.
-func (p *planner) carriedOver(index int) annotation.Settings {
-	carried := annotation.Settings{}
+func (p *planner) carriedOver(index int) setting.Settings {
+	carried := setting.Settings{}
 	for _, wanted := range p.desired.Listeners {
 		if wanted.Group != index {
 			continue
@@ -181,9 +182,9 @@ func (p *planner) carriedOver(index int) annotation.Settings {
 	return carried
 }
 
-func (p *planner) planNewGroup(wanted WantedGroup, carried annotation.Settings, header bool) plannedGroup {
-	settings := withoutNodeCheck(p.initial(wanted.Settings, annotation.Group, wanted.Protocol, wanted), wanted, header)
-	settings, _ = p.splitLater(settings.With(carried), annotation.Group, wanted.Protocol)
+func (p *planner) planNewGroup(wanted WantedGroup, carried setting.Settings, header bool) plannedGroup {
+	settings := withoutNodeCheck(p.initial(wanted.Settings, setting.Group, wanted.Protocol, wanted), wanted, header)
+	settings, _ = p.splitLater(settings.With(carried), setting.Group, wanted.Protocol)
 	settings = p.fitUDPCheck(comparison{protocol: wanted.Protocol, wanted: wanted.Settings}, settings)
 	p.explainVainCheck(wanted, settings)
 	group := Group{ID: placeholder("server group " + wanted.Name), Name: wanted.Name, Protocol: wanted.Protocol,
@@ -202,7 +203,7 @@ func (p *planner) planNewGroup(wanted WantedGroup, carried annotation.Settings, 
 
 // planGroupSettings returns the step that changes the type of the health check, if there is one.
 func (p *planner) planGroupSettings(wanted WantedGroup, group Group) (checkMoved *Step) {
-	c := comparison{scope: annotation.Group, protocol: wanted.Protocol, wanted: wanted.Settings.With(), found: group.Settings, retired: wanted.Retired}
+	c := comparison{scope: setting.Group, protocol: wanted.Protocol, wanted: wanted.Settings.With(), found: group.Settings, retired: wanted.Retired}
 	group.Members = nil
 	affinityDiffers := wanted.DualStack && wanted.Affinity != group.Affinity && !p.limited()
 	if affinityDiffers {
@@ -226,7 +227,7 @@ func (p *planner) planGroupSettings(wanted WantedGroup, group Group) (checkMoved
 			p.add(step)
 		}
 	}
-	if len(steps) > 0 && steps[0].Settings.Has(annotation.HealthCheckType) {
+	if len(steps) > 0 && steps[0].Settings.Has(setting.HealthCheckType) {
 		return steps[0]
 	}
 	return nil

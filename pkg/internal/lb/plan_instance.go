@@ -6,7 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
@@ -44,7 +46,7 @@ func (p *planner) admitInstance() bool {
 
 // madeForKubernetes returns the tag that forbids reuse. It also protects the API server's balancer.
 func madeForKubernetes(instance *Instance) string {
-	for _, key := range []string{annotation.OwnerTag, annotation.ClusterTag} {
+	for _, key := range []string{model.OwnerTag, model.ClusterTag} {
 		if _, ok := instance.Tags[key]; ok {
 			return key
 		}
@@ -78,7 +80,7 @@ func (p *planner) mayRecreate() bool {
 }
 
 // instanceSettings are the present settings of the instance, or those that a new one will have.
-func (p *planner) instanceSettings() annotation.Settings {
+func (p *planner) instanceSettings() setting.Settings {
 	if p.observed.Instance != nil {
 		return p.observed.Instance.Settings
 	}
@@ -86,9 +88,9 @@ func (p *planner) instanceSettings() annotation.Settings {
 }
 
 // effectiveInstance drops the asked settings that do nothing, and says so.
-func (p *planner) effectiveInstance() annotation.Settings {
+func (p *planner) effectiveInstance() setting.Settings {
 	wanted := p.desired.Instance.With()
-	for _, rule := range p.In(annotation.Instance, "") {
+	for _, rule := range p.In(setting.Instance, "") {
 		need, idle := p.Unmet(rule, "", p.desired.Instance, p.instanceSettings())
 		if !idle || !wanted.Has(rule.Key) {
 			continue
@@ -112,20 +114,20 @@ func (p *planner) planCreation() {
 		return
 	}
 	d := p.desired
-	first, _ := p.splitLater(d.Defaults.With(p.effectiveInstance()), annotation.Instance, "")
+	first, _ := p.splitLater(d.Defaults.With(p.effectiveInstance()), setting.Instance, "")
 	p.refusePublic(first)
-	if d.PrivateElsewhere != "" && !d.Instance.Has(annotation.AddressType) && strings.EqualFold(first[annotation.AddressType], "internet") {
+	if d.PrivateElsewhere != "" && !d.Instance.Has(setting.AddressType) && strings.EqualFold(first[setting.AddressType], "internet") {
 		p.plan.Problems.Add(problem.Blocks, problem.NoEffect, d.PrivateElsewhere,
-			"asks another cloud for a private balancer, and this one would be public; set %s to intranet or internet", annotation.AddressType.Annotation())
+			"asks another cloud for a private balancer, and this one would be public; set %s to intranet or internet", annotation.Of(setting.AddressType))
 	}
 	tags := d.Owner.Tags()
 	maps.Copy(tags, d.Tags)
 	if len(tags) > maxTags {
 		p.report(problem.Blocks, problem.LimitExceeded, annotation.Tags, "there are %d tags; the limit is %d, beside the controller's own", len(d.Tags), maxTags-len(d.Owner.Tags()))
 	}
-	p.created = p.add(&Step{Op: CreateInstance, Resource: first[annotation.Name], Settings: first, Tags: tags, Changes: describe(first)})
+	p.created = p.add(&Step{Op: CreateInstance, Resource: first[setting.Name], Settings: first, Tags: tags, Changes: describe(first)})
 	if d.IPv6Optional {
-		p.created.Fallback = annotation.Settings{annotation.IPVersion: p.Get(annotation.IPVersion).Default}
+		p.created.Fallback = setting.Settings{setting.IPVersion: p.Get(setting.IPVersion).Default}
 	}
 	for _, key := range slices.Sorted(maps.Keys(d.Tags)) {
 		p.created.Changes = append(p.created.Changes, Change{Field: "tag " + key, Wanted: d.Tags[key]})
@@ -134,8 +136,8 @@ func (p *planner) planCreation() {
 }
 
 // refusePublic takes out of some settings what would make an address public against the operator's will.
-func (p *planner) refusePublic(written annotation.Settings) {
-	for _, key := range []annotation.Key{annotation.AddressType, annotation.IPv6AddressType} {
+func (p *planner) refusePublic(written setting.Settings) {
+	for _, key := range []setting.Key{setting.AddressType, setting.IPv6AddressType} {
 		if p.desired.ForbidPublic && strings.EqualFold(written[key], "internet") {
 			p.report(p.mistake(), problem.Forbidden, key, "this cluster forbids public balancers (disablePublicSLB); set it to intranet")
 			delete(written, key)
@@ -144,13 +146,13 @@ func (p *planner) refusePublic(written annotation.Settings) {
 }
 
 func (p *planner) planInstance() {
-	c := comparison{scope: annotation.Instance, wanted: p.effectiveInstance(), unproven: p.reused(),
-		resets: annotation.Settings{annotation.Name: p.desired.Owner.DefaultName}}
+	c := comparison{scope: setting.Instance, wanted: p.effectiveInstance(), unproven: p.reused(),
+		resets: setting.Settings{setting.Name: p.desired.Owner.DefaultName}}
 	base := Step{Op: UpdateInstance}
-	var changed annotation.Settings
+	var changed setting.Settings
 	if instance := p.observed.Instance; instance == nil {
 		p.attachToInstance(c.wanted, nil)
-		_, changed = p.splitLater(p.desired.Defaults.With(c.wanted), annotation.Instance, "")
+		_, changed = p.splitLater(p.desired.Defaults.With(c.wanted), setting.Instance, "")
 	} else {
 		c.found, base.Resource = instance.Settings, instance.ID
 		p.attachToInstance(c.wanted, c.found)
@@ -159,20 +161,20 @@ func (p *planner) planInstance() {
 		p.spareNeighbours(c, changed)
 	}
 	p.refusePublic(changed)
-	if p.reused() && isDefaultName(changed[annotation.Name]) {
-		p.report(p.mistake(), problem.ReuseRefused, annotation.Name, "has the form of a Service's default name, which would make the reused instance pass for that Service's own; choose another")
-		delete(changed, annotation.Name)
+	if p.reused() && isDefaultName(changed[setting.Name]) {
+		p.report(p.mistake(), problem.ReuseRefused, setting.Name, "has the form of a Service's default name, which would make the reused instance pass for that Service's own; choose another")
+		delete(changed, setting.Name)
 	}
 
 	steps := p.settingSteps(base, c, changed)
 	var restricted, previous *Step
 	var private []*Step
-	if i := slices.IndexFunc(steps, func(s *Step) bool { return s.Settings.Has(annotation.SecurityGroupIDs) }); i >= 0 {
+	if i := slices.IndexFunc(steps, func(s *Step) bool { return s.Settings.Has(setting.SecurityGroupIDs) }); i >= 0 {
 		restricted = p.add(steps[i].need(p.ready).need(p.guards...))
 		p.guards, p.detached = append(p.guards, restricted), restricted
 		// Unless this attaches our firewall, it may lift a restriction that is in force.
-		attaches := p.firewall != "" && !slices.Contains(c.found.List(annotation.SecurityGroupIDs), p.firewall)
-		if !attaches && c.found[annotation.SecurityGroupIDs] != "" {
+		attaches := p.firewall != "" && !slices.Contains(c.found.List(setting.SecurityGroupIDs), p.firewall)
+		if !attaches && c.found[setting.SecurityGroupIDs] != "" {
 			p.widenings = append(p.widenings, restricted)
 		}
 	}
@@ -180,7 +182,7 @@ func (p *planner) planInstance() {
 		if step == restricted {
 			continue
 		}
-		switch addressType := step.Settings[annotation.AddressType] + step.Settings[annotation.IPv6AddressType]; {
+		switch addressType := step.Settings[setting.AddressType] + step.Settings[setting.IPv6AddressType]; {
 		case strings.EqualFold(addressType, "internet"):
 			p.widenings = append(p.widenings, step.need(p.guards...))
 		case addressType != "":
@@ -193,38 +195,38 @@ func (p *planner) planInstance() {
 }
 
 func (p *planner) checkCreateOnly(c comparison) {
-	if implied, present := p.desired.Defaults[annotation.IPVersion], c.found[annotation.IPVersion]; implied != "" && present != "" && implied != present && !c.wanted.Has(annotation.IPVersion) && !p.desired.IPv6Optional {
+	if implied, present := p.desired.Defaults[setting.IPVersion], c.found[setting.IPVersion]; implied != "" && present != "" && implied != present && !c.wanted.Has(setting.IPVersion) && !p.desired.IPv6Optional {
 		p.plan.Problems.Add(problem.Warns, problem.NoEffect, "spec.ipFamilies", "asks for %s, but the instance has %s and that cannot change; create a new Service", implied, present)
 	}
-	for _, rule := range p.In(annotation.Instance, "") {
+	for _, rule := range p.In(setting.Instance, "") {
 		value, asked := c.wanted[rule.Key]
 		// A region without standby zones reports none, whatever was asked.
 		present := c.found[rule.Key]
-		if !asked || rule.Change == annotation.Mutable || present == "" || rule.Type.Satisfied(value, present) {
+		if !asked || rule.Change == setting.Mutable || present == "" || rule.Type.Satisfied(value, present) {
 			continue
 		}
 		effect := p.mistake()
 		switch {
-		case rule.Change == annotation.CreateOnlyIgnored:
+		case rule.Change == setting.CreateOnlyIgnored:
 			effect = problem.Warns
-		case rule.Key == annotation.IPVersion: // The backends' addresses follow from it.
+		case rule.Key == setting.IPVersion: // The backends' addresses follow from it.
 			effect = problem.Blocks
-		case rule.Key == annotation.AddressType && strings.EqualFold(value, "intranet"):
+		case rule.Key == setting.AddressType && strings.EqualFold(value, "intranet"):
 			p.closed = true
 		}
 		p.report(effect, problem.ImmutableSetting, rule.Key,
-			"is %s, but the instance has %s and that cannot change; restore the value, or create a new Service", annotation.Show(value), annotation.Show(present))
+			"is %s, but the instance has %s and that cannot change; restore the value, or create a new Service", setting.Show(value), setting.Show(present))
 	}
 }
 
 // explainPrivateIPv6 warns of a public instance that IPv6 clients cannot reach from outside.
 func (p *planner) explainPrivateIPv6() {
 	settings := p.instanceSettings().With(p.desired.Instance)
-	if p.reused() || p.desired.Instance.Has(annotation.IPv6AddressType) || settings[annotation.IPVersion] != "DualStack" {
+	if p.reused() || p.desired.Instance.Has(setting.IPv6AddressType) || settings[setting.IPVersion] != "DualStack" {
 		return
 	}
-	if settings[annotation.AddressType] != "Intranet" && settings[annotation.IPv6AddressType] != "Internet" {
-		p.report(problem.Warns, problem.NoEffect, annotation.IPv6AddressType, "is not set, so the IPv6 address of this public balancer is private; set it to Internet, or to Intranet if that is meant")
+	if settings[setting.AddressType] != "Intranet" && settings[setting.IPv6AddressType] != "Internet" {
+		p.report(problem.Warns, problem.NoEffect, setting.IPv6AddressType, "is not set, so the IPv6 address of this public balancer is private; set it to Internet, or to Intranet if that is meant")
 	}
 }
 
@@ -234,15 +236,15 @@ func (p *planner) planTags() {
 		return
 	}
 	wanted := map[string]string{}
-	_, hasClusterTag := instance.Tags[annotation.ClusterTag]
+	_, hasClusterTag := instance.Tags[model.ClusterTag]
 	switch {
 	case !p.reused():
 		wanted = d.Owner.Tags()
 		if hasClusterTag || d.Record.Adopted { // Old instances never had it.
-			delete(wanted, annotation.ClusterTag)
+			delete(wanted, model.ClusterTag)
 		}
 	case p.TagsReuse && len(instance.Tags) < reuseTagLimit:
-		wanted[annotation.ReuseTag] = "true"
+		wanted[model.ReuseTag] = "true"
 	}
 	maps.Copy(wanted, d.Tags)
 	p.yieldTags(wanted, instance.Tags)
@@ -252,7 +254,7 @@ func (p *planner) planTags() {
 	untag := &Step{Op: UntagInstance, Resource: instance.ID, Tags: map[string]string{}}
 	for _, key := range d.Record.Tags {
 		_, asked := wanted[key]
-		if value, present := instance.Tags[key]; present && !asked && !annotation.IsReservedTag(key) && !keepsAll && !p.neighbourTags(key) {
+		if value, present := instance.Tags[key]; present && !asked && !model.IsReservedTag(key) && !keepsAll && !p.neighbourTags(key) {
 			untag.Tags[key] = value
 			untag.Changes = append(untag.Changes, Change{Field: "tag " + key, Found: value})
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
@@ -60,15 +61,15 @@ func overlapsAny(ports map[Port]problem.Reason, port Port) bool {
 
 // maintain gives a listener of ours, which otherwise stays as it is, the firewall and the Secret's certificate.
 func (l listenerPlan) maintain(listener Listener) {
-	c := comparison{scope: annotation.Listener, protocol: listener.Protocol, wanted: annotation.Settings{}, found: listener.Settings}
+	c := comparison{scope: setting.Listener, protocol: listener.Protocol, wanted: setting.Settings{}, found: listener.Settings}
 	if l.firewall != "" {
 		l.attachToListener(listener.Port, c.wanted, c.found)
 	}
 	if l.certificate != "" && listener.Protocol.EndsTLS() {
-		c.wanted[annotation.CertID] = l.certificate
+		c.wanted[setting.CertID] = l.certificate
 	}
 	changed := c.wanted.With()
-	maps.DeleteFunc(changed, func(key annotation.Key, value string) bool {
+	maps.DeleteFunc(changed, func(key setting.Key, value string) bool {
 		return c.found[key] == value || l.limited() && !l.essential(c, key, value)
 	})
 	if listener.RedirectTo != 0 {
@@ -86,7 +87,7 @@ func (l listenerPlan) awaitSettings(step *Step) *Step {
 	if slices.ContainsFunc(step.Settings.Keys(), isAccessKey) {
 		step.need(l.guards...)
 	}
-	if step.Settings.Has(annotation.CertID) {
+	if step.Settings.Has(setting.CertID) {
 		step.need(l.uploaded)
 	}
 	return step
@@ -127,7 +128,7 @@ func (l listenerPlan) planListener(wanted WantedListener) {
 	}
 	wanted.Settings = wanted.Settings.With()
 	if wanted.Port.Protocol.EndsTLS() && l.certificate != "" {
-		wanted.Settings[annotation.CertID] = l.certificate
+		wanted.Settings[setting.CertID] = l.certificate
 	}
 	switch {
 	case existing != nil && (l.mine(existing.Description) || l.opens(wanted) || !l.reused()):
@@ -141,20 +142,20 @@ func (l listenerPlan) planListener(wanted WantedListener) {
 
 func (l listenerPlan) create(wanted WantedListener, replaced []Listener) {
 	port, group := wanted.Port, l.groups[wanted.Group]
-	target := Port{Protocol: annotation.HTTPS, Number: wanted.RedirectTo}
-	if port.Protocol.EndsTLS() && wanted.Settings[annotation.CertID] == "" && l.desired.UsesSecret {
+	target := Port{Protocol: setting.HTTPS, Number: wanted.RedirectTo}
+	if port.Protocol.EndsTLS() && wanted.Settings[setting.CertID] == "" && l.desired.UsesSecret {
 		l.refuse(port, problem.InvalidCertificate, "opens once the Secret holds a valid certificate")
 		return
 	}
-	if port.Protocol.EndsTLS() && wanted.Settings[annotation.CertID] == "" {
-		l.refuse(port, problem.InvalidCertificate, "needs a certificate; set %s or %s", annotation.CertID.Annotation(), annotation.TLSSecret)
+	if port.Protocol.EndsTLS() && wanted.Settings[setting.CertID] == "" {
+		l.refuse(port, problem.InvalidCertificate, "needs a certificate; set %s or %s", annotation.Of(setting.CertID), annotation.TLSSecret)
 		return
 	}
 	if wanted.RedirectTo != 0 && !l.willServeHTTPS(wanted.RedirectTo) {
-		l.refuse(port, problem.PortUnsupported, "%s redirects to port %d, which has no HTTPS listener", annotation.ForwardPort, wanted.RedirectTo)
+		l.refuse(port, problem.PortUnsupported, "%s redirects to port %d, which has no HTTPS listener", setting.ForwardPort, wanted.RedirectTo)
 		return
 	}
-	var inherited annotation.Settings
+	var inherited setting.Settings
 	for _, old := range slices.Concat(l.displaced, replaced) {
 		if old.Overlaps(port) {
 			inherited = old.Settings
@@ -162,9 +163,9 @@ func (l listenerPlan) create(wanted WantedListener, replaced []Listener) {
 	}
 	l.attachToListener(port, wanted.Settings, inherited)
 	// The old listener is the only trace of this restriction.
-	if inherited.IsOn(annotation.ACLStatus) && !wanted.Settings.Has(annotation.ACLStatus) {
+	if inherited.IsOn(setting.ACLStatus) && !wanted.Settings.Has(setting.ACLStatus) {
 		l.refuse(port, problem.PortConflict, "the listener that this replaces has the access list %s, which the Service does not name; set %s, %s and %s to keep it, or %[2]s: off",
-			inherited[annotation.ACLID], annotation.ACLStatus, annotation.ACLID, annotation.ACLType)
+			inherited[setting.ACLID], setting.ACLStatus, setting.ACLID, setting.ACLType)
 		return
 	}
 	listener := Listener{Port: port, Description: wanted.Description, RedirectTo: wanted.RedirectTo}
@@ -176,7 +177,7 @@ func (l listenerPlan) create(wanted WantedListener, replaced []Listener) {
 	verified := l.verify(listener, wanted.Settings, len(replaced) > 0)
 	prepare := func(step *Step) *Step {
 		l.awaitGroup(step, listener, group)
-		if wanted.Settings.IsOn(annotation.ProxyProtocol) {
+		if wanted.Settings.IsOn(setting.ProxyProtocol) {
 			step.need(group.checkMoved)
 		}
 		if port.Protocol.EndsTLS() {
@@ -187,8 +188,8 @@ func (l listenerPlan) create(wanted WantedListener, replaced []Listener) {
 	for _, old := range replaced {
 		prepare(l.delete(old))
 	}
-	settings := l.initial(wanted.Settings, annotation.Listener, port.Protocol, l.desired.Groups[wanted.Group])
-	settings = withoutNodeCheck(settings, l.desired.Groups[wanted.Group], settings.IsOn(annotation.ProxyProtocol))
+	settings := l.initial(wanted.Settings, setting.Listener, port.Protocol, l.desired.Groups[wanted.Group])
+	settings = withoutNodeCheck(settings, l.desired.Groups[wanted.Group], settings.IsOn(setting.ProxyProtocol))
 	step := prepare(l.createListener(listener, settings, len(replaced) > 0))
 	step.awaited = wanted.Awaited
 	if len(replaced) == 0 {
@@ -203,16 +204,16 @@ func (l listenerPlan) create(wanted WantedListener, replaced []Listener) {
 }
 
 // createListener adds the steps that make a listener and start it, unless it is to stay stopped, and returns the first.
-func (p *planner) createListener(listener Listener, settings annotation.Settings, reopens bool) *Step {
+func (p *planner) createListener(listener Listener, settings setting.Settings, reopens bool) *Step {
 	name := listener.String()
 	listener.ID, listener.Settings = placeholder("listener "+name), nil
-	first, later := p.splitLater(settings, annotation.Listener, listener.Protocol)
+	first, later := p.splitLater(settings, setting.Listener, listener.Protocol)
 	step := p.add(&Step{Op: CreateListener, Resource: name, Listener: listener, Settings: first, makes: listener.ID, reopens: reopens,
 		Changes: append(missing("listener", name), describe(first)...)})
 	if listener.RedirectTo != 0 {
-		step.Changes = append(step.Changes, missing(string(annotation.ForwardPort), strconv.Itoa(int(listener.RedirectTo)))...)
+		step.Changes = append(step.Changes, missing(string(setting.ForwardPort), strconv.Itoa(int(listener.RedirectTo)))...)
 	}
-	c := comparison{scope: annotation.Listener, protocol: listener.Protocol, wanted: settings}
+	c := comparison{scope: setting.Listener, protocol: listener.Protocol, wanted: settings}
 	extras := p.settingSteps(Step{Op: UpdateListener, Resource: name, Listener: listener, reopens: reopens}, c, later)
 	for _, extra := range extras {
 		p.add(extra.need(step))
@@ -235,7 +236,7 @@ func successors(steps []*Step) []*Step {
 
 // willServeHTTPS reports whether a redirect to a port has a target once the plan is carried out.
 func (l listenerPlan) willServeHTTPS(number int32) bool {
-	target := Port{Protocol: annotation.HTTPS, Number: number}
+	target := Port{Protocol: setting.HTTPS, Number: number}
 	found := l.observed.Listener(target)
 	return l.created[target] != nil || l.kept[target] ||
 		found != nil && l.deleted[target] == nil && (!l.mine(found.Description) || l.protected(target))
@@ -255,11 +256,11 @@ func (l listenerPlan) awaitGroup(step *Step, listener Listener, group plannedGro
 }
 
 // verify checks the certificates that a listener is about to get, and before a replacement its access lists too.
-func (l listenerPlan) verify(listener Listener, settings annotation.Settings, replacing bool) *Step {
-	checked := annotation.Settings{}
+func (l listenerPlan) verify(listener Listener, settings setting.Settings, replacing bool) *Step {
+	checked := setting.Settings{}
 	for key, value := range settings {
 		if value != "" && value != l.certificate && value != l.firewall &&
-			(key == annotation.CertID || key == annotation.DomainExtensions || key == annotation.ACLID && replacing) {
+			(key == setting.CertID || key == setting.DomainExtensions || key == setting.ACLID && replacing) {
 			checked[key] = value
 		}
 	}
@@ -270,10 +271,10 @@ func (l listenerPlan) verify(listener Listener, settings annotation.Settings, re
 }
 
 func (p *planner) compareListener(wanted WantedListener, existing Listener) comparison {
-	c := comparison{scope: annotation.Listener, protocol: existing.Protocol, wanted: wanted.Settings.With(), found: existing.Settings,
+	c := comparison{scope: setting.Listener, protocol: existing.Protocol, wanted: wanted.Settings.With(), found: existing.Settings,
 		retired: wanted.Retired, unproven: p.reused() && !p.mine(existing.Description)}
 	if port := p.desired.Groups[wanted.Group].BackendPort; port != 0 {
-		c.resets = annotation.Settings{annotation.HealthCheckPort: strconv.Itoa(int(port))}
+		c.resets = setting.Settings{setting.HealthCheckPort: strconv.Itoa(int(port))}
 	}
 	return c
 }
@@ -296,7 +297,7 @@ func (l listenerPlan) update(wanted WantedListener, existing Listener) {
 	starts := existing.Stopped && !l.closed && (!l.limited() || l.opens(wanted))
 	if existing.RedirectTo != 0 {
 		if !l.willServeHTTPS(existing.RedirectTo) {
-			l.report(problem.Blocks, problem.InvalidAnnotation, annotation.ForwardPort,
+			l.report(problem.Blocks, problem.InvalidAnnotation, setting.ForwardPort,
 				"redirects port %d to port %d, whose HTTPS listener would go; change or remove the redirect as well", existing.Number, existing.RedirectTo)
 		}
 		listener.Stopped = existing.Stopped && !starts
@@ -317,11 +318,11 @@ func (l listenerPlan) update(wanted WantedListener, existing Listener) {
 	base := Step{Op: UpdateListener, Resource: existing.String(), Listener: listener, Found: c.found, Wanted: c.wanted}
 	// The cloud may refuse a switch to hashing, which must not hold up the other changes.
 	var hashing []*Step
-	if scheduler := changed[annotation.Scheduler]; strings.HasSuffix(scheduler, "ch") {
-		delete(changed, annotation.Scheduler)
+	if scheduler := changed[setting.Scheduler]; strings.HasSuffix(scheduler, "ch") {
+		delete(changed, setting.Scheduler)
 		after := c
 		after.found = c.found.With(changed)
-		hashing = l.settingSteps(base, after, annotation.Settings{annotation.Scheduler: scheduler})
+		hashing = l.settingSteps(base, after, setting.Settings{setting.Scheduler: scheduler})
 	}
 	steps := l.settingSteps(base, c, changed)
 	i := slices.IndexFunc(steps, func(s *Step) bool { return s.Action == "" })
@@ -363,8 +364,8 @@ func (p *planner) mayPoint(wanted WantedListener, existing Listener) bool {
 	return !p.limited() || p.opens(wanted) || p.reroutes() && p.leadsToUs(existing)
 }
 
-func isAccessKey(key annotation.Key) bool {
-	return key == annotation.ACLStatus || key == annotation.ACLID || key == annotation.ACLType
+func isAccessKey(key setting.Key) bool {
+	return key == setting.ACLStatus || key == setting.ACLID || key == setting.ACLType
 }
 
 func (l listenerPlan) delete(listener Listener) *Step {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
@@ -21,7 +22,7 @@ func (p *planner) neighbours() []Neighbour {
 
 func (n Neighbour) String() string { return "the Service " + n.Namespace + "/" + n.Service }
 
-func (n Neighbour) asks(key annotation.Key) (string, bool) {
+func (n Neighbour) asks(key setting.Key) (string, bool) {
 	settings, _ := n.Asks()
 	value, asked := settings[key]
 	return value, asked
@@ -73,7 +74,7 @@ func (p *planner) othersListeners() []Listener {
 
 // dissenter names a listener or a Service that does not ask for the same value of a setting.
 // A Service counts before it has a listener, as it may be creating one at this moment.
-func (p *planner) dissenter(key annotation.Key, value string) (string, bool) {
+func (p *planner) dissenter(key setting.Key, value string) (string, bool) {
 	for _, neighbour := range p.neighbours() {
 		if theirs, asked := neighbour.asks(key); !asked || theirs != value {
 			return neighbour.String(), true
@@ -93,7 +94,7 @@ func (p *planner) stranger() (string, bool) {
 }
 
 // elder finds an older Service that asks for another value of a setting.
-func (p *planner) elder(key annotation.Key, value string) (Neighbour, bool) {
+func (p *planner) elder(key setting.Key, value string) (Neighbour, bool) {
 	for _, neighbour := range p.neighbours() {
 		if !neighbour.Older {
 			continue
@@ -106,18 +107,18 @@ func (p *planner) elder(key annotation.Key, value string) (Neighbour, bool) {
 }
 
 // protects reports whether a value of a setting guards the instance against people's mistakes.
-func protects(key annotation.Key, value string) bool {
-	return key == annotation.DeleteProtection && value == annotation.On || key == annotation.ModificationProtection && value == "ConsoleProtection"
+func protects(key setting.Key, value string) bool {
+	return key == setting.DeleteProtection && value == setting.On || key == setting.ModificationProtection && value == "ConsoleProtection"
 }
 
 // spareNeighbours takes out of the changes to an instance those that are not this Service's to make.
-func (p *planner) spareNeighbours(c comparison, changed annotation.Settings) {
+func (p *planner) spareNeighbours(c comparison, changed setting.Settings) {
 	for _, key := range changed.Keys() {
 		value, present := changed[key], c.found[key]
-		if key == annotation.SecurityGroupIDs {
+		if key == setting.SecurityGroupIDs {
 			continue
 		}
-		isAddress := key == annotation.AddressType || key == annotation.IPv6AddressType
+		isAddress := key == setting.AddressType || key == setting.IPv6AddressType
 		hides := isAddress && strings.EqualFold(value, "intranet")
 		unprotects := p.reused() && protects(key, present) && p.desired.Record.Notes.Protections[key] != present
 		refuse := func(format string, args ...any) {
@@ -128,7 +129,7 @@ func (p *planner) spareNeighbours(c comparison, changed annotation.Settings) {
 			} else if isAddress {
 				effect = problem.Waits
 			}
-			p.report(effect, problem.SettingConflict, key, "stays %s, as "+format, append([]any{annotation.Show(present)}, args...)...)
+			p.report(effect, problem.SettingConflict, key, "stays %s, as "+format, append([]any{setting.Show(present)}, args...)...)
 			delete(changed, key)
 			delete(c.wanted, key)
 		}
@@ -137,7 +138,7 @@ func (p *planner) spareNeighbours(c comparison, changed annotation.Settings) {
 		switch {
 		case overruled:
 			theirs, _ := elder.asks(key)
-			refuse("%s is older and asks for %s; make the two agree", elder, annotation.Show(theirs))
+			refuse("%s is older and asks for %s; make the two agree", elder, setting.Show(theirs))
 		case hides:
 			if served, found := p.elderServing(key, value); found {
 				refuse("%s is older and would lose its public address; make the two agree, or use another instance", served)
@@ -151,7 +152,7 @@ func (p *planner) spareNeighbours(c comparison, changed annotation.Settings) {
 }
 
 // elderServing finds an older Service that has a listener, and does not ask for a value.
-func (p *planner) elderServing(key annotation.Key, value string) (Neighbour, bool) {
+func (p *planner) elderServing(key setting.Key, value string) (Neighbour, bool) {
 	for _, listener := range p.othersListeners() {
 		if neighbour, known := p.neighbourOn(listener); known && neighbour.Older {
 			if theirs, _ := neighbour.asks(key); theirs != value {
@@ -173,21 +174,21 @@ func (p *planner) neighboursFirewall(id string) bool {
 
 // peoplesGroups lists the security groups that an instance has or is asked to join, apart from the Services' firewalls.
 func (p *planner) peoplesGroups() []string {
-	groups := Union(p.instanceSettings().List(annotation.SecurityGroupIDs), p.desired.Instance.List(annotation.SecurityGroupIDs))
+	groups := Union(p.instanceSettings().List(setting.SecurityGroupIDs), p.desired.Instance.List(setting.SecurityGroupIDs))
 	for _, neighbour := range p.neighbours() {
-		theirs, _ := neighbour.asks(annotation.SecurityGroupIDs)
-		groups = append(groups, annotation.Items(theirs)...)
+		theirs, _ := neighbour.asks(setting.SecurityGroupIDs)
+		groups = append(groups, setting.Items(theirs)...)
 	}
 	return without(groups, func(id string) bool { return p.ownFirewall(id) || p.neighboursFirewall(id) })
 }
 
 // shareSecurityGroups returns the groups that a reused instance is to have, given those that the Service names and those that are attached.
 func (p *planner) shareSecurityGroups(asked, attached []string) []string {
-	const key = annotation.SecurityGroupIDs
+	const key = setting.SecurityGroupIDs
 	firewalls := without(attached, func(id string) bool { return !p.neighboursFirewall(id) })
 	present := without(attached, p.neighboursFirewall)
-	value := annotation.Set(asked)
-	if value == annotation.Set(present) {
+	value := setting.Set(asked)
+	if value == setting.Set(present) {
 		return attached
 	}
 	groups, why := asked, ""
@@ -213,21 +214,21 @@ func (p *planner) shareSecurityGroups(asked, attached []string) []string {
 		}
 		why = "the change could expose " + other + "; change the instance yourself if that is meant"
 	}
-	if annotation.Set(groups) != value {
+	if setting.Set(groups) != value {
 		effect := problem.Warns
 		if slices.ContainsFunc(asked, func(id string) bool { return !slices.Contains(groups, id) }) {
 			// The Service's ports would lack their restriction.
 			effect, p.closed = p.mistake(), true
 		}
-		p.report(effect, problem.SettingConflict, key, "the instance has the groups %s, as %s", annotation.Show(annotation.Set(groups)), why)
+		p.report(effect, problem.SettingConflict, key, "the instance has the groups %s, as %s", setting.Show(setting.Set(groups)), why)
 	}
 	return Union(groups, firewalls)
 }
 
 func (p *planner) neighbourNames(securityGroup string) bool {
 	return slices.ContainsFunc(p.neighbours(), func(n Neighbour) bool {
-		theirs, _ := n.asks(annotation.SecurityGroupIDs)
-		return slices.Contains(annotation.Items(theirs), securityGroup)
+		theirs, _ := n.asks(setting.SecurityGroupIDs)
+		return slices.Contains(setting.Items(theirs), securityGroup)
 	})
 }
 
@@ -240,7 +241,7 @@ func (p *planner) yieldTags(wanted, found map[string]string) {
 		for _, neighbour := range p.neighbours() {
 			_, tags := neighbour.Asks()
 			if theirs, asked := tags[key]; asked && neighbour.Older && theirs != p.desired.Tags[key] {
-				p.report(problem.Warns, problem.SettingConflict, annotation.Tags, "the tag %s is %s, as %s is older and asks for that; make the two agree", key, annotation.Show(theirs), neighbour)
+				p.report(problem.Warns, problem.SettingConflict, annotation.Tags, "the tag %s is %s, as %s is older and asks for that; make the two agree", key, setting.Show(theirs), neighbour)
 				delete(wanted, key)
 				break
 			}
@@ -258,15 +259,15 @@ func (p *planner) neighbourTags(key string) bool {
 }
 
 // protections returns what a plan adds to the protections of an instance.
-func (p *Plan) protections() annotation.Settings {
-	added := annotation.Settings{}
+func (p *Plan) protections() setting.Settings {
+	added := setting.Settings{}
 	for _, step := range p.Steps {
 		for key, value := range step.Settings {
 			switch {
 			case step.Op != UpdateInstance:
-			case key == annotation.SecurityGroupIDs:
+			case key == setting.SecurityGroupIDs:
 				joined := without(step.Settings.List(key), func(id string) bool { return isPlaceholder(id) || slices.Contains(step.Found.List(key), id) })
-				added[key] = annotation.Set(joined)
+				added[key] = setting.Set(joined)
 			case protects(key, value):
 				added[key] = value
 			}

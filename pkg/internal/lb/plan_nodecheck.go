@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 // A listener that sends the PROXY header may put it on its health probes too, and kube-proxy would fail every one.
@@ -14,25 +14,25 @@ import (
 // NodeCheckPath is where kube-proxy says whether a node has a ready pod.
 const NodeCheckPath = "/healthz"
 
-func nodeCheckKeys() []annotation.Key {
-	return []annotation.Key{annotation.HealthCheckType, annotation.HealthCheckPort, annotation.HealthCheckURI}
+func nodeCheckKeys() []setting.Key {
+	return []setting.Key{setting.HealthCheckType, setting.HealthCheckPort, setting.HealthCheckURI}
 }
 
 // endsNodeCheck reports whether a removed setting came from healthCheckNodePort. No typo can explain that, and the port is dead.
-func endsNodeCheck(c comparison, key annotation.Key) bool {
-	return (key == annotation.HealthCheckType || key == annotation.HealthCheckPort) && c.found[annotation.HealthCheckURI] == NodeCheckPath &&
+func endsNodeCheck(c comparison, key setting.Key) bool {
+	return (key == setting.HealthCheckType || key == setting.HealthCheckPort) && c.found[setting.HealthCheckURI] == NodeCheckPath &&
 		!slices.ContainsFunc(nodeCheckKeys(), c.wanted.Has)
 }
 
 // mendsNodeCheck reports whether a removed setting is part of a check that still asks kube-proxy.
-func mendsNodeCheck(c comparison, key annotation.Key) bool {
-	return endsNodeCheck(c, key) && strings.EqualFold(c.found[annotation.HealthCheckType], "http")
+func mendsNodeCheck(c comparison, key setting.Key) bool {
+	return endsNodeCheck(c, key) && strings.EqualFold(c.found[setting.HealthCheckType], "http")
 }
 
 // withoutNodeCheck returns a copy of the settings of a listener or group, without a check on kube-proxy that the header forbids.
-func withoutNodeCheck(settings annotation.Settings, group WantedGroup, header bool) annotation.Settings {
+func withoutNodeCheck(settings setting.Settings, group WantedGroup, header bool) setting.Settings {
 	settings = settings.With()
-	if header && group.NodeCheck && settings[annotation.HealthCheckURI] == NodeCheckPath {
+	if header && group.NodeCheck && settings[setting.HealthCheckURI] == NodeCheckPath {
 		for _, key := range nodeCheckKeys() {
 			delete(settings, key)
 		}
@@ -43,13 +43,13 @@ func withoutNodeCheck(settings annotation.Settings, group WantedGroup, header bo
 // sendsHeader reports whether a wanted listener has the PROXY header once the plan is carried out.
 func (p *planner) sendsHeader(wanted WantedListener) bool {
 	existing := p.observed.Listener(wanted.Port)
-	if existing == nil || !existing.Settings.IsOn(annotation.ProxyProtocol) {
-		return wanted.Settings.IsOn(annotation.ProxyProtocol)
+	if existing == nil || !existing.Settings.IsOn(setting.ProxyProtocol) {
+		return wanted.Settings.IsOn(setting.ProxyProtocol)
 	}
 	// What there is to report is reported when the listener itself is planned.
 	trial := newPlanner(p.Traits, p.desired, p.observed)
 	trial.only = p.only
-	return trial.differences(p.compareListener(wanted, *existing))[annotation.ProxyProtocol] != annotation.Off
+	return trial.differences(p.compareListener(wanted, *existing))[setting.ProxyProtocol] != setting.Off
 }
 
 // getsHeader reports whether a wanted group gets the PROXY header from any listener. Its id is empty if it is new.
@@ -69,17 +69,17 @@ func (p *planner) getsHeader(index int, id string) bool {
 		managed = append(managed, wanted.Port)
 	}
 	return id != "" && slices.ContainsFunc(p.observed.ListenersOf(id), func(l Listener) bool {
-		return l.Settings.IsOn(annotation.ProxyProtocol) && !slices.Contains(managed, l.Port)
+		return l.Settings.IsOn(setting.ProxyProtocol) && !slices.Contains(managed, l.Port)
 	})
 }
 
 // orderHeaderAndCheck keeps a group's check off kube-proxy for as long as a listener has the header.
 func orderHeaderAndCheck(listenerStep *Step, group plannedGroup) {
-	switch header := listenerStep.Settings[annotation.ProxyProtocol]; {
+	switch header := listenerStep.Settings[setting.ProxyProtocol]; {
 	case group.checkMoved == nil:
-	case header == annotation.On:
+	case header == setting.On:
 		listenerStep.need(group.checkMoved)
-	case header == annotation.Off:
+	case header == setting.Off:
 		group.checkMoved.need(listenerStep)
 	}
 }

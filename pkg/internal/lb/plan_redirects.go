@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 // The cloud is reported to refuse every change of a listener that redirects. Such a listener has no settings
@@ -12,7 +12,7 @@ import (
 
 // renewRedirect replaces a redirect if some changed settings concern its access. It reports whether it does.
 // The new one has the description and the status of listener.
-func (l listenerPlan) renewRedirect(existing, listener Listener, changed annotation.Settings) bool {
+func (l listenerPlan) renewRedirect(existing, listener Listener, changed setting.Settings) bool {
 	changed = accessOnly(changed)
 	if len(changed) == 0 {
 		return false
@@ -30,9 +30,9 @@ func (l listenerPlan) renewRedirect(existing, listener Listener, changed annotat
 	return true
 }
 
-func accessOnly(settings annotation.Settings) annotation.Settings {
+func accessOnly(settings setting.Settings) setting.Settings {
 	access := settings.With()
-	maps.DeleteFunc(access, func(key annotation.Key, _ string) bool { return !isAccessKey(key) })
+	maps.DeleteFunc(access, func(key setting.Key, _ string) bool { return !isAccessKey(key) })
 	return access
 }
 
@@ -45,10 +45,10 @@ func (s *Step) renews() bool {
 // A redirect that was deleted for a list which is refused could not come back.
 func (l listenerPlan) restrictTargetsFirst() {
 	for _, deletion := range l.listenerSteps {
-		if !deletion.renews() || !deletion.successor.Settings.IsOn(annotation.ACLStatus) {
+		if !deletion.renews() || !deletion.successor.Settings.IsOn(setting.ACLStatus) {
 			continue
 		}
-		target := Port{Protocol: annotation.HTTPS, Number: deletion.Listener.RedirectTo}
+		target := Port{Protocol: setting.HTTPS, Number: deletion.Listener.RedirectTo}
 		for _, step := range l.listenerSteps {
 			if step.Op == UpdateListener && step.Listener.Port == target && slices.ContainsFunc(step.Settings.Keys(), isAccessKey) {
 				deletion.need(step)
@@ -63,7 +63,7 @@ func (l listenerPlan) deleteRedirectsFirst() {
 		if step.Op != DeleteListener || step.Listener.RedirectTo == 0 || step.renews() {
 			continue
 		}
-		if target := l.deleted[Port{Protocol: annotation.HTTPS, Number: step.Listener.RedirectTo}]; target != nil {
+		if target := l.deleted[Port{Protocol: setting.HTTPS, Number: step.Listener.RedirectTo}]; target != nil {
 			target.need(step)
 		}
 	}

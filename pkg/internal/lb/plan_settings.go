@@ -5,31 +5,32 @@ import (
 	"slices"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
 // comparison is the settings of one existing resource, beside those that are asked of it.
 type comparison struct {
-	scope         annotation.Scope
-	protocol      annotation.Protocol
-	wanted, found annotation.Settings
+	scope         setting.Scope
+	protocol      setting.Protocol
+	wanted, found setting.Settings
 	// resets gives the defaults that depend on the Service.
-	resets annotation.Settings
+	resets setting.Settings
 	// retired settings stay if the resource has them all.
-	retired annotation.Settings
+	retired setting.Settings
 	// unproven is set where only the record says that we applied a setting.
 	unproven bool
 }
 
 // differences returns the mutable settings that must be written, resets included.
 // It takes those that must stay as they are out of c.wanted, as a driver may send all of that.
-func (p *planner) differences(c comparison) annotation.Settings {
+func (p *planner) differences(c comparison) setting.Settings {
 	// A rule's needs come before it in the table, so target is always far enough along to judge them.
-	target, changed := c.wanted.With(), annotation.Settings{}
-	var withheld []annotation.Key
+	target, changed := c.wanted.With(), setting.Settings{}
+	var withheld []setting.Key
 	for _, rule := range p.In(c.scope, c.protocol) {
 		// The check's port stays in the record for good. It shows that a node check is ours, should a lagging read have brought it back.
-		ourNodeCheck := endsNodeCheck(c, rule.Key) && slices.Contains(p.desired.Record.Settings, annotation.HealthCheckPort)
+		ourNodeCheck := endsNodeCheck(c, rule.Key) && slices.Contains(p.desired.Record.Settings, setting.HealthCheckPort)
 		recorded := ourNodeCheck || slices.Contains(p.desired.Record.Settings, rule.Key)
 		switch {
 		case slices.Contains(p.desired.Waiting, rule.Key):
@@ -50,7 +51,7 @@ func (p *planner) differences(c comparison) annotation.Settings {
 		switch {
 		case wanted && idle && slices.Contains(p.desired.Waiting, need.Key):
 			withheld = append(withheld, rule.Key)
-		case !wanted || rule.Change != annotation.Mutable || rule.Type.Satisfied(value, found(c, rule)):
+		case !wanted || rule.Change != setting.Mutable || rule.Type.Satisfied(value, found(c, rule)):
 		case p.limited() && !p.essential(c, rule.Key, value):
 			withheld = append(withheld, rule.Key)
 		default:
@@ -65,66 +66,66 @@ func (p *planner) differences(c comparison) annotation.Settings {
 
 // afterRecentResets returns the found settings as they are once our last resets show. An update may carry
 // all present values, and would otherwise bring back from a lagging read one that the record no longer names.
-func (p *planner) afterRecentResets(c comparison) annotation.Settings {
+func (p *planner) afterRecentResets(c comparison) setting.Settings {
 	found := c.found.With()
 	for _, key := range p.desired.Record.Notes.RecentResets() {
 		rule := p.Get(key)
 		removed := !c.wanted.Has(key) && !slices.Contains(p.desired.Record.Settings, key)
-		if rule != nil && removed && !c.unproven && found.Has(key) && rule.Removal == annotation.Reset && rule.DefaultOn(c.protocol) != "" {
+		if rule != nil && removed && !c.unproven && found.Has(key) && rule.Removal == setting.Reset && rule.DefaultOn(c.protocol) != "" {
 			found[key] = rule.DefaultOn(c.protocol)
 		}
 	}
 	return found
 }
 
-func (p *planner) linger(key annotation.Key) {
-	p.plan.Lingering = Union(p.plan.Lingering, []annotation.Key{key})
+func (p *planner) linger(key setting.Key) {
+	p.plan.Lingering = Union(p.plan.Lingering, []setting.Key{key})
 }
 
 // found is the present value. The cloud leaves out a switch that is off and a number that is 0.
-func found(c comparison, rule *annotation.Rule) string {
+func found(c comparison, rule *setting.Rule) string {
 	if value, ok := c.found[rule.Key]; ok {
 		return value
 	}
-	if byDefault := rule.DefaultOn(c.protocol); byDefault == annotation.Off || byDefault == "0" {
+	if byDefault := rule.DefaultOn(c.protocol); byDefault == setting.Off || byDefault == "0" {
 		return byDefault
 	}
 	return ""
 }
 
 // handleRemoval deals with a setting that we applied and that is no longer asked for.
-func (p *planner) handleRemoval(c comparison, rule *annotation.Rule, target annotation.Settings) {
+func (p *planner) handleRemoval(c comparison, rule *setting.Rule, target setting.Settings) {
 	present, byDefault := c.found[rule.Key], cmp.Or(c.resets[rule.Key], rule.DefaultOn(c.protocol))
-	if present == "" || rule.Change != annotation.Mutable && byDefault == "" {
+	if present == "" || rule.Change != setting.Mutable && byDefault == "" {
 		return
 	}
 	_, idle := p.Unmet(rule, c.protocol, target, c.found)
-	resets := !idle && rule.Removal == annotation.Reset && byDefault != "" && !c.unproven && (!p.desired.SuspendResets || endsNodeCheck(c, rule.Key))
+	resets := !idle && rule.Removal == setting.Reset && byDefault != "" && !c.unproven && (!p.desired.SuspendResets || endsNodeCheck(c, rule.Key))
 	// An earlier release kept such a value after its removal, and the backends may count on it. No audit takes it from them.
 	resets = resets && (!rule.Disruptive || p.desired.Edited)
 	if resets {
 		target[rule.Key] = byDefault
 	}
 	// A check port that was reset to the backend's port must go on following that port.
-	follows := rule.Key == annotation.HealthCheckPort && rule.Default == ""
+	follows := rule.Key == setting.HealthCheckPort && rule.Default == ""
 	if follows || !resets && present != byDefault {
 		p.linger(rule.Key)
 	}
 	if !resets && !idle && present != byDefault && !p.stillAnnotated(rule.Key) {
 		why := "set the annotation to the value that you want"
-		if rule.Removal == annotation.Reset && p.desired.SuspendResets {
+		if rule.Removal == setting.Reset && p.desired.SuspendResets {
 			why = "it is reset once the Service has no unknown annotation"
-		} else if rule.Removal == annotation.Reset && rule.Disruptive && !c.unproven {
+		} else if rule.Removal == setting.Reset && rule.Disruptive && !c.unproven {
 			why = "it is reset at the next edit, so set the annotation if the backends need it"
 		}
-		p.report(problem.Warns, problem.SettingKept, rule.Key, "was removed, but the %s keeps %s; %s", c.scope, annotation.Show(present), why)
+		p.report(problem.Warns, problem.SettingKept, rule.Key, "was removed, but the %s keeps %s; %s", c.scope, setting.Show(present), why)
 	}
 }
 
 // checkOnePort reports the backends that a listener cannot check. Once it has had a port to check, it cannot return to each backend's own.
 func (p *planner) checkOnePort(port Port, c comparison, group WantedGroup) {
-	_, off := p.Unmet(p.Get(annotation.HealthCheckPort), c.protocol, c.wanted, c.found)
-	if off || c.wanted.Has(annotation.HealthCheckPort) || !c.found.Has(annotation.HealthCheckPort) || !slices.Contains(p.desired.Record.Settings, annotation.HealthCheckPort) {
+	_, off := p.Unmet(p.Get(setting.HealthCheckPort), c.protocol, c.wanted, c.found)
+	if off || c.wanted.Has(setting.HealthCheckPort) || !c.found.Has(setting.HealthCheckPort) || !slices.Contains(p.desired.Record.Settings, setting.HealthCheckPort) {
 		return
 	}
 	if i := slices.IndexFunc(group.Backends, func(b Backend) bool { return !b.Draining && b.Port != group.BackendPort }); i >= 0 {
@@ -135,14 +136,14 @@ func (p *planner) checkOnePort(port Port, c comparison, group WantedGroup) {
 
 // stillAnnotated reports whether a setting that misses one resource is on the Service all the same:
 // it reaches another resource, or a problem already says why it reaches none.
-func (p *planner) stillAnnotated(key annotation.Key) bool {
+func (p *planner) stillAnnotated(key setting.Key) bool {
 	return slices.Contains(p.desired.Keys(), key) || slices.ContainsFunc(p.desired.Problems, func(known problem.Problem) bool {
-		return known.Effect != problem.Holds && (known.Field == key.Annotation() || known.Field == annotation.LegacyPrefix+string(key))
+		return known.Effect != problem.Holds && (known.Field == annotation.Of(key) || known.Field == annotation.LegacyPrefix+string(key))
 	})
 }
 
 // settingSteps makes one step from base for each action that the changed settings need, in the table's order.
-func (p *planner) settingSteps(base Step, c comparison, changed annotation.Settings) []*Step {
+func (p *planner) settingSteps(base Step, c comparison, changed setting.Settings) []*Step {
 	var steps []*Step
 	for _, rule := range p.In(c.scope, c.protocol) {
 		value, ok := changed[rule.Key]
@@ -152,7 +153,7 @@ func (p *planner) settingSteps(base Step, c comparison, changed annotation.Setti
 		i := slices.IndexFunc(steps, func(s *Step) bool { return s.Action == rule.Update })
 		if i < 0 {
 			step := base
-			step.Action, step.Settings, step.Found, step.Wanted = rule.Update, annotation.Settings{}, c.found, c.wanted
+			step.Action, step.Settings, step.Found, step.Wanted = rule.Update, setting.Settings{}, c.found, c.wanted
 			i, steps = len(steps), append(steps, &step)
 		}
 		step := steps[i]
@@ -164,16 +165,16 @@ func (p *planner) settingSteps(base Step, c comparison, changed annotation.Setti
 }
 
 // initial returns the settings of a new listener or group, with the defaults that only new ones get.
-func (p *planner) initial(wanted annotation.Settings, scope annotation.Scope, protocol annotation.Protocol, group WantedGroup) annotation.Settings {
-	defaults := annotation.Settings{}
+func (p *planner) initial(wanted setting.Settings, scope setting.Scope, protocol setting.Protocol, group WantedGroup) setting.Settings {
+	defaults := setting.Settings{}
 	for _, rule := range p.In(scope, protocol) {
 		if rule.Initial {
 			defaults[rule.Key] = rule.DefaultOn(protocol)
 		}
 	}
-	if group.NodeCheck && wanted[annotation.HealthCheckURI] == NodeCheckPath {
+	if group.NodeCheck && wanted[setting.HealthCheckURI] == NodeCheckPath {
 		// When a pod moves, the new node must pass the check before the old one fails it, and both within a short preStop sleep.
-		defaults[annotation.HealthCheckInterval], defaults[annotation.HealthyThreshold], defaults[annotation.UnhealthyThreshold] = "2", "2", "3"
+		defaults[setting.HealthCheckInterval], defaults[setting.HealthyThreshold], defaults[setting.UnhealthyThreshold] = "2", "2", "3"
 	}
 	settings := defaults.With(wanted)
 	for _, key := range p.desired.Waiting {
@@ -185,8 +186,8 @@ func (p *planner) initial(wanted annotation.Settings, scope annotation.Scope, pr
 }
 
 // splitLater divides the settings of a new resource into those of the create call and those that follow it.
-func (p *planner) splitLater(wanted annotation.Settings, scope annotation.Scope, protocol annotation.Protocol) (first, later annotation.Settings) {
-	first, later = p.Complete(wanted, scope, protocol), annotation.Settings{}
+func (p *planner) splitLater(wanted setting.Settings, scope setting.Scope, protocol setting.Protocol) (first, later setting.Settings) {
+	first, later = p.Complete(wanted, scope, protocol), setting.Settings{}
 	for _, rule := range p.In(scope, protocol) {
 		// Parsing drops a placeholder, which is no valid value yet.
 		value := wanted[rule.Key]
@@ -206,7 +207,7 @@ func (p *planner) splitLater(wanted annotation.Settings, scope annotation.Scope,
 }
 
 // describe lists the settings of a new resource as changes.
-func describe(settings annotation.Settings) []Change {
+func describe(settings setting.Settings) []Change {
 	var changes []Change
 	for _, key := range settings.Keys() {
 		changes = append(changes, Change{Field: string(key), Wanted: settings[key]})
@@ -215,7 +216,7 @@ func describe(settings annotation.Settings) []Change {
 }
 
 // ExplainNeed words what a setting lacks.
-func ExplainNeed(need annotation.Need) string {
+func ExplainNeed(need setting.Need) string {
 	if need.Value == "" {
 		return string(need.Key)
 	}

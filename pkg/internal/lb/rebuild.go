@@ -7,7 +7,9 @@ import (
 	"strings"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 )
@@ -60,13 +62,13 @@ func (e *Engine) fillRecord(ctx context.Context, record applied.Record, d *Desir
 			record.SharedGroups = Union(record.SharedGroups, []string{group.ID})
 		}
 		if (Path{Listener: listener, Group: group}).checksNodes() {
-			record.Settings = Union(record.Settings, []annotation.Key{annotation.HealthCheckType, annotation.HealthCheckPort, annotation.HealthCheckURI})
+			record.Settings = Union(record.Settings, []setting.Key{setting.HealthCheckType, setting.HealthCheckPort, setting.HealthCheckURI})
 		}
 	}
 	// An instance without our tags is one whose preservation has begun.
-	_, tagged := observed.Instance.Tags[annotation.PreserveTag]
+	_, tagged := observed.Instance.Tags[model.PreserveTag]
 	if !record.Reused && (tagged || madeForKubernetes(observed.Instance) == "") {
-		record.Tags = Union(record.Tags, []string{annotation.PreserveTag})
+		record.Tags = Union(record.Tags, []string{model.PreserveTag})
 		record.Notes.Preserve = true
 	}
 	return record
@@ -76,8 +78,8 @@ func mayExist(err error) bool { return err != nil && !openapi.IsPermission(err) 
 
 // mayHaveFirewall reports whether something restricts the Service's ports.
 func (e *Engine) mayHaveFirewall(d *Desired, observed *Observed) bool {
-	return observed.Instance.Settings[annotation.SecurityGroupIDs] != "" || slices.ContainsFunc(observed.Listeners, func(l Listener) bool {
-		return e.traits.Mine(d.Owner, l.Description) && l.Settings.IsOn(annotation.ACLStatus)
+	return observed.Instance.Settings[setting.SecurityGroupIDs] != "" || slices.ContainsFunc(observed.Listeners, func(l Listener) bool {
+		return e.traits.Mine(d.Owner, l.Description) && l.Settings.IsOn(setting.ACLStatus)
 	})
 }
 
@@ -87,22 +89,22 @@ func (e *Engine) mayHaveUploads(d *Desired, observed *Observed) bool {
 }
 
 // noteUnexplained notes a setting that the lost record may have had, as it is not at its default.
-func (p *planner) noteUnexplained(c comparison, rule *annotation.Rule) {
+func (p *planner) noteUnexplained(c comparison, rule *setting.Rule) {
 	present := c.found[rule.Key]
 	byDefault := []string{"", rule.DefaultOn(c.protocol), rule.Former, c.resets[rule.Key]}
-	if !p.desired.Record.Notes.Rebuilt || c.unproven || rule.Removal != annotation.Reset || slices.Contains(byDefault, present) {
+	if !p.desired.Record.Notes.Rebuilt || c.unproven || rule.Removal != setting.Reset || slices.Contains(byDefault, present) {
 		return
 	}
 	_, idle := p.Unmet(rule, c.protocol, c.wanted, c.found)
-	unasked := isCheckPace(rule.Key) && c.found[annotation.HealthCheckURI] == NodeCheckPath
+	unasked := isCheckPace(rule.Key) && c.found[setting.HealthCheckURI] == NodeCheckPath
 	if !idle && !unasked {
 		p.unexplained = append(p.unexplained, string(rule.Key)+": "+present)
 	}
 }
 
 // isCheckPace reports whether a setting is one that a new check on nodes gets unasked.
-func isCheckPace(key annotation.Key) bool {
-	return key == annotation.HealthCheckInterval || key == annotation.HealthyThreshold || key == annotation.UnhealthyThreshold
+func isCheckPace(key setting.Key) bool {
+	return key == setting.HealthCheckInterval || key == setting.HealthyThreshold || key == setting.UnhealthyThreshold
 }
 
 func (p *planner) noteUnexplainedTags(wanted, found map[string]string) {
@@ -111,7 +113,7 @@ func (p *planner) noteUnexplainedTags(wanted, found map[string]string) {
 	}
 	for _, key := range slices.Sorted(maps.Keys(found)) {
 		_, asked := wanted[key]
-		if !asked && !annotation.IsReservedTag(key) && !strings.HasPrefix(key, annotation.OwnPrefix) {
+		if !asked && !model.IsReservedTag(key) && !strings.HasPrefix(key, annotation.OwnPrefix) {
 			p.unexplained = append(p.unexplained, "the tag "+key)
 		}
 	}

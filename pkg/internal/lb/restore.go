@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 )
 
@@ -128,19 +128,19 @@ func fromNotes(notes []applied.Listener) []Listener {
 }
 
 // planRestoration creates a listener as it was. It admits no client that its successor would keep out.
-func (p *planner) planRestoration(old Listener, successor annotation.Settings) {
+func (p *planner) planRestoration(old Listener, successor setting.Settings) {
 	if p.plan.has(func(s *Step) bool { return s.Listener.Overlaps(old.Port) }) {
 		return
 	}
-	settings := p.Complete(old.Settings, annotation.Listener, old.Protocol)
-	if successor.IsOn(annotation.ACLStatus) {
+	settings := p.Complete(old.Settings, setting.Listener, old.Protocol)
+	if successor.IsOn(setting.ACLStatus) {
 		access := successor.With()
-		maps.DeleteFunc(access, func(key annotation.Key, _ string) bool { return !isAccessKey(key) })
-		if settings = settings.With(access); settings[annotation.ACLID] == placeholder("firewall") {
+		maps.DeleteFunc(access, func(key setting.Key, _ string) bool { return !isAccessKey(key) })
+		if settings = settings.With(access); settings[setting.ACLID] == placeholder("firewall") {
 			if len(p.observed.Firewalls) == 0 {
 				return
 			}
-			settings[annotation.ACLID] = p.observed.Firewalls[0].ID
+			settings[setting.ACLID] = p.observed.Firewalls[0].ID
 		}
 	}
 	earlier := slices.Clone(p.plan.Steps)

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 // This file turns source ranges into the rules of a firewall.
@@ -38,7 +38,7 @@ func (p *planner) admitted() []netip.Prefix {
 // everyone has one range for each address family of the instance.
 func (p *planner) everyone() []netip.Prefix {
 	ipv4, ipv6 := netip.PrefixFrom(netip.IPv4Unspecified(), 0), netip.PrefixFrom(netip.IPv6Unspecified(), 0)
-	switch p.instanceSettings()[annotation.IPVersion] {
+	switch p.instanceSettings()[setting.IPVersion] {
 	case "ipv6":
 		return []netip.Prefix{ipv6}
 	case "DualStack":
@@ -60,9 +60,9 @@ func (p *planner) rulesFor(sources []netip.Prefix) ([]SourceRule, error) {
 	// Rules that only drop, at the first priority, do neither.
 	onlyDrops := withSources(SourceRule{Priority: firstPriority}, p.outside(sources))
 	switch {
-	case len(onlyDrops) == 0 && (p.reused() || p.FirewallOn == annotation.Listener):
+	case len(onlyDrops) == 0 && (p.reused() || p.FirewallOn == setting.Listener):
 		return nil, nil
-	case p.FirewallOn == annotation.Listener:
+	case p.FirewallOn == setting.Listener:
 		return withSources(SourceRule{Accept: true}, sources), nil
 	case p.reused() && len(p.peoplesGroups()) > 0:
 		return p.onOwnPorts(onlyDrops)
@@ -76,7 +76,7 @@ func (p *planner) rulesFor(sources []netip.Prefix) ([]SourceRule, error) {
 	rules := append(accepts, withSources(SourceRule{Priority: lastPriority}, p.everyone())...)
 	// A full plan leaves the groups that the Service does not name. A limited one cannot.
 	unnamed := func(id string) bool {
-		return !slices.Contains(p.desired.Instance.List(annotation.SecurityGroupIDs), id)
+		return !slices.Contains(p.desired.Instance.List(setting.SecurityGroupIDs), id)
 	}
 	if !p.limited() || slices.ContainsFunc(p.observed.Firewalls, p.attached) || !slices.ContainsFunc(p.peoplesGroups(), unnamed) {
 		return rules, nil
@@ -180,7 +180,7 @@ func (p *planner) widens(present []SourceRule, rule SourceRule) bool {
 	concerns := func(r SourceRule) bool {
 		return r.Source.Overlaps(rule.Source) && (r.Ports == Port{} || rule.Ports == Port{} || r.Ports.Overlaps(rule.Ports))
 	}
-	restricted := slices.ContainsFunc(present, func(r SourceRule) bool { return p.FirewallOn == annotation.Listener || !r.Accept && concerns(r) })
+	restricted := slices.ContainsFunc(present, func(r SourceRule) bool { return p.FirewallOn == setting.Listener || !r.Accept && concerns(r) })
 	admitted := slices.ContainsFunc(present, func(r SourceRule) bool { return r.Accept && concerns(r) && covers(r.Source, rule.Source) })
 	return rule.Accept && restricted && !admitted
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 // Op is what a step does.
@@ -104,7 +104,7 @@ type Step struct {
 	Group   Group
 	Members []Member
 	// Settings are the values to write, Found the resource's present ones, and Wanted all that are asked for.
-	Settings, Found, Wanted annotation.Settings
+	Settings, Found, Wanted setting.Settings
 	// Action is the Update of the rules of Settings.
 	Action  string
 	Tags    map[string]string
@@ -115,7 +115,7 @@ type Step struct {
 	// Token makes the creation of an instance safe to repeat.
 	Token string
 	// Fallback replaces some Settings of a new instance, if the cloud refuses it as it is.
-	Fallback annotation.Settings
+	Fallback setting.Settings
 	// All makes UnprotectInstance allow edits too.
 	All bool
 	Err error
@@ -180,7 +180,7 @@ type Plan struct {
 	// FailedPorts cannot be served, for a reason found while planning.
 	FailedPorts map[Port]problem.Reason
 	// Lingering lists the settings that are no longer asked for, but still have a value of ours.
-	Lingering []annotation.Key
+	Lingering []setting.Key
 	// Admitted is set unless the instance is lost, or may not be reused.
 	Admitted bool
 	// GroupIDs holds, for each wanted group, the id of the existing one.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 )
 
@@ -49,7 +49,7 @@ type Intent struct {
 	// Configures is set if more than members is written.
 	Configures bool
 	// Protections are those that are put on the instance, and Displaced the listeners that make way for others.
-	Protections annotation.Settings
+	Protections setting.Settings
 	Displaced   []applied.Listener
 }
 

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 // updateDespiteUpload makes the changes of listeners that were to share a call with a certificate whose upload failed.
@@ -16,7 +16,7 @@ func (e *Engine) updateDespiteUpload(ctx context.Context, state *serviceState, r
 	}
 	heldUp := map[Port]bool{}
 	for _, step := range result.Steps {
-		if step.Op == UpdateListener && step.Settings.Has(annotation.CertID) && errors.Is(step.Err, ErrSkipped) {
+		if step.Op == UpdateListener && step.Settings.Has(setting.CertID) && errors.Is(step.Err, ErrSkipped) {
 			heldUp[step.Listener.Port] = true
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 // UsesWeights reports whether a scheduler sends nothing to a backend of weight 0.
@@ -13,12 +13,12 @@ func UsesWeights(scheduler string) bool { return scheduler == "wrr" || scheduler
 
 // schedulers lists those that choose among the members of an existing group.
 func (t Traits) schedulers(group Group, observed *Observed) []string {
-	if t.Get(annotation.Scheduler).Scope == annotation.Group {
-		return []string{group.Settings[annotation.Scheduler]}
+	if t.Get(setting.Scheduler).Scope == setting.Group {
+		return []string{group.Settings[setting.Scheduler]}
 	}
 	var schedulers []string
 	for _, listener := range observed.ListenersOf(group.ID) {
-		schedulers = append(schedulers, listener.Settings[annotation.Scheduler])
+		schedulers = append(schedulers, listener.Settings[setting.Scheduler])
 	}
 	return schedulers
 }
@@ -48,20 +48,20 @@ func (p *planner) explainWeights(index int, group *Group) {
 	if group != nil {
 		schedulers = p.schedulers(*group, p.observed)
 	}
-	asked := wanted.Settings[annotation.Scheduler]
+	asked := wanted.Settings[setting.Scheduler]
 	for _, listener := range d.Listeners {
 		if listener.Group == index {
-			asked = cmp.Or(asked, listener.Settings[annotation.Scheduler])
+			asked = cmp.Or(asked, listener.Settings[setting.Scheduler])
 		}
 	}
-	advice := "set " + string(annotation.Scheduler) + ": wrr"
+	advice := "set " + string(setting.Scheduler) + ": wrr"
 	ours := wanted.SharedID == "" && (d.OwnsListeners || p.StandaloneGroups)
 	switch {
 	case asked != "" && wanted.FollowsPods && wanted.SharedID == "":
 		return // The user has chosen the scheduler, and has stated no weight.
 	case asked != "":
 		schedulers = []string{asked}
-	case ours && slices.Contains(d.Record.Settings, annotation.Scheduler) && !d.SuspendResets:
+	case ours && slices.Contains(d.Record.Settings, setting.Scheduler) && !d.SuspendResets:
 		return // It is being reset.
 	case !ours:
 		advice = "change it to wrr in the console"

@@ -12,7 +12,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 // maxACLEntries is the most entries in one call or page.
@@ -25,13 +25,13 @@ const aclPrefix = "k8s-clb-"
 
 // readPredecessors finds, for a Service without an address, the lists that an earlier one of its name has left on a reused instance.
 func (d *Driver) readPredecessors(ctx context.Context, observed *lb.Observed, query lb.Query) {
-	if query.ReuseID == "" || query.Expected || slices.Contains(query.Settings, annotation.ACLID) {
+	if query.ReuseID == "" || query.Expected || slices.Contains(query.Settings, setting.ACLID) {
 		return
 	}
 	var ids []string
 	for _, listener := range observed.Listeners {
-		if d.traits.Mine(query.Owner, listener.Description) && listener.Settings.IsOn(annotation.ACLStatus) {
-			ids = lb.Union(ids, listener.Settings.List(annotation.ACLID))
+		if d.traits.Mine(query.Owner, listener.Description) && listener.Settings.IsOn(setting.ACLStatus) {
+			ids = lb.Union(ids, listener.Settings.List(setting.ACLID))
 		}
 	}
 	for _, id := range ids {
@@ -96,7 +96,7 @@ func (d *Driver) aclEntries(ctx context.Context, owner lb.Owner, id string) ([]l
 }
 
 func (w writer) createACL(ctx context.Context, step lb.Step) (lb.Applied, error) {
-	params := wire.WithTags(openapi.Params{"AclName": aclName(w.owner), "AddressIPVersion": cmp.Or(step.Wanted[annotation.IPVersion], "ipv4")}, w.owner.Tags())
+	params := wire.WithTags(openapi.Params{"AclName": aclName(w.owner), "AddressIPVersion": cmp.Or(step.Wanted[setting.IPVersion], "ipv4")}, w.owner.Tags())
 	var reply struct {
 		ID string `json:"AclId"`
 	}

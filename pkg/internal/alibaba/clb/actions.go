@@ -2,7 +2,7 @@ package clb
 
 import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 const (
@@ -52,11 +52,11 @@ const (
 
 func action(name string) openapi.Action { return openapi.Action(openapi.ProductSLB + ":" + name) }
 
-func createListener(protocol annotation.Protocol) openapi.Action {
+func createListener(protocol setting.Protocol) openapi.Action {
 	return action("CreateLoadBalancer" + string(protocol) + "Listener")
 }
 
-func setListener(protocol annotation.Protocol) openapi.Action {
+func setListener(protocol setting.Protocol) openapi.Action {
 	return action("SetLoadBalancer" + string(protocol) + "ListenerAttribute")
 }
 
@@ -70,7 +70,7 @@ func Actions() []openapi.Action {
 		describeCertificates, uploadCertificate, deleteCertificate, describeDomains, createDomain, setDomain, deleteDomain,
 		describeACLs, describeACL, createACL, deleteACL, addACLEntries, removeACLEntries,
 	}
-	for _, protocol := range []annotation.Protocol{annotation.TCP, annotation.UDP, annotation.HTTP, annotation.HTTPS} {
+	for _, protocol := range []setting.Protocol{setting.TCP, setting.UDP, setting.HTTP, setting.HTTPS} {
 		actions = append(actions, createListener(protocol), setListener(protocol))
 	}
 	return actions

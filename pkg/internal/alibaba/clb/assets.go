@@ -7,12 +7,13 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 // Assets implements lb.Inventory.
 func (d *Driver) Assets(ctx context.Context, clusterID string) ([]lb.Asset, error) {
-	attachments, err := d.attachments(ctx, map[string]string{annotation.ClusterTag: clusterID})
+	attachments, err := d.attachments(ctx, map[string]string{model.ClusterTag: clusterID})
 	if err != nil {
 		return nil, err
 	}
@@ -23,7 +24,7 @@ func (d *Driver) Assets(ctx context.Context, clusterID string) ([]lb.Asset, erro
 	var assets []lb.Asset
 	var ids []string
 	for _, i := range instances {
-		assets = append(assets, lb.Asset{Type: lb.InstanceAsset, ID: i.ID, Name: i.Settings[annotation.Name], Tags: i.Tags, VPCID: i.VPCID, Address: i.Address})
+		assets = append(assets, lb.Asset{Type: lb.InstanceAsset, ID: i.ID, Name: i.Settings[setting.Name], Tags: i.Tags, VPCID: i.VPCID, Address: i.Address})
 		ids = append(ids, i.ID)
 	}
 	if len(attachments) == 0 {
@@ -37,7 +38,7 @@ func (d *Driver) Assets(ctx context.Context, clusterID string) ([]lb.Asset, erro
 		}
 		for _, instance := range some {
 			for _, listener := range listeners[instance] {
-				for _, id := range append(listener.Settings.List(annotation.ACLID), listener.Settings[annotation.CertID]) {
+				for _, id := range append(listener.Settings.List(setting.ACLID), listener.Settings[setting.CertID]) {
 					users[id] = append(users[id], instance)
 				}
 			}

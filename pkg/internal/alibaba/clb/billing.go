@@ -7,6 +7,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
@@ -23,38 +24,38 @@ const (
 )
 
 // billingOrder returns the settings of the order that is not yet due, or nil.
-func billingOrder(tags map[string]string) annotation.Settings {
+func billingOrder(tags map[string]string) setting.Settings {
 	fields := strings.Split(tags[billingOrderTag], "/")
 	due, err := time.Parse(dueLayout, fields[0])
 	if err != nil || len(fields) != 3 || time.Now().After(due) {
 		return nil
 	}
-	order := annotation.Settings{annotation.ChargeType: fields[1]}
+	order := setting.Settings{setting.ChargeType: fields[1]}
 	if fields[2] != "" {
-		order[annotation.Bandwidth] = fields[2]
+		order[setting.Bandwidth] = fields[2]
 	}
 	return order
 }
 
 // withBillingOrder shows an order that waits as if it had been carried out, so that it is neither repeated nor taken for drift.
-func withBillingOrder(settings annotation.Settings, tags map[string]string) annotation.Settings {
+func withBillingOrder(settings setting.Settings, tags map[string]string) setting.Settings {
 	order := billingOrder(tags)
-	if order == nil || order[annotation.ChargeType] == settings[annotation.ChargeType] {
+	if order == nil || order[setting.ChargeType] == settings[setting.ChargeType] {
 		return settings
 	}
 	return settings.With(order)
 }
 
 // noteBillingOrder follows an update of the instance, which has sent the given settings.
-func (w writer) noteBillingOrder(ctx context.Context, step lb.Step, sent annotation.Settings) error {
-	chargeType := sent[annotation.ChargeType]
-	unchanged := chargeType == step.Found[annotation.ChargeType] && billingOrder(w.instance.Tags) == nil
+func (w writer) noteBillingOrder(ctx context.Context, step lb.Step, sent setting.Settings) error {
+	chargeType := sent[setting.ChargeType]
+	unchanged := chargeType == step.Found[setting.ChargeType] && billingOrder(w.instance.Tags) == nil
 	if chargeType == "" || unchanged {
 		return nil
 	}
 	const day = 24 * time.Hour
 	due := time.Now().UTC().Add(billingOffset).Truncate(day).Add(day - billingOffset + billingSlack)
-	order := strings.Join([]string{due.Format(dueLayout), chargeType, sent[annotation.Bandwidth]}, "/")
+	order := strings.Join([]string{due.Format(dueLayout), chargeType, sent[setting.Bandwidth]}, "/")
 	err := w.retag(ctx, lb.Step{Op: lb.TagInstance, Tags: map[string]string{billingOrderTag: order}})
 	if openapi.IsQuota(err) {
 		return nil // The order stands. Without room for the tag, audits repeat it until midnight.

@@ -9,6 +9,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
@@ -67,7 +68,7 @@ func (w writer) uploadCertificate(ctx context.Context, step lb.Step) (lb.Applied
 	var reply certificate
 	err := w.api.RPC(ctx, openapi.Call{Action: uploadCertificate}, wire.WithResourceGroup(params, step.Wanted), &reply)
 	if openapi.HasCode(err, "EccCertificateNotSupport") {
-		return lb.Applied{}, problem.New(problem.Fails, problem.InvalidCertificate, annotation.TLSSecret.Annotation(),
+		return lb.Applied{}, problem.New(problem.Fails, problem.InvalidCertificate, annotation.Of(annotation.TLSSecret),
 			"the Secret's certificate has an ECDSA key, which CLBs here do not take; issue it with an RSA key (%v)", err)
 	}
 	return lb.Applied{ID: reply.ID}, err
@@ -75,8 +76,8 @@ func (w writer) uploadCertificate(ctx context.Context, step lb.Step) (lb.Applied
 
 // verify refuses certificates that are missing or expired, and access lists that are missing.
 // Without the permission to look, the cloud's answer to the write itself must do.
-func (w writer) verify(ctx context.Context, settings annotation.Settings) error {
-	for _, key := range []annotation.Key{annotation.CertID, annotation.DomainExtensions} {
+func (w writer) verify(ctx context.Context, settings setting.Settings) error {
+	for _, key := range []setting.Key{setting.CertID, setting.DomainExtensions} {
 		for _, item := range settings.List(key) {
 			id := item[strings.LastIndex(item, ":")+1:]
 			expiries, err := w.expiries(ctx)
@@ -86,16 +87,16 @@ func (w writer) verify(ctx context.Context, settings annotation.Settings) error 
 			case err != nil:
 				return err
 			case !exists:
-				return problem.New(problem.Fails, problem.InvalidCertificate, key.Annotation(), "the certificate %s does not exist among this region's CLB certificates", id)
+				return problem.New(problem.Fails, problem.InvalidCertificate, annotation.Of(key), "the certificate %s does not exist among this region's CLB certificates", id)
 			case !expiry.IsZero() && expiry.Before(time.Now()):
-				return problem.New(problem.Fails, problem.InvalidCertificate, key.Annotation(), "the certificate %s expired on %s; name a valid one", id, expiry.UTC().Format(time.DateOnly))
+				return problem.New(problem.Fails, problem.InvalidCertificate, annotation.Of(key), "the certificate %s expired on %s; name a valid one", id, expiry.UTC().Format(time.DateOnly))
 			}
 		}
 	}
-	for _, id := range settings.List(annotation.ACLID) {
+	for _, id := range settings.List(setting.ACLID) {
 		err := w.read(ctx, describeACL, openapi.Params{"AclId": id}, nil)
 		if openapi.IsNotFound(err) {
-			return problem.New(problem.Fails, problem.InvalidAnnotation, annotation.ACLID.Annotation(), "the access control list %s does not exist", id)
+			return problem.New(problem.Fails, problem.InvalidAnnotation, annotation.Of(setting.ACLID), "the access control list %s does not exist", id)
 		}
 		if err != nil && !openapi.IsPermission(err) {
 			return err

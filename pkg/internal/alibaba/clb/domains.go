@@ -10,7 +10,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 type domain struct {
@@ -32,13 +32,13 @@ func domainsValue(domains []domain) string {
 	for i, d := range domains {
 		items[i] = strings.ToLower(d.Domain) + ":" + d.CertificateID
 	}
-	return annotation.Set(items)
+	return setting.Set(items)
 }
 
 // certificatesByDomain reads the items of domain-extensions.
-func certificatesByDomain(settings annotation.Settings) map[string]string {
+func certificatesByDomain(settings setting.Settings) map[string]string {
 	certificates := map[string]string{}
-	for _, item := range settings.List(annotation.DomainExtensions) {
+	for _, item := range settings.List(setting.DomainExtensions) {
 		name, id, _ := strings.Cut(item, ":")
 		certificates[name] = id
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
@@ -24,9 +25,9 @@ const maxIDs = 10
 // Traits describes a CLB to the engine.
 func Traits(table *annotation.Table, batchSize int) lb.Traits {
 	return lb.Traits{
-		Rules: table.Rules(alibaba.CLB), Separator: "/", MaxNameLength: 80, MaxDescriptionLength: 80, BatchSize: batchSize, BackendQuota: 200,
-		CreatedStopped: true, FirewallOn: annotation.Listener, TagsReuse: true, BindsAddress: true, Verifies: true,
-		TLSProtocol: annotation.HTTPS,
+		Parser: table.Parser(alibaba.CLB), Kind: alibaba.CLB, Separator: "/", MaxNameLength: 80, MaxDescriptionLength: 80, BatchSize: batchSize, BackendQuota: 200,
+		CreatedStopped: true, FirewallOn: setting.Listener, TagsReuse: true, BindsAddress: true, Verifies: true,
+		TLSProtocol: setting.HTTPS,
 	}
 }
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 // Health implements lb.HealthReader. One call covers all listeners.
@@ -28,7 +28,7 @@ func (d *Driver) Health(ctx context.Context, instanceID string, _ []lb.Listener)
 	states := map[string]lb.HealthState{"normal": lb.Healthy, "abnormal": lb.Unhealthy}
 	listeners := map[lb.Port]lb.ListenerHealth{}
 	for _, server := range reply.BackendServers.BackendServer {
-		port := lb.Port{Protocol: annotation.Protocol(strings.ToUpper(server.Protocol)), Number: server.ListenerPort}
+		port := lb.Port{Protocol: setting.Protocol(strings.ToUpper(server.Protocol)), Number: server.ListenerPort}
 		health := listeners[port]
 		health.Members = append(health.Members, lb.NewMemberHealth(server.ID, server.IP, server.Port, states[server.Status], server.Status))
 		listeners[port] = health

@@ -10,7 +10,9 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
@@ -24,14 +26,14 @@ func (d *Driver) toInstance(reply instanceReply) *lb.Instance {
 	// Lists give the charge type as a number, and the word under another name.
 	fields["InternetChargeType"] = cmp.Or(fields["InternetChargeTypeAlias"], fields["InternetChargeType"])
 	tags := wire.Tags(reply.Known.Tags.Tag)
-	return newInstance(reply.Known.ID, fields, withBillingOrder(d.traits.Decode(fields, annotation.Instance, ""), tags), tags)
+	return newInstance(reply.Known.ID, fields, withBillingOrder(d.traits.Decode(fields, setting.Instance, ""), tags), tags)
 }
 
-func newInstance(id string, fields wire.Fields, settings annotation.Settings, tags map[string]string) *lb.Instance {
+func newInstance(id string, fields wire.Fields, settings setting.Settings, tags map[string]string) *lb.Instance {
 	return &lb.Instance{
 		ID: id, Address: fields["Address"], VPCID: fields["VpcId"], Settings: settings, Tags: tags,
-		DeleteProtected: settings.IsOn(annotation.DeleteProtection),
-		EditProtected:   settings[annotation.ModificationProtection] == "ConsoleProtection",
+		DeleteProtected: settings.IsOn(setting.DeleteProtection),
+		EditProtected:   settings[setting.ModificationProtection] == "ConsoleProtection",
 	}
 }
 
@@ -72,7 +74,7 @@ func (d *Driver) instanceByID(ctx context.Context, id string) (*lb.Instance, err
 }
 
 func (d *Driver) instancesByTag(ctx context.Context, owner string) ([]*lb.Instance, error) {
-	return d.listInstances(ctx, wire.WithTags(openapi.Params{}, map[string]string{annotation.OwnerTag: owner}))
+	return d.listInstances(ctx, wire.WithTags(openapi.Params{}, map[string]string{model.OwnerTag: owner}))
 }
 
 func (d *Driver) instancesByName(ctx context.Context, name string) ([]*lb.Instance, error) {
@@ -90,9 +92,9 @@ func (d *Driver) publicIPs(ctx context.Context, id string) ([]string, error) {
 
 func (w writer) createInstance(ctx context.Context, step lb.Step) (lb.Applied, error) {
 	settings := step.Settings.With()
-	private, classic := settings[annotation.AddressType] == "intranet", settings[annotation.NetworkType] == "classic"
+	private, classic := settings[setting.AddressType] == "intranet", settings[setting.NetworkType] == "classic"
 	if classic {
-		delete(settings, annotation.VSwitchID)
+		delete(settings, setting.VSwitchID)
 	}
 	send := func(token string) (lb.Applied, error) {
 		params := wire.WithTags(openapi.Params{"ClientToken": token}, step.Tags)
@@ -104,21 +106,21 @@ func (w writer) createInstance(ctx context.Context, step lb.Step) (lb.Applied, e
 		if err := w.api.RPC(ctx, openapi.Call{Action: createLoadBalancer, Idempotent: true}, params, &reply); err != nil {
 			return lb.Applied{}, err
 		}
-		settings = settings.With(w.traits.Decode(reply.Fields, annotation.Instance, ""))
+		settings = settings.With(w.traits.Decode(reply.Fields, setting.Instance, ""))
 		return lb.Applied{ID: reply.Known.ID, Instance: newInstance(reply.Known.ID, reply.Fields, settings, step.Tags)}, nil
 	}
-	if !private || classic || settings.Has(annotation.VSwitchID) {
+	if !private || classic || settings.Has(setting.VSwitchID) {
 		return send(step.Token)
 	}
 
 	candidates := w.options.VSwitchIDs
 	if len(candidates) == 0 {
-		return lb.Applied{}, problem.New(problem.Fails, problem.InvalidAnnotation, annotation.VSwitchID.Annotation(),
+		return lb.Applied{}, problem.New(problem.Fails, problem.InvalidAnnotation, annotation.Of(setting.VSwitchID),
 			"a private balancer needs a vSwitch; set this annotation, or vswitchid in the cloud config")
 	}
 	// Services spread over the vSwitches, yet a retry makes the same choice, as its token demands.
 	first := candidates[int(crc32.ChecksumIEEE([]byte(w.owner.DefaultName))>>1)%len(candidates)]
-	settings[annotation.VSwitchID] = first
+	settings[setting.VSwitchID] = first
 	applied, err := send(step.Token)
 	if !openapi.HasCode(err, "VSwitchAvailableIpNotExist") {
 		return applied, err
@@ -126,31 +128,31 @@ func (w writer) createInstance(ctx context.Context, step lb.Step) (lb.Applied, e
 	vSwitches, _ := w.vpc.VSwitches(ctx) // Without the list, the first refusal is the one to report.
 	for _, vSwitch := range vSwitches {
 		if vSwitch.ID != first && vSwitch.FreeAddresses > 0 && slices.Contains(candidates, vSwitch.ID) {
-			settings[annotation.VSwitchID] = vSwitch.ID
+			settings[setting.VSwitchID] = vSwitch.ID
 			return send(step.Token + "-2")
 		}
 	}
 	return applied, err
 }
 
-func (w writer) encodeInstance(settings annotation.Settings, params openapi.Params) {
+func (w writer) encodeInstance(settings setting.Settings, params openapi.Params) {
 	w.traits.Encode(settings, params)
-	if settings[annotation.ModificationProtection] == "ConsoleProtection" {
+	if settings[setting.ModificationProtection] == "ConsoleProtection" {
 		params["ModificationProtectionReason"] = lb.ProtectionReason
 	}
 }
 
 func (w writer) updateInstance(ctx context.Context, step lb.Step) error {
 	action, settings := action(step.Action), step.Settings.With()
-	carry := func(key annotation.Key, byDefault string) { settings[key] = cmp.Or(step.Wanted[key], byDefault) }
+	carry := func(key setting.Key, byDefault string) { settings[key] = cmp.Or(step.Wanted[key], byDefault) }
 	switch {
-	case action == modifyChargeType && settings[annotation.InstanceChargeType] == "PayBySpec":
-		carry(annotation.Spec, w.traits.Get(annotation.Spec).Default)
-	case action == modifyChargeType && step.Found[annotation.ChargeType] == "paybybandwidth":
-		carry(annotation.ChargeType, "")
+	case action == modifyChargeType && settings[setting.InstanceChargeType] == "PayBySpec":
+		carry(setting.Spec, w.traits.Get(setting.Spec).Default)
+	case action == modifyChargeType && step.Found[setting.ChargeType] == "paybybandwidth":
+		carry(setting.ChargeType, "")
 	case action == modifyInternetSpec:
-		carry(annotation.ChargeType, "")
-		carry(annotation.Bandwidth, "")
+		carry(setting.ChargeType, "")
+		carry(setting.Bandwidth, "")
 	}
 	params := openapi.Params{}
 	w.encodeInstance(settings, params)
@@ -162,7 +164,7 @@ func (w writer) updateInstance(ctx context.Context, step lb.Step) error {
 
 func (w writer) unprotect(ctx context.Context, edits bool) error {
 	if w.instance.DeleteProtected {
-		if err := w.onInstance(ctx, setDeleteProtection, openapi.Params{"DeleteProtection": annotation.Off}); err != nil {
+		if err := w.onInstance(ctx, setDeleteProtection, openapi.Params{"DeleteProtection": setting.Off}); err != nil {
 			return wire.IgnoreNotFound(err)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 type listenerReply = wire.Item[struct {
@@ -25,15 +25,15 @@ func (d *Driver) listenersOf(ctx context.Context, ids []string) (map[string][]lb
 	listeners := map[string][]lb.Listener{}
 	for _, reply := range replies {
 		known, fields := reply.Known, reply.Fields
-		protocol := annotation.Protocol(strings.ToUpper(known.ListenerProtocol))
+		protocol := setting.Protocol(strings.ToUpper(known.ListenerProtocol))
 		fields.Lift(string(protocol) + "ListenerConfig")
 		fields["AclId"] = cmp.Or(fields["AclIds"], fields["AclId"])
 		listener := lb.Listener{
 			Port: lb.Port{Protocol: protocol, Number: known.ListenerPort}, Description: known.Description, GroupID: known.GroupID,
-			Stopped: known.Status == "stopped", Settings: d.traits.Decode(fields, annotation.Listener, protocol),
+			Stopped: known.Status == "stopped", Settings: d.traits.Decode(fields, setting.Listener, protocol),
 		}
-		if fields["ListenerForward"] == annotation.On {
-			listener.RedirectTo = annotation.PortNumber(fields["ForwardPort"])
+		if fields["ListenerForward"] == setting.On {
+			listener.RedirectTo = setting.PortNumber(fields["ForwardPort"])
 		}
 		listeners[known.InstanceID] = append(listeners[known.InstanceID], listener)
 	}
@@ -49,16 +49,16 @@ func (d *Driver) readListeners(ctx context.Context, observed *lb.Observed, query
 	servesTLS := false
 	for i := range observed.Listeners {
 		listener := &observed.Listeners[i]
-		if listener.Protocol != annotation.HTTPS {
+		if listener.Protocol != setting.HTTPS {
 			continue
 		}
 		servesTLS = servesTLS || d.traits.Mine(query.Owner, listener.Description)
-		if slices.Contains(query.Settings, annotation.DomainExtensions) {
+		if slices.Contains(query.Settings, setting.DomainExtensions) {
 			domains, err := d.domains(ctx, observed.Instance.ID, listener.Number)
 			if err != nil {
 				return err
 			}
-			listener.Settings = listener.Settings.With(annotation.Settings{annotation.DomainExtensions: domainsValue(domains)})
+			listener.Settings = listener.Settings.With(setting.Settings{setting.DomainExtensions: domainsValue(domains)})
 		}
 	}
 	if servesTLS {
@@ -72,7 +72,7 @@ func (w writer) listenerParams(port lb.Port) openapi.Params {
 	return openapi.Params{"LoadBalancerId": w.instance.ID, "ListenerPort": wire.Number(port.Number), "ListenerProtocol": strings.ToLower(string(port.Protocol))}
 }
 
-func (w writer) attributeParams(listener lb.Listener, settings annotation.Settings) openapi.Params {
+func (w writer) attributeParams(listener lb.Listener, settings setting.Settings) openapi.Params {
 	params := openapi.Params{"LoadBalancerId": w.instance.ID, "ListenerPort": wire.Number(listener.Number)}
 	w.traits.Encode(settings, params)
 	if listener.Description != "" {
@@ -87,11 +87,11 @@ func (w writer) attributeParams(listener lb.Listener, settings annotation.Settin
 func (w writer) createListener(ctx context.Context, step lb.Step) error {
 	listener := step.Listener
 	params := w.attributeParams(listener, step.Settings)
-	if listener.Protocol != annotation.HTTP {
+	if listener.Protocol != setting.HTTP {
 		params["Bandwidth"] = "-1"
 	}
 	if listener.RedirectTo != 0 {
-		params["ListenerForward"], params["ForwardPort"] = annotation.On, wire.Number(listener.RedirectTo)
+		params["ListenerForward"], params["ForwardPort"] = setting.On, wire.Number(listener.RedirectTo)
 	}
 	if interval, ok := params["HealthCheckInterval"]; ok && listener.Protocol == listener.Protocol.Transport() {
 		delete(params, "HealthCheckInterval")
@@ -106,9 +106,9 @@ func (w writer) updateListener(ctx context.Context, step lb.Step) error {
 		return w.updateDomains(ctx, step)
 	}
 	// The call is not documented to leave out what is not sent, so it carries the present values too.
-	params := w.attributeParams(listener, w.traits.Complete(step.Found.With(step.Settings), annotation.Listener, listener.Protocol))
+	params := w.attributeParams(listener, w.traits.Complete(step.Found.With(step.Settings), setting.Listener, listener.Protocol))
 	if listener.RedirectTo == 0 {
-		params["VServerGroup"] = annotation.On
+		params["VServerGroup"] = setting.On
 	}
 	return w.set(ctx, setListener(listener.Protocol), params)
 }

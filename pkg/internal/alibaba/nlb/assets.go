@@ -6,16 +6,17 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 // Assets implements lb.Inventory. It leaves out certificates, which have no tags.
 func (d *Driver) Assets(ctx context.Context, clusterID string) ([]lb.Asset, error) {
-	groups, err := d.listGroups(ctx, wire.WithTags(openapi.Params{}, map[string]string{annotation.ClusterTag: clusterID}))
+	groups, err := d.listGroups(ctx, wire.WithTags(openapi.Params{}, map[string]string{model.ClusterTag: clusterID}))
 	if err != nil {
 		return nil, err
 	}
-	securityGroups, err := d.ecs.SecurityGroupsByTag(ctx, annotation.ClusterTag, clusterID)
+	securityGroups, err := d.ecs.SecurityGroupsByTag(ctx, model.ClusterTag, clusterID)
 	if err != nil {
 		return nil, err
 	}
@@ -26,8 +27,8 @@ func (d *Driver) Assets(ctx context.Context, clusterID string) ([]lb.Asset, erro
 	var assets []lb.Asset
 	users := map[string][]string{}
 	for _, i := range instances {
-		assets = append(assets, lb.Asset{Type: lb.InstanceAsset, ID: i.ID, Name: i.Settings[annotation.Name], Tags: i.Tags, VPCID: i.VPCID, Address: i.Hostname})
-		for _, id := range i.Settings.List(annotation.SecurityGroupIDs) {
+		assets = append(assets, lb.Asset{Type: lb.InstanceAsset, ID: i.ID, Name: i.Settings[setting.Name], Tags: i.Tags, VPCID: i.VPCID, Address: i.Hostname})
+		for _, id := range i.Settings.List(setting.SecurityGroupIDs) {
 			users[id] = append(users[id], i.ID)
 		}
 	}

@@ -19,6 +19,8 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
@@ -32,8 +34,8 @@ const (
 // Traits describes an NLB to the engine.
 func Traits(table *annotation.Table) lb.Traits {
 	return lb.Traits{
-		Rules: table.Rules(alibaba.NLB), Separator: ".", NamesProtocol: true, MaxNameLength: 128, MaxDescriptionLength: 256,
-		BatchSize: maxMembers, BackendQuota: 400, StandaloneGroups: true, FirewallOn: annotation.Instance, TLSProtocol: annotation.TCPSSL,
+		Parser: table.Parser(alibaba.NLB), Kind: alibaba.NLB, Separator: ".", NamesProtocol: true, MaxNameLength: 128, MaxDescriptionLength: 256,
+		BatchSize: maxMembers, BackendQuota: 400, StandaloneGroups: true, FirewallOn: setting.Instance, TLSProtocol: setting.TCPSSL,
 	}
 }
 
@@ -86,10 +88,10 @@ func New(api *openapi.Client, compute *ecs.Client, network *vpc.Client, traits l
 func byOwner[T any](clusterID string, list func(context.Context, openapi.Params) ([]T, error), tags func(T) map[string]string) func(context.Context, []string) (map[string][]T, error) {
 	var clusterSize atomic.Int64 // as last seen
 	return func(ctx context.Context, owners []string) (map[string][]T, error) {
-		key, values := annotation.OwnerTag, owners
+		key, values := model.OwnerTag, owners
 		whole := len(owners) > max(1, int(clusterSize.Load()+maxPage-1)/maxPage)
 		if whole {
-			key, values = annotation.ClusterTag, []string{clusterID}
+			key, values = model.ClusterTag, []string{clusterID}
 		}
 		lists := make([][]T, len(values))
 		var reads errgroup.Group
@@ -107,7 +109,7 @@ func byOwner[T any](clusterID string, list func(context.Context, openapi.Params)
 		}
 		owned := map[string][]T{}
 		for _, item := range slices.Concat(lists...) {
-			owner := tags(item)[annotation.OwnerTag]
+			owner := tags(item)[model.OwnerTag]
 			owned[owner] = append(owned[owner], item)
 		}
 		return owned, nil
@@ -125,7 +127,7 @@ func (d *Driver) Read(ctx context.Context, query lb.Query) (*lb.Observed, error)
 		ByID: d.instanceByID,
 		ByTag: func(ctx context.Context, owner string) ([]*lb.Instance, error) {
 			if query.Expected { // It may lack the cluster tag.
-				return d.listInstances(ctx, wire.WithTags(openapi.Params{}, map[string]string{annotation.OwnerTag: owner}))
+				return d.listInstances(ctx, wire.WithTags(openapi.Params{}, map[string]string{model.OwnerTag: owner}))
 			}
 			return get(ctx, d.ownedInstances, owner)
 		},
@@ -207,7 +209,7 @@ func (w writer) change(ctx context.Context, step lb.Step) error {
 	case lb.AddMembers, lb.UpdateMembers, lb.RemoveMembers:
 		return w.writeMembers(ctx, step)
 	case lb.VerifyListener:
-		return w.verify(ctx, step.Settings[annotation.CertID])
+		return w.verify(ctx, step.Settings[setting.CertID])
 	case lb.UpdateListener:
 		return w.updateListener(ctx, step)
 	case lb.StartListener:

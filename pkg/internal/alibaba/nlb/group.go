@@ -9,7 +9,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 type groupReply = wire.Item[struct {
@@ -40,13 +40,13 @@ func (d *Driver) readGroups(ctx context.Context, observed *lb.Observed, query lb
 	}
 	add := func(reply groupReply) {
 		known := reply.Known
-		protocol := annotation.Protocol(strings.ToUpper(known.Protocol))
+		protocol := setting.Protocol(strings.ToUpper(known.Protocol))
 		observed.Groups = append(observed.Groups, lb.Group{
 			ID: known.ID, Name: known.Name, Protocol: protocol, AnyPort: known.AnyPort, Tags: wire.Tags(known.Tags),
 			DualStack: strings.EqualFold(known.Family, "DualStack"), Affinity: known.Affinity == "Affinity",
 			UsedElsewhere: slices.ContainsFunc(known.Instances, func(id string) bool { return id != instanceID }),
 			Changing:      known.Status == "Configuring",
-			Settings:      d.traits.Decode(reply.Fields, annotation.Group, protocol),
+			Settings:      d.traits.Decode(reply.Fields, setting.Group, protocol),
 		})
 	}
 	for _, reply := range owned {
@@ -118,7 +118,7 @@ func (d *Driver) Members(ctx context.Context, group lb.Group) ([]lb.Member, erro
 	return members, err
 }
 
-func (w writer) groupParams(group lb.Group, settings annotation.Settings) openapi.Params {
+func (w writer) groupParams(group lb.Group, settings setting.Settings) openapi.Params {
 	params := openapi.Params{}
 	w.traits.Encode(settings, params)
 	if group.DualStack {
@@ -135,7 +135,7 @@ func (w writer) createGroup(ctx context.Context, step lb.Step) (string, error) {
 	params := wire.WithResourceGroup(wire.WithTags(w.groupParams(group, group.Settings), group.Tags), step.Wanted)
 	// The groups of a reused instance go into its VPC, which need not be the cluster's.
 	params["VpcId"], params["ServerGroupName"], params["Protocol"] = cmp.Or(w.instance.VPCID, w.options.VPCID), group.Name, string(group.Protocol.Transport())
-	if group.Protocol == annotation.TCPSSL {
+	if group.Protocol == setting.TCPSSL {
 		params["PreserveClientIpEnabled"] = "false"
 	}
 	if group.AnyPort {
@@ -156,7 +156,7 @@ func (w writer) onGroup(ctx context.Context, action openapi.Action, id string, p
 
 func (w writer) updateGroup(ctx context.Context, step lb.Step) error {
 	settings := step.Wanted.With(step.Settings)
-	delete(settings, annotation.ServerGroupType)
+	delete(settings, setting.ServerGroupType)
 	return w.onGroup(ctx, updateGroup, step.Group.ID, w.groupParams(step.Group, settings))
 }
 

@@ -9,7 +9,9 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/ecs"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
@@ -17,7 +19,7 @@ import (
 
 // needsBasicGroup reports whether a new group must be basic, to go with the instance's groups or else with those that it is to join.
 func (w writer) needsBasicGroup(ctx context.Context, named []string) (bool, error) {
-	ids := w.instance.Settings.List(annotation.SecurityGroupIDs)
+	ids := w.instance.Settings.List(setting.SecurityGroupIDs)
 	if len(ids) == 0 {
 		ids = named
 	}
@@ -30,7 +32,7 @@ func mixed(groups []ecs.SecurityGroup) bool {
 }
 
 func (w writer) isOwn(group ecs.SecurityGroup) bool {
-	return group.Tags[annotation.OwnerTag] == w.owner.DefaultName
+	return group.Tags[model.OwnerTag] == w.owner.DefaultName
 }
 
 // resolveMix looks for a mix of types behind the refusal to join some groups, as the vendor documents no code for it.
@@ -51,7 +53,7 @@ func (w writer) resolveMix(ctx context.Context, present, joining []string, refus
 		}
 		return fmt.Errorf("the unused security group %s was not of the others' type, and is being replaced", groups[i].ID)
 	}
-	return problem.New(problem.Fails, problem.SettingConflict, annotation.SecurityGroupIDs.Annotation(),
+	return problem.New(problem.Fails, problem.SettingConflict, annotation.Of(setting.SecurityGroupIDs),
 		"the security groups of an NLB must be of one type, also while one replaces another, but these are basic: %s, and these "+
 			"enterprise: %s; name groups of one type, which on an instance that has groups is theirs", w.list(groups, true), w.list(groups, false))
 }

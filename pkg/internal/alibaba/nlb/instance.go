@@ -9,7 +9,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 // maxSecurityGroups is the most security groups in one call.
@@ -38,11 +38,11 @@ func (d *Driver) toInstance(reply instanceReply) *lb.Instance {
 		Failed:          known.Status == "CreateFailed",
 		DeleteProtected: fields["DeletionProtectionConfig.Enabled"] == "true",
 		EditProtected:   fields["ModificationProtectionConfig.Status"] == "ConsoleProtection",
-		Settings:        d.traits.Decode(fields, annotation.Instance, ""),
+		Settings:        d.traits.Decode(fields, setting.Instance, ""),
 	}
-	var zones []annotation.Zone
+	var zones []setting.Zone
 	for _, mapping := range known.ZoneMappings {
-		zone := annotation.Zone{ID: mapping.Zone, VSwitch: mapping.VSwitch}
+		zone := setting.Zone{ID: mapping.Zone, VSwitch: mapping.VSwitch}
 		for _, address := range mapping.Addresses {
 			if zone.PrivateIP, zone.ElasticIP = address.Private, address.ElasticIP; address.Public != "" {
 				instance.PublicIPs = append(instance.PublicIPs, address.Public)
@@ -50,7 +50,7 @@ func (d *Driver) toInstance(reply instanceReply) *lb.Instance {
 		}
 		zones = append(zones, zone)
 	}
-	instance.Settings[annotation.ZoneMaps] = annotation.ZonesValue(zones)
+	instance.Settings[setting.ZoneMaps] = setting.ZonesValue(zones)
 	return instance
 }
 
@@ -74,7 +74,7 @@ func (d *Driver) instancesByName(ctx context.Context, names []string) (map[strin
 	instances, err := d.listInstances(ctx, wire.WithList(openapi.Params{}, "LoadBalancerNames", names...))
 	byName := map[string][]*lb.Instance{}
 	for _, instance := range instances {
-		name := instance.Settings[annotation.Name]
+		name := instance.Settings[setting.Name]
 		byName[name] = append(byName[name], instance)
 	}
 	return byName, err
@@ -94,17 +94,17 @@ func (d *Driver) instanceByID(ctx context.Context, id string) (*lb.Instance, err
 }
 
 func (w writer) createInstance(ctx context.Context, step lb.Step) (lb.Applied, error) {
-	zones := annotation.Zones(step.Settings[annotation.ZoneMaps])
+	zones := setting.Zones(step.Settings[setting.ZoneMaps])
 	if len(zones) == 0 {
 		var err error
 		if zones, err = w.defaultZones(ctx); err != nil {
 			return lb.Applied{}, err
 		}
 	}
-	if step.ID != "" && !slices.ContainsFunc(zones, func(z annotation.Zone) bool { return z.ElasticIP == step.ID }) {
-		i := slices.IndexFunc(zones, func(z annotation.Zone) bool { return z.ElasticIP == "" })
+	if step.ID != "" && !slices.ContainsFunc(zones, func(z setting.Zone) bool { return z.ElasticIP == step.ID }) {
+		i := slices.IndexFunc(zones, func(z setting.Zone) bool { return z.ElasticIP == "" })
 		if i < 0 {
-			return lb.Applied{}, problem.New(problem.Fails, problem.AddressUnavailable, lb.AddressField, "every zone of %s has another elastic IP", annotation.ZoneMaps)
+			return lb.Applied{}, problem.New(problem.Fails, problem.AddressUnavailable, lb.AddressField, "every zone of %s has another elastic IP", setting.ZoneMaps)
 		}
 		zones[i].ElasticIP = step.ID
 	}
@@ -117,7 +117,7 @@ func (w writer) createInstance(ctx context.Context, step lb.Step) (lb.Applied, e
 		ID string `json:"LoadbalancerId"`
 	}
 	err := w.api.RPC(ctx, openapi.Call{Action: createLoadBalancer, Idempotent: true}, params, &reply)
-	named := step.Settings.Has(annotation.ZoneMaps)
+	named := step.Settings.Has(setting.ZoneMaps)
 	if !named && mayBeTokenMismatch(err) {
 		// The emptiest vSwitch changes, not least by the instance itself.
 		return lb.Applied{}, lb.TokenMismatch{Refusal: err}
@@ -159,22 +159,22 @@ func (w writer) updateInstance(ctx context.Context, step lb.Step) error {
 	action, params := openapi.Action("nlb:"+step.Action), openapi.Params{}
 	switch action {
 	case joinSecurityGroups:
-		return w.setSecurityGroups(ctx, step.Settings.List(annotation.SecurityGroupIDs))
+		return w.setSecurityGroups(ctx, step.Settings.List(setting.SecurityGroupIDs))
 	case attachBandwidth:
-		if old := w.instance.Settings[annotation.BandwidthPackageID]; old != "" {
+		if old := w.instance.Settings[setting.BandwidthPackageID]; old != "" {
 			if err := w.onInstance(ctx, detachBandwidth, openapi.Params{"BandwidthPackageId": old}); err != nil {
 				return err
 			}
 		}
-		if step.Settings[annotation.BandwidthPackageID] == "" {
+		if step.Settings[setting.BandwidthPackageID] == "" {
 			return nil
 		}
 	case enableIPv6Internet:
-		if step.Settings[annotation.IPv6AddressType] != "Internet" {
+		if step.Settings[setting.IPv6AddressType] != "Internet" {
 			action = disableIPv6Internet
 		}
 	case updateZones:
-		zones := annotation.Zones(step.Settings[annotation.ZoneMaps])
+		zones := setting.Zones(step.Settings[setting.ZoneMaps])
 		return w.explainZones(ctx, zones, true, w.onInstance(ctx, action, withZones(params, zones)))
 	case updateAddressType:
 		withZones(params, chosenAddresses(step))
@@ -184,17 +184,17 @@ func (w writer) updateInstance(ctx context.Context, step lb.Step) error {
 }
 
 // chosenAddresses lists all zones of an instance that turns public, if zone-maps names an elastic IP for any of them.
-func chosenAddresses(step lb.Step) []annotation.Zone {
-	zones, chosen := annotation.Zones(step.Found[annotation.ZoneMaps]), false
+func chosenAddresses(step lb.Step) []setting.Zone {
+	zones, chosen := setting.Zones(step.Found[setting.ZoneMaps]), false
 	for i := range zones {
 		zones[i].PrivateIP = ""
-		for _, wanted := range annotation.Zones(step.Wanted[annotation.ZoneMaps]) {
+		for _, wanted := range setting.Zones(step.Wanted[setting.ZoneMaps]) {
 			if wanted.ID == zones[i].ID && wanted.ElasticIP != "" {
 				zones[i].ElasticIP, chosen = wanted.ElasticIP, true
 			}
 		}
 	}
-	if !chosen || step.Settings[annotation.AddressType] != "Internet" {
+	if !chosen || step.Settings[setting.AddressType] != "Internet" {
 		return nil
 	}
 	return zones
@@ -202,7 +202,7 @@ func chosenAddresses(step lb.Step) []annotation.Zone {
 
 // setSecurityGroups joins before it leaves, since an instance in no group admits everyone.
 func (w writer) setSecurityGroups(ctx context.Context, wanted []string) error {
-	present := w.instance.Settings.List(annotation.SecurityGroupIDs)
+	present := w.instance.Settings.List(setting.SecurityGroupIDs)
 	join, leave := wire.Missing(wanted, present), wire.Missing(present, wanted)
 	send := func(action openapi.Action, ids []string) error {
 		for some := range slices.Chunk(ids, maxSecurityGroups) {

@@ -10,6 +10,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
@@ -31,14 +32,14 @@ func (d *Driver) listenersOf(ctx context.Context, ids []string) (map[string][]lb
 	listeners := map[string][]lb.Listener{}
 	for _, reply := range replies {
 		known := reply.Known
-		port := lb.Port{Protocol: annotation.Protocol(strings.ToUpper(known.Protocol)), Number: known.Port}
+		port := lb.Port{Protocol: setting.Protocol(strings.ToUpper(known.Protocol)), Number: known.Port}
 		if port.Number == 0 {
-			port.Number, port.End = annotation.PortNumber(reply.Fields["StartPort"]), annotation.PortNumber(reply.Fields["EndPort"])
+			port.Number, port.End = setting.PortNumber(reply.Fields["StartPort"]), setting.PortNumber(reply.Fields["EndPort"])
 		}
 		if known.Status != "Deleted" {
 			listeners[known.InstanceID] = append(listeners[known.InstanceID], lb.Listener{
 				Port: port, ID: known.ID, Description: known.Description, GroupID: known.GroupID,
-				Stopped: known.Status == "Stopped", Settings: d.traits.Decode(reply.Fields, annotation.Listener, port.Protocol),
+				Stopped: known.Status == "Stopped", Settings: d.traits.Decode(reply.Fields, setting.Listener, port.Protocol),
 			})
 		}
 	}
@@ -52,12 +53,12 @@ func (d *Driver) readListeners(ctx context.Context, observed *lb.Observed, query
 	}
 	observed.Listeners = slices.Clone(listeners)
 	for i := range observed.Listeners {
-		if listener := &observed.Listeners[i]; listener.Protocol == annotation.TCPSSL && slices.Contains(query.Settings, annotation.AdditionalCertIDs) {
+		if listener := &observed.Listeners[i]; listener.Protocol == setting.TCPSSL && slices.Contains(query.Settings, setting.AdditionalCertIDs) {
 			ids, err := d.additionalCertificates(ctx, listener.ID)
 			if err != nil {
 				return err
 			}
-			listener.Settings = listener.Settings.With(annotation.Settings{annotation.AdditionalCertIDs: annotation.Set(ids)})
+			listener.Settings = listener.Settings.With(setting.Settings{setting.AdditionalCertIDs: setting.Set(ids)})
 		}
 	}
 	return nil
@@ -78,7 +79,7 @@ func (d *Driver) additionalCertificates(ctx context.Context, listenerID string) 
 	return ids, err
 }
 
-func (w writer) listenerParams(listener lb.Listener, settings annotation.Settings) openapi.Params {
+func (w writer) listenerParams(listener lb.Listener, settings setting.Settings) openapi.Params {
 	params := openapi.Params{"ListenerDescription": listener.Description, "ServerGroupId": listener.GroupID}
 	w.traits.Encode(settings, params)
 	// This is the one object that the API takes as JSON.
@@ -113,7 +114,7 @@ func (w writer) verify(ctx context.Context, certificateID string) error {
 	if usable, err := w.cas.Usable(ctx, certificateID); usable || err != nil {
 		return ctx.Err()
 	}
-	return problem.New(problem.Fails, problem.InvalidCertificate, annotation.CertID.Annotation(),
+	return problem.New(problem.Fails, problem.InvalidCertificate, annotation.Of(setting.CertID),
 		"the certificate %s does not exist in the Certificate Management Service, or has expired; name a valid one", certificateID)
 }
 
@@ -129,7 +130,7 @@ func (w writer) updateListener(ctx context.Context, step lb.Step) error {
 		// Some settings are only valid together, so all that are asked for are sent.
 		return w.onListener(ctx, updateListener, listener.ID, w.listenerParams(listener, step.Wanted.With(step.Settings)))
 	}
-	wanted, present := step.Settings.List(annotation.AdditionalCertIDs), step.Found.List(annotation.AdditionalCertIDs)
+	wanted, present := step.Settings.List(setting.AdditionalCertIDs), step.Found.List(setting.AdditionalCertIDs)
 	for _, change := range []struct {
 		action openapi.Action
 		ids    []string

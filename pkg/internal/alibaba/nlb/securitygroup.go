@@ -8,7 +8,8 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/ecs"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 // unsetClusterID is the cluster id of a cloud config that has none.
@@ -29,7 +30,7 @@ func description(owner lb.Owner) string {
 
 // Firewalls implements lb.Driver.
 func (d *Driver) Firewalls(ctx context.Context, owner lb.Owner) ([]lb.Firewall, error) {
-	groups, err := d.ecs.SecurityGroupsByTag(ctx, annotation.OwnerTag, owner.DefaultName)
+	groups, err := d.ecs.SecurityGroupsByTag(ctx, model.OwnerTag, owner.DefaultName)
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +43,7 @@ func (d *Driver) Firewalls(ctx context.Context, owner lb.Owner) ([]lb.Firewall, 
 		firewalls[i].ID = group.ID
 		for _, rule := range rules {
 			firewalls[i].Rules = append(firewalls[i].Rules, lb.SourceRule{ID: rule.ID, Source: rule.Source, Accept: rule.Accept,
-				Ports:    lb.Port{Protocol: annotation.Protocol(rule.Protocol), Number: rule.FromPort, End: endOf(rule)},
+				Ports:    lb.Port{Protocol: setting.Protocol(rule.Protocol), Number: rule.FromPort, End: endOf(rule)},
 				Priority: rule.Priority, Foreign: rule.Description != description(owner)})
 		}
 	}
@@ -59,16 +60,16 @@ func endOf(rule ecs.Rule) int32 {
 
 // readFirewallOwners finds out which security groups of a reused instance enforce the source ranges of this cluster's Services.
 func (d *Driver) readFirewallOwners(ctx context.Context, instance *lb.Instance, query lb.Query) {
-	if query.ReuseID == "" || !query.FirewallOwners || instance.Settings[annotation.SecurityGroupIDs] == "" {
+	if query.ReuseID == "" || !query.FirewallOwners || instance.Settings[setting.SecurityGroupIDs] == "" {
 		return
 	}
 	// Without the list, each group counts as a person's, which is the careful reading.
-	groups, _ := d.ecs.SecurityGroupsByTag(ctx, annotation.ClusterTag, query.Owner.ClusterID)
+	groups, _ := d.ecs.SecurityGroupsByTag(ctx, model.ClusterTag, query.Owner.ClusterID)
 	instance.FirewallOwners = map[string]string{}
 	for _, group := range groups {
-		owner := group.Tags[annotation.OwnerTag]
+		owner := group.Tags[model.OwnerTag]
 		instance.FirewallOwners[group.ID] = owner
-		attached := slices.Contains(instance.Settings.List(annotation.SecurityGroupIDs), group.ID)
+		attached := slices.Contains(instance.Settings.List(setting.SecurityGroupIDs), group.ID)
 		if attached && group.Description == description(query.Owner) && owner != query.Owner.DefaultName {
 			instance.Predecessors = append(instance.Predecessors, owner)
 		}
@@ -76,13 +77,13 @@ func (d *Driver) readFirewallOwners(ctx context.Context, instance *lb.Instance, 
 }
 
 func (w writer) createSecurityGroup(ctx context.Context, step lb.Step) (string, error) {
-	basic, err := w.needsBasicGroup(ctx, step.Settings.List(annotation.SecurityGroupIDs))
+	basic, err := w.needsBasicGroup(ctx, step.Settings.List(setting.SecurityGroupIDs))
 	if err != nil {
 		return "", err
 	}
 	return w.ecs.CreateSecurityGroup(ctx, ecs.SecurityGroup{
 		Name: "k8s-nlb-" + w.owner.DefaultName, Description: description(w.owner), VPCID: cmp.Or(w.instance.VPCID, w.options.VPCID),
-		ResourceGroupID: step.Wanted[annotation.ResourceGroupID], Tags: officialOwner(w.owner).Tags(), Basic: basic,
+		ResourceGroupID: step.Wanted[setting.ResourceGroupID], Tags: officialOwner(w.owner).Tags(), Basic: basic,
 	})
 }
 

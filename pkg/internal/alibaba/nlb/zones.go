@@ -12,6 +12,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
@@ -43,19 +44,19 @@ func (d *Driver) offeredZones(ctx context.Context) ([]string, error) {
 // zoneChoice collects one vSwitch for each zone, and why others were passed over.
 type zoneChoice struct {
 	offered    []string
-	zones      []annotation.Zone
+	zones      []setting.Zone
 	passedOver []string
 }
 
 func (c *zoneChoice) consider(v vpc.VSwitch) {
 	switch {
-	case len(c.zones) == maxZones || slices.ContainsFunc(c.zones, func(z annotation.Zone) bool { return z.ID == v.Zone }):
+	case len(c.zones) == maxZones || slices.ContainsFunc(c.zones, func(z setting.Zone) bool { return z.ID == v.Zone }):
 	case len(c.offered) > 0 && !slices.Contains(c.offered, v.Zone):
 		c.passedOver = append(c.passedOver, v.Zone+" has no NLB")
 	case v.FreeAddresses < addressesPerZone:
 		c.passedOver = append(c.passedOver, fmt.Sprintf("%s has %d free addresses", v.ID, v.FreeAddresses))
 	default:
-		c.zones = append(c.zones, annotation.Zone{ID: v.Zone, VSwitch: v.ID})
+		c.zones = append(c.zones, setting.Zone{ID: v.Zone, VSwitch: v.ID})
 	}
 }
 
@@ -71,13 +72,13 @@ func (c *zoneChoice) shortage() error {
 	if len(c.passedOver) > 0 {
 		found += " (" + lb.Some(c.passedOver) + ")"
 	}
-	return problem.New(problem.Fails, problem.InvalidAnnotation, annotation.ZoneMaps.Annotation(),
+	return problem.New(problem.Fails, problem.InvalidAnnotation, annotation.Of(setting.ZoneMaps),
 		"an NLB needs two zones, each with a vSwitch that has %d free addresses, and the cloud config and the nodes give %s; "+
 			"set this annotation to zone:vSwitch,zone:vSwitch", addressesPerZone, found)
 }
 
 // defaultZones takes the emptiest of the configured vSwitches in each zone. If those zones are too few, it adds the nodes'.
-func (d *Driver) defaultZones(ctx context.Context) ([]annotation.Zone, error) {
+func (d *Driver) defaultZones(ctx context.Context) ([]setting.Zone, error) {
 	vSwitches, _, err := d.vSwitches.Get(ctx, struct{}{})
 	if err != nil {
 		return nil, err
@@ -103,12 +104,12 @@ func (d *Driver) defaultZones(ctx context.Context) ([]annotation.Zone, error) {
 			}
 		}
 	}
-	slices.SortFunc(choice.zones, func(a, b annotation.Zone) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(choice.zones, func(a, b setting.Zone) int { return cmp.Compare(a.ID, b.ID) })
 	return choice.zones, choice.shortage()
 }
 
 // explainZones adds to the cloud's refusal of some zones what it leaves unsaid. Named says that they come from zone-maps.
-func (d *Driver) explainZones(ctx context.Context, zones []annotation.Zone, named bool, refusal error) error {
+func (d *Driver) explainZones(ctx context.Context, zones []setting.Zone, named bool, refusal error) error {
 	if !openapi.HasCode(refusal, "InvalidZones", "UnauthorizedZone") {
 		return refusal
 	}
@@ -121,17 +122,17 @@ func (d *Driver) explainZones(ctx context.Context, zones []annotation.Zone, name
 	case len(offered) > 0 && len(lacking) > 0:
 		return fmt.Errorf("%s has no NLB; the zones that do are %s: %w", strings.Join(lacking, " and "), strings.Join(offered, ", "), refusal)
 	case len(ids) == 1 && named:
-		return fmt.Errorf("%s has only the zone %s, and an NLB needs two: %w", annotation.ZoneMaps, ids[0], refusal)
+		return fmt.Errorf("%s has only the zone %s, and an NLB needs two: %w", setting.ZoneMaps, ids[0], refusal)
 	case len(ids) == 1:
-		return fmt.Errorf("the cloud config and the nodes give only the zone %s, so name two in %s: %w", ids[0], annotation.ZoneMaps, refusal)
+		return fmt.Errorf("the cloud config and the nodes give only the zone %s, so name two in %s: %w", ids[0], setting.ZoneMaps, refusal)
 	case len(offered) == 0 && !named:
 		return fmt.Errorf("one of the zones %s may have no NLB, so name others in %s, or allow %s: %w",
-			strings.Join(ids, ", "), annotation.ZoneMaps, describeZones.Permission(), refusal)
+			strings.Join(ids, ", "), setting.ZoneMaps, describeZones.Permission(), refusal)
 	}
 	return refusal
 }
 
-func withZones(params openapi.Params, zones []annotation.Zone) openapi.Params {
+func withZones(params openapi.Params, zones []setting.Zone) openapi.Params {
 	for i, zone := range zones {
 		fields := map[string]string{
 			"ZoneId": zone.ID, "VSwitchId": zone.VSwitch, "PrivateIPv4Address": zone.PrivateIP, "AllocationId": zone.ElasticIP,

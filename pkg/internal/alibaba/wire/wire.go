@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 // BatchWindow is how long a read waits for those of other Services, to share a call with them.
@@ -177,8 +177,8 @@ func Missing(a, b []string) []string {
 }
 
 // WithResourceGroup puts a new resource into the resource group of an instance's settings.
-func WithResourceGroup(params openapi.Params, instance annotation.Settings) openapi.Params {
-	if id := instance[annotation.ResourceGroupID]; id != "" {
+func WithResourceGroup(params openapi.Params, instance setting.Settings) openapi.Params {
+	if id := instance[setting.ResourceGroupID]; id != "" {
 		params["ResourceGroupId"] = id
 	}
 	return params

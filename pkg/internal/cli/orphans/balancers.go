@@ -11,7 +11,7 @@ import (
 	"sync"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 )
 
 // defaultName is the owner tag that is made from a Service's UID. The API server's balancer has none of this form.
@@ -34,21 +34,21 @@ type remains struct {
 // unclaimed picks the assets that have both tags, and that no Service and no other instance has a use for.
 func (f *Finder) unclaimed(engine *lb.Engine, assets []lb.Asset, live *cluster) []*remains {
 	assets = slices.DeleteFunc(assets, func(a lb.Asset) bool {
-		owner := a.Tags[annotation.OwnerTag]
-		_, reused := a.Tags[annotation.ReuseTag]
-		_, preserved := a.Tags[annotation.PreserveTag]
-		return a.Tags[annotation.ClusterTag] != f.Settings.ClusterID || !defaultName.MatchString(owner) || live.owners[owner] ||
+		owner := a.Tags[model.OwnerTag]
+		_, reused := a.Tags[model.ReuseTag]
+		_, preserved := a.Tags[model.PreserveTag]
+		return a.Tags[model.ClusterTag] != f.Settings.ClusterID || !defaultName.MatchString(owner) || live.owners[owner] ||
 			reused || preserved || live.named[a.ID] || live.named[a.Address]
 	})
 	instanceOwners := map[string]string{}
 	for _, asset := range assets {
 		if asset.Type == lb.InstanceAsset {
-			instanceOwners[asset.ID] = asset.Tags[annotation.OwnerTag]
+			instanceOwners[asset.ID] = asset.Tags[model.OwnerTag]
 		}
 	}
 	byOwner := map[string][]lb.Asset{}
 	for _, asset := range assets {
-		owner := asset.Tags[annotation.OwnerTag]
+		owner := asset.Tags[model.OwnerTag]
 		if !slices.ContainsFunc(asset.UsedBy, func(instance string) bool { return instanceOwners[instance] != owner }) {
 			byOwner[owner] = append(byOwner[owner], asset)
 		}
@@ -80,7 +80,7 @@ func (r *remains) Read(ctx context.Context, query lb.Query) (*lb.Observed, error
 	if err != nil {
 		return nil, err
 	}
-	if instance := observed.Instance; instance != nil && (!r.has(instance.ID) || instance.Tags[annotation.OwnerTag] != r.owner.DefaultName) {
+	if instance := observed.Instance; instance != nil && (!r.has(instance.ID) || instance.Tags[model.OwnerTag] != r.owner.DefaultName) {
 		observed.Instance, observed.Listeners = nil, nil
 	}
 	if r.traits.StandaloneGroups || observed.Instance == nil {

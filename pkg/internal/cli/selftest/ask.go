@@ -14,7 +14,8 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 // This file has the questions that are the same for both kinds, or concern neither.
@@ -26,14 +27,14 @@ func (l *lane) asker() lb.Owner { return ownerOf(l.RunID, askerName) }
 
 // askerText is a name or description of the controller's form, made up to a length.
 func (l *lane) askerText(purpose string, length int) string {
-	text := l.traits().Name(l.asker(), purpose, annotation.TCP)
+	text := l.traits().Name(l.asker(), purpose, setting.TCP)
 	return text + strings.Repeat("x", max(0, length-len(text)))
 }
 
 // createGroup makes a server group that no Service knows of.
-func (l *lane) createGroup(ctx context.Context, name string, settings annotation.Settings, members ...lb.Member) (lb.Group, error) {
-	group := lb.Group{Name: name, Protocol: annotation.TCP, Settings: settings, Tags: l.asker().Tags()}
-	step := lb.Step{Op: lb.CreateGroup, Group: group, Members: members, Wanted: annotation.Settings{annotation.ResourceGroupID: l.ResourceGroupID}}
+func (l *lane) createGroup(ctx context.Context, name string, settings setting.Settings, members ...lb.Member) (lb.Group, error) {
+	group := lb.Group{Name: name, Protocol: setting.TCP, Settings: settings, Tags: l.asker().Tags()}
+	step := lb.Step{Op: lb.CreateGroup, Group: group, Members: members, Wanted: setting.Settings{setting.ResourceGroupID: l.ResourceGroupID}}
 	made, err := l.driver().Apply(ctx, l.asker(), *l.observed.Instance, step)
 	group.ID = made.ID
 	return group, err
@@ -145,7 +146,7 @@ func (l *lane) listByTags(ctx context.Context, tags map[string]string) (balancer
 func (l *lane) askEmptyList(ctx context.Context) (finding, error) {
 	for range looks {
 		// The asker owns no instance.
-		list, err := l.listByTags(ctx, map[string]string{annotation.OwnerTag: l.asker().DefaultName})
+		list, err := l.listByTags(ctx, map[string]string{model.OwnerTag: l.asker().DefaultName})
 		switch {
 		case err != nil:
 			return finding{}, err
@@ -159,7 +160,7 @@ func (l *lane) askEmptyList(ctx context.Context) (finding, error) {
 }
 
 func (l *lane) askTagFilter(ctx context.Context) (finding, error) {
-	own := map[string]string{annotation.OwnerTag: l.owner.DefaultName}
+	own := map[string]string{model.OwnerTag: l.owner.DefaultName}
 	err := await(ctx, func() error {
 		list, err := l.listByTags(ctx, own)
 		if err == nil && *list.TotalCount != 1 {

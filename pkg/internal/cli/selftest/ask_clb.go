@@ -11,7 +11,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 const (
@@ -70,16 +70,16 @@ func (l *lane) askParallelWrites(ctx context.Context) (finding, error) {
 
 // askRedirect changes the description of the redirect, and restates its access control, which is what the controller would set.
 func (l *lane) askRedirect(ctx context.Context) (finding, error) {
-	redirect := l.observed.Listener(lb.Port{Protocol: annotation.HTTP, Number: redirectPort})
-	plain := l.observed.Listener(lb.Port{Protocol: annotation.HTTP, Number: httpPort})
+	redirect := l.observed.Listener(lb.Port{Protocol: setting.HTTP, Number: redirectPort})
+	plain := l.observed.Listener(lb.Port{Protocol: setting.HTTP, Number: httpPort})
 	if redirect == nil || plain == nil {
 		return finding{}, skip("it needs the listeners and certificate checks to pass")
 	}
 	set := func(listener *lb.Listener) func() error {
 		params := openapi.Params{"LoadBalancerId": l.observed.Instance.ID, "ListenerPort": wire.Number(listener.Number),
-			"Description": l.traits().Name(l.owner, "changed", annotation.HTTP)}
-		if settings := listener.Settings; settings.IsOn(annotation.ACLStatus) {
-			params["AclStatus"], params["AclType"], params["AclId"] = annotation.On, settings[annotation.ACLType], settings[annotation.ACLID]
+			"Description": l.traits().Name(l.owner, "changed", setting.HTTP)}
+		if settings := listener.Settings; settings.IsOn(setting.ACLStatus) {
+			params["AclStatus"], params["AclType"], params["AclId"] = setting.On, settings[setting.ACLType], settings[setting.ACLID]
 		}
 		call := openapi.Call{Action: setHTTPListener, Resource: l.observed.Instance.ID, Idempotent: true}
 		return func() error { return l.API.RPC(ctx, call, params, nil) }

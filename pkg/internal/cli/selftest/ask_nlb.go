@@ -11,7 +11,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 const (
@@ -32,16 +32,16 @@ type served struct {
 }
 
 // serve makes a group without health checks, so that the instance is not probed.
-func (l *lane) serve(ctx context.Context, port int32, members int32, settings annotation.Settings) (s served, err error) {
+func (l *lane) serve(ctx context.Context, port int32, members int32, settings setting.Settings) (s served, err error) {
 	if err := l.mayRegister(); err != nil {
 		return s, err
 	}
 	name := l.askerText(wire.Number(port), 0)
-	group, err := l.createGroup(ctx, name, settings.With(annotation.Settings{annotation.HealthCheckFlag: annotation.Off}))
+	group, err := l.createGroup(ctx, name, settings.With(setting.Settings{setting.HealthCheckFlag: setting.Off}))
 	if err != nil {
 		return s, err
 	}
-	listener := lb.Listener{Port: lb.Port{Protocol: annotation.TCP, Number: port}, Description: name, GroupID: group.ID}
+	listener := lb.Listener{Port: lb.Port{Protocol: setting.TCP, Number: port}, Description: name, GroupID: group.ID}
 	made, err := l.driver().Apply(ctx, l.asker(), *l.observed.Instance, lb.Step{Op: lb.CreateListener, Listener: listener})
 	if err != nil {
 		return s, err
@@ -57,8 +57,8 @@ func (l *lane) serve(ctx context.Context, port int32, members int32, settings an
 }
 
 func (l *lane) askDrain(ctx context.Context) (finding, error) {
-	s, err := l.serve(ctx, askerPort, 1, annotation.Settings{
-		annotation.ConnectionDrain: annotation.On, annotation.ConnectionDrainTimeout: wire.Number(int(drainTimeout.Seconds()))})
+	s, err := l.serve(ctx, askerPort, 1, setting.Settings{
+		setting.ConnectionDrain: setting.On, setting.ConnectionDrainTimeout: wire.Number(int(drainTimeout.Seconds()))})
 	if err != nil {
 		return finding{}, err
 	}

@@ -13,6 +13,8 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
@@ -37,15 +39,15 @@ const firstRange, secondRange, thirdRange = "192.0.2.0/24", "198.51.100.0/24", "
 // Only these two schedulers are documented for every protocol of both kinds.
 const editedScheduler, driftedScheduler = "rr", "wrr"
 
-var tcpListener = lb.Port{Protocol: annotation.TCP, Number: tcpPort}
+var tcpListener = lb.Port{Protocol: setting.TCP, Number: tcpPort}
 
 // listen adds a port to the Service.
-func (l *lane) listen(protocol annotation.Protocol, number int32) lb.Port {
+func (l *lane) listen(protocol setting.Protocol, number int32) lb.Port {
 	name := strings.ToLower(string(protocol))
 	l.service.Spec.Ports = append(l.service.Spec.Ports, v1.ServicePort{Name: fmt.Sprintf("%s-%d", name, number),
 		Protocol: v1.Protocol(protocol.Transport()), Port: number, NodePort: BackendPorts + number})
 	if protocol != protocol.Transport() {
-		list := fmt.Sprintf("%s,%s:%d", l.service.Annotations[annotation.ProtocolPort.Annotation()], name, number)
+		list := fmt.Sprintf("%s,%s:%d", l.service.Annotations[annotation.Of(annotation.ProtocolPort)], name, number)
 		l.annotate(annotation.ProtocolPort, strings.TrimPrefix(list, ","))
 	}
 	return lb.Port{Protocol: protocol, Number: number}
@@ -65,12 +67,12 @@ func (l *lane) create(ctx context.Context) (string, error) {
 	if err := l.open(ctx, inventoryOf(l.kind, l.driver())); err != nil {
 		return "", err
 	}
-	l.annotate(annotation.AddressType, "intranet")
+	l.annotate(setting.AddressType, "intranet")
 	l.annotate(annotation.Tags, runTag+"="+l.RunID)
-	port := l.listen(annotation.TCP, tcpPort)
+	port := l.listen(setting.TCP, tcpPort)
 	err := l.apply(ctx, l.syncAll, func(observed *lb.Observed) error {
 		switch instance := observed.Instance; {
-		case !strings.EqualFold(instance.Settings[annotation.AddressType], "intranet"):
+		case !strings.EqualFold(instance.Settings[setting.AddressType], "intranet"):
 			return errors.New("the balancer is not private")
 		case instance.Address+instance.Hostname == "" || len(l.service.Status.LoadBalancer.Ingress) == 0:
 			return errors.New("the Service has no address")
@@ -84,10 +86,10 @@ func (l *lane) create(ctx context.Context) (string, error) {
 }
 
 func (l *lane) addListeners(ctx context.Context) (string, error) {
-	ports := []lb.Port{l.listen(annotation.UDP, udpPort)}
+	ports := []lb.Port{l.listen(setting.UDP, udpPort)}
 	names := "UDP"
 	if l.kind == alibaba.CLB {
-		ports = append(ports, l.listen(annotation.HTTP, httpPort))
+		ports = append(ports, l.listen(setting.HTTP, httpPort))
 		names += " and HTTP"
 	}
 	return names + " beside TCP", l.apply(ctx, l.syncAll, func(observed *lb.Observed) error { return running(observed, ports...) })
@@ -96,7 +98,7 @@ func (l *lane) addListeners(ctx context.Context) (string, error) {
 func (l *lane) restrict(ctx context.Context) (string, error) {
 	l.service.Spec.LoadBalancerSourceRanges = []string{firstRange, secondRange}
 	means := "by a security group"
-	if l.traits().FirewallOn == annotation.Listener {
+	if l.traits().FirewallOn == setting.Listener {
 		means = "by an access control list"
 	}
 	return "two ranges, " + means, l.apply(ctx, l.syncAll, l.restricted)
@@ -122,8 +124,8 @@ func (l *lane) restricted(observed *lb.Observed) error {
 		return fmt.Errorf("%s admits %v in place of %v", firewall.ID, admitted, wanted)
 	}
 	for _, listener := range observed.Listeners {
-		onListener := listener.Settings.IsOn(annotation.ACLStatus) && slices.Contains(listener.Settings.List(annotation.ACLID), firewall.ID)
-		if !onListener && !slices.Contains(observed.Instance.Settings.List(annotation.SecurityGroupIDs), firewall.ID) {
+		onListener := listener.Settings.IsOn(setting.ACLStatus) && slices.Contains(listener.Settings.List(setting.ACLID), firewall.ID)
+		if !onListener && !slices.Contains(observed.Instance.Settings.List(setting.SecurityGroupIDs), firewall.ID) {
 			return fmt.Errorf("%s does not guard %s", firewall.ID, listener.Port)
 		}
 	}
@@ -221,15 +223,15 @@ func (l *lane) addCertificate(ctx context.Context) (string, error) {
 	ports := []lb.Port{l.listen(l.traits().TLSProtocol, tlsPort)}
 	message := "uploaded, and served on " + string(l.traits().TLSProtocol)
 	if l.kind == alibaba.CLB {
-		l.annotate(annotation.ForwardPort, fmt.Sprintf("%d:%d", redirectPort, tlsPort))
-		ports = append(ports, l.listen(annotation.HTTP, redirectPort))
+		l.annotate(setting.ForwardPort, fmt.Sprintf("%d:%d", redirectPort, tlsPort))
+		ports = append(ports, l.listen(setting.HTTP, redirectPort))
 		message += ", with a redirect from HTTP"
 	}
 	return message, l.apply(ctx, l.syncAll, func(observed *lb.Observed) error {
 		if err := running(observed, ports...); err != nil {
 			return err
 		}
-		served := observed.Listener(ports[0]).Settings[annotation.CertID]
+		served := observed.Listener(ports[0]).Settings[setting.CertID]
 		if !slices.ContainsFunc(observed.Certificates, func(c lb.Certificate) bool { return c.ID == served }) {
 			return fmt.Errorf("the listener has the certificate %q, which is not the upload", served)
 		}
@@ -247,7 +249,7 @@ func scheduler(observed *lb.Observed) string {
 	if group := observed.Group(listener.GroupID); group != nil {
 		settings = settings.With(group.Settings)
 	}
-	return strings.ToLower(settings[annotation.Scheduler])
+	return strings.ToLower(settings[setting.Scheduler])
 }
 
 func scheduledBy(wanted string) func(*lb.Observed) error {
@@ -261,15 +263,15 @@ func scheduledBy(wanted string) func(*lb.Observed) error {
 
 func (l *lane) edit(ctx context.Context) (string, error) {
 	spec := &l.service.Spec
-	l.annotate(annotation.Scheduler, editedScheduler)
+	l.annotate(setting.Scheduler, editedScheduler)
 	l.annotate(annotation.DefaultWeight, "50")
 	spec.Ports = slices.DeleteFunc(spec.Ports, func(port v1.ServicePort) bool { return port.Port == udpPort })
-	added := l.listen(annotation.TCP, addedPort)
+	added := l.listen(setting.TCP, addedPort)
 	if len(spec.LoadBalancerSourceRanges) > 0 {
 		spec.LoadBalancerSourceRanges = []string{firstRange, thirdRange}
 	}
 	return "new settings and ranges, one port added and one removed", l.apply(ctx, l.syncAll, func(observed *lb.Observed) error {
-		if observed.Listener(lb.Port{Protocol: annotation.UDP, Number: udpPort}) != nil {
+		if observed.Listener(lb.Port{Protocol: setting.UDP, Number: udpPort}) != nil {
 			return errors.New("the port that was removed still has its listener")
 		}
 		return errors.Join(running(observed, added), scheduledBy(editedScheduler)(observed), l.restricted(observed))
@@ -278,16 +280,16 @@ func (l *lane) edit(ctx context.Context) (string, error) {
 
 // repairDrift changes the scheduler behind the engine's back, as a person at the console would.
 func (l *lane) repairDrift(ctx context.Context) (string, error) {
-	wanted := l.service.Annotations[annotation.Scheduler.Annotation()]
+	wanted := l.service.Annotations[annotation.Of(setting.Scheduler)]
 	if wanted == "" {
 		return "", skip("it needs the edit to pass")
 	}
 	listener := *l.observed.Listener(tcpListener)
 	step := lb.Step{Op: lb.UpdateListener, Listener: listener, Found: listener.Settings}
-	if l.traits().Get(annotation.Scheduler).Scope == annotation.Group {
+	if l.traits().Get(setting.Scheduler).Scope == setting.Group {
 		step = lb.Step{Op: lb.UpdateGroup, Group: *l.observed.Group(listener.GroupID)}
 	}
-	step.Settings = annotation.Settings{annotation.Scheduler: driftedScheduler}
+	step.Settings = setting.Settings{setting.Scheduler: driftedScheduler}
 	if err := l.write(ctx, step); err != nil {
 		return "", fmt.Errorf("change the scheduler from outside: %w", err)
 	}
@@ -349,7 +351,7 @@ func (l *lane) delete(ctx context.Context) (string, error) {
 				return err
 			}
 			for _, asset := range assets {
-				if source.runOf(asset) == l.RunID && !strings.HasSuffix(asset.Tags[annotation.OwnerTag], askerName) {
+				if source.runOf(asset) == l.RunID && !strings.HasSuffix(asset.Tags[model.OwnerTag], askerName) {
 					return fmt.Errorf("the %s %s is still listed", asset.Type, asset.ID)
 				}
 			}

@@ -22,6 +22,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
@@ -75,8 +76,8 @@ func (c *cluster) traits() lb.Traits { return c.provider.Engine(c.kind).Traits()
 
 func (c *cluster) driver() lb.Driver { return c.provider.Engine(c.kind).Driver() }
 
-func (c *cluster) annotate(key annotation.Key, value string) {
-	metav1.SetMetaDataAnnotation(&c.service.ObjectMeta, key.Annotation(), value)
+func (c *cluster) annotate(key setting.Key, value string) {
+	metav1.SetMetaDataAnnotation(&c.service.ObjectMeta, annotation.Of(key), value)
 }
 
 // Claim implements loadbalancer.Reporter.

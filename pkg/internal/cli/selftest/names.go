@@ -8,6 +8,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
@@ -50,9 +51,9 @@ func serviceName(kind alibaba.Kind) string { return strings.ToLower(string(kind)
 // runOfAsset is the run that made a resource, or "" if nothing proves that any did.
 func runOfAsset(asset lb.Asset) string {
 	switch {
-	case asset.Tags[annotation.ClusterTag] == ClusterID:
-		return runIn(ownerPattern, asset.Tags[annotation.OwnerTag])
-	case asset.Type == lb.InstanceAsset && asset.Tags[annotation.ClusterTag] == "" && asset.Tags[annotation.OwnerTag] == "":
+	case asset.Tags[model.ClusterTag] == ClusterID:
+		return runIn(ownerPattern, asset.Tags[model.OwnerTag])
+	case asset.Type == lb.InstanceAsset && asset.Tags[model.ClusterTag] == "" && asset.Tags[model.OwnerTag] == "":
 		// A creation can fail at its tags, and leave a balancer that is billed. The cloud or a tag policy may have added others.
 		return runIn(ownerPattern, asset.Name)
 	}

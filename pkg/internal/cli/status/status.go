@@ -14,8 +14,8 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/preview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
 )
 
@@ -46,13 +46,13 @@ const (
 
 // Listener is a port of the balancer.
 type Listener struct {
-	Port          int32               `json:"port"`
-	EndPort       int32               `json:"endPort,omitempty"`
-	Protocol      annotation.Protocol `json:"protocol"`
-	State         State               `json:"state"`
-	RedirectTo    int32               `json:"redirectTo,omitempty"`
-	ServerGroupID string              `json:"serverGroupID,omitempty"`
-	Backends      []Backend           `json:"backends"`
+	Port          int32            `json:"port"`
+	EndPort       int32            `json:"endPort,omitempty"`
+	Protocol      setting.Protocol `json:"protocol"`
+	State         State            `json:"state"`
+	RedirectTo    int32            `json:"redirectTo,omitempty"`
+	ServerGroupID string           `json:"serverGroupID,omitempty"`
+	Backends      []Backend        `json:"backends"`
 }
 
 // Health is a listener's verdict on a backend.

@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/podinfo"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
 )
@@ -232,7 +233,7 @@ func (s *podSync) hasStayingNeighbour(service *v1.Service) bool {
 // drainTime is the longest that one of the pod's Services asks for.
 func drainTime(feeds []feed) (longest time.Duration) {
 	for _, f := range feeds {
-		values := annotation.Settings{annotation.DrainTime: f.traits.Get(annotation.DrainTime).Default}.With(f.desired.Values)
+		values := setting.Settings{annotation.DrainTime: f.traits.Get(annotation.DrainTime).Default}.With(f.desired.Values)
 		seconds, _ := values.Int(annotation.DrainTime)
 		longest = max(longest, time.Duration(seconds)*time.Second)
 	}

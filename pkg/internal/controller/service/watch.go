@@ -70,7 +70,7 @@ func (c *Controller) serviceChanged(old, current *v1.Service) {
 		c.announceEdit(old, current)
 		c.queue.add(name, full, openapi.PriorityConfig, true)
 		// A pause also holds the writes that a running sync has not sent yet.
-		if key := annotation.Paused.Annotation(); old.Annotations[key] != current.Annotations[key] {
+		if key := annotation.Of(annotation.Paused); old.Annotations[key] != current.Annotations[key] {
 			c.queue.restart(name)
 		}
 	case lostMarks(old, current):
@@ -168,7 +168,7 @@ func (c *Controller) secretChanged(old, current *v1.Secret) {
 			return false
 		}
 		service := c.View.Service(name)
-		return t.secret == secret.Name || t.mode == "" && service != nil && service.Annotations[annotation.TLSSecret.Annotation()] != ""
+		return t.secret == secret.Name || t.mode == "" && service != nil && service.Annotations[annotation.Of(annotation.TLSSecret)] != ""
 	}) {
 		c.queue.add(name, full, openapi.PriorityConfig, false)
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
 )
 
@@ -82,7 +82,7 @@ func (g Guard) marksOf(ctx context.Context, service *v1.Service, nodes []v1.Node
 		}
 	}
 	// The tag is written only once, so it may be older than the descriptions.
-	tag := observed.Instance.Tags[annotation.ClusterTag]
+	tag := observed.Instance.Tags[model.ClusterTag]
 	if len(marks) == 0 && d.ReuseID == "" && tag != "" {
 		marks = append(marks, mark{tag, source})
 	}

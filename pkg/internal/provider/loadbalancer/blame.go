@@ -9,6 +9,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
@@ -48,21 +49,21 @@ func (r *Report) blame(effect problem.Effect, failure lb.StepResult) error {
 		return failure.Err
 	}
 	d := r.Desired
-	suspects := map[string][]annotation.Key{
-		"vswitch": {annotation.VSwitchID, annotation.ZoneMaps}, "allocationid": {annotation.ZoneMaps},
-		"bandwidthpackage": {annotation.BandwidthPackageID}, "resourcegroup": {annotation.ResourceGroupID},
+	suspects := map[string][]setting.Key{
+		"vswitch": {setting.VSwitchID, setting.ZoneMaps}, "allocationid": {setting.ZoneMaps},
+		"bandwidthpackage": {setting.BandwidthPackageID}, "resourcegroup": {setting.ResourceGroupID},
 		"securitypolicy": {"tls-cipher-policy"}, "cacertificate": {"cacert-id"},
-		"certificate": {annotation.DomainExtensions, annotation.AdditionalCertIDs, annotation.CertID},
+		"certificate": {setting.DomainExtensions, setting.AdditionalCertIDs, setting.CertID},
 	}
 	// What the controller has just made itself may only be late to show.
 	if len(d.SourceRanges) == 0 {
-		suspects["acl"], suspects["securitygroup"] = []annotation.Key{annotation.ACLID}, []annotation.Key{annotation.SecurityGroupIDs}
+		suspects["acl"], suspects["securitygroup"] = []setting.Key{setting.ACLID}, []setting.Key{setting.SecurityGroupIDs}
 	}
 	var fields []string
 	for resource, keys := range suspects {
 		for _, key := range keys {
 			if strings.Contains(strings.ToLower(refusal.Code), resource) && d.Values.Has(key) && failure.Settings.Has(key) {
-				fields = append(fields, key.Annotation())
+				fields = append(fields, annotation.Of(key))
 			}
 		}
 	}
@@ -78,7 +79,7 @@ func (r *Report) blameSettings(effect problem.Effect, failure lb.StepResult) err
 	var fields []string
 	for _, key := range slices.Sorted(maps.Keys(failure.Settings)) {
 		if r.Desired.Values.Has(key) {
-			fields = append(fields, key.Annotation())
+			fields = append(fields, annotation.Of(key))
 		}
 	}
 	switch {

@@ -10,6 +10,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
@@ -87,7 +88,7 @@ func (r *Report) chooseMode(service *v1.Service, hash string) {
 	}
 	optedIn := record.Adopted && len(d.Held) < len(held)
 	// Nor does it show there when the Service asks for the very draining that is retired.
-	revived := record.Notes.Retired && d.Values.Has(annotation.ConnectionDrainTimeout)
+	revived := record.Notes.Retired && d.Values.Has(setting.ConnectionDrainTimeout)
 	unchanged := record.Hash == hash
 	unedited := unchanged || record.Notes.Asked == r.asked && len(d.Published) > 0
 
@@ -109,11 +110,11 @@ func (r *Report) reportsOnly() bool { return r.Desired.ReportDrift || r.Desired.
 // essentials are what must be written although nobody has edited the Service, even where drift is only reported.
 func essentials(d *desired.State, unchanged bool) lb.Essentials {
 	awaited := slices.ContainsFunc(d.Listeners, func(l lb.WantedListener) bool { return l.Awaited })
-	checked := func(keys []annotation.Key) bool { return slices.Contains(keys, annotation.HealthCheckType) }
+	checked := func(keys []setting.Key) bool { return slices.Contains(keys, setting.HealthCheckType) }
 	followsPods := slices.ContainsFunc(d.Listeners, func(l lb.WantedListener) bool { return l.CheckFollows != 0 || l.Port.End != 0 })
 	checksNodes := slices.ContainsFunc(d.Groups, func(g lb.WantedGroup) bool { return g.NodeCheck })
 	return lb.Essentials{
-		NodeCheck:   checksNodes && d.Values.IsOn(annotation.ProxyProtocol),
+		NodeCheck:   checksNodes && d.Values.IsOn(setting.ProxyProtocol),
 		Access:      len(d.SourceRanges) > 0 && d.RangesDue || awaited,
 		Certificate: d.KeyPair != nil && (!unchanged || awaited),
 		Check:       !unchanged && (followsPods || checked(d.Keys()) != checked(d.Record.Settings)),

@@ -14,6 +14,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
@@ -89,11 +90,11 @@ func (h *hooks) Claim(ctx context.Context, intent lb.Intent) (string, error) {
 }
 
 // withProtections adds to those that a Service has put on a reused instance.
-func withProtections(earlier, added annotation.Settings) annotation.Settings {
+func withProtections(earlier, added setting.Settings) setting.Settings {
 	all := earlier.With(added)
-	const groups = annotation.SecurityGroupIDs
-	all[groups] = annotation.Set(slices.Concat(earlier.List(groups), added.List(groups)))
-	maps.DeleteFunc(all, func(_ annotation.Key, value string) bool { return value == "" })
+	const groups = setting.SecurityGroupIDs
+	all[groups] = setting.Set(slices.Concat(earlier.List(groups), added.List(groups)))
+	maps.DeleteFunc(all, func(_ setting.Key, value string) bool { return value == "" })
 	return all
 }
 
@@ -191,13 +192,13 @@ func (r *Report) conclude(traits lb.Traits) {
 	}
 	if r.Mode == lb.Audit && !r.Repaired {
 		if r.essentials.Check {
-			stale := slices.DeleteFunc(slices.Clone(record.Settings), func(key annotation.Key) bool { return key == annotation.HealthCheckType })
+			stale := slices.DeleteFunc(slices.Clone(record.Settings), func(key setting.Key) bool { return key == setting.HealthCheckType })
 			record.Settings = lb.Union(stale, d.Keys())
 		}
 		return
 	}
 	kept := lb.Union(d.Keys(), result.Plan.Lingering)
-	reset := slices.DeleteFunc(slices.Clone(record.Settings), func(key annotation.Key) bool { return slices.Contains(kept, key) })
+	reset := slices.DeleteFunc(slices.Clone(record.Settings), func(key setting.Key) bool { return slices.Contains(kept, key) })
 	if len(reset) > 0 {
 		record.Notes.Reset, record.Notes.ResetAt = lb.Union(reset, record.Notes.RecentResets()), time.Now().Unix()
 	}

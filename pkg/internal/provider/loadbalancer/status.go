@@ -9,6 +9,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
 )
@@ -38,10 +39,10 @@ func (r *Report) describe(service *v1.Service) {
 		return // It is not bound yet, and no other address will do.
 	case d.PublishElasticIPs && observed.AddressErr != nil:
 		r.fail(problem.Fails, observed.AddressErr)
-		r.Problems.Add(problem.Warns, problem.AddressUnavailable, annotation.ExternalIPType.Annotation(), "the elastic IPs could not be read, so the status stays as it is")
+		r.Problems.Add(problem.Warns, problem.AddressUnavailable, annotation.Of(annotation.ExternalIPType), "the elastic IPs could not be read, so the status stays as it is")
 		return
 	case d.PublishElasticIPs && len(instance.PublicIPs) == 0:
-		r.Problems.Add(problem.Warns, problem.AddressUnavailable, annotation.ExternalIPType.Annotation(), "no elastic IP is bound to %s, so its own address is published; bind one", instance.ID)
+		r.Problems.Add(problem.Warns, problem.AddressUnavailable, annotation.Of(annotation.ExternalIPType), "no elastic IP is bound to %s, so its own address is published; bind one", instance.ID)
 	case d.PublishElasticIPs:
 		addresses = instance.PublicIPs
 	}
@@ -64,7 +65,7 @@ func (r *Report) describe(service *v1.Service) {
 // warnOfHairpin names the cases in which a call from inside the cluster must pass the balancer, which cannot send it back to its own backend.
 func (r *Report) warnOfHairpin() {
 	d, observed := r.Desired, r.Result.Observed
-	if !strings.EqualFold(observed.Instance.Settings[annotation.AddressType], "intranet") || d.Address != "" || d.PublishElasticIPs {
+	if !strings.EqualFold(observed.Instance.Settings[setting.AddressType], "intranet") || d.Address != "" || d.PublishElasticIPs {
 		return
 	}
 	if d.IPMode == v1.LoadBalancerIPModeProxy && slices.ContainsFunc(d.Listeners, func(l lb.WantedListener) bool { return l.Port.Protocol == l.Port.Protocol.Transport() }) {
@@ -72,8 +73,8 @@ func (r *Report) warnOfHairpin() {
 	}
 	for _, listener := range observed.Listeners {
 		group := observed.Group(listener.GroupID)
-		if d.Values.IsOn(annotation.ProxyProtocol) && group != nil && group.Settings.IsOn(annotation.PreserveClientIP) {
-			r.Problems.Add(problem.Warns, problem.HairpinLimit, "", "a backend of a private NLB cannot call it while the client's address is preserved; set %s: off, as the PROXY header carries that address", annotation.PreserveClientIP)
+		if d.Values.IsOn(setting.ProxyProtocol) && group != nil && group.Settings.IsOn(setting.PreserveClientIP) {
+			r.Problems.Add(problem.Warns, problem.HairpinLimit, "", "a backend of a private NLB cannot call it while the client's address is preserved; set %s: off, as the PROXY header carries that address", setting.PreserveClientIP)
 		}
 	}
 }
@@ -100,7 +101,7 @@ func (r *Report) portStatuses(service *v1.Service) []v1.PortStatus {
 		}
 		if reason != "" {
 			statuses[i].Error = new(annotation.OwnPrefix + string(reason))
-			r.Unserved = append(r.Unserved, lb.Port{Protocol: annotation.Protocol(protocol), Number: port.Port}.String())
+			r.Unserved = append(r.Unserved, lb.Port{Protocol: setting.Protocol(protocol), Number: port.Port}.String())
 		}
 	}
 	return statuses

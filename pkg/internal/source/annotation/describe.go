@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 // Description is a rule in words, for the reference page and the command line. A field is empty where there is nothing to say.
@@ -23,8 +25,8 @@ type Description struct {
 }
 
 // Describe puts a rule into words.
-func (r *Rule) Describe() Description {
-	d := Description{Values: r.Type.Allowed, Default: r.Default, Change: r.describeChange(), Removal: r.describeRemoval(), Parameter: r.Param}
+func Describe(r *setting.Rule) Description {
+	d := Description{Values: r.Type.Allowed, Default: r.Default, Change: describeChange(r), Removal: describeRemoval(r), Parameter: r.Param}
 	if r.EmptyIsValue {
 		d.Values += ", or empty for none"
 	}
@@ -34,14 +36,14 @@ func (r *Rule) Describe() Description {
 	for _, protocol := range slices.Sorted(maps.Keys(r.DefaultFor)) {
 		d.Default += "; " + r.DefaultFor[protocol] + " on " + string(protocol)
 	}
-	if d.Protocols = joinProtocols(r.Protocols); d.Protocols == "" && (r.Scope == Listener || r.Scope == Group) {
+	if d.Protocols = joinProtocols(r.Protocols); d.Protocols == "" && (r.Scope == setting.Listener || r.Scope == setting.Group) {
 		d.Protocols = "all"
 	}
 	var needs, requires []string
 	for _, need := range r.Needs {
 		if text := need.String(); len(need.Protocols) == 0 {
 			needs = append(needs, text)
-		} else if shared := slices.DeleteFunc(slices.Clone(need.Protocols), func(p Protocol) bool { return !r.AppliesTo(p) }); len(shared) == len(r.Protocols) {
+		} else if shared := slices.DeleteFunc(slices.Clone(need.Protocols), func(p setting.Protocol) bool { return !r.AppliesTo(p) }); len(shared) == len(r.Protocols) {
 			needs = append(needs, text)
 		} else if len(shared) > 0 {
 			needs = append(needs, text+" ("+joinProtocols(shared)+")")
@@ -58,22 +60,15 @@ func (r *Rule) Describe() Description {
 	return d
 }
 
-func (n Need) String() string {
-	if n.Value == "" {
-		return string(n.Key)
-	}
-	return string(n.Key) + ": " + n.Value
-}
-
-func (r *Rule) describeChange() string {
+func describeChange(r *setting.Rule) string {
 	switch {
-	case r.Change == CreateOnly:
+	case r.Change == setting.CreateOnly:
 		return "refused"
-	case r.Change == CreateOnlyIgnored:
+	case r.Change == setting.CreateOnlyIgnored:
 		return "ignored, with a warning"
-	case r.Change == Replaces && r.Scope == Service:
+	case r.Change == setting.Replaces && r.Scope == Service:
 		return "replaces the listener"
-	case r.Change == Replaces:
+	case r.Change == setting.Replaces:
 		return "replaces the server group"
 	case r.Disruptive:
 		return "in place; interrupts traffic"
@@ -81,14 +76,14 @@ func (r *Rule) describeChange() string {
 	return "in place"
 }
 
-func (r *Rule) describeRemoval() string {
-	if r.Removal == Reset {
+func describeRemoval(r *setting.Rule) string {
+	if r.Removal == setting.Reset {
 		return "reset"
 	}
 	return "keep"
 }
 
-func joinProtocols(protocols []Protocol) string {
+func joinProtocols(protocols []setting.Protocol) string {
 	names := make([]string, len(protocols))
 	for i, protocol := range protocols {
 		names[i] = string(protocol)

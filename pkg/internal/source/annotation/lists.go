@@ -5,29 +5,17 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
-)
 
-// The tags that say whose a cloud resource is. A Service cannot set them.
-const (
-	OwnerTag   = "kubernetes.do.not.delete"
-	ClusterTag = "ack.aliyun.com"
-	ReuseTag   = "kubernetes.reused.by.user"
-	// PreserveTag tells an instance that is to outlive its Service from an orphan. It comes and goes like a user's tag, so it is not reserved.
-	PreserveTag = OwnPrefix + "preserve"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
-
-// IsReservedTag reports whether a tag belongs to the controller or the cloud.
-func IsReservedTag(key string) bool {
-	return key == OwnerTag || key == ClusterTag || key == ReuseTag || strings.HasPrefix(key, "acs:")
-}
 
 // listOf reads items between commas or line ends, and keeps their order.
-func listOf(item Type) Type {
-	return Type{Allowed: "a comma list of " + item.Allowed, parse: func(text string) (string, error) {
+func listOf(item setting.Type) setting.Type {
+	return setting.Type{Allowed: "a comma list of " + item.Allowed, Read: func(text string) (string, error) {
 		parts := strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == '，' || r == '\n' })
 		if len(parts) > MaxListItems {
 			return "", tooManyItems(len(parts), MaxListItems)
@@ -47,20 +35,20 @@ func listOf(item Type) Type {
 }
 
 // reduced passes the items of a list through finish.
-func reduced(list Type, finish func(items []string) (string, error)) Type {
-	parse := list.parse
-	list.parse = func(text string) (string, error) {
+func reduced(list setting.Type, finish func(items []string) (string, error)) setting.Type {
+	parse := list.Read
+	list.Read = func(text string) (string, error) {
 		value, err := parse(text)
 		if err != nil {
 			return "", err
 		}
-		return finish(Items(value))
+		return finish(setting.Items(value))
 	}
 	return list
 }
 
 // atMost is a list with a limit of the API's.
-func atMost(limit int, list Type) Type {
+func atMost(limit int, list setting.Type) setting.Type {
 	list.Allowed = strings.Replace(list.Allowed, "list of ", fmt.Sprintf("list of up to %d of ", limit), 1)
 	return reduced(list, func(items []string) (string, error) {
 		if len(items) > limit {
@@ -74,45 +62,45 @@ func tooManyItems(count, limit int) error {
 	return fmt.Errorf("the list has %d items; the limit is %d", count, limit)
 }
 
-func setOf(item Type) Type {
-	return reduced(listOf(item), func(items []string) (string, error) { return Set(items), nil })
+func setOf(item setting.Type) setting.Type {
+	return reduced(listOf(item), func(items []string) (string, error) { return setting.Set(items), nil })
 }
 
 // indexed is a value that the API takes as Name.1, Name.2.
-func indexed(t Type) Type {
-	t.indexed = true
+func indexed(t setting.Type) setting.Type {
+	t.Indexed = true
 	return t
 }
 
 // keyedBy is a set in which the text before sep may appear with one value only.
-func keyedBy(sep string, item Type) Type {
+func keyedBy(sep string, item setting.Type) setting.Type {
 	return reduced(listOf(item), func(items []string) (string, error) {
 		seen := map[string]string{}
 		for _, item := range items {
 			key, _, _ := strings.Cut(item, sep)
 			if other, ok := seen[key]; ok && other != item {
-				return "", fmt.Errorf("%s and %s contradict each other; keep one", quote(other), quote(item))
+				return "", fmt.Errorf("%s and %s contradict each other; keep one", setting.Quote(other), setting.Quote(item))
 			}
 			seen[key] = item
 		}
-		return Set(items), nil
+		return setting.Set(items), nil
 	})
 }
 
 // tuple reads fields between colons. The first `required` may not be empty.
-func tuple(allowed string, required int, fields ...Type) Type {
-	return Type{Allowed: allowed, parse: func(text string) (string, error) {
+func tuple(allowed string, required int, fields ...setting.Type) setting.Type {
+	return setting.Type{Allowed: allowed, Read: func(text string) (string, error) {
 		parts := strings.Split(strings.ReplaceAll(text, "：", ":"), ":")
 		if len(parts) < required || len(parts) > len(fields) {
-			return "", errNotAllowed
+			return "", setting.ErrNotAllowed
 		}
 		for i, part := range parts {
 			value, err := fields[i].Parse(part)
 			if err != nil {
-				return "", fmt.Errorf("in %s, %w", quote(text), err)
+				return "", fmt.Errorf("in %s, %w", setting.Quote(text), err)
 			}
 			if value == "" && i < required {
-				return "", errNotAllowed
+				return "", setting.ErrNotAllowed
 			}
 			parts[i] = value
 		}
@@ -120,7 +108,9 @@ func tuple(allowed string, required int, fields ...Type) Type {
 	}}
 }
 
-func perPort(allowed string, value Type) Type { return listOf(tuple(allowed, 2, value, port())) }
+func perPort(allowed string, value setting.Type) setting.Type {
+	return listOf(tuple(allowed, 2, value, port()))
+}
 
 // PortValue is an item of a list such as protocol-port.
 type PortValue struct {
@@ -129,65 +119,30 @@ type PortValue struct {
 }
 
 // PerPort returns the items of a list of value:port.
-func (s Settings) PerPort(key Key) []PortValue {
+func PerPort(s setting.Settings, key setting.Key) []PortValue {
 	var items []PortValue
 	for _, item := range s.List(key) {
 		value, number, _ := strings.Cut(item, ":")
-		items = append(items, PortValue{Value: value, Port: PortNumber(number)})
+		items = append(items, PortValue{Value: value, Port: setting.PortNumber(number)})
 	}
 	return items
 }
 
-// PortNumber reads a port that is known to be valid, and gives 0 for anything else.
-func PortNumber(text string) int32 {
-	n, err := strconv.ParseUint(text, 10, 16)
-	if err != nil {
-		return 0
-	}
-	return int32(n)
-}
-
-func portRange() Type {
-	return Type{Allowed: "start-end, with 1 <= start < end <= 65535", parse: func(text string) (string, error) {
+func portRange() setting.Type {
+	return setting.Type{Allowed: "start-end, with 1 <= start < end <= 65535", Read: func(text string) (string, error) {
 		first, last, _ := strings.Cut(text, "-")
-		start, end := PortNumber(strings.TrimSpace(first)), PortNumber(strings.TrimSpace(last))
+		start, end := setting.PortNumber(strings.TrimSpace(first)), setting.PortNumber(strings.TrimSpace(last))
 		if start == 0 || start >= end {
-			return "", errNotAllowed
+			return "", setting.ErrNotAllowed
 		}
 		return fmt.Sprintf("%d-%d", start, end), nil
 	}}
 }
 
-// Zone is an item of zone-maps.
-type Zone struct{ ID, VSwitch, PrivateIP, ElasticIP string }
-
-func (z Zone) String() string {
-	return strings.TrimRight(strings.Join([]string{z.ID, z.VSwitch, z.PrivateIP, z.ElasticIP}, ":"), ":")
-}
-
-// Zones reads the canonical form of zone-maps.
-func Zones(value string) []Zone {
-	var zones []Zone
-	for _, item := range Items(value) {
-		f := append(strings.Split(item, ":"), "", "", "")
-		zones = append(zones, Zone{ID: f[0], VSwitch: f[1], PrivateIP: f[2], ElasticIP: f[3]})
-	}
-	return zones
-}
-
-// ZonesValue is the canonical form of zones.
-func ZonesValue(zones []Zone) string {
-	items := make([]string, len(zones))
-	for i, zone := range zones {
-		items[i] = zone.String()
-	}
-	return Set(items)
-}
-
-func zoneMaps() Type {
+func zoneMaps() setting.Type {
 	t := atMost(10, keyedBy(":", tuple("zone:vSwitch[:privateIPv4[:eipId]]", 2, zoneID(), id("vsw"), ipv4(), id("eip"))))
-	t.satisfied = func(wanted, found string) bool {
-		return slices.EqualFunc(Zones(wanted), Zones(found), func(w, f Zone) bool {
+	t.Matches = func(wanted, found string) bool {
+		return slices.EqualFunc(setting.Zones(wanted), setting.Zones(found), func(w, f setting.Zone) bool {
 			return w.ID == f.ID && w.VSwitch == f.VSwitch &&
 				(w.PrivateIP == "" || w.PrivateIP == f.PrivateIP) && (w.ElasticIP == "" || w.ElasticIP == f.ElasticIP)
 		})
@@ -195,36 +150,24 @@ func zoneMaps() Type {
 	return t
 }
 
-// Pairs returns the items of a list of key=value.
-func (s Settings) Pairs(key Key) map[string]string { return pairs(s.List(key)) }
-
-func pairs(items []string) map[string]string {
-	found := map[string]string{}
-	for _, item := range items {
-		key, value, _ := strings.Cut(item, "=")
-		found[key] = value
-	}
-	return found
-}
-
 // tags lets the last of two equal keys win, and skips an item without a key.
-func tags() Type {
+func tags() setting.Type {
 	link := regexp.MustCompile(`https?://`)
-	tag := Type{Allowed: "key=value", parse: func(text string) (string, error) {
+	tag := setting.Type{Allowed: "key=value", Read: func(text string) (string, error) {
 		key, value, _ := strings.Cut(text, "=")
-		key, value = strings.TrimFunc(key, isPadding), strings.TrimFunc(value, isPadding)
+		key, value = strings.TrimFunc(key, setting.IsPadding), strings.TrimFunc(value, setting.IsPadding)
 		switch {
 		case key == "":
 			return "", nil
-		case IsReservedTag(key) || strings.HasPrefix(key, "aliyun"):
-			return "", fmt.Errorf("the tag %s is reserved; choose another key", quote(key))
+		case model.IsReservedTag(key) || strings.HasPrefix(key, "aliyun"):
+			return "", fmt.Errorf("the tag %s is reserved; choose another key", setting.Quote(key))
 		case len([]rune(key)) > 64 || len([]rune(value)) > 128 || link.MatchString(text):
-			return "", fmt.Errorf("the tag %s is not valid; use a key of up to 64 characters and a value of up to 128, without http:// or https://", quote(key))
+			return "", fmt.Errorf("the tag %s is not valid; use a key of up to 64 characters and a value of up to 128, without http:// or https://", setting.Quote(key))
 		}
 		return key + "=" + value, nil
 	}}
 	return reduced(listOf(tag), func(items []string) (string, error) {
-		last := pairs(items)
+		last := setting.Settings{Tags: strings.Join(items, ",")}.Pairs(Tags)
 		items = items[:0]
 		for _, key := range slices.Sorted(maps.Keys(last)) {
 			items = append(items, key+"="+last[key])
@@ -233,12 +176,12 @@ func tags() Type {
 	})
 }
 
-func labelSelector() Type {
-	return keyedBy("=", Type{Allowed: "label=value", parse: func(text string) (string, error) {
+func labelSelector() setting.Type {
+	return keyedBy("=", setting.Type{Allowed: "label=value", Read: func(text string) (string, error) {
 		key, value, ok := strings.Cut(text, "=")
 		key, value = strings.TrimSpace(key), strings.TrimSpace(value)
 		if !ok || len(validation.IsQualifiedName(key))+len(validation.IsValidLabelValue(value)) > 0 {
-			return "", errNotAllowed
+			return "", setting.ErrNotAllowed
 		}
 		return key + "=" + value, nil
 	}})

@@ -3,6 +3,8 @@ package annotation
 import (
 	"strconv"
 	"strings"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 // The functions here describe how the official controller reads a value, where that can differ
@@ -30,7 +32,7 @@ func anyCase(otherwise string, values ...string) func(string) string {
 	}
 }
 
-func onlyOn() func(string) string { return anyCase(Off, On) }
+func onlyOn() func(string) string { return anyCase(setting.Off, setting.On) }
 
 // zeroIsUnset cannot set the value 0.
 func zeroIsUnset(raw string) string {

@@ -7,6 +7,7 @@ import (
 	"unicode"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 // Hold reports whether a Service keeps the official controller's behaviour for a field with this value.
@@ -14,25 +15,25 @@ type Hold func(field, value string) bool
 
 // Parsed is what the annotations of a Service say.
 type Parsed struct {
-	Values   Settings
+	Values   setting.Settings
 	Problems problem.List
 	// Invalid lists the keys whose value could not be read.
-	Invalid []Key
+	Invalid []setting.Key
 	// HasUnknown is set if a key could be a misspelling, which would look like a removal.
 	HasUnknown bool
 	// Misspelt lists the guarding keys that seem to be meant by an unknown one.
-	Misspelt []Key
+	Misspelt []setting.Key
 	// PrivateElsewhere is an annotation that asks another cloud for a private balancer, if there is one.
 	PrivateElsewhere string
-	spelling         map[Key]string
+	spelling         map[setting.Key]string
 }
 
 // Field is the annotation as the Service spells it.
-func (p *Parsed) Field(key Key) string {
+func (p *Parsed) Field(key setting.Key) string {
 	if spelling, ok := p.spelling[key]; ok {
 		return spelling
 	}
-	return key.Annotation()
+	return Of(key)
 }
 
 // form is a way to spell a key. A higher one wins.
@@ -45,12 +46,12 @@ const (
 )
 
 // Parse reads the annotations of a Service and reports all mistakes together. hold may be nil.
-func (r *Rules) Parse(annotations map[string]string, hold Hold) *Parsed {
+func (r *Parser) Parse(annotations map[string]string, hold Hold) *Parsed {
 	if hold == nil {
 		hold = func(string, string) bool { return false }
 	}
-	p := &Parsed{Values: Settings{}, spelling: map[Key]string{}}
-	forms, known := map[Key]form{}, map[string]Key{}
+	p := &Parsed{Values: setting.Settings{}, spelling: map[setting.Key]string{}}
+	forms, known := map[setting.Key]form{}, map[string]setting.Key{}
 	var unknown []string
 	for _, name := range slices.Sorted(maps.Keys(annotations)) {
 		key, spelt := r.table.resolve(name)
@@ -85,25 +86,25 @@ func (t *Table) Lookup(name string) (Row, bool) {
 	if key, spelt := t.resolve(name); spelt != 0 {
 		return t.Row(key)
 	}
-	return t.Row(Key(name))
+	return t.Row(setting.Key(name))
 }
 
-func (t *Table) resolve(name string) (Key, form) {
-	key, spelt := Key(name), current
+func (t *Table) resolve(name string) (setting.Key, form) {
+	key, spelt := setting.Key(name), current
 	if suffix, ok := strings.CutPrefix(name, Prefix); ok {
-		key = Key(suffix)
+		key = setting.Key(suffix)
 	} else if suffix, ok := strings.CutPrefix(name, LegacyPrefix); ok {
-		key, spelt = Key(suffix), legacy
+		key, spelt = setting.Key(suffix), legacy
 	} else if !strings.Contains(name, "/") {
 		return "", 0
 	}
-	if key != Key(name) && strings.Contains(string(key), "/") {
+	if key != setting.Key(name) && strings.Contains(string(key), "/") {
 		return "", 0
 	}
 	if _, ok := t.byKey[key]; ok && (key != TypeKey || spelt == current) {
 		return key, spelt
 	}
-	if dashed := Key(dashed(string(key))); dashed != key && dashed != TypeKey && key != Key(name) {
+	if dashed := setting.Key(dashed(string(key))); dashed != key && dashed != TypeKey && key != setting.Key(name) {
 		if _, ok := t.byKey[dashed]; ok {
 			return dashed, camelCase
 		}
@@ -126,12 +127,12 @@ func dashed(camel string) string {
 	return out.String()
 }
 
-func (r *Rules) read(p *Parsed, row Row, spelt form, raw string, hold Hold) {
-	field, rule := p.Field(row.Key), row.For(r.Kind)
+func (r *Parser) read(p *Parsed, row Row, spelt form, raw string, hold Hold) {
+	field, rule := p.Field(row.Key), row.For(r.kind)
 	if rule == nil {
 		if strings.TrimSpace(raw) != "" {
 			p.Problems.Add(guardEffect(restricts(row.Key, raw) && !hold(field, raw)), problem.NoEffect, field,
-				"does nothing on this kind of balancer (%s)%s", r.Kind, Alternative(row.Key))
+				"does nothing on this kind of balancer (%s)%s", r.kind, Alternative(row.Key))
 		}
 		return
 	}
@@ -142,16 +143,16 @@ func (r *Rules) read(p *Parsed, row Row, spelt form, raw string, hold Hold) {
 	}
 	if spelt == camelCase {
 		if hold(field, raw) {
-			p.Problems.Add(problem.Holds, problem.Adopted, field, "the official controller ignored this spelling, so it stays ignored; rename it to %s", row.Key.Annotation())
+			p.Problems.Add(problem.Holds, problem.Adopted, field, "the official controller ignored this spelling, so it stays ignored; rename it to %s", Of(row.Key))
 			return
 		}
-		p.Problems.Add(problem.Warns, problem.DeprecatedAnnotation, field, "this spelling is from an old version; rename it to %s", row.Key.Annotation())
+		p.Problems.Add(problem.Warns, problem.DeprecatedAnnotation, field, "this spelling is from an old version; rename it to %s", Of(row.Key))
 	}
 
 	value, err := rule.Type.Parse(raw)
-	if rule.official != nil && raw != "" {
-		if old := rule.official(raw); (err != nil || old != value) && hold(field, raw) {
-			p.Problems.Add(problem.Holds, problem.Adopted, field, "the official controller read %s as %s, and that reading stays until the value is edited", quote(raw), Show(old))
+	if rule.Official != nil && raw != "" {
+		if old := rule.Official(raw); (err != nil || old != value) && hold(field, raw) {
+			p.Problems.Add(problem.Holds, problem.Adopted, field, "the official controller read %s as %s, and that reading stays until the value is edited", setting.Quote(raw), setting.Show(old))
 			value, err = old, nil
 		}
 	}
@@ -162,25 +163,17 @@ func (r *Rules) read(p *Parsed, row Row, spelt form, raw string, hold Hold) {
 	case err != nil:
 		p.Invalid = append(p.Invalid, row.Key)
 		p.Problems.Add(problem.Blocks, problem.InvalidAnnotation, field, "%v", err)
-	case value == "" && row.Key == DomainExtensions && hold(field, raw):
+	case value == "" && row.Key == setting.DomainExtensions && hold(field, raw):
 		p.Problems.Add(problem.Holds, problem.Adopted, field, "the official controller ignored an empty value, so no domain is removed")
 	case value != "" || rule.EmptyIsValue:
 		p.Values[row.Key] = value
 	}
 }
 
-// Show words a canonical value for a message.
-func Show(value string) string {
-	if value == "" {
-		return "not set"
-	}
-	return quote(value)
-}
-
 // restricts reports whether ignoring an annotation would let in clients that it is meant to keep out.
-func restricts(key Key, raw string) bool {
+func restricts(key setting.Key, raw string) bool {
 	switched, _ := onOff().Parse(raw) // Any other value is not "off".
-	return key == SecurityGroupIDs || (key == ACLStatus || key == CACert) && switched != Off
+	return key == setting.SecurityGroupIDs || (key == setting.ACLStatus || key == setting.CACert) && switched != setting.Off
 }
 
 func guardEffect(blocks bool) problem.Effect {
@@ -191,44 +184,44 @@ func guardEffect(blocks bool) problem.Effect {
 }
 
 // Alternative points from a key that does nothing for a kind or protocol to what does the job there.
-func Alternative(key Key) string {
+func Alternative(key setting.Key) string {
 	switch key {
-	case ACLStatus, ACLID:
-		return "; remove it, and restrict access with spec.loadBalancerSourceRanges or " + string(SecurityGroupIDs)
-	case SecurityGroupIDs:
-		return "; remove it, and restrict access with spec.loadBalancerSourceRanges or " + string(ACLID)
-	case CACert:
+	case setting.ACLStatus, setting.ACLID:
+		return "; remove it, and restrict access with spec.loadBalancerSourceRanges or " + string(setting.SecurityGroupIDs)
+	case setting.SecurityGroupIDs:
+		return "; remove it, and restrict access with spec.loadBalancerSourceRanges or " + string(setting.ACLID)
+	case setting.CACert:
 		return "; only the TCPSSL listeners of an NLB check client certificates"
-	case VSwitchID, IP:
-		return "; use " + string(ZoneMaps)
-	case ZoneMaps:
+	case setting.VSwitchID, setting.IP:
+		return "; use " + string(setting.ZoneMaps)
+	case setting.ZoneMaps:
 		return "; for an NLB set spec.loadBalancerClass to alibabacloud.com/nlb"
-	case HealthCheckSwitch:
-		return "; use " + string(HealthCheckFlag)
-	case HealthCheckFlag:
-		return "; for TCP and UDP use " + string(HealthCheckSwitch)
-	case ForwardedProto, "xforwardedfor-slbport", "xforwardedfor-clientsrcport":
-		return "; for TCP and UDP use " + string(ProxyProtocol)
-	case StickySession:
-		return "; for TCP use spec.sessionAffinity or " + string(PersistenceTimeout)
-	case PersistenceTimeout:
-		return "; for HTTP use " + string(StickySession) + ", otherwise " + string(Scheduler) + ": sch"
-	case CertID, TLSSecret:
+	case setting.HealthCheckSwitch:
+		return "; use " + string(setting.HealthCheckFlag)
+	case setting.HealthCheckFlag:
+		return "; for TCP and UDP use " + string(setting.HealthCheckSwitch)
+	case setting.ForwardedProto, "xforwardedfor-slbport", "xforwardedfor-clientsrcport":
+		return "; for TCP and UDP use " + string(setting.ProxyProtocol)
+	case setting.StickySession:
+		return "; for TCP use spec.sessionAffinity or " + string(setting.PersistenceTimeout)
+	case setting.PersistenceTimeout:
+		return "; for HTTP use " + string(setting.StickySession) + ", otherwise " + string(setting.Scheduler) + ": sch"
+	case setting.CertID, TLSSecret:
 		return "; name the TLS ports in " + string(ProtocolPort)
 	}
 	return ""
 }
 
 // holdHealthChecks keeps the official controller's habit of reading a group's health check only beside its flag.
-func (r *Rules) holdHealthChecks(p *Parsed, hold Hold) {
-	if p.Values.Has(HealthCheckFlag) {
+func (r *Parser) holdHealthChecks(p *Parsed, hold Hold) {
+	if p.Values.Has(setting.HealthCheckFlag) {
 		return
 	}
-	for _, rule := range r.byScope[Group] {
+	for _, rule := range r.All(setting.Group) {
 		value, set := p.Values[rule.Key]
-		if set && len(rule.Needs) > 0 && rule.Needs[0].Key == HealthCheckFlag && hold(p.Field(rule.Key), value) {
+		if set && len(rule.Needs) > 0 && rule.Needs[0].Key == setting.HealthCheckFlag && hold(p.Field(rule.Key), value) {
 			delete(p.Values, rule.Key)
-			p.Problems.Add(problem.Holds, problem.Adopted, p.Field(rule.Key), "the official controller ignored this without %s: on, so it stays ignored", HealthCheckFlag)
+			p.Problems.Add(problem.Holds, problem.Adopted, p.Field(rule.Key), "the official controller ignored this without %s: on, so it stays ignored", setting.HealthCheckFlag)
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 func TestValues(t *testing.T) {
@@ -18,38 +19,38 @@ func TestValues(t *testing.T) {
 	table := NewTable()
 	for _, c := range []struct {
 		kind             alibaba.Kind
-		key              Key
+		key              setting.Key
 		text, want, fail string
 	}{
-		{alibaba.CLB, ProxyProtocol, "True", "on", ""},
-		{alibaba.CLB, ProxyProtocol, "1", "", "use on or off"},
-		{alibaba.NLB, AddressType, "\ufeffINTRANET\n", "Intranet", ""},
+		{alibaba.CLB, setting.ProxyProtocol, "True", "on", ""},
+		{alibaba.CLB, setting.ProxyProtocol, "1", "", "use on or off"},
+		{alibaba.NLB, setting.AddressType, "\ufeffINTRANET\n", "Intranet", ""},
 		{alibaba.CLB, "idle-timeout", "+030", "30", ""},
 		{alibaba.CLB, "idle-timeout", "0", "", ""},
 		{alibaba.CLB, "idle-timeout", "30s", "", "from 1 to 60 (seconds, without a unit)"},
-		{alibaba.CLB, PersistenceTimeout, "0", "0", ""},
-		{alibaba.CLB, HealthCheckPort, "-520", "", ""},
+		{alibaba.CLB, setting.PersistenceTimeout, "0", "0", ""},
+		{alibaba.CLB, setting.HealthCheckPort, "-520", "", ""},
 		{alibaba.CLB, ProtocolPort, "https：443，http:80\nudp:53", "HTTPS:443,HTTP:80,UDP:53", ""},
 		{alibaba.CLB, ProtocolPort, "443:https", "", `in "443:https", "443" is not valid; use TCP, UDP, HTTP or HTTPS`},
 		{alibaba.CLB, ProtocolPort, "http:0", "", "from 1 to 65535"},
 		{alibaba.NLB, ProtocolPort, "https:443", "", "TCP, UDP or TCPSSL"},
-		{alibaba.CLB, Name, strings.Repeat("网", 80), strings.Repeat("网", 80), ""},
-		{alibaba.CLB, Name, strings.Repeat("a", 81), "", "1 to 80 characters"},
-		{alibaba.NLB, Name, "网", "", "2 to 128 characters"},
-		{alibaba.NLB, Name, "1st", "", "start with a letter"},
+		{alibaba.CLB, setting.Name, strings.Repeat("网", 80), strings.Repeat("网", 80), ""},
+		{alibaba.CLB, setting.Name, strings.Repeat("a", 81), "", "1 to 80 characters"},
+		{alibaba.NLB, setting.Name, "网", "", "2 to 128 characters"},
+		{alibaba.NLB, setting.Name, "1st", "", "start with a letter"},
 		{alibaba.CLB, ID, "nlb-1", "", "starts with lb-"},
-		{alibaba.CLB, ACLID, "acl-b,acl-a,acl-b", "acl-a,acl-b", ""},
-		{alibaba.CLB, DomainExtensions, "a.com:x,A.com:y", "", "contradict each other; keep one"},
-		{alibaba.NLB, ZoneMaps, "cn-b:vsw-2::eip-1,cn-a:vsw-1:10.0.0.1:", "cn-a:vsw-1:10.0.0.1,cn-b:vsw-2::eip-1", ""},
-		{alibaba.NLB, ZoneMaps, "cn-a", "", "zone:vSwitch"},
+		{alibaba.CLB, setting.ACLID, "acl-b,acl-a,acl-b", "acl-a,acl-b", ""},
+		{alibaba.CLB, setting.DomainExtensions, "a.com:x,A.com:y", "", "contradict each other; keep one"},
+		{alibaba.NLB, setting.ZoneMaps, "cn-b:vsw-2::eip-1,cn-a:vsw-1:10.0.0.1:", "cn-a:vsw-1:10.0.0.1,cn-b:vsw-2::eip-1", ""},
+		{alibaba.NLB, setting.ZoneMaps, "cn-a", "", "zone:vSwitch"},
 		{alibaba.NLB, ListenerPortRange, "80 - 90:80", "80-90:80", ""},
 		{alibaba.NLB, ListenerPortRange, "80-80:80", "", "start < end"},
 		{alibaba.CLB, Tags, "b=1,a=x=y,=z,c,b=2", "a=x=y,b=2,c=", ""},
 		{alibaba.CLB, Tags, "acs:owner=me", "", "is reserved"},
 		{alibaba.CLB, BackendLabel, "pool", "", "label=value"},
-		{alibaba.CLB, HealthCheckURI, "healthz", "", "starts with /"},
+		{alibaba.CLB, setting.HealthCheckURI, "healthz", "", "starts with /"},
 	} {
-		got, err := table.Rules(c.kind).Get(c.key).Type.Parse(c.text)
+		got, err := table.Parser(c.kind).Get(c.key).Type.Parse(c.text)
 		if got != c.want || (err != nil) != (c.fail != "") || err != nil && !strings.Contains(err.Error(), c.fail) {
 			t.Errorf("%s %s: %q gives %q, %v; want %q, %q", c.kind, c.key, c.text, got, err, c.want, c.fail)
 		}
@@ -86,10 +87,10 @@ func asTyped(random *rand.Rand, clean string, anyCase bool, separators string) s
 func TestValuesAsPeopleTypeThem(t *testing.T) {
 	t.Parallel()
 	random, table := rand.New(rand.NewPCG(1, 2)), NewTable()
-	freeText := []Key{Name, PreserveOnDelete, "cookie", HealthCheckURI, CertID, "cacert-id", Recreate}
-	keepsCase := append([]Key{Tags, BackendLabel, AdditionalCertIDs}, freeText...)
+	freeText := []setting.Key{setting.Name, PreserveOnDelete, "cookie", setting.HealthCheckURI, setting.CertID, "cacert-id", Recreate}
+	keepsCase := append([]setting.Key{Tags, BackendLabel, setting.AdditionalCertIDs}, freeText...)
 	for _, kind := range []alibaba.Kind{alibaba.CLB, alibaba.NLB} {
-		rules := table.Rules(kind)
+		rules := table.Parser(kind)
 		for _, row := range table.Rows() {
 			rule, valid := row.For(kind), 0
 			if rule == nil {
@@ -109,11 +110,11 @@ func TestValuesAsPeopleTypeThem(t *testing.T) {
 				valid++
 				spellings := []string{clean}
 				if rule.Type.Allowed == "on or off" {
-					spellings = map[string][]string{On: {"on", "true", "yes"}, Off: {"off", "false", "no"}}[clean]
+					spellings = map[string][]string{setting.On: {"on", "true", "yes"}, setting.Off: {"off", "false", "no"}}[clean]
 				}
 				for i := range 12 {
 					typed := asTyped(random, spellings[i%len(spellings)], !slices.Contains(keepsCase, row.Key), separators)
-					if p := rules.Parse(map[string]string{row.Key.Annotation(): typed}, nil); p.Values[row.Key] != want || len(p.Problems) > 0 {
+					if p := rules.Parse(map[string]string{Of(row.Key): typed}, nil); p.Values[row.Key] != want || len(p.Problems) > 0 {
 						t.Errorf("%s %s: %q gives %q and %v, but %q gives %q", kind, row.Key, typed, p.Values[row.Key], p.Problems, clean, want)
 					}
 				}
@@ -139,11 +140,11 @@ func slips(text string) []string {
 
 func TestEverySlipInAGuardingKeyBlocks(t *testing.T) {
 	t.Parallel()
-	rules := NewTable().Rules(alibaba.CLB)
-	for key, value := range map[Key]string{AddressType: "intranet", ACLStatus: "on", PreserveOnDelete: "true", ProtocolPort: "https:443"} {
+	rules := NewTable().Parser(alibaba.CLB)
+	for key, value := range map[setting.Key]string{setting.AddressType: "intranet", setting.ACLStatus: "on", PreserveOnDelete: "true", ProtocolPort: "https:443"} {
 		for _, name := range slices.Concat(slips(Prefix+string(key)), slips(LegacyPrefix+string(key))) {
 			p := rules.Parse(map[string]string{name: value}, nil)
-			if !p.Problems.Blocked() || !strings.Contains(p.Problems.String(), "did you mean "+key.Annotation()+"?") {
+			if !p.Problems.Blocked() || !strings.Contains(p.Problems.String(), "did you mean "+Of(key)+"?") {
 				t.Errorf("%s gives %q", name, p.Problems)
 			}
 		}
@@ -152,7 +153,7 @@ func TestEverySlipInAGuardingKeyBlocks(t *testing.T) {
 
 func TestUnknownKeys(t *testing.T) {
 	t.Parallel()
-	rules := NewTable().Rules(alibaba.CLB)
+	rules := NewTable().Parser(alibaba.CLB)
 	for name, want := range map[string]string{
 		Prefix + "healthcheck-uri":                                     "did you mean " + Prefix + "health-check-uri?",
 		Prefix + "sticky-sessions-enabled":                             "did you mean " + Prefix + "sticky-session?",
@@ -180,10 +181,10 @@ func TestUnknownKeys(t *testing.T) {
 
 func TestAdoptedServiceKeepsTheOfficialReading(t *testing.T) {
 	t.Parallel()
-	p := NewTable().Rules(alibaba.CLB).Parse(map[string]string{
+	p := NewTable().Parser(alibaba.CLB).Parse(map[string]string{
 		Prefix + "proxy-protocol": "true", string(BackendType): "ENI", Prefix + "AddressType": "intranet", Prefix + "additional-resource-tags": "a=b=c", Prefix + "scheduler": "wrr",
 	}, func(string, string) bool { return true })
-	if diff := cmp.Diff(Settings{ProxyProtocol: Off, BackendType: "ecs", Tags: "a=b", Scheduler: "wrr"}, p.Values); diff != "" {
+	if diff := cmp.Diff(setting.Settings{setting.ProxyProtocol: setting.Off, BackendType: "ecs", Tags: "a=b", setting.Scheduler: "wrr"}, p.Values); diff != "" {
 		t.Errorf("values (-want +got):\n%s", diff)
 	}
 	if held := p.Problems.With(problem.Holds); len(held) != 4 || len(p.Problems) != 4 {
@@ -195,7 +196,7 @@ func TestTableIsConsistent(t *testing.T) {
 	t.Parallel()
 	table := NewTable()
 	for _, kind := range []alibaba.Kind{alibaba.CLB, alibaba.NLB} {
-		rules := table.Rules(kind)
+		rules := table.Parser(kind)
 		for _, row := range table.Rows() {
 			rule := row.For(kind)
 			if rule == nil {
@@ -221,7 +222,7 @@ func TestDescribe(t *testing.T) {
 	t.Parallel()
 	want := Description{Values: "a path of up to 80 characters that starts with /", Protocols: "TCP, HTTP, HTTPS", Change: "in place", Removal: "keep", Parameter: "HealthCheckURI",
 		Needs: "health-check-switch: on (TCP); health-check-flag: on (HTTP, HTTPS); health-check-type: http (TCP)"}
-	if diff := cmp.Diff(want, NewTable().Rules(alibaba.CLB).Get(HealthCheckURI).Describe()); diff != "" {
+	if diff := cmp.Diff(want, Describe(NewTable().Parser(alibaba.CLB).Get(setting.HealthCheckURI))); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
@@ -236,9 +237,9 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, name, text string) {
 		annotations := map[string]string{name: text}
 		for _, row := range table.Rows() {
-			annotations[row.Key.Annotation()] = text
+			annotations[Of(row.Key)] = text
 		}
-		for _, rules := range []*Rules{table.Rules(alibaba.CLB), table.Rules(alibaba.NLB)} {
+		for _, rules := range []*Parser{table.Parser(alibaba.CLB), table.Parser(alibaba.NLB)} {
 			p := rules.Parse(annotations, nil)
 			for key, value := range p.Values {
 				if again, err := rules.Get(key).Type.Parse(value); again != value || err != nil {
@@ -246,7 +247,7 @@ func FuzzParse(f *testing.F) {
 				}
 			}
 			for _, key := range p.Invalid {
-				if !slices.ContainsFunc(p.Problems.With(problem.Blocks), func(found problem.Problem) bool { return found.Field == key.Annotation() }) || p.Values.Has(key) {
+				if !slices.ContainsFunc(p.Problems.With(problem.Blocks), func(found problem.Problem) bool { return found.Field == Of(key) }) || p.Values.Has(key) {
 					t.Errorf("%s: %q is invalid, but is used or not explained", key, text)
 				}
 			}

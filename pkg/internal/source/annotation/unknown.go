@@ -5,11 +5,12 @@ import (
 	"strings"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/suggest"
 )
 
 // explainUnknown reports a key that is meant for this controller, but is not in the table.
-func (r *Rules) explainUnknown(p *Parsed, name, raw string, hold Hold) {
+func (r *Parser) explainUnknown(p *Parsed, name, raw string, hold Hold) {
 	suffix, ours := r.table.ownSuffix(name)
 	word := dashed(suffix)
 	if !ours || name == Record || word == "private-zone-enable" { // That one is for the virtual node add-on.
@@ -17,24 +18,24 @@ func (r *Rules) explainUnknown(p *Parsed, name, raw string, hold Hold) {
 	}
 	row, near := r.table.Nearest(suffix)
 	switch {
-	case asksForPrivate(word, raw) && !p.Values.Has(AddressType) && (!near || row.Key != IPv6AddressType):
-		row, near = r.table.Row(AddressType)
+	case asksForPrivate(word, raw) && !p.Values.Has(setting.AddressType) && (!near || row.Key != setting.IPv6AddressType):
+		row, near = r.table.Row(setting.AddressType)
 	case word == "slb-network-type" || word == "region" || strings.HasPrefix(word, "private-zone-") || word == "tunnel-type":
 		p.Problems.Add(problem.Warns, problem.NoEffect, name, "this annotation has no effect; remove it")
 		return
 	}
 	p.HasUnknown = true
-	matters := row.For(r.Kind) != nil || restricts(row.Key, raw)
+	matters := row.For(r.kind) != nil || restricts(row.Key, raw)
 	if near && row.Guards && matters && !p.Values.Has(row.Key) && !hold(name, raw) {
 		p.Misspelt = append(p.Misspelt, row.Key)
-		p.Problems.Add(problem.Blocks, problem.UnknownAnnotation, name, "unknown annotation; did you mean %s? Correct or remove it", row.Key.Annotation())
+		p.Problems.Add(problem.Blocks, problem.UnknownAnnotation, name, "unknown annotation; did you mean %s? Correct or remove it", Of(row.Key))
 		return
 	}
 	if !near {
 		row, near = r.related(word)
 	}
 	if near {
-		p.Problems.Add(problem.Warns, problem.UnknownAnnotation, name, "unknown annotation; did you mean %s?", row.Key.Annotation())
+		p.Problems.Add(problem.Warns, problem.UnknownAnnotation, name, "unknown annotation; did you mean %s?", Of(row.Key))
 	} else {
 		p.Problems.Add(problem.Warns, problem.UnknownAnnotation, name, "unknown annotation; it is ignored")
 	}
@@ -43,20 +44,20 @@ func (r *Rules) explainUnknown(p *Parsed, name, raw string, hold Hold) {
 // asksForPrivate recognises the ways in which other clouds, and people who guess, ask for a private balancer.
 func asksForPrivate(word, raw string) bool {
 	private := []string{"intranet", "internal", "private"}
-	value := strings.ToLower(strings.TrimFunc(raw, func(r rune) bool { return isPadding(r) || r == ',' }))
+	value := strings.ToLower(strings.TrimFunc(raw, func(r rune) bool { return setting.IsPadding(r) || r == ',' }))
 	switched, _ := onOff().Parse(value) // Any other value is not "off".
-	return slices.Contains(private, value) || slices.Contains(private, word) && switched != Off
+	return slices.Contains(private, value) || slices.Contains(private, word) && switched != setting.Off
 }
 
 // Nearest finds the row that a misspelt key most likely means. The word has no prefix.
 func (t *Table) Nearest(word string) (Row, bool) {
 	// By its letters this is nearer to health-check-uri.
 	if dashed(word) == "health-check-port" {
-		return t.Row(HealthCheckPort)
+		return t.Row(setting.HealthCheckPort)
 	}
 	words := make([]string, len(t.rows))
 	for i, row := range t.rows {
-		words[i] = row.Key.word()
+		words[i] = wordOf(row.Key)
 	}
 	nearest, ok := suggest.Nearest(strings.ReplaceAll(dashed(word), "_", "-"), words)
 	if !ok {
@@ -65,22 +66,22 @@ func (t *Table) Nearest(word string) (Row, bool) {
 	return t.rows[slices.Index(words, nearest)], true
 }
 
-// word is the key without any prefix.
-func (k Key) word() string { return string(k[strings.LastIndex(string(k), "/")+1:]) }
+// wordOf is the key without any prefix.
+func wordOf(k setting.Key) string { return string(k[strings.LastIndex(string(k), "/")+1:]) }
 
 // related finds the row that has most of its words in a key that is too far off to be a slip of the finger.
-func (r *Rules) related(word string) (best Row, found bool) {
+func (r *Parser) related(word string) (best Row, found bool) {
 	// A hint is worth giving once half of the letters are in shared words.
 	bestShare, letters := 0.49, strings.NewReplacer("-", "", "_", "").Replace(word)
 	for _, row := range r.table.rows {
-		words, shared := strings.Split(row.Key.word(), "-"), 0
+		words, shared := strings.Split(wordOf(row.Key), "-"), 0
 		for _, w := range words {
 			if len(w) > 2 && strings.Contains(letters, w) {
 				shared += len(w)
 			}
 		}
 		share := float64(2*shared) / float64(len(letters)+len(strings.Join(words, "")))
-		if share > bestShare && row.For(r.Kind) != nil {
+		if share > bestShare && row.For(r.kind) != nil {
 			best, bestShare, found = row, share, true
 		}
 	}
@@ -100,15 +101,15 @@ func (t *Table) ownSuffix(name string) (string, bool) {
 		}
 	}
 	for _, row := range t.rows {
-		if start, ok := strings.CutSuffix(lower, row.Key.word()); ok {
+		if start, ok := strings.CutSuffix(lower, wordOf(row.Key)); ok {
 			_, misspelt := suggest.Nearest(start, prefixes)
-			if dropped := start == "" || start == "service.beta.kubernetes.io/"; misspelt || dropped && row.Key == AddressType {
-				return row.Key.word(), true
+			if dropped := start == "" || start == "service.beta.kubernetes.io/"; misspelt || dropped && row.Key == setting.AddressType {
+				return wordOf(row.Key), true
 			}
 		}
 	}
 	if _, misspelt := suggest.Nearest(lower, []string{string(BackendType)}); misspelt {
-		return BackendType.word(), true
+		return wordOf(BackendType), true
 	}
 	domain, rest, qualified := strings.Cut(lower, "/")
 	if !qualified && strings.Contains(lower, "-loadbalancer-") {

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 )
@@ -66,7 +67,7 @@ func TestHashCoversTheOfficialText(t *testing.T) {
 func TestRecordFormat(t *testing.T) {
 	const text = `{"v":1,"uid":"uid-1","instance":"lb-1","reused":true,"creating":"n.p","hash":"h","settings":["scheduler"],"tags":["team"],` +
 		`"sharedGroups":["rsp-1"],"firewall":true,"certificates":true,"elasticIP":"203.0.113.1","adopted":true,"held":{"spec.sessionAffinity":"ba7816bf"}}`
-	want := applied.Record{Version: 1, UID: "uid-1", Instance: "lb-1", Reused: true, Creating: "n.p", Hash: "h", Settings: []annotation.Key{"scheduler"},
+	want := applied.Record{Version: 1, UID: "uid-1", Instance: "lb-1", Reused: true, Creating: "n.p", Hash: "h", Settings: []setting.Key{"scheduler"},
 		Tags: []string{"team"}, SharedGroups: []string{"rsp-1"}, Firewall: true, Certificates: true, ElasticIP: "203.0.113.1", Adopted: true,
 		Held: map[string]string{"spec.sessionAffinity": "ba7816bf"}}
 	got, found, err := applied.Read(service(map[string]string{"alicloud-ccm.io/applied": text}))

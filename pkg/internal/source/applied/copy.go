@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
@@ -38,12 +39,12 @@ type Notes struct {
 	// Preserve says that the balancer is to outlive the Service.
 	Preserve bool `json:"preserve,omitempty"`
 	// Protections are those that this Service put on a reused instance, and so may take off again.
-	Protections annotation.Settings `json:"protections,omitempty"`
+	Protections setting.Settings `json:"protections,omitempty"`
 	// Displaced listeners are deleted to make way for others. They come back if those cannot be made.
 	Displaced []Listener `json:"displaced,omitempty"`
 	// Reset lists the settings that left the record at ResetAt, in Unix seconds.
-	Reset   []annotation.Key `json:"reset,omitempty"`
-	ResetAt int64            `json:"resetAt,omitempty"`
+	Reset   []setting.Key `json:"reset,omitempty"`
+	ResetAt int64         `json:"resetAt,omitempty"`
 	// ConfiguredAt is when an edit or a creation was last written to the cloud, in Unix seconds. It tells the next leader how far to trust its first reads.
 	ConfiguredAt int64 `json:"configuredAt,omitempty"`
 	// Rebuilt says that the record was lost with its copy, and has only what the cloud showed.
@@ -54,7 +55,7 @@ type Notes struct {
 }
 
 // RecentResets lists the settings that were reset so recently that a read may still show their old values.
-func (n Notes) RecentResets() []annotation.Key {
+func (n Notes) RecentResets() []setting.Key {
 	if time.Since(time.Unix(n.ResetAt, 0)) > time.Minute {
 		return nil
 	}
@@ -63,13 +64,13 @@ func (n Notes) RecentResets() []annotation.Key {
 
 // Listener is enough of a listener to create it again.
 type Listener struct {
-	Protocol    annotation.Protocol `json:"protocol"`
-	Port        int32               `json:"port"`
-	End         int32               `json:"end,omitempty"`
-	Description string              `json:"description,omitempty"`
-	Group       string              `json:"group,omitempty"`
-	RedirectTo  int32               `json:"redirectTo,omitempty"`
-	Settings    annotation.Settings `json:"settings,omitempty"`
+	Protocol    setting.Protocol `json:"protocol"`
+	Port        int32            `json:"port"`
+	End         int32            `json:"end,omitempty"`
+	Description string           `json:"description,omitempty"`
+	Group       string           `json:"group,omitempty"`
+	RedirectTo  int32            `json:"redirectTo,omitempty"`
+	Settings    setting.Settings `json:"settings,omitempty"`
 }
 
 type statusCopy struct {

@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
@@ -28,9 +29,9 @@ type Record struct {
 	// Hash stands for the last configuration that was applied in full.
 	Hash string `json:"hash,omitempty"`
 	// Settings, Tags and SharedGroups are what we may have to undo. They are noted before they are applied.
-	Settings     []annotation.Key `json:"settings,omitempty"`
-	Tags         []string         `json:"tags,omitempty"`
-	SharedGroups []string         `json:"sharedGroups,omitempty"`
+	Settings     []setting.Key `json:"settings,omitempty"`
+	Tags         []string      `json:"tags,omitempty"`
+	SharedGroups []string      `json:"sharedGroups,omitempty"`
 	// Firewall and Certificates say that resources of that kind may exist for the Service.
 	Firewall     bool `json:"firewall,omitempty"`
 	Certificates bool `json:"certificates,omitempty"`

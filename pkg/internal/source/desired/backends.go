@@ -10,6 +10,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
@@ -27,7 +28,7 @@ func newBackendBuilder(b *builder) *backendBuilder {
 	bb.nodes = sync.OnceValues(func() (ready, doubtful []lb.Backend) { return bb.admit(b.cluster.Nodes()) })
 	bb.slicesDecidePorts = sync.OnceValue(bb.followSlicePorts)
 	bb.chooseFamilies()
-	for _, key := range []annotation.Key{annotation.BackendLabel, annotation.RemoveUnscheduled} {
+	for _, key := range []setting.Key{annotation.BackendLabel, annotation.RemoveUnscheduled} {
 		if b.Mode == PodMode && b.Values.Has(key) {
 			b.report(problem.Warns, problem.NoEffect, key, "does nothing while pods are the backends")
 		}
@@ -40,7 +41,7 @@ func newBackendBuilder(b *builder) *backendBuilder {
 
 func (b *backendBuilder) chooseFamilies() {
 	asked := b.Values[annotation.BackendIPVersion]
-	instanceHasIPv6 := cmp.Or(b.Instance[annotation.IPVersion], b.Defaults[annotation.IPVersion], "ipv4") != "ipv4"
+	instanceHasIPv6 := cmp.Or(b.Instance[setting.IPVersion], b.Defaults[setting.IPVersion], "ipv4") != "ipv4"
 	switch {
 	case asked == "" && b.Mode == PodMode && instanceHasIPv6 && slices.Equal(b.service.Spec.IPFamilies, []v1.IPFamily{v1.IPv6Protocol}):
 		if !b.held("spec.ipFamilies", "IPv6", "is not used to choose the backends' addresses") {
@@ -50,7 +51,7 @@ func (b *backendBuilder) chooseFamilies() {
 	case !b.policy.IPv6:
 		b.report(problem.Warns, problem.NoEffect, annotation.BackendIPVersion, "needs the feature gate IPv6DualStack; IPv4 is used")
 	case !instanceHasIPv6:
-		b.report(problem.Warns, problem.NoEffect, annotation.BackendIPVersion, "needs an instance with IPv6 (%s); IPv4 is used", annotation.IPVersion)
+		b.report(problem.Warns, problem.NoEffect, annotation.BackendIPVersion, "needs an instance with IPv6 (%s); IPv4 is used", setting.IPVersion)
 	default:
 		b.ipv4, b.ipv6 = asked == "DualStack", true
 	}

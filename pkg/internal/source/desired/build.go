@@ -11,7 +11,9 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 )
@@ -76,7 +78,7 @@ type State struct {
 	lb.Desired
 	Mode Mode
 	// Values are the annotations that have an effect.
-	Values annotation.Settings
+	Values setting.Settings
 	// TakingOver is set for a Service of the official controller that has no record yet.
 	TakingOver bool
 	// RecordLost is set for a Service that we have served, and that has neither a record nor its copy.
@@ -135,7 +137,7 @@ func (p Policy) Asked(traits lb.Traits, service *v1.Service) string {
 	return p.Build(traits, service, nil, EmptyCluster{}).Hash()
 }
 
-func (b *builder) report(effect problem.Effect, reason problem.Reason, key annotation.Key, format string, args ...any) {
+func (b *builder) report(effect problem.Effect, reason problem.Reason, key setting.Key, format string, args ...any) {
 	b.Problems.Add(effect, reason, b.parsed.Field(key), format, args...)
 }
 
@@ -148,7 +150,7 @@ func (b *builder) readAnnotations() {
 	for _, key := range slices.Concat(b.parsed.Invalid, b.parsed.Misspelt) {
 		b.Paused = b.Paused || key == annotation.Paused
 		if key == annotation.PreserveOnDelete || key == annotation.ID && b.Hint == "" {
-			b.Undeletable = new(problem.New(problem.Blocks, problem.InvalidAnnotation, key.Annotation(), "seems to be meant, but cannot be read; correct or remove it to let the deletion go on"))
+			b.Undeletable = new(problem.New(problem.Blocks, problem.InvalidAnnotation, annotation.Of(key), "seems to be meant, but cannot be read; correct or remove it to let the deletion go on"))
 		}
 	}
 	b.bind()
@@ -170,45 +172,45 @@ func (b *builder) readAnnotations() {
 	if slices.Contains([]string{"false", "off", "no", "0"}, strings.ToLower(values[annotation.PreserveOnDelete])) {
 		b.report(problem.Warns, problem.NoEffect, annotation.PreserveOnDelete, "any value preserves the balancer, even this one; remove the annotation to have it deleted with the Service")
 	}
-	if values[annotation.GracefulShutdown] == annotation.Off {
+	if values[annotation.GracefulShutdown] == setting.Off {
 		b.report(problem.Warns, problem.NoEffect, annotation.GracefulShutdown, "cannot be turned off; a terminating pod gets no new connections, and keeps its open ones")
 	}
 	if values.Has(annotation.TypeKey) && !b.policy.TypeAnnotation && b.traits.Kind != alibaba.NLB {
 		b.report(problem.Warns, problem.NoEffect, annotation.TypeKey, "is read only with the feature gate LoadBalancerTypeAnnotation; for an NLB set spec.loadBalancerClass to %s", NLBClass)
 	}
 	if b.policy.Select(b.service).Refused {
-		delete(values, annotation.AddressType) // It is meant for another balancer.
+		delete(values, setting.AddressType) // It is meant for another balancer.
 		b.Problems.Add(problem.Blocks, problem.ImmutableSetting, "", "the Service has a %s and now asks for another kind or controller; undo that edit, or change its type to ClusterIP and back, which gives it a new address", b.traits.Kind)
 	}
 }
 
 func (b *builder) buildInstance() {
-	b.Instance = b.traits.Pick(b.Values, annotation.Instance, "")
+	b.Instance = b.traits.Pick(b.Values, setting.Instance, "")
 	b.Tags = b.Values.Pairs(annotation.Tags)
 	if value, preserved := b.Values[annotation.PreserveOnDelete]; preserved && b.ReuseID == "" &&
-		!b.held("tag "+annotation.PreserveTag, value, "is not set, so ccmctl orphans lists the balancer if the Service's finalizer is removed by hand") {
-		b.Tags[annotation.PreserveTag] = "true"
+		!b.held("tag "+model.PreserveTag, value, "is not set, so ccmctl orphans lists the balancer if the Service's finalizer is removed by hand") {
+		b.Tags[model.PreserveTag] = "true"
 	}
 	b.ForbidPublic = b.policy.ForbidPublic
 	b.PublishElasticIPs = b.Values.Has(annotation.ExternalIPType)
 
-	b.Defaults = annotation.Settings{annotation.Name: b.Owner.DefaultName}
+	b.Defaults = setting.Settings{setting.Name: b.Owner.DefaultName}
 	if b.policy.ResourceGroupID != "" {
-		b.Defaults[annotation.ResourceGroupID] = b.policy.ResourceGroupID
+		b.Defaults[setting.ResourceGroupID] = b.policy.ResourceGroupID
 	}
 	families := b.service.Spec.IPFamilies
-	dualStack, err := b.traits.Get(annotation.IPVersion).Type.Parse("DualStack")
+	dualStack, err := b.traits.Get(setting.IPVersion).Type.Parse("DualStack")
 	switch {
 	case !slices.Contains(families, v1.IPv6Protocol):
 	case err == nil:
-		b.Defaults[annotation.IPVersion] = dualStack
+		b.Defaults[setting.IPVersion] = dualStack
 		policy := b.service.Spec.IPFamilyPolicy
-		needed := slices.ContainsFunc([]annotation.Key{annotation.IPVersion, annotation.IPv6AddressType, annotation.BackendIPVersion}, b.Values.Has)
+		needed := slices.ContainsFunc([]setting.Key{setting.IPVersion, setting.IPv6AddressType, annotation.BackendIPVersion}, b.Values.Has)
 		b.IPv6Optional = policy != nil && *policy == v1.IPFamilyPolicyPreferDualStack && len(families) > 1 && !needed
 	case families[0] == v1.IPv6Protocol:
-		b.Defaults[annotation.IPVersion] = "ipv6"
+		b.Defaults[setting.IPVersion] = "ipv6"
 	}
-	if err != nil && len(families) > 1 && !b.Instance.Has(annotation.IPVersion) {
+	if err != nil && len(families) > 1 && !b.Instance.Has(setting.IPVersion) {
 		b.Problems.Add(problem.Warns, problem.NoEffect, "spec.ipFamilies", "a %s has one address family, and a new one gets the first; use an NLB for both", b.traits.Kind)
 	}
 }
@@ -228,8 +230,8 @@ func (b *builder) checkClaims() {
 	if b.Address != "" && !slices.Contains(b.Published, b.Address) {
 		refuse(lb.AddressField)
 	}
-	if slices.ContainsFunc(annotation.Zones(b.Values[annotation.ZoneMaps]), func(z annotation.Zone) bool { return z.ElasticIP != "" }) {
-		refuse(b.parsed.Field(annotation.ZoneMaps))
+	if slices.ContainsFunc(setting.Zones(b.Values[setting.ZoneMaps]), func(z setting.Zone) bool { return z.ElasticIP != "" }) {
+		refuse(b.parsed.Field(setting.ZoneMaps))
 	}
 }
 
@@ -239,9 +241,9 @@ func (b *builder) buildCertificate() {
 	case name == "":
 	case !b.endsTLS() && !b.unreadable(annotation.ProtocolPort):
 		b.report(problem.Warns, problem.NoEffect, annotation.TLSSecret, "does nothing, as no listener of this Service ends TLS%s", annotation.Alternative(annotation.TLSSecret))
-	case b.Values.Has(annotation.CertID):
-		b.report(problem.Waits, problem.InvalidAnnotation, annotation.TLSSecret, "contradicts %s; keep one", annotation.CertID)
-		b.Waiting = append(b.Waiting, annotation.CertID)
+	case b.Values.Has(setting.CertID):
+		b.report(problem.Waits, problem.InvalidAnnotation, annotation.TLSSecret, "contradicts %s; keep one", setting.CertID)
+		b.Waiting = append(b.Waiting, setting.CertID)
 	default:
 		var err error
 		b.UsesSecret = true
@@ -259,5 +261,5 @@ func (b *builder) endsTLS() bool {
 func (b *builder) chooseGateMode() {
 	mode := b.Values[annotation.GateMode]
 	b.GateOnRegistration = mode == "registered" || mode == "" && (b.policy.GateOnRegistration ||
-		b.Mode == PodMode && b.held(annotation.GateMode.Annotation(), "", "readiness gates open on registration, not once the balancer finds a pod healthy"))
+		b.Mode == PodMode && b.held(annotation.Of(annotation.GateMode), "", "readiness gates open on registration, not once the balancer finds a pod healthy"))
 }

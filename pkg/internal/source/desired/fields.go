@@ -13,6 +13,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
@@ -34,10 +35,10 @@ func (b *builder) buildSourceRanges() {
 	if len(texts) == 0 {
 		return
 	}
-	onInstance := b.traits.FirewallOn == annotation.Instance
+	onInstance := b.traits.FirewallOn == setting.Instance
 	officialDid := onInstance && b.ReuseID == "" && field == lb.SourceRangesField
 	// A restriction that the Service states is enforced at the takeover, unless the Service itself asks to wait.
-	conservative := word(b.service, annotation.Adoption.Annotation()) == "conservative"
+	conservative := word(b.service, annotation.Of(annotation.Adoption)) == "conservative"
 	if !officialDid && conservative && b.held(field, strings.Join(texts, ","), "is not enforced, so the ports are open to everyone") {
 		b.KeepFirewall = true
 		return
@@ -54,11 +55,11 @@ func (b *builder) buildSourceRanges() {
 		refuse(problem.LimitExceeded, "there are %d ranges; the limit is %d", len(texts), MaxSourceRanges)
 		return
 	case onInstance && b.Values.Has(annotation.VGroupPort):
-		refuse(problem.SourceRangesUnmet, "cannot be enforced beside %s, as the listeners of a shared group serve others too; remove the ranges, and use %s", annotation.VGroupPort, annotation.SecurityGroupIDs)
+		refuse(problem.SourceRangesUnmet, "cannot be enforced beside %s, as the listeners of a shared group serve others too; remove the ranges, and use %s", annotation.VGroupPort, setting.SecurityGroupIDs)
 	case !onInstance && !b.OwnsListeners:
 		refuse(problem.SourceRangesUnmet, "cannot be enforced on listeners that this Service does not manage; set %s, or remove the ranges", annotation.ForceOverrideListeners)
-	case b.Values.IsOn(annotation.ACLStatus):
-		refuse(problem.SourceRangesUnmet, "cannot be enforced beside %s: on, as a listener has one access control setting; keep one of the two", annotation.ACLStatus)
+	case b.Values.IsOn(setting.ACLStatus):
+		refuse(problem.SourceRangesUnmet, "cannot be enforced beside %s: on, as a listener has one access control setting; keep one of the two", setting.ACLStatus)
 	}
 	for _, text := range texts {
 		if text = strings.TrimSpace(text); text == "" {
@@ -66,7 +67,7 @@ func (b *builder) buildSourceRanges() {
 		}
 		source, err := netip.ParsePrefix(text)
 		if err != nil {
-			refuse(problem.SourceRangesUnmet, "%s is not a range such as 203.0.113.0/24", annotation.Show(text))
+			refuse(problem.SourceRangesUnmet, "%s is not a range such as 203.0.113.0/24", setting.Show(text))
 		} else {
 			b.SourceRanges = append(b.SourceRanges, source.Masked())
 		}
@@ -91,31 +92,31 @@ func (b *builder) buildAddress() {
 	refuse := func(format string, args ...any) {
 		b.Problems.Add(problem.Blocks, problem.AddressUnavailable, lb.AddressField, format, args...)
 	}
-	inZone := func(z annotation.Zone) bool { return z.PrivateIP == text }
+	inZone := func(z setting.Zone) bool { return z.PrivateIP == text }
 	switch {
 	case err != nil:
-		refuse("%s is not an IP address", annotation.Show(text))
+		refuse("%s is not an IP address", setting.Show(text))
 	case !addr.IsPrivate():
 		if b.Address = addr.String(); b.traits.BindsAddress {
-			b.Defaults[annotation.AddressType] = "intranet"
+			b.Defaults[setting.AddressType] = "intranet"
 		}
-	case b.traits.Get(annotation.IP) == nil:
-		if !slices.ContainsFunc(annotation.Zones(b.Values[annotation.ZoneMaps]), inZone) {
-			refuse("a %s has a private address in each zone; name it in %s as zone:vSwitch:%s", b.traits.Kind, annotation.ZoneMaps, text)
+	case b.traits.Get(setting.IP) == nil:
+		if !slices.ContainsFunc(setting.Zones(b.Values[setting.ZoneMaps]), inZone) {
+			refuse("a %s has a private address in each zone; name it in %s as zone:vSwitch:%s", b.traits.Kind, setting.ZoneMaps, text)
 		}
-	case b.Instance.Has(annotation.IP) && b.Instance[annotation.IP] != text:
-		refuse("contradicts the annotation %s; keep one", annotation.IP)
-	case !b.Instance.Has(annotation.VSwitchID) && len(b.Published) == 0:
-		refuse("a private address needs the annotation %s", annotation.VSwitchID)
+	case b.Instance.Has(setting.IP) && b.Instance[setting.IP] != text:
+		refuse("contradicts the annotation %s; keep one", setting.IP)
+	case !b.Instance.Has(setting.VSwitchID) && len(b.Published) == 0:
+		refuse("a private address needs the annotation %s", setting.VSwitchID)
 	default:
-		b.Instance[annotation.IP], b.Defaults[annotation.AddressType] = text, "intranet"
+		b.Instance[setting.IP], b.Defaults[setting.AddressType] = text, "intranet"
 	}
 }
 
 // implied returns the settings that the Service's fields ask of a port. An annotation wins over them.
 // The retired ones are those that only the first release implied.
-func (b *builder) implied(protocol annotation.Protocol) (implied, retired annotation.Settings) {
-	implied, retired = annotation.Settings{}, annotation.Settings{}
+func (b *builder) implied(protocol setting.Protocol) (implied, retired setting.Settings) {
+	implied, retired = setting.Settings{}, setting.Settings{}
 	b.implyAffinity(protocol, implied)
 	b.implyNodeCheck(protocol, implied)
 	b.implyDraining(protocol, implied, retired)
@@ -123,19 +124,19 @@ func (b *builder) implied(protocol annotation.Protocol) (implied, retired annota
 }
 
 // implyDraining lets connections outlast the removal of a backend, where the weight 0 cannot take its traffic away.
-func (b *builder) implyDraining(protocol annotation.Protocol, implied, retired annotation.Settings) {
-	values, rule := implied.With(b.Values), b.traits.Get(annotation.Scheduler)
+func (b *builder) implyDraining(protocol setting.Protocol, implied, retired setting.Settings) {
+	values, rule := implied.With(b.Values), b.traits.Get(setting.Scheduler)
 	// Where none is stated, an older listener may have the former default.
-	scheduler := cmp.Or(b.traits.Pick(values, rule.Scope, protocol)[annotation.Scheduler], rule.Former, rule.Default)
+	scheduler := cmp.Or(b.traits.Pick(values, rule.Scope, protocol)[setting.Scheduler], rule.Former, rule.Default)
 	removes := !lb.UsesWeights(scheduler) || values.IsOn(annotation.IgnoreWeightUpdate)
-	if !removes || !b.traits.Get(annotation.ConnectionDrain).AppliesTo(protocol) || values.Has(annotation.ConnectionDrain) {
+	if !removes || !b.traits.Get(setting.ConnectionDrain).AppliesTo(protocol) || values.Has(setting.ConnectionDrain) {
 		return
 	}
-	field := annotation.ConnectionDrain.Annotation()
-	draining := annotation.Settings{annotation.ConnectionDrain: annotation.On, annotation.ConnectionDrainTimeout: "900"}
+	field := annotation.Of(setting.ConnectionDrain)
+	draining := setting.Settings{setting.ConnectionDrain: setting.On, setting.ConnectionDrainTimeout: "900"}
 	// An NLB leaves the connections open unless it drains, and the API of a CLB's UDP listeners has no such setting.
-	helps := b.traits.Kind == alibaba.CLB && protocol == annotation.TCP
-	asked := values.Has(annotation.ConnectionDrainTimeout) || slices.Contains(b.parsed.Invalid, annotation.ConnectionDrainTimeout)
+	helps := b.traits.Kind == alibaba.CLB && protocol == setting.TCP
+	asked := values.Has(setting.ConnectionDrainTimeout) || slices.Contains(b.parsed.Invalid, setting.ConnectionDrainTimeout)
 	if helps || asked {
 		if !b.held(field, scheduler, "is not turned on, so the connections of a backend that leaves may be cut") {
 			maps.Copy(implied, draining)
@@ -148,7 +149,7 @@ func (b *builder) implyDraining(protocol annotation.Protocol, implied, retired a
 	}
 }
 
-func (b *builder) implyAffinity(protocol annotation.Protocol, implied annotation.Settings) {
+func (b *builder) implyAffinity(protocol setting.Protocol, implied setting.Settings) {
 	const field, longest = "spec.sessionAffinity", 3600
 	spec := b.service.Spec
 	if spec.SessionAffinity != v1.ServiceAffinityClientIP {
@@ -161,36 +162,36 @@ func (b *builder) implyAffinity(protocol annotation.Protocol, implied annotation
 	if b.held(field, strconv.Itoa(seconds), "is not passed on to the balancer") {
 		return
 	}
-	hashed := strings.HasSuffix(b.Values[annotation.Scheduler], "ch")
-	switch persistence := b.traits.Get(annotation.PersistenceTimeout); {
-	case persistence == nil && (hashed || !b.Values.Has(annotation.Scheduler)):
-		implied[annotation.Scheduler] = "sch"
+	hashed := strings.HasSuffix(b.Values[setting.Scheduler], "ch")
+	switch persistence := b.traits.Get(setting.PersistenceTimeout); {
+	case persistence == nil && (hashed || !b.Values.Has(setting.Scheduler)):
+		implied[setting.Scheduler] = "sch"
 	case persistence != nil && persistence.AppliesTo(protocol):
-		implied[annotation.PersistenceTimeout] = strconv.Itoa(min(seconds, longest))
+		implied[setting.PersistenceTimeout] = strconv.Itoa(min(seconds, longest))
 	case protocol != protocol.Transport() && persistence != nil:
-		if !b.Values.IsOn(annotation.StickySession) {
-			b.Problems.Add(problem.Warns, problem.NoEffect, field, "does nothing on an %s listener; use %s", protocol, annotation.StickySession)
+		if !b.Values.IsOn(setting.StickySession) {
+			b.Problems.Add(problem.Warns, problem.NoEffect, field, "does nothing on an %s listener; use %s", protocol, setting.StickySession)
 		}
 	case !hashed:
-		b.Problems.Add(problem.Warns, problem.NoEffect, field, "does nothing on this %s listener without %s: sch", protocol, annotation.Scheduler)
+		b.Problems.Add(problem.Warns, problem.NoEffect, field, "does nothing on this %s listener without %s: sch", protocol, setting.Scheduler)
 	}
 }
 
 // implyNodeCheck has the balancer ask kube-proxy whether a node has a ready pod.
-func (b *builder) implyNodeCheck(protocol annotation.Protocol, implied annotation.Settings) {
+func (b *builder) implyNodeCheck(protocol setting.Protocol, implied setting.Settings) {
 	port, values := b.service.Spec.HealthCheckNodePort, b.Values
-	rule := b.traits.Get(annotation.HealthCheckType)
+	rule := b.traits.Get(setting.HealthCheckType)
 	_, off := b.traits.Unmet(rule, protocol, values, nil)
-	if b.Mode != LocalMode || port == 0 || protocol == annotation.UDP || !rule.AppliesTo(protocol) || off ||
-		values.Has(annotation.HealthCheckType) || values.Has(annotation.HealthCheckPort) || values.Has(annotation.HealthCheckURI) {
+	if b.Mode != LocalMode || port == 0 || protocol == setting.UDP || !rule.AppliesTo(protocol) || off ||
+		values.Has(setting.HealthCheckType) || values.Has(setting.HealthCheckPort) || values.Has(setting.HealthCheckURI) {
 		return
 	}
 	// A pod on a virtual node would share the group's check, and has no kube-proxy to answer it.
 	if b.held("spec.healthCheckNodePort", strconv.Itoa(int(port)), "is not used for health checks") || b.cluster.HasVirtualNodes() {
 		return
 	}
-	implied[annotation.HealthCheckType], _ = rule.Type.Parse("http") // Both kinds have it, in their own case.
-	implied[annotation.HealthCheckPort], implied[annotation.HealthCheckURI] = strconv.Itoa(int(port)), lb.NodeCheckPath
+	implied[setting.HealthCheckType], _ = rule.Type.Parse("http") // Both kinds have it, in their own case.
+	implied[setting.HealthCheckPort], implied[setting.HealthCheckURI] = strconv.Itoa(int(port)), lb.NodeCheckPath
 }
 
 // chooseIPMode sends calls from inside the cluster through the balancer where skipping it would change them.
@@ -201,15 +202,15 @@ func (b *builder) chooseIPMode() {
 	var rewrites, addsHeader bool
 	for _, listener := range b.Listeners {
 		rewrites = rewrites || b.OwnsListeners && listener.Port.Protocol != listener.Port.Protocol.Transport()
-		addsHeader = addsHeader || listener.Settings.IsOn(annotation.ProxyProtocol)
+		addsHeader = addsHeader || listener.Settings.IsOn(setting.ProxyProtocol)
 	}
 	b.IPMode = v1.LoadBalancerIPModeVIP
 	ingress := b.service.Status.LoadBalancer.Ingress
 	if asked := b.Values[annotation.IPMode]; asked != "" {
 		b.IPMode = v1.LoadBalancerIPMode(asked)
-	} else if b.unreadable(annotation.ProxyProtocol) && !rewrites && len(ingress) > 0 && ingress[0].IPMode != nil {
+	} else if b.unreadable(setting.ProxyProtocol) && !rewrites && len(ingress) > 0 && ingress[0].IPMode != nil {
 		b.IPMode = *ingress[0].IPMode // The listeners keep their header, or their lack of one.
-	} else if (rewrites || addsHeader) && !b.held("status.loadBalancer.ingress.ipMode", b.Values[annotation.ProtocolPort]+b.Values[annotation.ProxyProtocol],
+	} else if (rewrites || addsHeader) && !b.held("status.loadBalancer.ingress.ipMode", b.Values[annotation.ProtocolPort]+b.Values[setting.ProxyProtocol],
 		"stays VIP, so calls from inside the cluster skip the balancer's TLS, headers and PROXY protocol") {
 		b.IPMode = v1.LoadBalancerIPModeProxy
 	}

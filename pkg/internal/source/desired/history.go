@@ -9,7 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 )
@@ -50,7 +52,7 @@ func rebound(record applied.Record, service *v1.Service) applied.Record {
 
 // ReuseWord is the id annotation, before the table has read it.
 func ReuseWord(service *v1.Service) string {
-	if id := word(service, annotation.ID.Annotation()); id != "" {
+	if id := word(service, annotation.Of(annotation.ID)); id != "" {
 		return id
 	}
 	return word(service, annotation.LegacyPrefix+string(annotation.ID))
@@ -82,7 +84,7 @@ func (b *builder) readHistory() *applied.Holds {
 	served := len(b.Published) > 0 || has(applied.BackendsCondition) && len(applied.Kinds(service)) > 0
 	b.RecordLost = !found && err == nil && served && has(ReadyCondition) && !applied.HashMatches(service)
 
-	adoption := word(service, annotation.Adoption.Annotation())
+	adoption := word(service, annotation.Of(annotation.Adoption))
 	b.CompleteAdoption = adoption == "complete" || b.policy.CompleteAdoption && adoption == ""
 	holds := applied.NewHolds(record.Held, b.TakingOver)
 	if b.CompleteAdoption {
@@ -109,9 +111,9 @@ func (b *builder) held(field, value, behaviour string) bool {
 func (b *builder) recallLastWishes() {
 	record := b.Record
 	if b.service.Spec.Type != v1.ServiceTypeLoadBalancer {
-		_, heldTag := record.Held["tag "+annotation.PreserveTag]
+		_, heldTag := record.Held["tag "+model.PreserveTag]
 		// The tag can lag behind the annotation, so it counts only where an earlier release left no note.
-		tagged := heldTag || slices.Contains(record.Tags, annotation.PreserveTag)
+		tagged := heldTag || slices.Contains(record.Tags, model.PreserveTag)
 		b.Preserve = b.Preserve || record.Notes.Preserve || tagged && !record.Notes.Found
 	}
 	leaving := b.service.Spec.Type != v1.ServiceTypeLoadBalancer || b.service.DeletionTimestamp != nil
@@ -165,7 +167,7 @@ func (b *builder) bind() {
 		return
 	}
 	b.ReuseID = bound
-	delete(b.Values, annotation.AddressType) // It is meant for another instance.
+	delete(b.Values, setting.AddressType) // It is meant for another instance.
 	if bound == "" {
 		delete(b.Values, annotation.ID)
 		// Whoever names the Service's own instance as one to reuse does not expect to lose it.

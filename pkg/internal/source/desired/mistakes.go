@@ -5,13 +5,14 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
 // This file decides how much a mistake in an annotation holds up. The parser has every one of them block.
 
 // unreadable reports whether a key seems to be meant, but its name or its value is wrong.
-func (b *builder) unreadable(key annotation.Key) bool {
+func (b *builder) unreadable(key setting.Key) bool {
 	return slices.Contains(b.parsed.Invalid, key) || slices.Contains(b.parsed.Misspelt, key)
 }
 
@@ -31,8 +32,8 @@ func (b *builder) weighMistakes() {
 		default:
 			b.regrade(key, problem.Waits, "")
 			b.Waiting = append(b.Waiting, key)
-			b.StatusWaits = b.StatusWaits || slices.Contains([]annotation.Key{annotation.Hostname, annotation.ExternalIPType, annotation.IPMode}, key)
-			ofInstance = ofInstance || rule.Scope == annotation.Instance || key == annotation.Tags || key == annotation.KindKey || b.StatusWaits
+			b.StatusWaits = b.StatusWaits || slices.Contains([]setting.Key{annotation.Hostname, annotation.ExternalIPType, annotation.IPMode}, key)
+			ofInstance = ofInstance || rule.Scope == setting.Instance || key == annotation.Tags || key == annotation.KindKey || b.StatusWaits
 		}
 	}
 	b.ModeUnknown = b.unreadable(annotation.BackendType)
@@ -48,7 +49,7 @@ func (b *builder) weighMistakes() {
 		listener.Served = b.listens(*listener)
 		listener.Lacks = b.lackingRestriction(*listener)
 		listener.Closed = b.closed || len(listener.Lacks) > 0
-		listener.Waits = slices.ContainsFunc(b.Waiting, func(key annotation.Key) bool { return b.reaches(b.traits.Get(key), *listener) })
+		listener.Waits = slices.ContainsFunc(b.Waiting, func(key setting.Key) bool { return b.reaches(b.traits.Get(key), *listener) })
 		opens = opens || !listener.Waits && !listener.Closed
 		// Otherwise only the cloud shows whether the port is new, so the planner reports it.
 		if len(b.Published) == 0 {
@@ -66,7 +67,7 @@ func (b *builder) weighMistakes() {
 }
 
 // regrade gives the parser's problem with a value another effect.
-func (b *builder) regrade(key annotation.Key, effect problem.Effect, remark string) {
+func (b *builder) regrade(key setting.Key, effect problem.Effect, remark string) {
 	for i := range b.Problems {
 		if found := &b.Problems[i]; found.Effect == problem.Blocks && found.Field == b.parsed.Field(key) {
 			found.Effect, found.Message = effect, found.Message+remark
@@ -75,20 +76,20 @@ func (b *builder) regrade(key annotation.Key, effect problem.Effect, remark stri
 }
 
 // choosesBackends reports whether, without a key, the wrong backends could get traffic.
-func choosesBackends(key annotation.Key) bool {
-	return slices.Contains([]annotation.Key{annotation.BackendType, annotation.ServerGroupType, annotation.ListenerPortRange,
+func choosesBackends(key setting.Key) bool {
+	return slices.Contains([]setting.Key{annotation.BackendType, setting.ServerGroupType, annotation.ListenerPortRange,
 		annotation.BackendLabel, annotation.BackendIPVersion, annotation.VGroupPort, annotation.Weight}, key)
 }
 
 // shapesAccess reports whether a key decides which instance and listeners there are, or who reaches them.
-func shapesAccess(key annotation.Key) bool {
-	return slices.Contains([]annotation.Key{annotation.ID, annotation.TypeKey, annotation.ForceOverrideListeners, annotation.ProtocolPort, annotation.ForwardPort,
-		annotation.AddressType, annotation.IPVersion, annotation.IPv6AddressType, annotation.SecurityGroupIDs, annotation.PreserveOnDelete, annotation.Paused,
-		annotation.ACLStatus, annotation.ACLID, annotation.ACLType, annotation.CACert, annotation.CACertID}, key)
+func shapesAccess(key setting.Key) bool {
+	return slices.Contains([]setting.Key{annotation.ID, annotation.TypeKey, annotation.ForceOverrideListeners, annotation.ProtocolPort, setting.ForwardPort,
+		setting.AddressType, setting.IPVersion, setting.IPv6AddressType, setting.SecurityGroupIDs, annotation.PreserveOnDelete, annotation.Paused,
+		setting.ACLStatus, setting.ACLID, setting.ACLType, setting.CACert, setting.CACertID}, key)
 }
 
 // hasEffect reports whether a valid value of a key could change anything for this Service.
-func (b *builder) hasEffect(key annotation.Key) bool {
+func (b *builder) hasEffect(key setting.Key) bool {
 	rule := b.traits.Get(key)
 	if rule == nil {
 		return false
@@ -104,38 +105,38 @@ func (b *builder) hasEffect(key annotation.Key) bool {
 		return b.policy.IPv6
 	case annotation.TLSSecret:
 		return b.endsTLS()
-	case annotation.CertID:
+	case setting.CertID:
 		return b.endsTLS() && !b.UsesSecret
-	case annotation.ForwardPort:
-		return b.OwnsListeners && slices.ContainsFunc(b.Listeners, func(l lb.WantedListener) bool { return l.Port.Protocol == annotation.HTTP })
-	case annotation.CACert, annotation.ACLStatus:
+	case setting.ForwardPort:
+		return b.OwnsListeners && slices.ContainsFunc(b.Listeners, func(l lb.WantedListener) bool { return l.Port.Protocol == setting.HTTP })
+	case setting.CACert, setting.ACLStatus:
 		return b.OwnsListeners
 	}
-	if rule.Scope == annotation.Listener || rule.Scope == annotation.Group {
+	if rule.Scope == setting.Listener || rule.Scope == setting.Group {
 		return slices.ContainsFunc(b.Listeners, func(l lb.WantedListener) bool { return b.reaches(rule, l) })
 	}
 	need, idle := b.traits.Unmet(rule, "", b.Values, b.Defaults)
 	// An existing instance may meet the need without an annotation.
-	exists := rule.Scope == annotation.Instance && (len(b.Published) > 0 || b.ReuseID != "")
-	if exists && rule.Change == annotation.CreateOnlyIgnored {
+	exists := rule.Scope == setting.Instance && (len(b.Published) > 0 || b.ReuseID != "")
+	if exists && rule.Change == setting.CreateOnlyIgnored {
 		return false
 	}
 	return !idle || need.Strict || b.unreadable(need.Key) || exists && !need.Explicit
 }
 
 // reaches reports whether a setting would apply to a listener or to its group.
-func (b *builder) reaches(rule *annotation.Rule, listener lb.WantedListener) bool {
+func (b *builder) reaches(rule *setting.Rule, listener lb.WantedListener) bool {
 	group, protocol := b.Groups[listener.Group], listener.Port.Protocol
 	settings := listener.Settings
 	switch {
 	case !rule.AppliesTo(protocol):
 		return false
-	case rule.Scope == annotation.Group:
+	case rule.Scope == setting.Group:
 		settings = group.Settings
 		if group.SharedID != "" {
-			return rule.Key == annotation.ServerGroupType
+			return rule.Key == setting.ServerGroupType
 		}
-	case rule.Scope != annotation.Listener || !b.OwnsListeners || listener.RedirectTo != 0 && !shapesAccess(rule.Key):
+	case rule.Scope != setting.Listener || !b.OwnsListeners || listener.RedirectTo != 0 && !shapesAccess(rule.Key):
 		return false
 	}
 	need, idle := b.traits.Unmet(rule, protocol, b.Values.With(settings), nil)
@@ -147,22 +148,22 @@ func (b *builder) spreadWaiting() {
 	if len(b.Waiting) == 0 {
 		return
 	}
-	waits := func(key annotation.Key) bool { return slices.Contains(b.Waiting, key) }
-	if waits(annotation.Scheduler) && !b.Values.Has(annotation.ConnectionDrain) {
-		b.Waiting = append(b.Waiting, annotation.ConnectionDrain) // Its default follows from the scheduler.
+	waits := func(key setting.Key) bool { return slices.Contains(b.Waiting, key) }
+	if waits(setting.Scheduler) && !b.Values.Has(setting.ConnectionDrain) {
+		b.Waiting = append(b.Waiting, setting.ConnectionDrain) // Its default follows from the scheduler.
 	}
 	if waits(annotation.TLSSecret) {
-		b.Waiting = append(b.Waiting, annotation.CertID)
+		b.Waiting = append(b.Waiting, setting.CertID)
 	}
-	check := []annotation.Key{annotation.HealthCheckType, annotation.HealthCheckPort, annotation.HealthCheckURI}
+	check := []setting.Key{setting.HealthCheckType, setting.HealthCheckPort, setting.HealthCheckURI}
 	if b.Mode == LocalMode && slices.ContainsFunc(check, waits) {
 		b.Waiting = append(b.Waiting, check...)
 	}
-	rules := slices.Concat(b.traits.All(annotation.Instance), b.traits.All(annotation.Listener), b.traits.All(annotation.Group))
+	rules := slices.Concat(b.traits.All(setting.Instance), b.traits.All(setting.Listener), b.traits.All(setting.Group))
 	for count := 0; count != len(b.Waiting); {
 		count = len(b.Waiting)
 		for _, rule := range rules {
-			needs := slices.ContainsFunc(rule.Needs, func(need annotation.Need) bool { return waits(need.Key) })
+			needs := slices.ContainsFunc(rule.Needs, func(need setting.Need) bool { return waits(need.Key) })
 			// A check that nobody has annotated must follow the Service's ports, whatever else waits.
 			implied := slices.Contains(check, rule.Key) && !slices.ContainsFunc(check, b.Values.Has) && !slices.ContainsFunc(check, b.unreadable)
 			if !waits(rule.Key) && !implied && (needs || slices.ContainsFunc(rule.Requires[b.Values[rule.Key]], waits)) {
@@ -178,17 +179,17 @@ func (b *builder) lackingRestriction(listener lb.WantedListener) problem.List {
 	if !b.OwnsListeners || listener.Served {
 		return nil
 	}
-	named := func(key annotation.Key) bool { return b.Values.Has(key) || b.unreadable(key) }
-	lacks := func(key annotation.Key, format string, args ...any) problem.List {
+	named := func(key setting.Key) bool { return b.Values.Has(key) || b.unreadable(key) }
+	lacks := func(key setting.Key, format string, args ...any) problem.List {
 		return problem.List{problem.New(problem.Waits, problem.NoEffect, b.parsed.Field(key), format, args...)}
 	}
 	switch {
-	case named(annotation.ACLID) && !named(annotation.ACLStatus) && len(b.SourceRanges) == 0:
-		return lacks(annotation.ACLID, "restricts nothing without %s; no new port opens until that is on or off", annotation.ACLStatus.Annotation())
-	case named(annotation.CACertID) && !named(annotation.CACert) && listener.Port.Protocol.EndsTLS():
-		return lacks(annotation.CACertID, "restricts nothing without %s; no new TLS port opens until that is on or off", annotation.CACert.Annotation())
-	case b.Values.IsOn(annotation.CACert) && !b.endsTLS():
-		return lacks(annotation.CACert, "restricts nothing, as no listener ends TLS; no new port opens until %s names one, or this is off", annotation.ProtocolPort)
+	case named(setting.ACLID) && !named(setting.ACLStatus) && len(b.SourceRanges) == 0:
+		return lacks(setting.ACLID, "restricts nothing without %s; no new port opens until that is on or off", annotation.Of(setting.ACLStatus))
+	case named(setting.CACertID) && !named(setting.CACert) && listener.Port.Protocol.EndsTLS():
+		return lacks(setting.CACertID, "restricts nothing without %s; no new TLS port opens until that is on or off", annotation.Of(setting.CACert))
+	case b.Values.IsOn(setting.CACert) && !b.endsTLS():
+		return lacks(setting.CACert, "restricts nothing, as no listener ends TLS; no new port opens until %s names one, or this is off", annotation.ProtocolPort)
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	cloudprovider "k8s.io/cloud-provider"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 )
@@ -46,13 +47,13 @@ func (b *builder) neighbour(other *v1.Service) lb.Neighbour {
 	return lb.Neighbour{
 		Owner: lb.Owner{Namespace: other.Namespace, Service: other.Name, ClusterID: b.policy.ClusterID, DefaultName: cloudprovider.DefaultLoadBalancerName(other)},
 		Older: byAge(other, b.service) < 0,
-		Asks: sync.OnceValues(func() (annotation.Settings, map[string]string) {
+		Asks: sync.OnceValues(func() (setting.Settings, map[string]string) {
 			// One that may not use the instance has no say in it.
 			if b.policy.MayReuse != nil && !b.policy.MayReuse(other.Namespace) {
 				return nil, nil
 			}
 			values := b.traits.Parse(other.Annotations, nil).Values
-			return b.traits.Pick(values, annotation.Instance, ""), values.Pairs(annotation.Tags)
+			return b.traits.Pick(values, setting.Instance, ""), values.Pairs(annotation.Tags)
 		}),
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
@@ -22,8 +23,8 @@ type portBuilder struct {
 	*builder
 	backends *backendBuilder
 	// used holds the settings that reached some listener or group, and idle why others did not.
-	used map[annotation.Key]bool
-	idle map[annotation.Key]annotation.Need
+	used map[setting.Key]bool
+	idle map[setting.Key]setting.Need
 }
 
 func (b *builder) buildPorts() {
@@ -33,7 +34,7 @@ func (b *builder) buildPorts() {
 	} else if b.service.Spec.ExternalTrafficPolicy == v1.ServiceExternalTrafficPolicyLocal {
 		b.Mode = LocalMode
 	}
-	p := &portBuilder{builder: b, backends: newBackendBuilder(b), used: map[annotation.Key]bool{}, idle: map[annotation.Key]annotation.Need{}}
+	p := &portBuilder{builder: b, backends: newBackendBuilder(b), used: map[setting.Key]bool{}, idle: map[setting.Key]setting.Need{}}
 	b.IsLive, b.SkippedPorts = p.backends.liveness(), map[lb.Port]problem.Reason{}
 	b.IsFreed = p.backends.freed()
 	for _, port := range b.service.Spec.Ports {
@@ -63,9 +64,9 @@ func (p *portBuilder) hasTwin(port v1.ServicePort) bool {
 	})
 }
 
-func (p *portBuilder) entries(key annotation.Key, port v1.ServicePort) []string {
+func (p *portBuilder) entries(key setting.Key, port v1.ServicePort) []string {
 	var values []string
-	for _, entry := range p.Values.PerPort(key) {
+	for _, entry := range annotation.PerPort(p.Values, key) {
 		if entry.Port == port.Port {
 			values = append(values, entry.Value)
 		}
@@ -74,18 +75,18 @@ func (p *portBuilder) entries(key annotation.Key, port v1.ServicePort) []string 
 }
 
 // protocol is the first entry of protocol-port for the port's number that suits its transport.
-func (p *portBuilder) protocol(port v1.ServicePort) annotation.Protocol {
-	own, entries := annotation.Protocol(port.Protocol), p.entries(annotation.ProtocolPort, port)
-	suited := slices.DeleteFunc(slices.Clone(entries), func(entry string) bool { return annotation.Protocol(entry).Transport() != own })
+func (p *portBuilder) protocol(port v1.ServicePort) setting.Protocol {
+	own, entries := setting.Protocol(port.Protocol), p.entries(annotation.ProtocolPort, port)
+	suited := slices.DeleteFunc(slices.Clone(entries), func(entry string) bool { return setting.Protocol(entry).Transport() != own })
 	if len(slices.Compact(slices.Clone(suited))) > 1 {
 		p.report(problem.Warns, problem.NoEffect, annotation.ProtocolPort, "names several protocols for port %d; the first, %s, is used", port.Port, suited[0])
 	}
 	switch {
 	case len(suited) > 0:
-		return annotation.Protocol(suited[0])
+		return setting.Protocol(suited[0])
 	case len(entries) > 0 && !p.hasTwin(port):
 		p.report(problem.Warns, problem.NoEffect, annotation.ProtocolPort, "makes a %s listener for the %s port %d; kube-proxy will not pass its traffic on, so set the port's own protocol", entries[0], own, port.Port)
-		return annotation.Protocol(entries[0])
+		return setting.Protocol(entries[0])
 	}
 	return own
 }
@@ -118,7 +119,7 @@ func (p *portBuilder) addPort(port v1.ServicePort) {
 	}
 	if ranges := p.entries(annotation.ListenerPortRange, port); len(ranges) > 0 {
 		start, end, _ := strings.Cut(ranges[0], "-")
-		listener.Port.Number, listener.Port.End, group.AnyPort = annotation.PortNumber(start), annotation.PortNumber(end), true
+		listener.Port.Number, listener.Port.End, group.AnyPort = setting.PortNumber(start), setting.PortNumber(end), true
 		listenerField, groupField = start+"_"+end, start+"_"+end
 		if p.Mode != PodMode {
 			p.FrozenBackends = true // The range's group takes no nodes.
@@ -137,29 +138,29 @@ func (p *portBuilder) addPort(port v1.ServicePort) {
 	listener.RedirectTo = p.redirect(port, protocol)
 	p.backends.fill(&group, port)
 
-	implied, retired := annotation.Settings{}, annotation.Settings{}
+	implied, retired := setting.Settings{}, setting.Settings{}
 	if p.OwnsListeners && listener.RedirectTo == 0 || p.traits.StandaloneGroups && group.SharedID == "" {
 		implied, retired = p.implied(protocol)
 	}
-	group.NodeCheck = implied[annotation.HealthCheckURI] == lb.NodeCheckPath
+	group.NodeCheck = implied[setting.HealthCheckURI] == lb.NodeCheckPath
 	if group.AnyPort && group.BackendPort != 0 { // Its members have no port of their own to be checked on.
-		implied[annotation.HealthCheckPort] = strconv.Itoa(int(group.BackendPort))
+		implied[setting.HealthCheckPort] = strconv.Itoa(int(group.BackendPort))
 	}
 	if p.OwnsListeners {
-		listener.Settings = p.settings(annotation.Listener, protocol, implied, listener.RedirectTo != 0)
-		listener.Retired = p.traits.Pick(retired, annotation.Listener, protocol)
+		listener.Settings = p.settings(setting.Listener, protocol, implied, listener.RedirectTo != 0)
+		listener.Retired = p.traits.Pick(retired, setting.Listener, protocol)
 	}
 	if !p.traits.StandaloneGroups && p.Mode == PodMode && port.TargetPort.Type == intstr.String &&
-		slices.Contains(p.Record.Settings, annotation.HealthCheckPort) && !p.Values.Has(annotation.HealthCheckPort) {
+		slices.Contains(p.Record.Settings, setting.HealthCheckPort) && !p.Values.Has(setting.HealthCheckPort) {
 		listener.CheckFollows = group.BackendPort
 	}
 	if p.traits.StandaloneGroups {
 		group.Protocol, group.DualStack, group.Affinity = protocol, p.backends.ipv6, p.backends.ipv6 && p.backends.ipv4
 		if group.SharedID == "" {
-			group.Settings = p.settings(annotation.Group, protocol, implied, false)
-			group.Retired = p.traits.Pick(retired, annotation.Group, protocol)
-		} else if groupType := p.Values[annotation.ServerGroupType]; groupType != "" {
-			group.Settings, p.used[annotation.ServerGroupType] = annotation.Settings{annotation.ServerGroupType: groupType}, true
+			group.Settings = p.settings(setting.Group, protocol, implied, false)
+			group.Retired = p.traits.Pick(retired, setting.Group, protocol)
+		} else if groupType := p.Values[setting.ServerGroupType]; groupType != "" {
+			group.Settings, p.used[setting.ServerGroupType] = setting.Settings{setting.ServerGroupType: groupType}, true
 		}
 	}
 	listener.Group = p.addGroup(group)
@@ -184,10 +185,10 @@ func (p *portBuilder) addGroup(group lb.WantedGroup) int {
 	return i
 }
 
-func (p *portBuilder) redirect(port v1.ServicePort, protocol annotation.Protocol) int32 {
-	for _, entry := range p.Values.PerPort(annotation.ForwardPort) {
-		if annotation.PortNumber(entry.Value) == port.Port && protocol == annotation.HTTP {
-			p.used[annotation.ForwardPort] = true
+func (p *portBuilder) redirect(port v1.ServicePort, protocol setting.Protocol) int32 {
+	for _, entry := range annotation.PerPort(p.Values, setting.ForwardPort) {
+		if setting.PortNumber(entry.Value) == port.Port && protocol == setting.HTTP {
+			p.used[setting.ForwardPort] = true
 			return entry.Port
 		}
 	}
@@ -195,7 +196,7 @@ func (p *portBuilder) redirect(port v1.ServicePort, protocol annotation.Protocol
 }
 
 // settings returns what a listener or group gets of the annotated and the implied settings.
-func (p *portBuilder) settings(scope annotation.Scope, protocol annotation.Protocol, implied annotation.Settings, redirects bool) annotation.Settings {
+func (p *portBuilder) settings(scope setting.Scope, protocol setting.Protocol, implied setting.Settings, redirects bool) setting.Settings {
 	settings := p.traits.Pick(implied, scope, protocol).With(p.traits.Pick(p.Values, scope, protocol))
 	for _, rule := range p.traits.In(scope, protocol) {
 		value, set := settings[rule.Key]
@@ -220,12 +221,12 @@ func (p *portBuilder) settings(scope annotation.Scope, protocol annotation.Proto
 }
 
 // lacks reports a value that is not valid without another setting.
-func (p *portBuilder) lacks(key annotation.Key, value string, required annotation.Key) {
+func (p *portBuilder) lacks(key setting.Key, value string, required setting.Key) {
 	effect := problem.Blocks
 	if !shapesAccess(key) {
-		effect, p.Waiting = problem.Waits, lb.Union(p.Waiting, []annotation.Key{key})
+		effect, p.Waiting = problem.Waits, lb.Union(p.Waiting, []setting.Key{key})
 	}
-	p.report(effect, problem.InvalidAnnotation, key, "%s needs %s as well", annotation.Show(value), required.Annotation())
+	p.report(effect, problem.InvalidAnnotation, key, "%s needs %s as well", setting.Show(value), annotation.Of(required))
 }
 
 // explainUnused names the annotations that reached nothing.
@@ -241,25 +242,25 @@ func (p *portBuilder) explainUnused() {
 		rule := p.traits.Get(key)
 		need, idle := p.idle[key]
 		switch effect := problem.Warns; {
-		case p.used[key] || rule.Scope != annotation.Listener && rule.Scope != annotation.Group || slices.Contains(p.parsed.Invalid, need.Key):
-		case rule.Scope == annotation.Listener && !p.OwnsListeners:
+		case p.used[key] || rule.Scope != setting.Listener && rule.Scope != setting.Group || slices.Contains(p.parsed.Invalid, need.Key):
+		case rule.Scope == setting.Listener && !p.OwnsListeners:
 			p.report(effect, problem.NoEffect, key, "does nothing on a reused instance without %s", annotation.ForceOverrideListeners)
 		case idle:
 			p.report(effect, problem.NoEffect, key, "does nothing without %s", lb.ExplainNeed(need))
-		case rule.Scope == annotation.Group && len(p.SharedGroups()) == len(p.Groups):
+		case rule.Scope == setting.Group && len(p.SharedGroups()) == len(p.Groups):
 			p.report(effect, problem.NoEffect, key, "does nothing on a shared server group, whose settings are never changed")
 		default:
-			p.report(effect, problem.NoEffect, key, "%s does nothing on %s listeners%s", annotation.Show(p.Values[key]), strings.Join(lb.Union(protocols), " or "), annotation.Alternative(key))
+			p.report(effect, problem.NoEffect, key, "%s does nothing on %s listeners%s", setting.Show(p.Values[key]), strings.Join(lb.Union(protocols), " or "), annotation.Alternative(key))
 		}
 	}
-	for _, key := range []annotation.Key{annotation.ProtocolPort, annotation.ListenerPortRange, annotation.VGroupPort} {
-		for _, entry := range p.Values.PerPort(key) {
+	for _, key := range []setting.Key{annotation.ProtocolPort, annotation.ListenerPortRange, annotation.VGroupPort} {
+		for _, entry := range annotation.PerPort(p.Values, key) {
 			if !slices.ContainsFunc(p.service.Spec.Ports, func(port v1.ServicePort) bool { return port.Port == entry.Port }) {
 				p.report(problem.Warns, problem.NoEffect, key, "names the port %d, which the Service does not have", entry.Port)
 			}
 		}
 	}
-	if p.Values.Has(annotation.ForwardPort) && !p.used[annotation.ForwardPort] {
-		p.report(problem.Warns, problem.NoEffect, annotation.ForwardPort, "names no port that %s makes http", annotation.ProtocolPort)
+	if p.Values.Has(setting.ForwardPort) && !p.used[setting.ForwardPort] {
+		p.report(problem.Warns, problem.NoEffect, setting.ForwardPort, "names no port that %s makes http", annotation.ProtocolPort)
 	}
 }

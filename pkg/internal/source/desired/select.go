@@ -69,16 +69,16 @@ func word(service *v1.Service, name string) string {
 }
 
 func (p Policy) typeIsNLB(service *v1.Service) bool {
-	return p.TypeAnnotation && word(service, annotation.TypeKey.Annotation()) == "nlb"
+	return p.TypeAnnotation && word(service, annotation.Of(annotation.TypeKey)) == "nlb"
 }
 
 // statedKind is what the Service says of itself. The kind is empty if it is another controller's.
 func (p Policy) statedKind(service *v1.Service) (kind alibaba.Kind, stated bool) {
 	_, tunnel := service.Annotations[tunnelAnnotation]
-	switch own := word(service, annotation.KindKey.Annotation()); {
+	switch own := word(service, annotation.Of(annotation.KindKey)); {
 	case p.typeIsNLB(service) || service.Spec.LoadBalancerClass != nil:
 		return alibaba.NLB, true
-	case tunnel || service.Annotations[classAnnotation] != "" || p.TypeAnnotation && word(service, annotation.TypeKey.Annotation()) != "":
+	case tunnel || service.Annotations[classAnnotation] != "" || p.TypeAnnotation && word(service, annotation.Of(annotation.TypeKey)) != "":
 		return "", true
 	case own == "clb" || own == "nlb":
 		return alibaba.Kind(strings.ToUpper(own)), true

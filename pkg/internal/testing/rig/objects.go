@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
@@ -65,7 +66,7 @@ func Ports(ports ...v1.ServicePort) Edit {
 func Annotate(pairs ...string) Edit {
 	return func(s *v1.Service) {
 		for pair := range slices.Chunk(pairs, 2) {
-			metav1.SetMetaDataAnnotation(&s.ObjectMeta, annotation.Key(pair[0]).Annotation(), pair[1])
+			metav1.SetMetaDataAnnotation(&s.ObjectMeta, annotation.Of(setting.Key(pair[0])), pair[1])
 		}
 	}
 }
@@ -74,7 +75,7 @@ func Annotate(pairs ...string) Edit {
 func Unannotate(keys ...string) Edit {
 	return func(s *v1.Service) {
 		for _, key := range keys {
-			delete(s.Annotations, annotation.Key(key).Annotation())
+			delete(s.Annotations, annotation.Of(setting.Key(key)))
 		}
 	}
 }

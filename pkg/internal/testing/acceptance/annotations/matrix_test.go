@@ -12,6 +12,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/service"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
@@ -87,7 +88,7 @@ func TestTheTableHasTheOfficialKeys(t *testing.T) {
 	counts := map[string]int{}
 	table := annotation.NewTable()
 	for _, row := range table.Rows() {
-		if !strings.HasPrefix(row.Key.Annotation(), prefix) {
+		if !strings.HasPrefix(annotation.Of(row.Key), prefix) {
 			continue
 		}
 		// The key type is the one that has no legacy spelling, and it only ever selects an NLB.
@@ -134,17 +135,17 @@ func TestMatrix(t *testing.T) {
 }
 
 // checkDescription holds the reference page to the behaviour that the cell proves.
-func (c cell) checkDescription(t *testing.T, rule *annotation.Rule) {
+func (c cell) checkDescription(t *testing.T, rule *setting.Rule) {
 	t.Helper()
-	d := rule.Describe()
+	d := annotation.Describe(rule)
 	equal(t, "whether a removal is documented to reset", c.removal.reset, d.Removal == "reset")
 	equal(t, "whether a change is documented to be refused", c.change == refused, d.Change == "refused")
 	equal(t, "whether a change is documented to be ignored", c.change == ignored, strings.HasPrefix(d.Change, "ignored"))
 	if d.Protocols != "" && d.Protocols != "all" {
 		equal(t, "the documented protocols", c.on, strings.ToLower(strings.ReplaceAll(d.Protocols, ",", "")))
 	}
-	onResource := rule.Scope == annotation.Instance || rule.Scope == annotation.Listener || rule.Scope == annotation.Group
-	if onResource && rule.Change == annotation.Mutable && c.edit == nil {
+	onResource := rule.Scope == setting.Instance || rule.Scope == setting.Listener || rule.Scope == setting.Group
+	if onResource && rule.Change == setting.Mutable && c.edit == nil {
 		t.Fatal("the setting can change, but the cell does not test its drift")
 	}
 }

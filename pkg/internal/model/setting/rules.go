@@ -1,74 +1,40 @@
-package annotation
+package setting
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strconv"
-	"strings"
-
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 )
 
-// The two values of a switch.
-const (
-	On  = "on"
-	Off = "off"
-)
-
-// Settings holds values in their canonical form, so that equal text means equal meaning.
-type Settings map[Key]string
-
-// Has reports whether a setting is present, even if empty.
-func (s Settings) Has(key Key) bool {
-	_, ok := s[key]
-	return ok
-}
-
-// IsOn reports whether a switch is on.
-func (s Settings) IsOn(key Key) bool { return s[key] == On }
-
-// Int returns a number, and whether it is set.
-func (s Settings) Int(key Key) (int, bool) {
-	n, err := strconv.Atoi(s[key])
-	return n, err == nil
-}
-
-// List returns the items of a list.
-func (s Settings) List(key Key) []string { return Items(s[key]) }
-
-// With returns a copy of s overlaid with the others.
-func (s Settings) With(others ...Settings) Settings {
-	merged := make(Settings, len(s))
-	maps.Copy(merged, s)
-	for _, other := range others {
-		maps.Copy(merged, other)
-	}
-	return merged
-}
-
-// Items splits a canonical list.
-func Items(value string) []string {
-	if value == "" {
-		return nil
-	}
-	return strings.Split(value, ",")
-}
-
-// Set is the canonical form of a list whose order does not matter.
-func Set(items []string) string {
-	return strings.Join(slices.Compact(slices.Sorted(slices.Values(items))), ",")
-}
-
-// Rules is one kind's view of the table.
+// Rules is the schema of one kind of balancer. It is never changed.
 type Rules struct {
-	Kind    alibaba.Kind
-	table   *Table
+	byKey   map[Key]*Rule
 	byScope map[Scope][]*Rule
 }
 
+// NewRules takes rules in the order in which their changes are made. What a rule needs must come before it.
+func NewRules(rules ...*Rule) *Rules {
+	r := &Rules{byKey: map[Key]*Rule{}, byScope: map[Scope][]*Rule{}}
+	for _, rule := range rules {
+		r.byKey[rule.Key] = rule
+		r.byScope[rule.Scope] = append(r.byScope[rule.Scope], rule)
+	}
+	return r
+}
+
 // Get returns the rule of a key, or nil if the kind has none.
-func (r *Rules) Get(key Key) *Rule { return r.table.byKey[key].For(r.Kind) }
+func (r *Rules) Get(key Key) *Rule { return r.byKey[key] }
+
+// Defaults returns what a new resource has if nothing else is asked.
+func (r *Rules) Defaults(scope Scope, protocol Protocol) Settings {
+	defaults := Settings{}
+	for _, rule := range r.In(scope, protocol) {
+		if value := rule.DefaultOn(protocol); value != "" {
+			defaults[rule.Key] = value
+		}
+	}
+	return defaults
+}
 
 // All lists the rules of one kind of resource, whatever their protocols.
 func (r *Rules) All(scope Scope) []*Rule { return r.byScope[scope] }
@@ -138,11 +104,11 @@ func (r *Rules) Encode(settings Settings, params map[string]string) {
 	for key, value := range settings {
 		switch rule := r.Get(key); {
 		case rule == nil || rule.Param == "" || value == "":
-		case rule.Type.indexed:
+		case rule.Type.Indexed:
 			for i, item := range Items(value) {
 				params[rule.Param+"."+strconv.Itoa(i+1)] = item
 			}
-		case rule.Type.boolean:
+		case rule.Type.Boolean:
 			params[rule.Param] = strconv.FormatBool(value == On)
 		default:
 			params[rule.Param] = value
@@ -166,6 +132,3 @@ func (r *Rules) Decode(fields map[string]string, scope Scope, protocol Protocol)
 	}
 	return settings
 }
-
-// Keys lists the keys in order.
-func (s Settings) Keys() []Key { return slices.Sorted(maps.Keys(s)) }

@@ -1,0 +1,17 @@
+package model
+
+import "strings"
+
+// The tags that say whose a cloud resource is. Users cannot set them.
+const (
+	OwnerTag   = "kubernetes.do.not.delete"
+	ClusterTag = "ack.aliyun.com"
+	ReuseTag   = "kubernetes.reused.by.user"
+	// PreserveTag tells an instance that is to outlive its owner from an orphan. It comes and goes like a user's tag, so it is not reserved.
+	PreserveTag = "alicloud-ccm.io/preserve"
+)
+
+// IsReservedTag reports whether a tag belongs to the controller or the cloud.
+func IsReservedTag(key string) bool {
+	return key == OwnerTag || key == ClusterTag || key == ReuseTag || strings.HasPrefix(key, "acs:")
+}
