@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
@@ -130,8 +129,8 @@ func damages() []damage {
 		}},
 		{"tag changed", "tag team", "wanted a, found b", func(c console, b balancer) { c.tagInstance(b, "team", "b") }},
 		{"tag removed", "tag team", "wanted a, found none", func(c console, b balancer) { c.untagInstance(b, "team") }},
-		{"owner tag removed", "tag " + "kubernetes.do.not.delete", "found none", func(c console, b balancer) { c.untagInstance(b, model.OwnerTag) }},
-		{"cluster tag removed", "tag " + "ack.aliyun.com", "found none", func(c console, b balancer) { c.untagInstance(b, model.ClusterTag) }},
+		{"owner tag removed", "tag kubernetes.do.not.delete", "found none", func(c console, b balancer) { c.untagInstance(b, "kubernetes.do.not.delete") }},
+		{"cluster tag removed", "tag ack.aliyun.com", "found none", func(c console, b balancer) { c.untagInstance(b, "ack.aliyun.com") }},
 		{"range removed", "source range", "wanted accept 203.0.113.0/24, found none", func(c console, _ balancer) { c.revoke("203.0.113.0/24") }},
 		{"firewall detached", "", "", func(c console, b balancer) {
 			if c.kind == alibaba.CLB {
