@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/products"
 )
 
 const root = "../../.."
@@ -35,20 +36,19 @@ func TestGeneratedFilesAreCurrent(t *testing.T) {
 
 func TestPolicyHasEveryActionThatTheCodeNames(t *testing.T) {
 	t.Chdir(root)
-	actionLiteral := regexp.MustCompile(`^"(` + strings.Join(openapi.Products(), "|") + `):[A-Z]\w+"$`)
+	actionLiteral := regexp.MustCompile(`^"(` + strings.Join(products.All().Names(), "|") + `):[A-Z]\w+"$`)
 	found, prefixes := 0, map[ast.Node]bool{}
 	err := inspectSource(func(files *token.FileSet, node ast.Node) error {
 		if sum, ok := node.(*ast.BinaryExpr); ok && sum.Op == token.ADD {
 			prefixes[sum.X] = true
 		}
 		literal, ok := node.(*ast.BasicLit)
-		// The client knows the rates of actions that nothing calls.
-		if !ok || prefixes[node] || !actionLiteral.MatchString(literal.Value) || strings.Contains(files.Position(node.Pos()).Filename, "/openapi/") {
+		if !ok || prefixes[node] || !actionLiteral.MatchString(literal.Value) {
 			return nil
 		}
 		found++
-		if !slices.Contains(actions(), openapi.Action(strings.Trim(literal.Value, `"`))) {
-			t.Errorf("%s: %s is in no Actions() that the policy is made from", files.Position(node.Pos()), literal.Value)
+		if !slices.Contains(products.All().Actions(), openapi.Action(strings.Trim(literal.Value, `"`))) {
+			t.Errorf("%s: %s is not among its product's Actions, which the policy is made from", files.Position(node.Pos()), literal.Value)
 		}
 		return nil
 	})

@@ -9,9 +9,12 @@ import (
 	"os"
 	"time"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/cas"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/clb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/credential"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/metadata"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/products"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/version"
 )
@@ -65,7 +68,7 @@ func connectWith(ctx context.Context, file *File, options Options, locate func(c
 
 	env := &environment{getenv: options.Getenv}
 	instance := env.metadata(!options.DisableIMDSv2)
-	endpoints, stsEndpoint := env.endpoints(), env.host("STS_ENDPOINT")
+	endpoints, stsEndpoint := env.endpoints(), env.host(credential.STS().EndpointVariable)
 	source := env.credentialSource(options.Path, file, instance)
 	if err := env.mistakes.Err(); err != nil {
 		return nil, err
@@ -84,20 +87,21 @@ func connectWith(ctx context.Context, file *File, options Options, locate func(c
 		return nil, err
 	}
 
-	stsEndpoint = cmp.Or(stsEndpoint, openapi.DefaultEndpoint("sts", file.Region, options.PublicNetwork))
+	stsEndpoint = cmp.Or(stsEndpoint, credential.STS().Host(file.Region, options.PublicNetwork))
 	credentials := credential.NewCache(source(stsEndpoint), options.Metrics)
 	if _, err := credentials.Credential(ctx); err != nil {
 		return nil, err
 	}
 	api, err := openapi.New(openapi.Options{
+		Products:         products.All(),
 		Region:           file.Region,
 		Credentials:      credentials,
 		Endpoints:        endpoints,
-		CertificateStore: file.CertificateStore,
+		Homes:            map[string]string{cas.Name: file.CertificateStore},
 		PublicNetwork:    options.PublicNetwork,
 		PlainHTTP:        scheme == "HTTP",
 		UserAgent:        "alicloud-ccm/" + version.Get().Version + " ClusterId/" + file.ClusterID,
-		ASCMContext:      env.get("X-ACSPROXY-ASCM-CONTEXT"),
+		Headers:          clb.StackHeaders(env.get("X-ACSPROXY-ASCM-CONTEXT")),
 		ReadOnly:         options.ReadOnly,
 		FixedRates:       file.APIRates,
 		ThrottleAttempts: options.ThrottleAttempts,
@@ -166,9 +170,6 @@ func configAccessKey(path string) credential.Source {
 }
 
 const actionDescribeVPC openapi.Action = "vpc:DescribeVpcAttribute"
-
-// Actions lists the calls that this package makes.
-func Actions() []openapi.Action { return []openapi.Action{actionDescribeVPC} }
 
 // Probe makes one read, and fails if the cloud is out of reach or does not
 // accept the credential. Any other answer will do, a missing permission included.

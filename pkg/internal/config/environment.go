@@ -9,6 +9,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/credential"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/metadata"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/products"
 )
 
 const defaultAddonTokenFile = "/var/addon/token-config"
@@ -48,8 +49,8 @@ func (e *environment) host(name string) string {
 
 func (e *environment) endpoints() map[string]string {
 	endpoints := map[string]string{}
-	for _, product := range openapi.Products() {
-		endpoints[product] = e.host(strings.ToUpper(product) + "_ENDPOINT")
+	for _, product := range products.All() {
+		endpoints[product.Name] = e.host(product.EndpointVariable)
 	}
 	return endpoints
 }

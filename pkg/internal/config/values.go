@@ -13,7 +13,9 @@ import (
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/cas"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/products"
 )
 
 // text takes a scalar as it was written, so that an unquoted ID keeps its digits.
@@ -49,8 +51,8 @@ func region(node *yaml.Node) (string, error) {
 
 func certificateStore(node *yaml.Node) (string, error) {
 	value, err := word(node)
-	if err == nil && !slices.Contains(openapi.CertificateStores(), value) {
-		return "", fmt.Errorf("%q is neither %s nor %s", value, openapi.HangzhouStore, openapi.SingaporeStore)
+	if err == nil && value != cas.HangzhouStore && value != cas.SingaporeStore {
+		return "", fmt.Errorf("%q is neither %s nor %s", value, cas.HangzhouStore, cas.SingaporeStore)
 	}
 	return value, err
 }
@@ -196,6 +198,7 @@ func rates(node *yaml.Node) (openapi.FixedRates, error) {
 	if err != nil {
 		return nil, err
 	}
+	names := products.All().Names()
 	fixed := openapi.FixedRates{}
 	var mistakes Mistakes
 	for _, pair := range all {
@@ -204,8 +207,8 @@ func rates(node *yaml.Node) (openapi.FixedRates, error) {
 		if _, repeated := fixed[key]; repeated {
 			mistakes.Addf("%q is given twice", pair[0])
 		}
-		if !slices.Contains(openapi.Products(), product) || action == "" {
-			mistakes.Addf("%q must be product:action, where the product is one of %s", pair[0], strings.Join(openapi.Products(), ", "))
+		if !slices.Contains(names, product) || action == "" {
+			mistakes.Addf("%q must be product:action, where the product is one of %s", pair[0], strings.Join(names, ", "))
 		} else if fixed[key], err = openapi.ParseRate(pair[1]); err != nil {
 			mistakes.Addf("%v", err)
 		}

@@ -22,9 +22,46 @@ const (
 	deleteCertificate openapi.Action = "cas:DeleteUserCertificate"
 )
 
-// Actions lists every action that the package can call.
-func Actions() []openapi.Action {
-	return []openapi.Action{listCertificates, getCertificate, uploadCertificate, deleteCertificate}
+// Name is what the API calls the service.
+const Name = "cas"
+
+// The service has two stores, in these regions. Each serves many regions, and its own region ends the ids of its certificates.
+const (
+	HangzhouStore  = "cn-hangzhou"
+	SingaporeStore = "ap-southeast-1"
+)
+
+// Product describes the API to the client.
+func Product() openapi.Product {
+	return openapi.Product{
+		Name:             Name,
+		Version:          "2020-04-07",
+		RAMName:          "yundun-cert",
+		EndpointVariable: "CAS_ENDPOINT",
+		Host:             storeHost,
+		Home:             storeOf,
+		NoRegionID:       true,
+		Actions:          []openapi.Action{listCertificates, getCertificate, uploadCertificate, deleteCertificate},
+		ReadRate:         openapi.PerSecond(10),
+		WriteRate:        openapi.PerSecond(10),
+		Details: map[openapi.Action]openapi.Detail{
+			getCertificate:    {Rate: openapi.PerSecond(100)},
+			uploadCertificate: {Result: "CertId"},
+		},
+	}
+}
+
+// storeOf is the store that the balancers of a region take their certificates from.
+func storeOf(region string) string {
+	if strings.HasPrefix(region, "cn-") {
+		return HangzhouStore
+	}
+	return SingaporeStore
+}
+
+// storeHost is always a public host, because a store is mostly in another region than the VPC.
+func storeHost(store string, _ bool) string {
+	return map[string]string{HangzhouStore: "cas.aliyuncs.com", SingaporeStore: "cas.ap-southeast-1.aliyuncs.com"}[store]
 }
 
 // Client calls the service. Its certificate ids are in the form that a listener takes: a number, a dash and the region of the store.
@@ -48,7 +85,7 @@ func (c *Client) listenerID(ctx context.Context, certID int64) (string, error) {
 	// CertFilter keeps the private key out of the answer.
 	err := c.api.RPC(ctx, openapi.Call{Action: getCertificate}, openapi.Params{"CertId": number, "CertFilter": "true"}, &reply)
 	_, suffix, _ := strings.Cut(reply.CertIdentifier, "-")
-	suffix = cmp.Or(suffix, c.api.CertificateStore())
+	suffix = cmp.Or(suffix, c.api.RegionOf(Name))
 	if err != nil && !openapi.IsPermission(err) {
 		return number + "-" + suffix, err
 	}
@@ -80,7 +117,7 @@ func (c *Client) list(ctx context.Context, store string, params openapi.Params) 
 	for page := 1; ; page++ {
 		var reply struct{ CertificateOrderList []listed }
 		params["CurrentPage"], params["ShowSize"] = wire.Number(page), wire.Number(pageSize)
-		if err := c.api.StoreRPC(ctx, store, openapi.Call{Action: listCertificates}, params, &reply); err != nil {
+		if err := c.api.RPCIn(ctx, store, openapi.Call{Action: listCertificates}, params, &reply); err != nil {
 			return nil, err
 		}
 		if all = append(all, reply.CertificateOrderList...); len(reply.CertificateOrderList) < pageSize {
@@ -94,7 +131,7 @@ func (c *Client) Uploaded(ctx context.Context, prefix string) ([]lb.Certificate,
 	var found []lb.Certificate
 	// A list has only the valid ones, unless it asks for others. In this order, one that expires meanwhile is not missed.
 	for _, filter := range []openapi.Params{{"OrderType": "UPLOAD"}, {"OrderType": "UPLOAD", "Status": "EXPIRED"}} {
-		items, err := c.list(ctx, c.api.CertificateStore(), filter)
+		items, err := c.list(ctx, c.api.RegionOf(Name), filter)
 		if err != nil {
 			return nil, err
 		}
@@ -116,7 +153,7 @@ func (c *Client) Uploaded(ctx context.Context, prefix string) ([]lb.Certificate,
 // Usable reports whether the store that an id names has that certificate, bought or uploaded, and it has not expired.
 func (c *Client) Usable(ctx context.Context, id string) (bool, error) {
 	number, store, _ := strings.Cut(id, "-")
-	all, err := c.list(ctx, cmp.Or(store, c.api.CertificateStore()), openapi.Params{"OrderType": "CERT"})
+	all, err := c.list(ctx, cmp.Or(store, c.api.RegionOf(Name)), openapi.Params{"OrderType": "CERT"})
 	return slices.ContainsFunc(all, func(item listed) bool { return strconv.FormatInt(item.ID, 10) == number && !item.Expired }), err
 }
 

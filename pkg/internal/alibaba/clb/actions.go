@@ -50,7 +50,10 @@ const (
 	removeACLEntries openapi.Action = "slb:RemoveAccessControlListEntry"
 )
 
-func action(name string) openapi.Action { return openapi.Action(openapi.ProductSLB + ":" + name) }
+// Name is what the API calls CLB.
+const Name = "slb"
+
+func action(name string) openapi.Action { return openapi.Action(Name + ":" + name) }
 
 func createListener(protocol setting.Protocol) openapi.Action {
 	return action("CreateLoadBalancer" + string(protocol) + "Listener")
@@ -60,8 +63,42 @@ func setListener(protocol setting.Protocol) openapi.Action {
 	return action("SetLoadBalancer" + string(protocol) + "ListenerAttribute")
 }
 
-// Actions lists every action that the package can call.
-func Actions() []openapi.Action {
+// Product describes the API to the client.
+func Product() openapi.Product {
+	return openapi.Product{
+		Name:             Name,
+		Version:          "2014-05-15",
+		EndpointVariable: "SLB_ENDPOINT",
+		Host:             openapi.RegionalHosts(Name, "cn-hangzhou", "cn-hangzhou-finance", "cn-shanghai-finance-1", "cn-shenzhen-finance-1"),
+		Actions:          allActions(),
+		ReadRate:         openapi.PerMinute(3000),
+		WriteRate:        openapi.PerMinute(90),
+		Details: map[openapi.Action]openapi.Detail{
+			createLoadBalancer:        {Rate: openapi.PerMinute(60), Result: "LoadBalancerId"},
+			describeLoadBalancer:      {Result: "LoadBalancerId"},
+			setModificationProtection: {Rate: openapi.PerMinute(400)},
+			untagResources:            {Rate: openapi.PerSecond(5)},
+			addTags:                   {Rate: openapi.PerMinute(180)},
+			removeTags:                {Rate: openapi.PerMinute(180)},
+			createGroup:               {Result: "VServerGroupId"},
+			describeGroup:             {Result: "VServerGroupId"},
+			uploadCertificate:         {Result: "ServerCertificateId"},
+			setDomain:                 {Rate: openapi.PerMinute(400)},
+			createACL:                 {Result: "AclId"},
+			describeACL:               {Result: "AclId"},
+		},
+	}
+}
+
+// StackHeaders returns the header that Apsara Stack wants when a CLB is created, or none for an empty context.
+func StackHeaders(ascmContext string) map[openapi.Action]map[string]string {
+	if ascmContext == "" {
+		return nil
+	}
+	return map[openapi.Action]map[string]string{createLoadBalancer: {"x-acsproxy-ascm-context": ascmContext}}
+}
+
+func allActions() []openapi.Action {
 	actions := []openapi.Action{
 		describeLoadBalancers, describeLoadBalancer, createLoadBalancer, deleteLoadBalancer, setName, setDeleteProtection,
 		setModificationProtection, modifySpec, modifyChargeType, modifyInternetSpec, tagResources, untagResources, addTags, removeTags,

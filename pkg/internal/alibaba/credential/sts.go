@@ -20,6 +20,15 @@ const (
 	sessionPoll = 30 * time.Second
 )
 
+// STS says where the token service is. The vendor's credentials library calls it, so it is not in the client's list.
+func STS() openapi.Product {
+	return openapi.Product{
+		Name:             "sts",
+		EndpointVariable: "STS_ENDPOINT",
+		Host:             openapi.RegionalHosts("sts", "cn-hangzhou-finance", "cn-shenzhen-finance-1"),
+	}
+}
+
 // Role is a RAM role to assume.
 type Role struct{ ARN, SessionName, ExternalID string }
 

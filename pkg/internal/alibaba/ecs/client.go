@@ -28,11 +28,30 @@ const (
 	revokeGroupRules    openapi.Action = "ecs:RevokeSecurityGroup"
 )
 
-// Actions lists every action that the package can call.
-func Actions() []openapi.Action {
-	return []openapi.Action{
-		describeInstances, describeInterfaces, modifyInterface,
-		describeGroups, describeGroupRules, createGroup, deleteGroup, authorizeGroupRules, revokeGroupRules,
+// Name is what the API calls ECS.
+const Name = "ecs"
+
+// Product describes the API to the client.
+func Product() openapi.Product {
+	return openapi.Product{
+		Name:             Name,
+		Version:          "2014-05-26",
+		EndpointVariable: "ECS_ENDPOINT",
+		Host:             openapi.RegionalHosts(Name, "cn-hangzhou-finance", "cn-north-2-gov-1"),
+		Actions: []openapi.Action{
+			describeInstances, describeInterfaces, modifyInterface,
+			describeGroups, describeGroupRules, createGroup, deleteGroup, authorizeGroupRules, revokeGroupRules,
+		},
+		ReadRate:  openapi.PerMinute(1000),
+		WriteRate: openapi.PerMinute(1000),
+		// The vendor says that the count means nothing in a list that is paged by token.
+		Details: map[openapi.Action]openapi.Detail{
+			describeInstances:  {Uncounted: true},
+			describeInterfaces: {Uncounted: true},
+			describeGroups:     {Uncounted: true},
+			describeGroupRules: {Result: "SecurityGroupId"},
+			createGroup:        {Result: "SecurityGroupId"},
+		},
 	}
 }
 
@@ -50,7 +69,7 @@ func New(api *openapi.Client, vpcID string) (*Client, error) {
 		// An empty filter is no filter, so addresses would match in any VPC.
 		return nil, errors.New("the ECS client needs a VPC ID")
 	}
-	client, err := sdk.NewClient(api.SDKConfig(openapi.ProductECS))
+	client, err := sdk.NewClient(api.SDKConfig(Name))
 	if err != nil {
 		return nil, fmt.Errorf("creating the ECS client: %w", err)
 	}

@@ -29,7 +29,8 @@ func must[T any](value T, err error) T {
 
 func connect(url string) *ecs.Client {
 	return must(ecs.New(must(openapi.New(openapi.Options{
-		Region: sim.Region, PlainHTTP: true, Endpoints: map[string]string{openapi.ProductECS: strings.TrimPrefix(url, "http://")},
+		Products: openapi.Products{ecs.Product()},
+		Region:   sim.Region, PlainHTTP: true, Endpoints: map[string]string{ecs.Name: strings.TrimPrefix(url, "http://")},
 		Credentials: openapi.Credential{AccessKeyID: sim.AccessKeyID, AccessKeySecret: sim.AccessKeySecret},
 	})), sim.VPCID))
 }

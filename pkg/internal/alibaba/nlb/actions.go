@@ -1,6 +1,10 @@
 package nlb
 
-import "github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+import (
+	"strings"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+)
 
 const (
 	listLoadBalancers   openapi.Action = "nlb:ListLoadBalancers"
@@ -43,14 +47,49 @@ const (
 	removeMembers openapi.Action = "nlb:RemoveServersFromServerGroup"
 )
 
-// Actions lists every action that the package can call.
-func Actions() []openapi.Action {
-	return []openapi.Action{
-		describeZones,
-		listLoadBalancers, getLoadBalancer, createLoadBalancer, deleteLoadBalancer, updateLoadBalancer, updateAddressType, updateZones,
-		updateProtection, enableIPv6Internet, disableIPv6Internet, joinSecurityGroups, leaveSecurityGroups, attachBandwidth, detachBandwidth,
-		tagResources, untagResources, listJobs, getJob,
-		listListeners, createListener, updateListener, startListener, deleteListener, listCertificates, associateCertificates, disassociateCertificates,
-		getListenerHealth, listGroups, createGroup, updateGroup, deleteGroup, listMembers, addMembers, updateMembers, removeMembers,
+// Name is what the API calls NLB.
+const Name = "nlb"
+
+// Product describes the API to the client.
+func Product() openapi.Product {
+	return openapi.Product{
+		Name:             Name,
+		Version:          "2022-04-30",
+		EndpointVariable: "NLB_ENDPOINT",
+		Host:             openapi.RegionalHosts(Name),
+		InBody:           inBody,
+		Actions: []openapi.Action{
+			listLoadBalancers, getLoadBalancer, createLoadBalancer, deleteLoadBalancer, updateLoadBalancer,
+			updateAddressType, updateZones, updateProtection, enableIPv6Internet, disableIPv6Internet,
+			joinSecurityGroups, leaveSecurityGroups, attachBandwidth, detachBandwidth,
+			tagResources, untagResources, describeZones, listJobs, getJob,
+			listListeners, createListener, updateListener, startListener, deleteListener, getListenerHealth,
+			listCertificates, associateCertificates, disassociateCertificates,
+			listGroups, createGroup, updateGroup, deleteGroup, listMembers, addMembers, updateMembers, removeMembers,
+		},
+		ReadRate:  openapi.PerSecond(20),
+		WriteRate: openapi.PerMinute(200),
+		// It is not known what the two uncounted lists count.
+		Details: map[openapi.Action]openapi.Detail{
+			createLoadBalancer: {Rate: openapi.PerMinute(100), Result: "LoadBalancerId"},
+			getLoadBalancer:    {Result: "LoadBalancerId"},
+			updateProtection:   {Rate: openapi.PerMinute(300)},
+			listJobs:           {NoRegionID: true, Uncounted: true},
+			getJob:             {NoRegionID: true, Result: "Status"},
+			createListener:     {Result: "ListenerId"},
+			getListenerHealth:  {Rate: openapi.PerSecond(10), Uncounted: true},
+			createGroup:        {Result: "ServerGroupId"},
+		},
 	}
+}
+
+// inBody says where the vendor's schema puts a parameter.
+func inBody(action openapi.Action, param string) bool {
+	switch action {
+	case describeZones, getJob, getListenerHealth, getLoadBalancer, listJobs, listListeners, listLoadBalancers:
+		return false
+	case listGroups:
+		return !strings.HasPrefix(param, "Tag.")
+	}
+	return true
 }

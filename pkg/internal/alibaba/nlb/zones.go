@@ -127,7 +127,7 @@ func (d *Driver) explainZones(ctx context.Context, zones []setting.Zone, named b
 		return fmt.Errorf("the cloud config and the nodes give only the zone %s, so name two in %s: %w", ids[0], setting.ZoneMaps, refusal)
 	case len(offered) == 0 && !named:
 		return fmt.Errorf("one of the zones %s may have no NLB, so name others in %s, or allow %s: %w",
-			strings.Join(ids, ", "), setting.ZoneMaps, describeZones.Permission(), refusal)
+			strings.Join(ids, ", "), setting.ZoneMaps, describeZones, refusal)
 	}
 	return refusal
 }

@@ -5,18 +5,6 @@ import (
 	"strings"
 )
 
-// The products that the controller calls.
-const (
-	ProductSLB = "slb"
-	ProductNLB = "nlb"
-	ProductVPC = "vpc"
-	ProductECS = "ecs"
-	ProductCAS = "cas"
-)
-
-// Products lists them all.
-func Products() []string { return []string{ProductSLB, ProductNLB, ProductVPC, ProductECS, ProductCAS} }
-
 // Action is a product and one of its operations, as in "slb:CreateLoadBalancer".
 type Action string
 
@@ -36,14 +24,6 @@ func (a Action) Name() string {
 func (a Action) IsRead() bool {
 	name := a.Name()
 	return strings.HasPrefix(name, "Describe") || strings.HasPrefix(name, "List") || strings.HasPrefix(name, "Get")
-}
-
-// Permission is the action's name in a RAM policy.
-func (a Action) Permission() string {
-	if a.Product() == ProductCAS {
-		return "yundun-cert:" + a.Name()
-	}
-	return string(a)
 }
 
 // NewToken returns a random client token. Keep it across the retries of one operation.

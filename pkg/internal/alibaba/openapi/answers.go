@@ -18,7 +18,8 @@ const bareMemory = 20 * time.Second
 
 // question is a request as far as its answer depends on it.
 type question struct {
-	action string
+	action Action
+	detail Detail
 	params url.Values
 }
 
@@ -37,10 +38,10 @@ func (c *answerCheck) flaw(q question, a answer) string {
 	if a.text("RequestId") == "" {
 		return "has no request id"
 	}
-	if field := resultField(q.action); field != "" && a.text(field) == "" {
+	if field := q.detail.Result; field != "" && a.text(field) == "" {
 		return "lacks " + field
 	}
-	if !(Action(":" + q.action)).IsRead() {
+	if !q.action.IsRead() {
 		return ""
 	}
 	if promised, listed := promisedItems(q, a), a.items(); listed < promised {
@@ -55,7 +56,7 @@ func (c *answerCheck) flaw(q question, a answer) string {
 // needsConfirming reports whether an answer without a list is the first of its kind. The cloud may
 // leave an empty list out, so such an answer is believed once it has come twice running.
 func (c *answerCheck) needsConfirming(q question, a answer) bool {
-	key := q.action + "?" + q.params.Encode()
+	key := string(q.action) + "?" + q.params.Encode()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	maps.DeleteFunc(c.bare, func(_ string, at time.Time) bool { return time.Since(at) > bareMemory })
@@ -68,44 +69,15 @@ func (c *answerCheck) needsConfirming(q question, a answer) bool {
 	return !confirmed
 }
 
-// resultField names the field without which an action's answer is worthless, if there is one.
-func resultField(action string) string {
-	switch action {
-	case "CreateLoadBalancer", "DescribeLoadBalancerAttribute", "GetLoadBalancerAttribute":
-		return "LoadBalancerId"
-	case "CreateVServerGroup", "DescribeVServerGroupAttribute":
-		return "VServerGroupId"
-	case "CreateServerGroup":
-		return "ServerGroupId"
-	case "CreateListener":
-		return "ListenerId"
-	case "CreateAccessControlList", "DescribeAccessControlListAttribute":
-		return "AclId"
-	case "CreateSecurityGroup", "DescribeSecurityGroupAttribute":
-		return "SecurityGroupId"
-	case "UploadServerCertificate":
-		return "ServerCertificateId"
-	case "UploadUserCertificate":
-		return "CertId"
-	case "DescribeVpcAttribute":
-		return "VpcId"
-	case "GetJobStatus":
-		return "Status"
-	}
-	return ""
-}
-
 // promisedItems is how many items an answer must list, by its own count.
 func promisedItems(q question, a answer) int {
-	total := number(a.text("TotalCount"))
-	switch q.action {
-	case "DescribeInstances", "DescribeNetworkInterfaces", "DescribeSecurityGroups", "GetListenerHealthStatus", "ListAsynJobs":
-		// ECS says that its count means nothing beside tokens, and of the others it is not known what they count.
+	if q.detail.Uncounted {
 		return 0
 	}
 	if q.params.Has("NextToken") || a.text("NextToken") != "" {
 		return 0 // The items may be spread over the pages in any way.
 	}
+	total := number(a.text("TotalCount"))
 	size := max(number(q.params.Get("PageSize")), number(q.params.Get("ShowSize")), number(q.params.Get("MaxResults")))
 	if size == 0 {
 		return min(total, 1)

@@ -43,7 +43,7 @@ type budget struct {
 }
 
 func newBudget(limit Rate, fixed bool) *budget {
-	b := &budget{base: limit.perSecond(), window: limit.Window, updated: time.Now()}
+	b := &budget{base: limit.callsPerSecond(), window: limit.Window, updated: time.Now()}
 	b.rate, b.ceiling = b.base, b.base*ceilingFactor
 	if fixed {
 		b.ceiling = b.base

@@ -35,8 +35,8 @@ func (c *limitedCloud) send(action Action) func(context.Context) error {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if c.buckets[action] == nil {
-			limit := DocumentedRate(action)
-			c.buckets[action] = rate.NewLimiter(rate.Limit(limit.perSecond()*c.factor), int(float64(limit.Calls)*c.factor))
+			limit := testProducts()[action.Product()].Rate(action)
+			c.buckets[action] = rate.NewLimiter(rate.Limit(limit.callsPerSecond()*c.factor), int(float64(limit.Calls)*c.factor))
 		}
 		allowed := c.buckets[action].Allow()
 		c.throttled = append(c.throttled, !allowed)

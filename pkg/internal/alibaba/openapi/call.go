@@ -3,6 +3,7 @@ package openapi
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"time"
 
@@ -39,6 +40,9 @@ type Call struct {
 // Cancelling ctx ends any wait at once, but a request that was sent runs to
 // its end and its result is returned, so the caller knows what it changed.
 func (c *Client) Do(ctx context.Context, call Call, send func(context.Context) error) error {
+	if c.products[call.Action.Product()] == nil {
+		return unknownProduct(call.Action)
+	}
 	if c.options.ReadOnly && !call.Action.IsRead() {
 		return withheld(call.Action, ErrReadOnly)
 	}
@@ -88,7 +92,7 @@ func (c *Client) enter(action Action) (*budget, bool) {
 	if c.budgets[action] == nil {
 		rate, fixed := c.options.FixedRates.of(action)
 		if !fixed {
-			rate = DocumentedRate(action)
+			rate = c.products[action.Product()].Rate(action)
 		}
 		c.budgets[action] = newBudget(rate, fixed)
 		// increase() misses the first event of a series that does not start at zero.
@@ -161,6 +165,7 @@ func (c *Client) send(ctx context.Context, action Action, send func(context.Cont
 	took, outcome := time.Since(start), classSuccess
 	if failure != nil {
 		outcome = failure.class()
+		failure.permission = c.Permission(action)
 	}
 	c.metrics.CloudCalls.WithLabelValues(action.Product(), action.Name(), outcome.label()).Inc()
 	c.metrics.CloudLatency.WithLabelValues(action.Product(), action.Name()).Observe(took.Seconds())
@@ -207,6 +212,8 @@ func (c *Client) interrupted(ctx context.Context, action Action) *Error {
 	}
 	return withheld(action, ctx.Err())
 }
+
+func unknownProduct(action Action) error { return fmt.Errorf("%s: unknown product", action) }
 
 func withheld(action Action, cause error) *Error {
 	return &Error{Action: action, Message: "not sent: " + cause.Error(), cause: cause, unsent: true}

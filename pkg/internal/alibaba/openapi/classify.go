@@ -36,7 +36,7 @@ func (c class) label() string {
 	return string(c)
 }
 
-// noServiceRole is the answer to an account's first NLB, if the caller may not create the product's role.
+// noServiceRole is the answer to an account's first use of a product, if the caller may not create that product's role.
 const noServiceRole = "OperationDenied.ServiceLinkedRoleNotExist"
 
 // rule gives a class to the codes that hold one of its fragments. ^ and $ stand for the ends of a code.
@@ -117,7 +117,7 @@ func (e *Error) class() class {
 	switch {
 	case e.Status >= 500:
 		return classUnknown
-	case e.lacksCLBGroup():
+	case e.lacksVServerGroup():
 		return classNotFound
 	}
 	if c, ok := e.match(rulesForRefusals); ok {
@@ -140,8 +140,8 @@ func (e *Error) match(rules []rule) (class, bool) {
 	return "", false
 }
 
-// lacksCLBGroup reads the message, as a CLB has no code of its own for a missing server group.
-func (e *Error) lacksCLBGroup() bool {
+// lacksVServerGroup reads the message, because a missing VServerGroup has no code of its own.
+func (e *Error) lacksVServerGroup() bool {
 	return e.plainCode() == "invalidparameter" && strings.Contains(e.Message, "VServerGroupId does not exist")
 }
 
@@ -164,7 +164,7 @@ var missingResource = regexp.MustCompile(`^(?:resourcenotfound\.|invalidparamete
 // lacksSubject tells the call's own resource from another one that it names. A code that names none can only mean the former.
 func (e *Error) lacksSubject() bool {
 	resource := missingResource.FindStringSubmatch(e.plainCode())[1]
-	if e.lacksCLBGroup() {
+	if e.lacksVServerGroup() {
 		resource = "vservergroup"
 	}
 	if resource == "" {

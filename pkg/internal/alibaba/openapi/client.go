@@ -22,20 +22,21 @@ const (
 	defaultThrottleAttempts = 10
 )
 
-// Options configure a Client. Region and Credentials are required.
+// Options configure a Client. Products, Region and Credentials are required.
 type Options struct {
+	Products    Products
 	Region      string
 	Credentials CredentialSource
-	// Endpoints maps a product to its host[:port]; a product without an entry gets DefaultEndpoint.
+	// Endpoints maps a product's name to a host[:port] that replaces its own.
 	Endpoints map[string]string
-	// CertificateStore is the region of the store that takes uploads. It defaults to the one that serves Region.
-	CertificateStore string
+	// Homes maps a product's name to a region that replaces the choice of its Home.
+	Homes map[string]string
 	// PublicNetwork selects the Internet endpoints instead of those inside a VPC.
 	PublicNetwork bool
 	PlainHTTP     bool
 	UserAgent     string
-	// ASCMContext is a header that Apsara Stack wants when a CLB is created.
-	ASCMContext string
+	// Headers are added to the requests that RPC makes for an action.
+	Headers map[Action]map[string]string
 	// ReadOnly makes the client refuse every write with ErrReadOnly.
 	ReadOnly   bool
 	FixedRates FixedRates
@@ -50,11 +51,11 @@ type Options struct {
 
 // Client is safe for concurrent use.
 type Client struct {
-	options Options
-	metrics *metrics.Metrics
-	wire    *wire
-	clients map[string]*sdk.Client
-	locks   locks
+	options  Options
+	metrics  *metrics.Metrics
+	http     *http.Client
+	products map[string]*connection
+	locks    locks
 
 	open    context.Context // ends when the client closes
 	shut    context.CancelFunc
@@ -64,6 +65,13 @@ type Client struct {
 	budgets map[Action]*budget
 	health  health
 	fence   time.Time // when set, no write starts after it
+}
+
+// connection is the client's way to one product.
+type connection struct {
+	Product
+	wire *wire
+	core *sdk.Client
 }
 
 // New returns an open client. It makes no call.
@@ -77,26 +85,52 @@ func New(options Options) (*Client, error) {
 	options.Timeout = cmp.Or(options.Timeout, defaultTimeout)
 	options.ThrottleAttempts = cmp.Or(options.ThrottleAttempts, defaultThrottleAttempts)
 	c := &Client{
-		options: options,
-		metrics: options.Metrics,
-		wire:    newWire(options.Transport, options.Timeout),
-		clients: map[string]*sdk.Client{},
-		locks:   locks{held: map[string]*queue{}},
-		budgets: map[Action]*budget{},
+		options:  options,
+		metrics:  options.Metrics,
+		http:     newHTTPClient(options.Transport, options.Timeout),
+		products: map[string]*connection{},
+		locks:    locks{held: map[string]*queue{}},
+		budgets:  map[Action]*budget{},
 	}
-	for _, product := range Products() {
-		client, err := sdk.NewClient(c.SDKConfig(product))
-		if err != nil {
-			return nil, fmt.Errorf("creating the %s client: %w", product, err)
+	for _, product := range options.Products {
+		to := &connection{Product: product, wire: newWire(c.http, product)}
+		c.products[product.Name] = to
+		var err error
+		if to.core, err = sdk.NewClient(c.SDKConfig(product.Name)); err != nil {
+			return nil, fmt.Errorf("creating the %s client: %w", product.Name, err)
 		}
-		c.clients[product] = client
 	}
 	c.open, c.shut = context.WithCancel(context.Background())
 	return c, nil
 }
 
-// Region is the region that all calls go to.
+// Region is the cluster's region.
 func (c *Client) Region() string { return c.options.Region }
+
+// RegionOf is the region that a product's calls go to. It is the cluster's, unless the product has a Home.
+func (c *Client) RegionOf(product string) string {
+	home := c.products[product].Home
+	if home == nil {
+		return c.options.Region
+	}
+	return cmp.Or(c.options.Homes[product], home(c.options.Region))
+}
+
+// Endpoint is a product's host in a region, or empty if none is known.
+// An endpoint from the options stands for one region, and rules out calls to any other.
+func (c *Client) Endpoint(product, region string) string {
+	given := c.options.Endpoints[product]
+	switch {
+	case given == "":
+		return c.products[product].Host(region, c.options.PublicNetwork)
+	case region == c.RegionOf(product):
+		return given
+	}
+	return ""
+}
+
+// Permission is an action's name in a RAM policy.
+func (c *Client) Permission(action Action) string { return c.options.Products.Permission(action) }
 
 // AllowWritesUntil refuses writes with ErrNotLeader from the given time on,
 // until it is called again. A leader calls it with each renewal of its lease,
@@ -136,7 +170,7 @@ func (c *Client) Close(ctx context.Context) error {
 	drained := make(chan struct{})
 	go func() {
 		c.running.Wait()
-		c.wire.client.CloseIdleConnections()
+		c.http.CloseIdleConnections()
 		close(drained)
 	}()
 	select {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -17,12 +18,23 @@ const (
 	read  Action = "slb:DescribeLoadBalancers"
 )
 
+// testProducts have the documented rates of the actions that these tests call.
+func testProducts() map[string]Product {
+	return map[string]Product{
+		"slb": {Name: "slb", Host: RegionalHosts("slb"), ReadRate: PerMinute(3000), WriteRate: PerMinute(90),
+			Details: map[Action]Detail{"slb:CreateLoadBalancer": {Rate: PerMinute(60)}, "slb:AddTags": {Rate: PerMinute(180)}}},
+		"nlb": {Name: "nlb", Host: RegionalHosts("nlb"), ReadRate: PerSecond(20), WriteRate: PerMinute(200),
+			Details: map[Action]Detail{"nlb:CreateLoadBalancer": {Rate: PerMinute(100)}}},
+	}
+}
+
 func testCredential() Credential {
 	return Credential{AccessKeyID: "the-key-id", AccessKeySecret: "the-key-secret", SecurityToken: "the+token/1"}
 }
 
 func newClient(t *testing.T, options Options) *Client {
 	t.Helper()
+	options.Products = slices.Collect(maps.Values(testProducts()))
 	options.Region = "cn-hangzhou"
 	if options.Credentials == nil {
 		options.Credentials = testCredential()

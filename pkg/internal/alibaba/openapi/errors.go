@@ -1,6 +1,7 @@
 package openapi
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,6 +28,7 @@ type Error struct {
 	Status    int
 	Message   string
 
+	permission   string // the action's name in a RAM policy
 	cause        error
 	unsent       bool // the request certainly did not leave
 	noCredential bool
@@ -37,7 +39,7 @@ type Error struct {
 func (e *Error) Error() string {
 	parts := []string{string(e.Action)}
 	if e.class() == classPermission {
-		parts = append(parts, "the credential lacks the RAM permission "+e.permission())
+		parts = append(parts, "the credential lacks the RAM permission "+e.neededPermission())
 	}
 	parts = slices.DeleteFunc(append(parts, e.Code, e.Message), func(part string) bool { return part == "" })
 	text := strings.Join(parts, ": ")
@@ -50,12 +52,15 @@ func (e *Error) Error() string {
 // Unwrap returns the cancellation, network error or Settle error behind e, if any.
 func (e *Error) Unwrap() error { return e.cause }
 
-// permission names what a refusal for a missing permission asks for.
-func (e *Error) permission() string {
+// Permission is the name of the call's action in a RAM policy.
+func (e *Error) Permission() string { return cmp.Or(e.permission, string(e.Action)) }
+
+// neededPermission names what a refusal for a missing permission asks for.
+func (e *Error) neededPermission() string {
 	if strings.EqualFold(e.Code, noServiceRole) {
 		return "ram:CreateServiceLinkedRole"
 	}
-	return e.Action.Permission()
+	return e.Permission()
 }
 
 // find returns the innermost *Error in err's chain: for a failed Settle, the call that failed in it.

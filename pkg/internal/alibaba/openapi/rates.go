@@ -13,6 +13,12 @@ type Rate struct {
 	Window time.Duration
 }
 
+// PerSecond is a rate whose window is a second.
+func PerSecond(calls int) Rate { return Rate{calls, time.Second} }
+
+// PerMinute is a rate whose window is a minute.
+func PerMinute(calls int) Rate { return Rate{calls, time.Minute} }
+
 // ParseRate reads "90/m", "20/s" or "30/10s".
 func ParseRate(text string) (Rate, error) {
 	count, unit, _ := strings.Cut(strings.ReplaceAll(text, " ", ""), "/")
@@ -30,45 +36,7 @@ func ParseRate(text string) (Rate, error) {
 	return Rate{calls, window}, nil
 }
 
-func (r Rate) perSecond() float64 { return float64(r.Calls) / r.Window.Seconds() }
-
-// DocumentedRate is the vendor's limit per account and region. Where none is
-// published, it is that of the product's similar actions.
-func DocumentedRate(a Action) Rate {
-	switch a {
-	case "slb:CreateLoadBalancer":
-		return Rate{60, time.Minute}
-	case "slb:AddTags", "slb:RemoveTags":
-		return Rate{180, time.Minute}
-	case "slb:DeleteCACertificate", "slb:SetDomainExtensionAttribute", "slb:SetLoadBalancerModificationProtection":
-		return Rate{400, time.Minute}
-	case "slb:UntagResources":
-		return Rate{5, time.Second}
-	case "slb:ListTagResources", "nlb:GetListenerHealthStatus":
-		return Rate{10, time.Second}
-	case "nlb:CreateLoadBalancer":
-		return Rate{100, time.Minute}
-	case "nlb:UpdateLoadBalancerProtection":
-		return Rate{300, time.Minute}
-	case "cas:GetUserCertificateDetail":
-		return Rate{100, time.Second}
-	}
-	switch product := a.Product(); {
-	case product == ProductSLB && a.IsRead():
-		return Rate{3000, time.Minute}
-	case product == ProductSLB:
-		return Rate{90, time.Minute}
-	case product == ProductNLB && a.IsRead():
-		return Rate{20, time.Second}
-	case product == ProductNLB:
-		return Rate{200, time.Minute}
-	case product == ProductVPC:
-		return Rate{300, time.Minute}
-	case product == ProductECS:
-		return Rate{1000, time.Minute}
-	}
-	return Rate{10, time.Second}
-}
+func (r Rate) callsPerSecond() float64 { return float64(r.Calls) / r.Window.Seconds() }
 
 // FixedRates are limits set by the operator. A key is an action, or a product
 // followed by ":read", ":write" or ":*"; the most specific one applies.

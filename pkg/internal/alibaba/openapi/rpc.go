@@ -1,12 +1,11 @@
 package openapi
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
-	"strings"
 
-	sdk "github.com/alibabacloud-go/darabonba-openapi/v2/client"
 	"github.com/alibabacloud-go/darabonba-openapi/v2/utils"
 	"github.com/alibabacloud-go/tea/dara"
 )
@@ -17,33 +16,29 @@ type Params map[string]string
 // RPC makes one call through Do with the vendor's core client. It adds RegionId,
 // and decodes the JSON answer into out unless that is nil.
 func (c *Client) RPC(ctx context.Context, call Call, params Params, out any) error {
-	client, ok := c.clients[call.Action.Product()]
-	if !ok {
-		return fmt.Errorf("%s: unknown product", call.Action)
-	}
-	return c.rpc(ctx, client, call, params, out)
+	return c.RPCIn(ctx, "", call, params, out)
 }
 
-// StoreRPC is RPC for the certificate store of a region. It fails without a call if that store has no known host.
-func (c *Client) StoreRPC(ctx context.Context, store string, call Call, params Params, out any) error {
-	host, known := c.storeEndpoint(store)
-	if !known {
-		return fmt.Errorf("%s: no endpoint is known for a certificate store in %s", call.Action, store)
+// RPCIn is RPC to the product's host in a region. The empty region stands for RegionOf the product.
+// It fails without a call if no host is known there.
+func (c *Client) RPCIn(ctx context.Context, region string, call Call, params Params, out any) error {
+	product := c.products[call.Action.Product()]
+	if product == nil {
+		return unknownProduct(call.Action)
 	}
-	client := *c.clients[ProductCAS]
-	client.Endpoint = &host
-	return c.rpc(ctx, &client, call, params, out)
-}
-
-func (c *Client) rpc(ctx context.Context, client *sdk.Client, call Call, params Params, out any) error {
+	host := c.Endpoint(product.Name, cmp.Or(region, c.RegionOf(product.Name)))
+	if host == "" {
+		return fmt.Errorf("%s: no endpoint is known in %s", call.Action, region)
+	}
 	operation := &utils.Params{
-		Action: new(call.Action.Name()), Version: new(apiVersion(call.Action.Product())),
+		Action: new(call.Action.Name()), Version: new(product.Version),
 		Style: new("RPC"), Protocol: new("HTTPS"), Method: new("POST"), Pathname: new("/"),
 		AuthType: new("AK"), ReqBodyType: new("formData"), BodyType: new("string"),
 	}
 	return c.Do(ctx, call, func(ctx context.Context) error {
-		own := *client // The vendor's client writes to itself in every call.
-		answer, err := own.CallApiWithCtx(ctx, operation, c.request(call.Action, params), &dara.RuntimeOptions{})
+		core := *product.core // The vendor's client writes to itself in every call.
+		core.Endpoint = &host
+		answer, err := core.CallApiWithCtx(ctx, operation, c.request(product, call.Action, params), &dara.RuntimeOptions{})
 		if err != nil || out == nil {
 			return err
 		}
@@ -55,59 +50,30 @@ func (c *Client) rpc(ctx context.Context, client *sdk.Client, call Call, params 
 	})
 }
 
-func (c *Client) request(action Action, params Params) *utils.OpenApiRequest {
-	request := &utils.OpenApiRequest{Query: map[string]*string{}}
+func (c *Client) request(product *connection, action Action, params Params) *utils.OpenApiRequest {
+	request := &utils.OpenApiRequest{Query: map[string]*string{}, Headers: map[string]*string{}}
 	form := map[string]any{}
 	put := func(name, value string) {
-		if inBody(action, name) {
+		if product.InBody != nil && product.InBody(action, name) {
 			form[name] = value
 			request.Body = form
 		} else {
 			request.Query[name] = &value
 		}
 	}
-	if takesRegion(action) {
+	if !product.NoRegionID && !product.Details[action].NoRegionID {
 		put("RegionId", c.options.Region)
 	}
 	for name, value := range params {
 		put(name, value)
 	}
-	if action == "slb:CreateLoadBalancer" && c.options.ASCMContext != "" {
-		request.Headers = map[string]*string{"x-acsproxy-ascm-context": new(c.options.ASCMContext)}
+	for name, value := range c.options.Headers[action] {
+		request.Headers[name] = &value
 	}
 	return request
 }
 
-// inBody says where the vendor's schema puts a parameter. Only NLB uses a form body.
-func inBody(action Action, param string) bool {
-	if action.Product() != ProductNLB {
-		return false
-	}
-	switch action.Name() {
-	case "DescribeRegions", "DescribeZones", "GetJobStatus", "GetListenerAttribute", "GetListenerHealthStatus",
-		"GetLoadBalancerAttribute", "ListAsynJobs", "ListListeners", "ListLoadBalancers":
-		return false
-	case "ListServerGroups", "ListSecurityPolicy":
-		return !strings.HasPrefix(param, "Tag.")
-	}
-	return true
-}
-
-func takesRegion(action Action) bool {
-	switch action {
-	case "nlb:DescribeRegions", "nlb:GetJobStatus", "nlb:ListAsynJobs", "ecs:DescribeRegions", "ecs:DescribeInstanceAttribute":
-		return false
-	}
-	return action.Product() != ProductCAS
-}
-
-func apiVersion(product string) string {
-	return map[string]string{
-		ProductSLB: "2014-05-15", ProductNLB: "2022-04-30", ProductVPC: "2016-04-28", ProductECS: "2014-05-26", ProductCAS: "2020-04-07",
-	}[product]
-}
-
-// SDKConfig configures a product's generated client, as in ecs.NewClient(api.SDKConfig("ecs")).
+// SDKConfig configures the vendor's generated client for one of the client's products.
 // Each call of that client must still be made inside Do.
 func (c *Client) SDKConfig(product string) *utils.Config {
 	protocol := "HTTPS"
@@ -116,11 +82,11 @@ func (c *Client) SDKConfig(product string) *utils.Config {
 	}
 	return &utils.Config{
 		RegionId:       new(c.options.Region),
-		Endpoint:       new(c.endpoint(product)),
+		Endpoint:       new(c.Endpoint(product, c.RegionOf(product))),
 		Protocol:       &protocol,
 		UserAgent:      new(c.options.UserAgent),
 		Credential:     sdkCredential{c.options.Credentials},
-		HttpClient:     c.wire,
+		HttpClient:     c.products[product].wire,
 		ConnectTimeout: new(int(connectTimeout.Milliseconds())),
 		ReadTimeout:    new(int(c.options.Timeout.Milliseconds())),
 	}

@@ -27,11 +27,12 @@ const (
 	redacted       = "[redacted]"
 )
 
-// wire is the HTTP client under all SDK modules. It turns every failure into
+// wire is the HTTP client under one product's SDK calls. It turns every failure into
 // an *Error itself, because the SDK's errors quote the request and do not tell
 // a request that never left from one whose answer was lost.
 type wire struct {
 	client  *http.Client
+	product Product
 	answers answerCheck
 }
 
@@ -48,22 +49,26 @@ func NewTransport() http.RoundTripper {
 	}
 }
 
-func newWire(transport http.RoundTripper, timeout time.Duration) *wire {
+func newHTTPClient(transport http.RoundTripper, timeout time.Duration) *http.Client {
 	if transport == nil {
 		transport = NewTransport()
 	}
-	return &wire{answers: answerCheck{bare: map[string]time.Time{}}, client: &http.Client{
+	return &http.Client{
 		Transport:     transport,
 		Timeout:       timeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}
+	}
+}
+
+func newWire(client *http.Client, product Product) *wire {
+	return &wire{client: client, product: product, answers: answerCheck{bare: map[string]time.Time{}}}
 }
 
 // Call implements the SDK's HttpClient. The SDK's own transport is new for each request, and is ignored.
 func (w *wire) Call(request *http.Request, _ *http.Transport) (*http.Response, error) {
 	// The SDK copies the proxy's password into the request, where the API would see it.
 	request.Header.Del("Proxy-Authorization")
-	asked, err := questionOf(request)
+	asked, err := w.questionOf(request)
 	if err != nil {
 		return nil, networkError(request.Host, err, true)
 	}
@@ -97,7 +102,7 @@ func (w *wire) Call(request *http.Request, _ *http.Transport) (*http.Response, e
 }
 
 // questionOf reads a request's action and parameters, and leaves its body ready to be sent.
-func questionOf(request *http.Request) (question, error) {
+func (w *wire) questionOf(request *http.Request) (question, error) {
 	var body []byte
 	if request.Body != nil && request.Body != http.NoBody {
 		var err error
@@ -107,8 +112,9 @@ func questionOf(request *http.Request) (question, error) {
 		request.Body = io.NopCloser(bytes.NewReader(body))
 	}
 	params, err := url.ParseQuery(request.URL.RawQuery + "&" + string(body))
-	action := request.Header["x-acs-action"] //nolint:staticcheck // The SDK does not canonicalise header names.
-	return question{action: strings.Join(action, ""), params: params}, err
+	name := request.Header["x-acs-action"] //nolint:staticcheck // The SDK does not canonicalise header names.
+	action := w.product.Action(strings.Join(name, ""))
+	return question{action: action, detail: w.product.Details[action], params: params}, err
 }
 
 func networkError(host string, err error, unsent bool) *Error {

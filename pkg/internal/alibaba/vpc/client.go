@@ -31,11 +31,23 @@ const (
 	deleteRoute       openapi.Action = "vpc:DeleteRouteEntry"
 )
 
-// Actions lists every action that the package can call.
-func Actions() []openapi.Action {
-	return []openapi.Action{
-		describeVPC, describeVSwitches, describeEIPs, associateEIP, unassociateEIP,
-		describeTables, describeRoutes, createRoutes, deleteRoutes, createRoute, deleteRoute,
+// Name is what the API calls VPC.
+const Name = "vpc"
+
+// Product describes the API to the client.
+func Product() openapi.Product {
+	return openapi.Product{
+		Name:             Name,
+		Version:          "2016-04-28",
+		EndpointVariable: "VPC_ENDPOINT",
+		Host:             openapi.RegionalHosts(Name, "cn-hangzhou-finance", "cn-north-2-gov-1"),
+		Actions: []openapi.Action{
+			describeVPC, describeVSwitches, describeEIPs, associateEIP, unassociateEIP,
+			describeTables, describeRoutes, createRoutes, deleteRoutes, createRoute, deleteRoute,
+		},
+		ReadRate:  openapi.PerMinute(300),
+		WriteRate: openapi.PerMinute(300),
+		Details:   map[openapi.Action]openapi.Detail{describeVPC: {Result: "VpcId"}},
 	}
 }
 
@@ -52,7 +64,7 @@ func New(api *openapi.Client, vpcID string) (*Client, error) {
 		// An empty filter is no filter, so lists would cover every VPC.
 		return nil, errors.New("the VPC client needs a VPC ID")
 	}
-	client, err := sdk.NewClient(api.SDKConfig(openapi.ProductVPC))
+	client, err := sdk.NewClient(api.SDKConfig(Name))
 	if err != nil {
 		return nil, fmt.Errorf("creating the VPC client: %w", err)
 	}

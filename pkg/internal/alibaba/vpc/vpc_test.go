@@ -22,7 +22,8 @@ func must[T any](value T, err error) T {
 func start(t *testing.T) (*sim.Cloud, *vpc.Client) {
 	cloud := sim.Start(t, sim.Options{LogDir: os.Getenv("CALL_LOG_DIR")})
 	return cloud, must(vpc.New(must(openapi.New(openapi.Options{
-		Region: sim.Region, PlainHTTP: true, Endpoints: map[string]string{openapi.ProductVPC: strings.TrimPrefix(cloud.URL(), "http://")},
+		Products: openapi.Products{vpc.Product()},
+		Region:   sim.Region, PlainHTTP: true, Endpoints: map[string]string{vpc.Name: strings.TrimPrefix(cloud.URL(), "http://")},
 		Credentials: openapi.Credential{AccessKeyID: sim.AccessKeyID, AccessKeySecret: sim.AccessKeySecret},
 	})), sim.VPCID))
 }

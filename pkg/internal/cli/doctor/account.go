@@ -9,7 +9,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/cas"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/ecs"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/nlb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
@@ -96,10 +98,10 @@ func (c *cloudDoctor) checkRAM(ctx context.Context) {
 	judge := func(err error, action openapi.Action, loss string) {
 		switch {
 		case err == nil:
-		case openapi.IsPermission(err) && action.Product() == openapi.ProductNLB && nlbUnused:
-			c.note(Warning, policyRemedy, "%s is denied, so %s; no Service asks for one yet", action.Permission(), loss)
+		case openapi.IsPermission(err) && action.Product() == nlb.Name && nlbUnused:
+			c.note(Warning, policyRemedy, "%s is denied, so %s; no Service asks for one yet", api.Permission(action), loss)
 		case openapi.IsPermission(err):
-			c.note(Failed, policyRemedy, "%s is denied, so %s", action.Permission(), loss)
+			c.note(Failed, policyRemedy, "%s is denied, so %s", api.Permission(action), loss)
 		default:
 			c.note(Failed, "check that the product is activated in this region, and its endpoint within reach", "%v", err)
 		}
@@ -108,7 +110,7 @@ func (c *cloudDoctor) checkRAM(ctx context.Context) {
 		if read.params == nil {
 			read.params = openapi.Params{}
 		}
-		if read.action.Product() != openapi.ProductCAS || c.TLSSecrets {
+		if read.action.Product() != cas.Name || c.TLSSecrets {
 			judge(api.RPC(ctx, openapi.Call{Action: read.action}, read.params, nil), read.action, read.loss)
 		}
 	}

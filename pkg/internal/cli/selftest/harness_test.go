@@ -17,6 +17,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/products"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/selftest"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
@@ -91,11 +92,11 @@ func (a *account) start() *process {
 	p.Options = selftest.Options{Recorder: selftest.NewRecorder(p), RunID: selftest.NewRunID(), Key: a.key, VPCID: sim.VPCID,
 		VSwitchIDs: []string{sim.VSwitchH, sim.VSwitchI}, InstanceID: a.instance.ID, Progress: func(_, _ string) {}}
 	endpoints := map[string]string{}
-	for _, product := range openapi.Products() {
+	for _, product := range products.All().Names() {
 		endpoints[product] = strings.TrimPrefix(a.URL(), "http://")
 	}
 	var err error
-	p.API, err = openapi.New(openapi.Options{Region: sim.Region, Endpoints: endpoints, PlainHTTP: true, Transport: p.Recorder,
+	p.API, err = openapi.New(openapi.Options{Products: products.All(), Region: sim.Region, Endpoints: endpoints, PlainHTTP: true, Transport: p.Recorder,
 		Credentials: openapi.Credential{AccessKeyID: sim.AccessKeyID, AccessKeySecret: sim.AccessKeySecret}})
 	a.must(err)
 	return p

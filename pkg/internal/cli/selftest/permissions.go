@@ -9,18 +9,19 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/ecs"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/nlb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/products"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 )
 
 // Permissions lists the RAM permissions that a run may use, in order. Each is one of the controller's.
 func Permissions() []string {
-	actions := slices.Concat(clb.Actions(), nlb.Actions(), cas.Actions(), askedActions(), keepOnly(ecs.Actions(), "SecurityGroup", "DescribeInstances"),
-		keepOnly(vpc.Actions(), "DescribeVSwitches"))
+	actions := slices.Concat(clb.Product().Actions, nlb.Product().Actions, cas.Product().Actions, askedActions(),
+		keepOnly(ecs.Product().Actions, "SecurityGroup", "DescribeInstances"), keepOnly(vpc.Product().Actions, "DescribeVSwitches"))
 	var permissions []string
 	for _, action := range actions {
 		if !servesOtherFeature(action) {
-			permissions = append(permissions, action.Permission())
+			permissions = append(permissions, products.All().Permission(action))
 		}
 	}
 	return lb.Union(permissions)

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/products"
 )
 
 // maxReplyBytes is as much as the client reads of a reply.
@@ -141,9 +142,13 @@ func header(request *http.Request, name string) string {
 
 // actionOf tells the products apart by their API versions, since they may share an endpoint.
 func actionOf(request *http.Request) openapi.Action {
-	products := map[string]string{"2014-05-15": openapi.ProductSLB, "2022-04-30": openapi.ProductNLB, "2016-04-28": openapi.ProductVPC,
-		"2014-05-26": openapi.ProductECS, "2020-04-07": openapi.ProductCAS}
-	return openapi.Action(products[header(request, "x-acs-version")] + ":" + header(request, "x-acs-action"))
+	var called openapi.Product
+	for _, product := range products.All() {
+		if product.Version == header(request, "x-acs-version") {
+			called = product
+		}
+	}
+	return called.Action(header(request, "x-acs-action"))
 }
 
 // hideSecrets takes keys and certificates out of a request's parameters. The function that it returns

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/version"
 )
 
@@ -62,7 +63,7 @@ func (t *Test) publishable(x exchange) json.RawMessage {
 	case strings.Contains(code, "Signature"): // The message quotes the whole request, in an encoding of its own.
 		return encode(map[string]string{"Code": code, "RequestId": x.field("RequestId"), "Message": redacted})
 	case !x.succeeded() || !x.action.IsRead():
-	case x.action.Product() == openapi.ProductVPC:
+	case x.action.Product() == vpc.Name:
 		return json.RawMessage(notOurs)
 	// These name no Service, but are asked only about the run's own, or about nobody's.
 	case x.action != listJobs && !strings.Contains(x.action.Name(), "Health") && x.action.Name() != "DescribeZones":

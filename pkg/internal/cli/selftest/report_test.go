@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/products"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
@@ -119,8 +120,8 @@ func TestTheReportIsScrubbedOfWhatARefusalQuotes(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inAccount(t, sim.Options{}, func(t *testing.T, a *account) {
 				p := a.start()
-				recorded, err := openapi.New(openapi.Options{Region: sim.Region, Transport: p.Recorder, PlainHTTP: true,
-					Endpoints:   map[string]string{openapi.ProductSLB: "127.0.0.1:0"},
+				recorded, err := openapi.New(openapi.Options{Products: products.All(), Region: sim.Region, Transport: p.Recorder, PlainHTTP: true,
+					Endpoints:   map[string]string{"slb": "127.0.0.1:0"},
 					Credentials: openapi.Credential{AccessKeyID: "key-of-the-user", AccessKeySecret: "secret-of-the-user", SecurityToken: token}})
 				a.must(err)
 				a.Deny("*:Create*")

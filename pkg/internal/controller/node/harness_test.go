@@ -36,6 +36,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/ecs"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/products"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/node"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
@@ -153,11 +154,12 @@ func must[T any](value T, err error) T {
 func (h *harness) start() {
 	h.metrics = metrics.New()
 	endpoints := map[string]string{}
-	for _, product := range openapi.Products() {
+	for _, product := range products.All().Names() {
 		endpoints[product] = strings.TrimPrefix(h.cloud.URL(), "http://")
 	}
 	api := must(openapi.New(openapi.Options{
-		Region: sim.Region, Endpoints: endpoints, PlainHTTP: true, Metrics: h.metrics, Transport: h.transport,
+		Products: products.All(),
+		Region:   sim.Region, Endpoints: endpoints, PlainHTTP: true, Metrics: h.metrics, Transport: h.transport,
 		Credentials: openapi.Credential{AccessKeyID: sim.AccessKeyID, AccessKeySecret: sim.AccessKeySecret},
 	}))
 	factory := informers.NewSharedInformerFactory(h.client, time.Hour)

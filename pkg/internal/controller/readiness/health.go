@@ -288,5 +288,5 @@ func (c *Controller) readHealth(ctx context.Context, name cache.ObjectName, list
 
 func permissionOf(err error) string {
 	refusal, _ := errors.AsType[*openapi.Error](err) // Only such an error tells of a permission.
-	return refusal.Action.Permission()
+	return refusal.Permission()
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/products"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/readiness"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/service"
@@ -27,9 +28,9 @@ import (
 )
 
 func (r *Rig) newClient() *openapi.Client {
-	options := openapi.Options{Region: sim.Region, PlainHTTP: true, Metrics: r.Metrics, Endpoints: map[string]string{}, FixedRates: openapi.FixedRates{},
+	options := openapi.Options{Products: products.All(), Region: sim.Region, PlainHTTP: true, Metrics: r.Metrics, Endpoints: map[string]string{}, FixedRates: openapi.FixedRates{},
 		Credentials: openapi.Credential{AccessKeyID: sim.AccessKeyID, AccessKeySecret: sim.AccessKeySecret}}
-	for _, product := range openapi.Products() {
+	for _, product := range products.All().Names() {
 		options.Endpoints[product] = strings.TrimPrefix(r.Cloud.URL(), "http://")
 		if !r.Options.DocumentedRates {
 			options.FixedRates[product+":*"] = cmp.Or(r.Options.Rate, openapi.Rate{Calls: 100000, Window: time.Second})

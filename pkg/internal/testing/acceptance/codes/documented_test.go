@@ -13,24 +13,19 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/cas"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/clb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/ecs"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/nlb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/products"
 )
 
 const tablePath = "testdata/meanings.txt"
 
 // actionLiteral finds an action that a program declares for itself, beside those of the products' packages.
-var actionLiteral = regexp.MustCompile(`"((?:` + strings.Join(openapi.Products(), "|") + `):[A-Z]\w+)"`)
+var actionLiteral = regexp.MustCompile(`"((?:` + strings.Join(products.All().Names(), "|") + `):[A-Z]\w+)"`)
 
 // calledActions are those of the controller and of ccmctl.
 func calledActions(t *testing.T) []openapi.Action {
 	t.Helper()
-	called := slices.Concat(cas.Actions(), clb.Actions(), config.Actions(), ecs.Actions(), nlb.Actions(), vpc.Actions())
+	called := products.All().Actions()
 	source := os.DirFS("../../../..")
 	err := fs.WalkDir(source, ".", func(name string, _ fs.DirEntry, err error) error {
 		if err != nil || !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") {
@@ -61,7 +56,7 @@ func documented(t *testing.T) map[openapi.Action][]*openapi.Error {
 			}
 		}
 	}
-	for _, product := range openapi.Products() {
+	for _, product := range products.All().Names() {
 		var schema struct {
 			OtherErrors []string
 			Actions     map[string]struct{ Errors map[int][]string }
@@ -139,7 +134,7 @@ func meaningOf(err error) string {
 
 func TestEveryDocumentedCodeHasItsLabelledMeaning(t *testing.T) {
 	table, answers, actions := readTable(t), documented(t), calledActions(t)
-	for _, product := range openapi.Products() {
+	for _, product := range products.All().Names() {
 		actions = append(actions, openapi.Action(product))
 	}
 	slices.Sort(actions)
@@ -160,7 +155,7 @@ func TestEveryDocumentedCodeHasItsLabelledMeaning(t *testing.T) {
 			}
 		}
 	}
-	t.Logf("%d answers of %d actions", checked, len(actions)-len(openapi.Products()))
+	t.Logf("%d answers of %d actions", checked, len(actions)-len(products.All().Names()))
 }
 
 func TestEveryLabelledCodeIsDocumented(t *testing.T) {

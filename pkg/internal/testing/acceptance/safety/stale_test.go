@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/products"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
@@ -66,13 +67,14 @@ func (b bench) startWithStaleReads(action string, stale func(call int) bool) *st
 	b.t.Helper()
 	reads := &staleReads{cloud: b.Cloud, action: action, stale: stale}
 	options := openapi.Options{
+		Products:    products.All(),
 		Region:      sim.Region,
 		PlainHTTP:   true,
 		Transport:   reads,
 		Endpoints:   map[string]string{},
 		Credentials: openapi.Credential{AccessKeyID: sim.AccessKeyID, AccessKeySecret: sim.AccessKeySecret},
 	}
-	for _, product := range openapi.Products() {
+	for _, product := range products.All().Names() {
 		options.Endpoints[product] = strings.TrimPrefix(b.Cloud.URL(), "http://")
 	}
 	b.Options.Configure = func(o *loadbalancer.Options) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/products"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
@@ -49,10 +50,10 @@ func chainOn(r *rig.Rig, listener sim.Listener) string {
 func startInRegion(r *rig.Rig, region, configuredStore string) {
 	r.Cloud.Configure(func(o *sim.Options) { o.Region = region })
 	r.Options.Configure = func(o *loadbalancer.Options) {
-		options := openapi.Options{Region: region, PlainHTTP: true, Transport: r.Cloud, Endpoints: map[string]string{},
+		options := openapi.Options{Products: products.All(), Region: region, PlainHTTP: true, Transport: r.Cloud, Endpoints: map[string]string{},
 			Credentials: openapi.Credential{AccessKeyID: sim.AccessKeyID, AccessKeySecret: sim.AccessKeySecret}}
-		options.CertificateStore = configuredStore
-		for _, product := range openapi.Products() {
+		options.Homes = map[string]string{"cas": configuredStore}
+		for _, product := range products.All().Names() {
 			options.Endpoints[product] = strings.TrimPrefix(r.Cloud.URL(), "http://")
 		}
 		var err error

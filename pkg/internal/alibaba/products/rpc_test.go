@@ -1,6 +1,7 @@
-package openapi
+package products
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -10,25 +11,40 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/clb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 )
 
-func clientTo(t *testing.T, options Options, handler http.HandlerFunc) (*Client, *httptest.Server) {
+func newClient(t *testing.T, options openapi.Options) *openapi.Client {
+	t.Helper()
+	options.Products = All()
+	options.Region = cmp.Or(options.Region, "cn-hangzhou")
+	options.Credentials = openapi.Credential{AccessKeyID: "the-key-id", AccessKeySecret: "the-key-secret", SecurityToken: "the+token/1"}
+	client, err := openapi.New(options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return client
+}
+
+func clientTo(t *testing.T, options openapi.Options, handler http.HandlerFunc) (*openapi.Client, *httptest.Server) {
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
 	options.PlainHTTP, options.Endpoints = true, map[string]string{}
-	for _, product := range Products() {
+	for _, product := range All().Names() {
 		options.Endpoints[product] = server.Listener.Addr().String()
 	}
 	return newClient(t, options), server
 }
 
 func TestRequestShape(t *testing.T) {
-	g, _ := clientTo(t, Options{ASCMContext: "stack"}, func(w http.ResponseWriter, r *http.Request) {
+	client, _ := clientTo(t, openapi.Options{Headers: clb.StackHeaders("stack")}, func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		fmt.Fprintf(w, `{"RequestId": "req-1", "LoadBalancerId": "lb-1", "Big": 9007199254740993, "Seen": "%s %s ?%s form:%s ascm:%s"}`,
 			r.Header.Get("x-acs-action"), r.Header.Get("x-acs-version"), r.URL.RawQuery, body, r.Header.Get("x-acsproxy-ascm-context"))
 	})
-	for action, want := range map[Action]string{
+	for action, want := range map[openapi.Action]string{
 		"slb:CreateLoadBalancer":       "2014-05-15 ?Name=a%26b&RegionId=cn-hangzhou&Tag.1.Key=k form: ascm:stack",
 		"nlb:CreateLoadBalancer":       "2022-04-30 ? form:Name=a%26b&RegionId=cn-hangzhou&Tag.1.Key=k ascm:",
 		"nlb:ListServerGroups":         "2022-04-30 ?Tag.1.Key=k form:Name=a%26b&RegionId=cn-hangzhou ascm:",
@@ -39,7 +55,7 @@ func TestRequestShape(t *testing.T) {
 			Big  int64
 			Seen string
 		}
-		err := g.RPC(t.Context(), Call{Action: action}, Params{"Name": "a&b", "Tag.1.Key": "k"}, &out)
+		err := client.RPC(t.Context(), openapi.Call{Action: action}, openapi.Params{"Name": "a&b", "Tag.1.Key": "k"}, &out)
 		if want = action.Name() + " " + want; err != nil || out.Seen != want || out.Big != 9007199254740993 {
 			t.Errorf("%s: got %+v, %v\nwant %s", action, out, err, want)
 		}
@@ -48,14 +64,14 @@ func TestRequestShape(t *testing.T) {
 
 // The vendor's client writes to itself on every call, which the race detector sees here if it is shared.
 func TestConcurrentCallsGetTheirOwnAnswers(t *testing.T) {
-	g, _ := clientTo(t, Options{}, func(w http.ResponseWriter, r *http.Request) {
+	client, _ := clientTo(t, openapi.Options{}, func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintf(w, `{"RequestId": "req-1", "N": %s}`, r.FormValue("N"))
 	})
 	var callers sync.WaitGroup
 	for n := range 50 {
 		callers.Go(func() {
 			var out struct{ N int }
-			if err := g.RPC(t.Context(), Call{Action: read}, Params{"N": fmt.Sprint(n)}, &out); err != nil || out.N != n {
+			if err := client.RPC(t.Context(), openapi.Call{Action: "slb:DescribeLoadBalancers"}, openapi.Params{"N": fmt.Sprint(n)}, &out); err != nil || out.N != n {
 				t.Errorf("call %d got %d, %v", n, out.N, err)
 			}
 		})
@@ -79,22 +95,22 @@ func TestFailuresOnTheWire(t *testing.T) {
 		is      func(error) bool
 		text    string
 	}{
-		"refusal that quotes the request": {answer(400, "InvalidParameter", echo), IsUserFault, "InvalidParameter: bad request Key=[redacted]"},
-		"wrong secret":                    {answer(400, "SignatureDoesNotMatch", echo), IsAuthentication, "secret is wrong, or a proxy altered the request (request id req-1)"},
-		"missing permission":              {answer(403, "Forbidden.RAM", echo), IsPermission, "RAM permission yundun-cert:UploadUserCertificate"},
-		"nothing listens":                 {nil, NotSent, "cannot reach 127.0.0.1"},
-		"reply lost":                      {func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, OutcomeUnknown, "no answer from 127.0.0.1"},
-		"reply cut short":                 {func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"CertId":`) }, OutcomeUnknown, "not a JSON object"},
-		"timeout":                         {func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }, OutcomeUnknown, "no answer"},
-		"a proxy's 404":                   {http.NotFound, func(err error) bool { return !IsNotFound(err) }, "HTTP 404"},
+		"refusal that quotes the request": {answer(400, "InvalidParameter", echo), openapi.IsUserFault, "InvalidParameter: bad request Key=[redacted]"},
+		"wrong secret":                    {answer(400, "SignatureDoesNotMatch", echo), openapi.IsAuthentication, "secret is wrong, or a proxy altered the request (request id req-1)"},
+		"missing permission":              {answer(403, "Forbidden.RAM", echo), openapi.IsPermission, "RAM permission yundun-cert:UploadUserCertificate"},
+		"nothing listens":                 {nil, openapi.NotSent, "cannot reach 127.0.0.1"},
+		"reply lost":                      {func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, openapi.OutcomeUnknown, "no answer from 127.0.0.1"},
+		"reply cut short":                 {func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"CertId":`) }, openapi.OutcomeUnknown, "not a JSON object"},
+		"timeout":                         {func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }, openapi.OutcomeUnknown, "no answer"},
+		"a proxy's 404":                   {http.NotFound, func(err error) bool { return !openapi.IsNotFound(err) }, "HTTP 404"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			g, server := clientTo(t, Options{Timeout: 2 * time.Second}, c.handler)
+			client, server := clientTo(t, openapi.Options{Timeout: 2 * time.Second}, c.handler)
 			if c.handler == nil {
 				server.Close()
 			}
-			err := g.RPC(t.Context(), Call{Action: "cas:UploadUserCertificate"}, Params{"Key": privateKey}, nil)
+			err := client.RPC(t.Context(), openapi.Call{Action: "cas:UploadUserCertificate"}, openapi.Params{"Key": privateKey}, nil)
 			if err == nil || !c.is(err) || !strings.Contains(err.Error(), c.text) {
 				t.Fatalf("err = %v", err)
 			}
