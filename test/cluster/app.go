@@ -14,6 +14,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/alicloud-ccm/alicloud-ccm/test/cluster/clock"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim/network"
 )
 
@@ -123,15 +124,12 @@ func (a *app) stopAccepting() {
 }
 
 // terminate goes on serving during preStop, then stops accepting and finishes open requests, all within grace.
-func (a *app) terminate(preStop, grace time.Duration, exited func()) {
+func (a *app) terminate(timer *clock.Clock, preStop, grace time.Duration, exited func()) {
 	a.terminating.Do(func() {
 		go func() {
-			ctx, cancel := context.WithTimeout(a.alive, grace)
+			ctx, cancel := timer.WithTimeout(a.alive, grace)
 			defer cancel()
-			select {
-			case <-time.After(preStop):
-			case <-ctx.Done():
-			}
+			timer.Sleep(ctx, preStop)
 			a.stopAccepting()
 			_ = a.server.Shutdown(ctx) // what outlasts the grace period is killed
 			a.kill()

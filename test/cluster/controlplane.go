@@ -218,6 +218,16 @@ func (c *ControlPlane) startControllerManager(context.Context) (err error) {
 	return err
 }
 
+// PIDs lists the processes of the control plane.
+func (c *ControlPlane) PIDs() (pids []int) {
+	for _, p := range []*process.Process{c.etcd, c.apiServer, c.controllerManager} {
+		if p != nil {
+			pids = append(pids, p.PID())
+		}
+	}
+	return pids
+}
+
 // Err reports a program of the control plane that has ended, with the end of its log.
 func (c *ControlPlane) Err() error {
 	for _, p := range []*process.Process{c.etcd, c.apiServer, c.controllerManager} {

@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/alicloud-ccm/alicloud-ccm/test/cluster/clock"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim/network"
 )
 
@@ -45,6 +46,8 @@ type KubeletOptions struct {
 	Network *network.Network
 	// Addresses is required.
 	Addresses Addresses
+	// Clock times readiness probes, preStop sleeps and grace periods, which the controller races against. Required.
+	Clock *clock.Clock
 }
 
 // Kubelet plays the kubelet and kube-proxy of every node, and the scheduler.

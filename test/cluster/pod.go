@@ -54,6 +54,8 @@ type sandbox struct {
 	restarts int32
 	// startAt is when the containers started, or will.
 	startAt time.Time
+	// warmAt is when their readiness probes first run, by the Kubelet's Clock. It is zero if there is nothing to wait for.
+	warmAt time.Time
 	// resources are what the containers have, by name. New ones arrive at resizeAt.
 	resources map[string]corev1.ResourceRequirements
 	resizeAt  time.Time
@@ -193,7 +195,7 @@ func (k *Kubelet) runContainers(pod *corev1.Pod, s *sandbox) (err error) {
 	switch pause := time.Until(s.startAt); {
 	case s.app != nil && (stop || !slices.Equal(images, s.images)):
 		grace := ptr.Deref(pod.DeletionGracePeriodSeconds, ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, 0))
-		s.app.terminate(preStopSleep(pod), time.Duration(grace)*time.Second, func() { k.podQueue.Add(key) })
+		s.app.terminate(k.Clock, preStopSleep(pod), time.Duration(grace)*time.Second, func() { k.podQueue.Add(key) })
 	case s.app != nil || stop:
 	case pause > 0:
 		k.podQueue.AddAfter(key, pause)
@@ -202,6 +204,10 @@ func (k *Kubelet) runContainers(pod *corev1.Pod, s *sandbox) (err error) {
 			return err
 		}
 		s.images, s.startAt = images, time.Now()
+		s.warmAt = time.Time{}
+		if delay := probeDelay(pod); delay > 0 {
+			s.warmAt = k.Clock.Now().Add(delay)
+		}
 	}
 	behaviour := Behaviour(pod.Annotations[BehaviourAnnotation])
 	if s.app != nil {

@@ -34,9 +34,11 @@ func (k *Kubelet) writeStatus(ctx context.Context, old *corev1.Pod, s *sandbox) 
 		status.PodIPs = append(status.PodIPs, corev1.PodIP{IP: ip.String()})
 	}
 
-	warmUp := time.Until(s.startAt.Add(probeDelay(pod)))
+	warmUp := s.warmAt.Sub(k.Clock.Now())
 	if warmUp > 0 {
 		k.podQueue.AddAfter(keyOf(pod), warmUp)
+	} else {
+		s.warmAt = time.Time{} // The Clock may step back, and the pod must stay ready.
 	}
 	ready := s.app != nil && warmUp <= 0 && s.behaviour.Load() != Unready
 	if evicted(pod) && !PodConditionTrue(old, corev1.ContainersReady) {

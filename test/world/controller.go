@@ -113,6 +113,7 @@ func (w *World) LaunchController(options ControllerOptions) *Controller {
 	w.Must(err)
 	c.Process, err = process.Start(filepath.Join(w.Dir, name+".log"), env, binary, append(args, options.Flags...)...)
 	w.Must(err)
+	w.Clock.Watch(c.PID())
 	w.Controller, w.controllers = c, append(w.controllers, c)
 	return c
 }

@@ -22,6 +22,7 @@
 //
 // A helper that fails ends the test or the Run, as t.Fatal does, so call helpers from that goroutine only.
 // [Target] returns errors instead, and may be used from any. Every wait has the limit [Options.Timeout].
+// Waits, preStop sleeps, grace periods and probe delays go by [World.Clock], so a busy machine does not shorten them.
 // A failed test shows the controller's log, the Services, the Warning events and the last cloud calls.
 // A panic, a data race or the AccessKey secret in the controller's log fails the test.
 //

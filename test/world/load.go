@@ -57,7 +57,7 @@ func (w *World) StartLoad(target Target) *Load {
 	})
 	l.running.Go(func() {
 		every(StreamLife/OpenStreams, &l.tally.Streams, &l.tally.StreamsLost, func() error {
-			ctx, cancel := context.WithTimeout(ctx, StreamLife+requestTimeout)
+			ctx, cancel := w.Clock.WithTimeout(ctx, StreamLife+requestTimeout)
 			defer cancel()
 			stream, err := target.Open(ctx, StreamLife)
 			if err != nil {

@@ -20,6 +20,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/test/cluster"
+	"github.com/alicloud-ccm/alicloud-ccm/test/cluster/clock"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim/network"
 )
 
@@ -35,6 +36,7 @@ type Target struct {
 	Address string
 
 	network *network.Network
+	clock   *clock.Clock
 	udp     bool
 	source  netip.Addr
 	tls     *tls.Config
@@ -48,7 +50,7 @@ func (w *World) Target(service *corev1.Service, port int) Target {
 
 // TargetAt is Target for a balancer's IP or DNS name.
 func (w *World) TargetAt(host string, port int) Target {
-	return Target{Address: net.JoinHostPort(host, strconv.Itoa(port)), network: w.Network}
+	return Target{Address: net.JoinHostPort(host, strconv.Itoa(port)), network: w.Network, clock: w.Clock}
 }
 
 // UDP calls by UDP.
@@ -86,7 +88,7 @@ func (t Target) URL(path string) string {
 
 // Ask sends one request, and returns what the pod saw of it.
 func (t Target) Ask(ctx context.Context) (answer cluster.Answer, err error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := t.clock.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	open := t.get
 	if t.udp {

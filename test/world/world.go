@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/alicloud-ccm/alicloud-ccm/test/cluster"
+	"github.com/alicloud-ccm/alicloud-ccm/test/cluster/clock"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim/network"
 )
@@ -59,6 +60,8 @@ type World struct {
 	Network *network.Network
 	Cluster *cluster.ControlPlane
 	Kubelet *cluster.Kubelet
+	// Clock leaves out the time in which the machine stalled the World's programs. Pods and waits go by it.
+	Clock *clock.Clock
 	// Client acts as an administrator.
 	Client kubernetes.Interface
 	// Controller is the one that was started last, if any.
@@ -90,10 +93,13 @@ func (p *Pool) New(t TB, options Options) *World {
 	w.Must(err)
 	t.Cleanup(func() { p.release(w.Cluster) })
 	w.Client = w.Cluster.Client
+	w.Clock = clock.Start()
+	t.Cleanup(w.Clock.Stop)
+	w.Clock.Watch(w.Cluster.PIDs()...)
 
 	w.startCloud()
 	w.addresses = newPodAddresses(w.Cloud, options.OverlayPods)
-	w.Kubelet, err = cluster.StartKubelet(w.Context(), w.Client, cluster.KubeletOptions{Network: w.Network, Addresses: w.addresses})
+	w.Kubelet, err = cluster.StartKubelet(w.Context(), w.Client, cluster.KubeletOptions{Network: w.Network, Addresses: w.addresses, Clock: w.Clock})
 	w.Must(err)
 	t.Cleanup(w.Kubelet.Stop)
 	if options.NoTraffic {
@@ -191,25 +197,25 @@ func (w *World) Must(err error) {
 // Eventually waits until check returns nil. If it never does, the failure says "waiting for WHAT" and its last error.
 func (w *World) Eventually(what string, check func() error) {
 	w.t.Helper()
-	start := time.Now()
+	start := w.Clock.Now()
 	for err := check(); err != nil; err = check() {
-		if time.Since(start) > w.options.Timeout {
+		if w.Clock.Since(start) > w.options.Timeout {
 			w.t.Fatalf("gave up waiting for %s after %s: %v", what, w.options.Timeout, err)
 		}
 		if c := w.Controller; c != nil && c.State() != nil && c.fault() != "" {
 			w.t.Fatalf("the controller crashed while waiting for %s: %v", what, err)
 		}
-		w.pause(min(pollInterval+time.Since(start)/50, 5*pollInterval))
+		w.pause(min(pollInterval+w.Clock.Since(start)/50, 5*pollInterval))
 	}
 }
 
 // Consistently fails unless check returns nil throughout a period.
 func (w *World) Consistently(what string, period time.Duration, check func() error) {
 	w.t.Helper()
-	for start := time.Now(); ; w.pause(pollInterval) {
-		last := time.Since(start) >= period
+	for start := w.Clock.Now(); ; w.pause(pollInterval) {
+		last := w.Clock.Since(start) >= period
 		if err := check(); err != nil {
-			w.t.Fatalf("expected %s for %s, but after %s: %v", what, period, time.Since(start).Round(time.Millisecond), err)
+			w.t.Fatalf("expected %s for %s, but after %s: %v", what, period, w.Clock.Since(start).Round(time.Millisecond), err)
 		}
 		if last {
 			return
@@ -220,12 +226,12 @@ func (w *World) Consistently(what string, period time.Duration, check func() err
 // Settle waits until the cloud has had no call and no job for a period. Use it before counting calls.
 func (w *World) Settle(quiet time.Duration) {
 	w.t.Helper()
-	calls, since := w.Cloud.Count(), time.Now()
+	calls, since := w.Cloud.Count(), w.Clock.Now()
 	w.Eventually("the cloud calls to stop", func() error {
 		if now := w.Cloud.Count(); now != calls || !w.Cloud.Idle() {
-			calls, since = now, time.Now()
+			calls, since = now, w.Clock.Now()
 		}
-		if time.Since(since) < quiet {
+		if w.Clock.Since(since) < quiet {
 			return fmt.Errorf("calls so far: %v", w.Cloud.CountByAction())
 		}
 		return nil
@@ -243,5 +249,5 @@ func (w *World) pause(duration time.Duration) {
 
 // limited is the context for one wait.
 func (w *World) limited() (context.Context, context.CancelFunc) {
-	return context.WithTimeout(w.Context(), w.options.Timeout)
+	return w.Clock.WithTimeout(w.Context(), w.options.Timeout)
 }

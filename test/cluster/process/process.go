@@ -103,7 +103,7 @@ func (p *Process) Wait(ctx context.Context) (int, error) {
 	case <-p.done:
 		return p.cmd.ProcessState.ExitCode(), nil
 	case <-ctx.Done():
-		return 0, fmt.Errorf("%s is still running: %w", p.name(), ctx.Err())
+		return 0, fmt.Errorf("%s is still running: %w", p.name(), context.Cause(ctx))
 	}
 }
 
