@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -72,7 +71,7 @@ func (t *trial) profiler(row row) (flags []string, during func(work func())) {
 	address := t.FreeAddress()
 	prefix := filepath.Join(t.profiles, strings.NewReplacer(" ", "-", ":", "", ",", "").Replace(string(row)))
 	save := func(ctx context.Context, path, name string) error {
-		profile, err := process.Get(ctx, &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}, "http://"+address+"/debug/pprof/"+path)
+		profile, err := process.Get(ctx, process.DirectClient(), "http://"+address+"/debug/pprof/"+path)
 		if err != nil {
 			return err
 		}

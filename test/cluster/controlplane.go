@@ -158,7 +158,7 @@ func (c *ControlPlane) prepare(ctx context.Context) (err error) {
 	if c.metadata, err = metadata.NewForConfigAndClient(c.Config, c.http); err != nil {
 		return err
 	}
-	return c.etcd.WaitHTTP(ctx, &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}, c.etcdURL+"/health")
+	return c.etcd.WaitHTTP(ctx, process.DirectClient(), c.etcdURL+"/health")
 }
 
 // StopAPIServer kills the API server, for a test of an outage.

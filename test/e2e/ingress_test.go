@@ -96,8 +96,8 @@ func rollAndReplaceIngress(t *testing.T, manifest string) {
 	for port, load := range loads {
 		tally := load.Stop()
 		t.Logf("port %d: %+v", port, tally)
-		if tally.Requests == 0 || tally.Streams == 0 || tally.FirstLoss != nil {
-			t.Errorf("port %d must carry traffic and lose none", port)
+		if err := tally.Lossless(); err != nil {
+			t.Errorf("port %d: %v", port, err)
 		}
 	}
 	after := w.GetService(service)

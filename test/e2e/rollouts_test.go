@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -36,7 +37,7 @@ type trial struct {
 	// loses is set for a control.
 	loses    bool
 	services []*corev1.Service
-	loads    []*world.Load
+	loads    world.Loads
 }
 
 // newTrial creates a Service for each of the paths, such as "clb-eni".
@@ -70,16 +71,17 @@ func (t *trial) awaitAnswers(w *world.World) {
 	}
 }
 
-func (t *trial) startTraffic(w *world.World) {
-	for _, service := range t.services {
-		t.loads = append(t.loads, w.StartLoad(w.Target(service, 80)))
-	}
-}
+func (t *trial) startTraffic(w *world.World) { t.loads = w.StartLoads(80, t.services...) }
 
-func (t *trial) haltTraffic() {
-	for _, load := range t.loads {
-		load.Halt()
+// verdict fails if a control lost nothing, or another trial anything.
+func (t *trial) verdict(tally world.Tally) error {
+	if !t.loses {
+		return tally.Lossless()
 	}
+	if tally.FirstLoss == nil {
+		return errors.New("nothing was lost, so the other trials prove nothing")
+	}
+	return tally.Sent()
 }
 
 // rolledOut waits until a Deployment has only available pods of its newest version, apart from those that are terminating.
@@ -136,7 +138,7 @@ func TestRolloutsLoseNoRequest(t *testing.T) {
 	var updates errgroup.Group
 	for i, trial := range []*trial{inPlace, unhooked} {
 		updates.Go(func() error {
-			defer trial.haltTraffic()
+			defer trial.loads.Halt()
 			for round := range rollouts {
 				if err := standIns[i].update(w.Context(), fmt.Sprintf("app:%d", round+2)); err != nil {
 					return err
@@ -161,7 +163,7 @@ func TestRolloutsLoseNoRequest(t *testing.T) {
 		})
 	}
 	for _, trial := range deployments {
-		trial.haltTraffic()
+		trial.loads.Halt()
 	}
 
 	scaleDown := &trial{title: "node removed by the autoscaler", workload: rolling.workload, services: rolling.services}
@@ -169,10 +171,11 @@ func TestRolloutsLoseNoRequest(t *testing.T) {
 	removeAsAutoscaler(w, spare, rolling.workload)
 	rolledOut(w, rolling.workload)
 	scaleDown.awaitAnswers(w)
-	scaleDown.haltTraffic()
+	scaleDown.loads.Halt()
 	if err := updates.Wait(); err != nil {
 		t.Error(err)
 	}
+	t.Logf("the machine stalled the world for %s", w.Clock.Stalled().Round(time.Second))
 	judgeTrials(t, append(trials, scaleDown))
 }
 
@@ -205,16 +208,11 @@ func judgeTrials(t *testing.T, trials []*trial) {
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(table, "TRIAL\tPATH\tREQUESTS\tLOST\tLONG-LIVED\tLOST")
 	for _, trial := range trials {
-		for i, load := range trial.loads {
-			tally, path := load.Stop(), strings.TrimPrefix(trial.services[i].Name, trial.workload+"-")
+		for i, tally := range trial.loads.Stop() {
+			path := strings.TrimPrefix(trial.services[i].Name, trial.workload+"-")
 			_, _ = fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%d\t%d\n", trial.title, path, tally.Requests, tally.RequestsLost, tally.Streams, tally.StreamsLost)
-			switch {
-			case tally.Requests == 0 || tally.Streams == 0:
-				t.Errorf("%s, %s: no traffic was sent", trial.title, path)
-			case trial.loses && tally.FirstLoss == nil:
-				t.Errorf("%s, %s: nothing was lost, so the other trials prove nothing", trial.title, path)
-			case !trial.loses && tally.FirstLoss != nil:
-				t.Errorf("%s, %s: traffic was lost, first %v", trial.title, path, tally.FirstLoss)
+			if err := trial.verdict(tally); err != nil {
+				t.Errorf("%s, %s: %v", trial.title, path, err)
 			}
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"net/http"
 	"strings"
 	"testing"
 
@@ -169,7 +168,7 @@ func TestOfficialCommandLineConfigAndRBAC(t *testing.T) {
 	if n := w.Cloud.MetadataRequests(); n != 0 {
 		t.Errorf("%d metadata requests with a complete config", n)
 	}
-	_, err := process.Get(t.Context(), &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}, fmt.Sprintf("http://%s/debug/pprof/heap", profiles))
+	_, err := process.Get(t.Context(), process.DirectClient(), fmt.Sprintf("http://%s/debug/pprof/heap", profiles))
 	w.Must(err)
 	metrics := c.Metrics()
 	for _, name := range []string{"ccm_build_info", "ccm_leader", "ccm_cloud_calls_total", "ccm_cloud_call_duration_seconds_count",

@@ -13,41 +13,25 @@ import (
 func TestCloneSetLosesNoRequest(t *testing.T) {
 	l := workload{head: cloneSet, lifecycle: hooks, replicas: 6, viaNodes: true}.start(t, withKruise(t))
 	first := l.w.Pods(name)
+	l.updateAndScaleIn(first)
 
-	pods := l.losesNothing("in-place update", func() {
-		l.image = "app:2"
-		l.apply()
-	})
-	l.expectKept(first, pods, 6, 1)
-
-	pods = l.losesNothing("scale-in", func() {
-		l.replicas = 4
-		l.apply()
-	})
-	l.expectKept(first, pods, 4, 1)
-
-	pods = l.losesNothing("rollback of a finished update", func() {
-		l.image = "app:1"
-		l.apply()
+	pods := l.losesNothing("rollback of a finished update", func() {
+		l.setImage("app:1")
 	})
 	l.expectKept(first, pods, 4, 2)
 
 	l.setDrainTime("3600")
 	pods = l.losesNothing("rollback during the drain", func() {
-		l.image = "app:3"
-		l.apply()
+		l.setImage("app:3")
 		l.awaitDraining("PreparingUpdate", 2)
-		l.image = "app:1"
-		l.apply()
+		l.setImage("app:1")
 	})
 	l.expectKept(first, pods, 4, 2)
 
 	pods = l.losesNothing("scale-in that is called off", func() {
-		l.replicas = 3
-		l.apply()
+		l.scale(3)
 		l.awaitDraining("PreparingDelete", 1)
-		l.replicas = 4
-		l.apply()
+		l.scale(4)
 	})
 	l.expectKept(first, pods, 4, 2)
 }
@@ -56,8 +40,7 @@ func TestCloneSetLosesNoRequest(t *testing.T) {
 func TestCloneSetWithoutHooksLosesRequests(t *testing.T) {
 	l := workload{head: cloneSet, replicas: 4}.start(t, withKruise(t))
 	tallies := l.traffic("in-place update without hooks", func() {
-		l.image = "app:2"
-		l.apply()
+		l.setImage("app:2")
 		l.awaitFullStrength()
 	})
 	// A CLB acts so quickly that it may get away without a loss.
@@ -71,11 +54,9 @@ func TestRollbackLeavesNoPodMarkedNotReady(t *testing.T) {
 	first := l.w.Pods(name)
 	l.setDrainTime("3600")
 	pods := l.losesNothing("rollback under markPodNotReady", func() {
-		l.image = "app:2"
-		l.apply()
+		l.setImage("app:2")
 		held := l.awaitDraining("PreparingUpdate", 2)
-		l.image = "app:1"
-		l.apply()
+		l.setImage("app:1")
 		for _, pod := range held {
 			l.awaitState(pod, "Normal")
 		}

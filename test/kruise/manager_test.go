@@ -5,7 +5,6 @@ package kruise
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -84,7 +83,7 @@ func withKruise(t *testing.T, featureGates ...string) *world.World {
 	})
 	ctx, cancel := context.WithTimeout(w.Context(), timeout)
 	defer cancel()
-	w.Must(manager.WaitHTTP(ctx, &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}, "http://"+probe+"/readyz"))
+	w.Must(manager.WaitHTTP(ctx, process.DirectClient(), "http://"+probe+"/readyz"))
 	return w
 }
 

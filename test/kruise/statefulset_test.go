@@ -59,33 +59,19 @@ func TestStatefulSetReplacesAnEvictedPod(t *testing.T) {
 func TestStatefulSetLosesNoRequest(t *testing.T) {
 	l := workload{head: statefulSet, lifecycle: hooks, replicas: 5, viaNodes: true}.start(t, withKruise(t))
 	first := l.w.Pods(name)
-
-	pods := l.losesNothing("in-place update", func() {
-		l.image = "app:2"
-		l.apply()
-	})
-	l.expectKept(first, pods, 5, 1)
-
-	pods = l.losesNothing("scale-in", func() {
-		l.replicas = 4
-		l.apply()
-	})
-	l.expectKept(first, pods, 4, 1)
+	l.updateAndScaleIn(first)
 
 	l.setDrainTime("3600")
-	pods = l.losesNothing("scale-in that is called off", func() {
-		l.replicas = 2
-		l.apply()
+	pods := l.losesNothing("scale-in that is called off", func() {
+		l.scale(2)
 		l.awaitDraining("PreparingDelete", 2)
-		l.replicas = 4
-		l.apply()
+		l.scale(4)
 		l.setDrainTime("5")
 	})
 	l.expectKept(first, pods, 4, 1)
 
 	pods = l.losesNothing("scale-in of the pods that came back", func() {
-		l.replicas = 2
-		l.apply()
+		l.scale(2)
 	})
 	l.expectKept(first, pods, 2, 1)
 }
@@ -96,8 +82,7 @@ func TestOrderedStatefulSetStallsWithAWarningWhoseRemedyWorks(t *testing.T) {
 	l := workload{head: orderedStatefulSet, lifecycle: hooks, replicas: 2}.start(t, w)
 	first := w.Pods(name)
 	l.losesNothing("update of an ordered StatefulSet", func() {
-		l.image = "app:2"
-		l.apply()
+		l.setImage("app:2")
 		for _, pod := range slices.Backward(first) {
 			w.WaitEvent(&pod, "PodStalled", "podManagementPolicy: Parallel", "kubectl delete pod -n default "+pod.Name)
 			w.DeletePod(pod)

@@ -120,6 +120,18 @@ func (l *workload) apply() {
 	l.w.Eventually("OpenKruise to accept the workload", func() error { return l.w.Cluster.Apply(l.w.Context(), objects...) })
 }
 
+func (l *workload) setImage(image string) {
+	l.t.Helper()
+	l.image = image
+	l.apply()
+}
+
+func (l *workload) scale(replicas int) {
+	l.t.Helper()
+	l.replicas = replicas
+	l.apply()
+}
+
 // awaitFullStrength waits until there are exactly the wanted pods, all up to date and available.
 func (l *workload) awaitFullStrength() (pods []corev1.Pod) {
 	l.t.Helper()
@@ -173,26 +185,16 @@ func (l *workload) setDrainTime(seconds string) {
 }
 
 // traffic does something under load through all balancers, and returns what each carried.
-func (l *workload) traffic(title string, do func()) (tallies []world.Tally) {
+func (l *workload) traffic(title string, do func()) []world.Tally {
 	l.t.Helper()
-	var loads []*world.Load
-	for _, service := range l.services {
-		loads = append(loads, l.w.StartLoad(l.w.Target(service, 80)))
-	}
+	loads := l.w.StartLoads(80, l.services...)
 	// Every pod is to have long-lived connections when the change begins.
-	time.Sleep(world.StreamLife)
+	l.w.WaitSteady(loads)
 	do()
-	for _, load := range loads {
-		load.Halt()
-	}
-	for i, load := range loads {
-		tally := load.Stop()
+	tallies := loads.Stop()
+	for i, tally := range tallies {
 		l.t.Logf("%s, %s: lost %d of %d requests and %d of %d long-lived connections",
 			title, l.services[i].Name, tally.RequestsLost, tally.Requests, tally.StreamsLost, tally.Streams)
-		if tally.Requests == 0 || tally.Streams == 0 {
-			l.t.Errorf("%s, %s: no traffic was sent", title, l.services[i].Name)
-		}
-		tallies = append(tallies, tally)
 	}
 	return tallies
 }
@@ -205,12 +207,22 @@ func (l *workload) losesNothing(title string, change func()) (pods []corev1.Pod)
 		pods = l.awaitFullStrength()
 	})
 	for i, tally := range tallies {
-		if tally.FirstLoss != nil {
-			l.t.Errorf("%s, %s: traffic was lost, first %v", title, l.services[i].Name, tally.FirstLoss)
+		if err := tally.Lossless(); err != nil {
+			l.t.Errorf("%s, %s: %v", title, l.services[i].Name, err)
 		}
 	}
 	l.awaitServedBy(pods)
 	return pods
+}
+
+// updateAndScaleIn opens the test of either kind: all pods are restarted in place, and four of them stay.
+func (l *workload) updateAndScaleIn(first []corev1.Pod) {
+	l.t.Helper()
+	pods := l.losesNothing("in-place update", func() { l.setImage("app:2") })
+	l.expectKept(first, pods, l.replicas, 1)
+
+	pods = l.losesNothing("scale-in", func() { l.scale(4) })
+	l.expectKept(first, pods, 4, 1)
 }
 
 // expectKept checks how many of the earlier pods are still there, and how often each has been restarted in all.

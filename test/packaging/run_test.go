@@ -137,7 +137,7 @@ func runPod(o operator, cloud *sim.Cloud) (*process.Process, map[string]string) 
 	o.Cleanup(controller.Kill)
 	ctx, cancel := context.WithTimeout(o.Context(), patience)
 	defer cancel()
-	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	client := process.DirectClient()
 	for _, probe := range []*corev1.Probe{container.LivenessProbe, container.ReadinessProbe} {
 		if err := controller.WaitHTTP(ctx, client, "http://"+addresses[probe.HTTPGet.Port.String()]+probe.HTTPGet.Path); err != nil {
 			o.Fatal(err)

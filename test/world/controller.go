@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"net"
-	"net/http"
 	"net/netip"
 	"net/url"
 	"os"
@@ -79,7 +78,7 @@ func (w *World) StartController(options ControllerOptions) *Controller {
 	c := w.LaunchController(options)
 	ctx, cancel := w.limited()
 	defer cancel()
-	w.Must(c.WaitHTTP(ctx, directClient(), c.HealthURL+"/healthz"))
+	w.Must(c.WaitHTTP(ctx, process.DirectClient(), c.HealthURL+"/healthz"))
 	return c
 }
 
@@ -240,7 +239,7 @@ func (c *Controller) Restart() *Controller {
 
 // Probe asks for "/healthz" or "/readyz". Any status but 200 is an error, which holds the body.
 func (c *Controller) Probe(path string) error {
-	_, err := process.Get(c.world.Context(), directClient(), c.HealthURL+path)
+	_, err := process.Get(c.world.Context(), process.DirectClient(), c.HealthURL+path)
 	return err
 }
 
@@ -277,9 +276,4 @@ func (w *World) LeaseHolder() string {
 		return ""
 	}
 	return ptr.Deref(leases.Items[0].Spec.HolderIdentity, "")
-}
-
-// directClient uses no proxy and leaves no connection open.
-func directClient() *http.Client {
-	return &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: requestTimeout}
 }

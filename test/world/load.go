@@ -2,9 +2,12 @@ package world
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 const (
@@ -21,6 +24,22 @@ type Tally struct {
 	Streams, StreamsLost   int
 	// FirstLoss is nil if nothing was lost.
 	FirstLoss error
+}
+
+// Sent fails unless there were both requests and long-lived connections.
+func (t Tally) Sent() error {
+	if t.Requests == 0 || t.Streams == 0 {
+		return errors.New("no traffic was sent")
+	}
+	return nil
+}
+
+// Lossless fails unless traffic was sent, and none was lost.
+func (t Tally) Lossless() error {
+	if t.FirstLoss != nil {
+		return fmt.Errorf("traffic was lost, first %w", t.FirstLoss)
+	}
+	return t.Sent()
 }
 
 // Load is steady traffic to one target: short requests, each on a new connection, and long-lived connections.
@@ -79,6 +98,13 @@ func (l *Load) count(sent, lost *int, err error) {
 	}
 }
 
+// Tally counts the traffic that has ended so far.
+func (l *Load) Tally() Tally {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.tally
+}
+
 // Halt starts no more traffic, and does not wait.
 func (l *Load) Halt() { l.stop() }
 
@@ -87,4 +113,40 @@ func (l *Load) Stop() Tally {
 	l.Halt()
 	l.running.Wait()
 	return l.tally
+}
+
+// Loads is the traffic through several Services, in their order.
+type Loads []*Load
+
+// StartLoads starts a Load on the same port of each Service.
+func (w *World) StartLoads(port int, services ...*corev1.Service) (loads Loads) {
+	w.t.Helper()
+	for _, service := range services {
+		loads = append(loads, w.StartLoad(w.Target(service, port)))
+	}
+	return loads
+}
+
+// WaitSteady waits until a long-lived connection of each Load has ended. By then the others have been opened.
+func (w *World) WaitSteady(loads Loads) {
+	w.t.Helper()
+	for _, load := range loads {
+		w.Eventually("steady traffic", func() error { return load.Tally().Sent() })
+	}
+}
+
+// Halt halts them all.
+func (loads Loads) Halt() {
+	for _, load := range loads {
+		load.Halt()
+	}
+}
+
+// Stop halts them all at once, and returns their tallies.
+func (loads Loads) Stop() (tallies []Tally) {
+	loads.Halt()
+	for _, load := range loads {
+		tallies = append(tallies, load.Stop())
+	}
+	return tallies
 }

@@ -19,7 +19,7 @@ type Metrics model.Vector
 func (c *Controller) Metrics() Metrics {
 	w := c.world
 	w.t.Helper()
-	text, err := process.Get(w.Context(), directClient(), c.MetricsURL)
+	text, err := process.Get(w.Context(), process.DirectClient(), c.MetricsURL)
 	w.Must(err)
 	parser := expfmt.NewTextParser(model.UTF8Validation)
 	families, err := parser.TextToMetricFamilies(strings.NewReader(text))

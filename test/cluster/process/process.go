@@ -144,6 +144,11 @@ func (p *Process) WaitHTTP(ctx context.Context, client *http.Client, url string)
 
 func (p *Process) name() string { return filepath.Base(p.cmd.Path) }
 
+// DirectClient uses no proxy and leaves no connection open. Its timeout is only for a program that hangs.
+func DirectClient() *http.Client {
+	return &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: time.Minute}
+}
+
 // Get returns the body of a URL. Any status but 200 is an error.
 func Get(ctx context.Context, client *http.Client, url string) (string, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)

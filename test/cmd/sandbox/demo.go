@@ -99,18 +99,11 @@ func sendRequests(w *world.World, services []*corev1.Service, pods []corev1.Pod)
 
 // rollOut replaces every pod, and fails if that costs a request.
 func rollOut(w *world.World, services []*corev1.Service) []string {
-	var loads []*world.Load
-	for _, service := range services {
-		loads = append(loads, w.StartLoad(w.Target(service, servicePort)))
-	}
+	loads := w.StartLoads(servicePort, services...)
 	pods := w.Roll(workload)
-	for _, load := range loads {
-		load.Halt()
-	}
 	lines := []string{"SERVICE\tREQUESTS\tLOST\tLONG-LIVED CONNECTIONS\tCUT"}
-	for i, load := range loads {
-		tally := load.Stop()
-		w.Must(tally.FirstLoss)
+	for i, tally := range loads.Stop() {
+		w.Must(tally.Lossless())
 		lines = append(lines, fmt.Sprintf("%s\t%d\t%d\t%d\t%d", services[i].Name, tally.Requests, tally.RequestsLost, tally.Streams, tally.StreamsLost))
 	}
 	for _, condition := range pods[0].Status.Conditions {
