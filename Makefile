@@ -11,12 +11,26 @@ SOAK_SEED ?= 1
 SOAK_SEEDS ?= 4
 SOAK_STEPS ?= 10000
 OLDEST_KUBERNETES ?= 1.24.3
+GENERATOR ?= go run ./pkg/cmd/generate
+# The linter's cache holds absolute paths, so a cache that checkouts share reports files of other checkouts.
+LINT_CACHE ?= $(CURDIR)/bin/lint-cache
 
 STAMP = -X github.com/alicloud-ccm/alicloud-ccm/pkg/internal/version.release=$(VERSION)
 RELIABILITY := ./pkg/internal/testing/acceptance/reliability
 SELFTEST := ./pkg/internal/cli/selftest
 TAGS := kruise,peer,reference,packaging
 WITH_CONTROLLER := CCM_BIN="$(CURDIR)/bin/cloud-controller-manager"
+WITH_RACE_DETECTOR = CGO_ENABLED=1 CCM_BIN="$(CURDIR)/bin/race/cloud-controller-manager" $(call pass,CALL_LOG_DIR)
+
+# "make vet" does the vetting. The tests have small heaps, and by default spend much of their time collecting them.
+GO_TEST := env GOGC=400 go test -vet=off -timeout 60m
+# Go's test cache does not notice a change in the binary that a test starts, and a cached test logs no calls.
+TEST := $(GO_TEST) -count=1
+
+# These packages run a cluster in real time, and mostly wait. The other tests run beside them, and give way by "nice".
+REAL_TIME := ./test/e2e ./test/cmd/sandbox ./test/world
+IN_PROCESS = $(filter-out $(shell go list -e $(REAL_TIME)),$(shell go list -e ./...))
+SIDE_BY_SIDE := --no-print-directory --keep-going --jobs 2
 
 # An official group name is sent whole on purpose, as clouds take it beyond the schema's length. It is cut here, and all else in the call is checked.
 LOGGED_CALLS = find "$(CALL_LOG_DIR)" -name '*.jsonl' -exec cat {} + | \
@@ -27,8 +41,8 @@ absolute = $(if $(filter /%,$(firstword $(1))),$(1),$(CURDIR)/$(1))
 pass = $(if $($(1)),$(1)="$(call absolute,$($(1)))")
 require = $(if $($(1)),,$(error $(1) must name $(2)))
 
-.PHONY: help build demo sandbox test test-harsh test-versions test-packaging test-peer test-kruise test-reference check-calls soak bench lint vet generate verify dist clean
-.PHONY: sandbox-binary cluster-binaries harsh-traffic harsh-suites
+.PHONY: help build demo sandbox test test-short test-sweeps test-harsh test-versions test-packaging test-peer test-kruise test-reference check-calls soak bench lint vet generate verify dist clean
+.PHONY: sandbox-binary cluster-binaries compile race-traffic race-suites harsh-traffic harsh-suites
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' Makefile
@@ -42,50 +56,58 @@ demo: build sandbox-binary ## Show the controller at work on a local cluster and
 sandbox: build sandbox-binary ## Leave that cluster and cloud running, for kubectl and curl (optional: SANDBOX_ARGS, flags for the controller)
 	@$(WITH_CONTROLLER) exec bin/sandbox up $(SANDBOX_ARGS)
 
-# -count=1, because Go's test cache does not notice a change in the binary that a test starts.
-# The sweeps of faults and kills are too slow to run whole under the race detector, so they run once more without.
+# The first line is "compile" for the race detector.
 test: ## Run unit and end-to-end tests with the race detector (optional: CALL_LOG_DIR, TEST_ARGS)
-	CGO_ENABLED=1 go build -race -ldflags '$(STAMP)' -o bin/race/ ./cmd/...
-	$(if $(CALL_LOG_DIR),mkdir -p "$(CALL_LOG_DIR)")
-	CGO_ENABLED=1 CCM_BIN="$(CURDIR)/bin/race/cloud-controller-manager" $(call pass,CALL_LOG_DIR) \
-		go test -race -vet=off -count=1 -timeout 40m ./... $(TEST_ARGS)
-	go test -count=1 -timeout 20m $(RELIABILITY) -run TestEveryWriteMayFailInEveryWay $(TEST_ARGS)
-	go test -count=1 -timeout 20m $(SELFTEST) $(TEST_ARGS)
+	CGO_ENABLED=1 nice go list -e -race -export ./... >/dev/null
+	CGO_ENABLED=1 nice go build -race -ldflags '$(STAMP)' -o bin/race/ ./cmd/...
+	$(MAKE) $(SIDE_BY_SIDE) race-traffic race-suites
 
-# The tests with traffic mostly wait, so they run beside the others.
-test-harsh: build cluster-binaries ## Run the acceptance and rollout tests on a cloud that gives the worse answer to each open question (optional: TEST_ARGS)
-	SIM_PROFILE=harsh $(MAKE) --no-print-directory --keep-going --jobs 2 harsh-traffic harsh-suites
+race-traffic:
+	$(WITH_RACE_DETECTOR) $(TEST) -race $(REAL_TIME) $(TEST_ARGS)
+
+race-suites:
+	@$(WITH_RACE_DETECTOR) nice $(TEST) -race $(IN_PROCESS) $(TEST_ARGS)
+
+test-short: ## Run the quick tests: no race detector, no cluster, and Go's test cache for what has not changed (optional: TEST_ARGS)
+	@$(GO_TEST) -short $(IN_PROCESS) $(TEST_ARGS)
+
+test-sweeps: ## Run the whole sweeps of faults and kills, of which the race detector has time for only a part (optional: CALL_LOG_DIR, TEST_ARGS)
+	$(call pass,CALL_LOG_DIR) $(TEST) $(RELIABILITY) -run TestEveryWriteMayFailInEveryWay $(TEST_ARGS)
+	$(call pass,CALL_LOG_DIR) $(TEST) $(SELFTEST) $(TEST_ARGS)
+
+test-harsh: build compile cluster-binaries ## Run the acceptance and rollout tests on a cloud that gives the worse answer to each open question (optional: TEST_ARGS)
+	SIM_PROFILE=harsh $(MAKE) $(SIDE_BY_SIDE) harsh-traffic harsh-suites
 
 harsh-traffic:
-	$(WITH_CONTROLLER) go test -count=1 -timeout 30m ./test/e2e -run 'TestRolloutsLoseNoRequest|TestStockIngressLosesNoRequest' $(TEST_ARGS)
+	$(WITH_CONTROLLER) $(TEST) ./test/e2e -run 'TestRolloutsLoseNoRequest|TestStockIngressLosesNoRequest' $(TEST_ARGS)
 
 harsh-suites:
-	go test -count=1 -timeout 30m ./pkg/internal/testing/acceptance/... $(SELFTEST) ./pkg/internal/controller/node $(TEST_ARGS)
+	nice $(TEST) ./pkg/internal/testing/acceptance/... $(SELFTEST) ./pkg/internal/controller/node $(TEST_ARGS)
 
 test-versions: build ## Run the end-to-end tests on an old Kubernetes (optional: OLDEST_KUBERNETES, TEST_ARGS)
-	$(WITH_CONTROLLER) KUBE_VERSION=$(OLDEST_KUBERNETES) go test -count=1 -timeout 30m ./test/e2e $(TEST_ARGS)
+	$(WITH_CONTROLLER) KUBE_VERSION=$(OLDEST_KUBERNETES) $(TEST) ./test/e2e $(TEST_ARGS)
 
 soak: ## Run the model test for long, and check that goroutines and memory stay flat (optional: SOAK_SEED, SOAK_SEEDS, SOAK_STEPS)
-	go test -count=1 -timeout 0 -v $(RELIABILITY) -run TestModel -model.seed $(SOAK_SEED) -model.seeds $(SOAK_SEEDS) -model.steps $(SOAK_STEPS)
+	$(TEST) -timeout 0 -v $(RELIABILITY) -run TestModel -model.seed $(SOAK_SEED) -model.seeds $(SOAK_SEEDS) -model.steps $(SOAK_STEPS)
 
 test-packaging: build ## Test the chart, the alerts, the dashboard, the Dockerfile and the workflows
-	$(WITH_CONTROLLER) go test -tags packaging -count=1 ./test/packaging $(TEST_ARGS)
+	$(WITH_CONTROLLER) $(TEST) -tags packaging ./test/packaging $(TEST_ARGS)
 
 test-peer: build cluster-binaries ## Run the official controller (PEER_BIN) on the simulated cloud, cut off from the network
 	$(call require,PEER_BIN,the official controller's binary)
 	$(WITH_CONTROLLER) $(call pass,PEER_BIN) $(call pass,CALL_LOG_DIR) \
-		go test -tags peer -count=1 -timeout 30m -exec '"$(CURDIR)/hack/isolate"' ./test/peer $(TEST_ARGS)
+		$(TEST) -tags peer -exec '"$(CURDIR)/hack/isolate"' ./test/peer $(TEST_ARGS)
 
 test-kruise: build cluster-binaries ## Run beside OpenKruise's manager (KRUISE_BIN, KRUISE_CONFIG), cut off from the network
 	$(call require,KRUISE_BIN,OpenKruise's manager)
 	$(call require,KRUISE_CONFIG,the folder "config" of the manager's source tree)
 	$(WITH_CONTROLLER) $(call pass,KRUISE_BIN) $(call pass,KRUISE_CONFIG) \
-		go test -tags kruise -count=1 -timeout 30m -exec '"$(CURDIR)/hack/isolate"' ./test/kruise $(TEST_ARGS)
+		$(TEST) -tags kruise -exec '"$(CURDIR)/hack/isolate"' ./test/kruise $(TEST_ARGS)
 
 test-reference: build ## Test against the reference data in REFERENCE_DIR
 	$(call require,REFERENCE_DIR,the folder of reference data)
-	$(WITH_CONTROLLER) $(call pass,REFERENCE_DIR) go test -tags reference -count=1 ./test/reference $(TEST_ARGS)
-	$(call pass,REFERENCE_DIR) go test -tags reference -count=1 ./pkg/internal/testing/acceptance/codes ./test/sim -run 'Labelled|TestEveryRefusalInTheSource' $(TEST_ARGS)
+	$(WITH_CONTROLLER) $(call pass,REFERENCE_DIR) $(TEST) -tags reference ./test/reference $(TEST_ARGS)
+	$(call pass,REFERENCE_DIR) $(TEST) -tags reference ./pkg/internal/testing/acceptance/codes ./test/sim -run 'Labelled|TestEveryRefusalInTheSource' $(TEST_ARGS)
 
 check-calls: ## Check the calls that "make test" logged in CALL_LOG_DIR against the API schemas in REFERENCE_DIR
 	$(call require,REFERENCE_DIR,the folder of reference data)
@@ -94,14 +116,13 @@ check-calls: ## Check the calls that "make test" logged in CALL_LOG_DIR against 
 	@# The simulator's own error codes too. The schemas lack DryRunOperation, which ECS documents as its answer to a permitted dry run.
 	$(LOGGED_CALLS) | grep -vE '"status":200|"injected":true|"Code":"DryRunOperation"' | "$(REFERENCE_DIR)/openapi/check-calls" --codes
 	@# That holds them against the product's codes, and this against the action's.
-	$(call pass,REFERENCE_DIR) $(call pass,CALL_LOG_DIR) go test -tags reference -count=1 ./test/sim -run TestEveryLoggedRefusal
+	$(call pass,REFERENCE_DIR) $(call pass,CALL_LOG_DIR) $(TEST) -tags reference ./test/sim -run TestEveryLoggedRefusal
 
 bench: build cluster-binaries ## Run the benchmark (optional: BENCH_ARGS; PEER_BIN to measure the official controller too)
 	go build -o bin/bench ./test/bench
 	$(WITH_CONTROLLER) $(call pass,PEER_BIN) $(if $(PEER_BIN),hack/isolate) bin/bench $(BENCH_ARGS)
 
-# The linter's cache holds absolute paths, so a cache that checkouts share reports files of other checkouts.
-lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
+lint: export GOLANGCI_LINT_CACHE := $(LINT_CACHE)
 lint: ## Run golangci-lint on all code
 	linter=$$(hack/tool golangci-lint); "$$linter" run --build-tags $(TAGS) ./...
 
@@ -109,7 +130,7 @@ vet: ## Run go vet on all code
 	go vet -tags $(TAGS) ./...
 
 generate: ## Write the generated docs, and the YAML that is rendered from the chart
-	go run ./pkg/cmd/generate
+	$(GENERATOR)
 	hack/render-manifests
 
 verify: ## Check that generated files and go.mod are current
@@ -123,6 +144,10 @@ clean: ## Remove bin/ and dist/
 
 sandbox-binary:
 	go build -o bin/sandbox ./test/cmd/sandbox
+
+# Two go commands that run side by side would each compile what the cache lacks. This fills it, and links nothing.
+compile:
+	go list -e -export ./... >/dev/null
 
 # Nothing can be downloaded inside hack/isolate.
 cluster-binaries:

@@ -19,7 +19,7 @@ jobs:
       matrix:
         targets:
           - test
-          - test-harsh
+          - test-sweeps test-harsh
           - demo test-packaging
           - lint vet verify
     steps:

@@ -4,6 +4,7 @@ package packaging
 
 import (
 	"debug/elf"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -11,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/alicloud-ccm/alicloud-ccm/test/cluster/binaries"
 )
 
 // stage is one build stage of a Dockerfile: the arguments of its instructions, by keyword.
@@ -66,11 +69,30 @@ func TestImageIsBuiltWithTheModulesGo(t *testing.T) {
 	}
 }
 
+// stageFolder is empty, and always at the same path, because Go's build cache goes by a package's folder.
+// The underscore hides it from "./...".
+func stageFolder(t *testing.T) string {
+	t.Helper()
+	folder := filepath.Join(repository, "bin", "_image")
+	unlock, err := binaries.Lock(t.Context(), folder+".lock")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(unlock)
+	t.Cleanup(func() { _ = os.RemoveAll(folder) }) // The next run removes what is left.
+	err = errors.Join(os.RemoveAll(folder), os.Mkdir(folder, 0o700))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return folder
+}
+
 // TestBuildStageMakesTheEntryPoint plays the container engine: it runs the stage's commands on the files that the stage copies.
 func TestBuildStageMakesTheEntryPoint(t *testing.T) {
+	t.Parallel()
 	const version = "v9.8.7-image"
 	build, image := readDockerfile(t)
-	work := t.TempDir()
+	work := stageFolder(t)
 
 	admitted := strings.Split(readFile(t, ".dockerignore"), "\n")
 	for _, arguments := range build["COPY"] {

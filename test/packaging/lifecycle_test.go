@@ -66,6 +66,7 @@ func startControlPlane(t *testing.T) *cluster.ControlPlane {
 }
 
 func TestLifecycle(t *testing.T) {
+	t.Parallel()
 	plane := startControlPlane(t)
 	t.Run("install, upgrade, roll back, uninstall", func(t *testing.T) { helmLifecycle(operator{t, plane}) })
 	t.Run("without Helm", func(t *testing.T) { plainLifecycle(operator{t, plane}) })

@@ -26,6 +26,7 @@ import (
 
 // TestPrometheusWatchesTheController has a real Prometheus scrape a leader and a standby, first well and then in trouble.
 func TestPrometheusWatchesTheController(t *testing.T) {
+	t.Parallel()
 	pool := &world.Pool{}
 	t.Cleanup(func() {
 		if err := pool.Close(); err != nil {

@@ -28,6 +28,7 @@ const patience = 2 * time.Minute
 
 // TestInstalledControllerWorks installs the chart, and runs the binary as the Deployment in the cluster describes it.
 func TestInstalledControllerWorks(t *testing.T) {
+	t.Parallel()
 	plane := startControlPlane(t)
 	operator{t, plane}.kubectl("", "create", "secret", "generic", "keys",
 		"--from-literal=access-key-id="+sim.AccessKeyID, "--from-literal=access-key-secret="+sim.AccessKeySecret)
