@@ -32,7 +32,8 @@ func truth(a sim.Answers) map[string]selftest.Verdict {
 		"frozen-redirects":    is(a.FrozenRedirects),
 		"clb-any-tag-matches": is(a.AnyTagMatches), "nlb-any-tag-matches": is(a.AnyTagMatches),
 		"hidden-trunk-members":   is(a.HiddenTrunkMembers),
-		"proxy-header-on-probes": selftest.NotAnswerable, "fail-closed": selftest.NotAnswerable, "zero-weight-stops-rr": selftest.NotAnswerable,
+		"proxy-header-on-probes": selftest.NotAnswerable, "fail-closed": selftest.NotAnswerable,
+		"zero-weight-stops-rr": selftest.NotAnswerable,
 	}
 }
 
@@ -40,7 +41,7 @@ func truth(a sim.Answers) map[string]selftest.Verdict {
 func flips(t *testing.T) map[string]sim.Answers {
 	all := profiles()
 	fields := reflect.VisibleFields(reflect.TypeFor[sim.Answers]())
-	for i := 0; i < len(fields); i += stride {
+	for i := 0; i < len(fields); i += stride() {
 		field, flipped := fields[i], sim.ProfileOfTest(t)
 		switch value := reflect.ValueOf(&flipped).Elem().FieldByIndex(field.Index); {
 		case !value.IsZero():
@@ -56,12 +57,14 @@ func flips(t *testing.T) map[string]sim.Answers {
 }
 
 func TestEveryCheckPassesAndEachSwitchIsReported(t *testing.T) {
+	t.Parallel()
 	const known = 15
 	if n := reflect.TypeFor[sim.Answers]().NumField(); n != known {
 		t.Errorf("the simulator has %d switches, and the selftest asks about %d", n, known)
 	}
 	for name, answers := range flips(t) {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			inAccount(t, sim.Options{Answers: answers, RateLimits: 1}, func(t *testing.T, a *account) {
 				o := a.run(a.start())
 				o.expect(nil)
@@ -79,13 +82,15 @@ func TestEveryCheckPassesAndEachSwitchIsReported(t *testing.T) {
 }
 
 func TestTheFiguresAreTheClouds(t *testing.T) {
+	t.Parallel()
 	answers := sim.Answers{ReadLag: 12 * time.Second, HealthListLimit: 20}
 	inAccount(t, sim.Options{Answers: answers, Latency: 80 * time.Millisecond, JobTime: 4 * time.Second}, func(t *testing.T, a *account) {
 		o := a.run(a.start())
 		o.expectAnswer("health-list-cut", "yes: it names 20 of 40 servers")
 		for _, id := range []string{"clb-read-lag", "nlb-read-lag"} {
 			var least, most int
-			if _, err := fmt.Sscanf(o.answer(id), "yes: by %d to %d s", &least, &most); err != nil || least > 12 || most < 11 || most-least > 4 {
+			if _, err := fmt.Sscanf(o.answer(id), "yes: by %d to %d s", &least, &most); err != nil ||
+				least > 12 || most < 11 || most-least > 4 {
 				t.Errorf("%s is %q, with reads 12 s behind", id, o.answer(id))
 			}
 		}
@@ -112,6 +117,7 @@ func TestTheFiguresAreTheClouds(t *testing.T) {
 }
 
 func TestWhatARunCannotSettleIsNotGuessed(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct {
 		options sim.Options
 		prepare func(*account, *process)
@@ -133,9 +139,11 @@ func TestWhatARunCannotSettleIsNotGuessed(t *testing.T) {
 		"a refusal that is not about the question": {prepare: func(a *account, _ *process) {
 			asks := func(c sim.Call) bool { return strings.Contains(c.Params["VServerGroupName"], "/ask/") }
 			a.Inject(sim.Fault{Match: sim.Match{Action: "CreateVServerGroup", Where: asks}, Code: "InvalidParameter"})
-		}, want: map[string]string{"clb-long-names": "the plain form of the call fails too", "parallel-clb-writes": "slb:CreateVServerGroup"}},
+		}, want: map[string]string{"clb-long-names": "the plain form of the call fails too",
+			"parallel-clb-writes": "slb:CreateVServerGroup"}},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			inAccount(t, test.options, func(t *testing.T, a *account) {
 				p := a.start()
 				if test.prepare != nil {

@@ -67,12 +67,14 @@ func writesOfARun(t *testing.T, answers sim.Answers) (writes []write) {
 }
 
 func TestKilledAtAnyWriteItLeavesNothingAfterTheCleanup(t *testing.T) {
+	t.Parallel()
 	answers := sim.ProfileOfTest(t)
 	writes := writesOfARun(t, answers)
 	t.Logf("%d writes", len(writes))
-	for i := 0; i < len(writes); i += stride {
+	for i := 0; i < len(writes); i += stride() {
 		fatal := writes[i]
 		t.Run(fmt.Sprintf("%s %d", fatal.action.Name(), fatal.nth), func(t *testing.T) {
+			t.Parallel()
 			inAccount(t, sim.Options{Answers: answers}, func(t *testing.T, a *account) {
 				p := a.start()
 				p.atWrites(func(w write, send func() (*http.Response, error)) (*http.Response, error) {
@@ -95,14 +97,16 @@ func TestKilledAtAnyWriteItLeavesNothingAfterTheCleanup(t *testing.T) {
 }
 
 func TestInterruptedAtAnyCreationItCleansUpByItself(t *testing.T) {
+	t.Parallel()
 	creations := slices.DeleteFunc(writesOfARun(t, sim.Harsh()), func(w write) bool {
 		name := w.action.Name()
 		return w.nth > 1 || !strings.HasPrefix(name, "Create") && !strings.HasPrefix(name, "Upload")
 	})
-	for i := 0; i < len(creations); i += stride {
+	for i := 0; i < len(creations); i += stride() {
 		last := creations[i]
 		for _, lost := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s/lost=%v", last.action.Name(), lost), func(t *testing.T) {
+				t.Parallel()
 				inAccount(t, sim.Options{Answers: sim.Harsh()}, func(t *testing.T, a *account) {
 					p := a.start()
 					p.atWrites(func(w write, send func() (*http.Response, error)) (*http.Response, error) {
@@ -127,6 +131,7 @@ func TestInterruptedAtAnyCreationItCleansUpByItself(t *testing.T) {
 }
 
 func TestARunRemovesWhatNoListEverShows(t *testing.T) {
+	t.Parallel()
 	inAccount(t, sim.Options{}, func(_ *testing.T, a *account) {
 		p := a.start()
 		a.Inject(sim.Fault{Match: sim.Match{Action: "UploadUserCertificate"}, Invisible: time.Hour, After: func(sim.Call) { p.cancel() }})
@@ -136,6 +141,7 @@ func TestARunRemovesWhatNoListEverShows(t *testing.T) {
 }
 
 func TestARunRemovesABalancerWhoseCreationFailedHalfway(t *testing.T) {
+	t.Parallel()
 	inAccount(t, sim.Options{Answers: sim.Answers{ReadLag: 30 * time.Second}}, func(_ *testing.T, a *account) {
 		p := a.start()
 		p.atWrites(func(w write, send func() (*http.Response, error)) (*http.Response, error) {
@@ -160,8 +166,10 @@ func (a *account) abandon(p *process) {
 }
 
 func TestTheCleanupTakesOnlyWhatSelftestsMade(t *testing.T) {
+	t.Parallel()
 	for name, answers := range profiles() {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			inAccount(t, sim.Options{Answers: answers}, func(t *testing.T, a *account) {
 				first, second := a.start(), a.start()
 				a.furnish(first.RunID)
@@ -191,6 +199,7 @@ func TestTheCleanupTakesOnlyWhatSelftestsMade(t *testing.T) {
 }
 
 func TestTheCleanupFindsABalancerThatNeverGotItsTags(t *testing.T) {
+	t.Parallel()
 	inAccount(t, sim.Options{}, func(t *testing.T, a *account) {
 		for _, name := range []string{"accmctlselftest0123456789clb", "accmctlselftest"} {
 			a.console("slb", "CreateLoadBalancer", map[string]string{"LoadBalancerName": name})
@@ -205,6 +214,7 @@ func TestTheCleanupFindsABalancerThatNeverGotItsTags(t *testing.T) {
 }
 
 func TestTheCleanupTakesWhatOnlyALaggingListShowsForGone(t *testing.T) {
+	t.Parallel()
 	inAccount(t, sim.Options{}, func(_ *testing.T, a *account) {
 		a.abandon(a.start())
 		a.Inject(sim.Fault{Match: sim.Match{Writes: true}, Invisible: 100 * time.Second})
@@ -214,11 +224,13 @@ func TestTheCleanupTakesWhatOnlyALaggingListShowsForGone(t *testing.T) {
 }
 
 func TestTheCleanupLeavesWhatTheUserHasPutToUse(t *testing.T) {
+	t.Parallel()
 	inAccount(t, sim.Options{}, func(t *testing.T, a *account) {
 		a.abandon(a.start())
 		acl, own := a.ACLs()[0].ID, a.console("slb", "CreateLoadBalancer", nil).Text("LoadBalancerId")
-		a.console("slb", "CreateLoadBalancerTCPListener", map[string]string{"LoadBalancerId": own, "ListenerPort": "22", "BackendServerPort": "22",
-			"Bandwidth": "-1", "AclStatus": "on", "AclType": "white", "AclId": acl})
+		a.console("slb", "CreateLoadBalancerTCPListener",
+			map[string]string{"LoadBalancerId": own, "ListenerPort": "22", "BackendServerPort": "22",
+				"Bandwidth": "-1", "AclStatus": "on", "AclType": "white", "AclId": acl})
 		a.ResetCalls()
 		cleanup := a.cleanUp("")
 		tried := a.Count(sim.Match{Action: "DeleteAccessControlList"})
@@ -229,17 +241,20 @@ func TestTheCleanupLeavesWhatTheUserHasPutToUse(t *testing.T) {
 }
 
 func TestACleanupThatCannotSearchSaysSoAndDoesTheRest(t *testing.T) {
+	t.Parallel()
 	inAccount(t, sim.Options{}, func(t *testing.T, a *account) {
 		a.abandon(a.start())
 		a.Deny("yundun-cert:List*")
 		cleanup := a.cleanUp("")
-		if cleanup.Complete || len(cleanup.Errors) != 1 || len(a.Leftovers()) != 1 || !strings.Contains(cleanup.Errors[0], "NLB certificates") {
+		if cleanup.Complete || len(cleanup.Errors) != 1 || len(a.Leftovers()) != 1 ||
+			!strings.Contains(cleanup.Errors[0], "NLB certificates") {
 			t.Errorf("the clean-up says %+v, and left %v", cleanup, a.Leftovers())
 		}
 	})
 }
 
 func TestTheCleanupIsNotDeceivedByAnEmptyReply(t *testing.T) {
+	t.Parallel()
 	inAccount(t, sim.Options{}, func(_ *testing.T, a *account) {
 		a.abandon(a.start())
 		// This list has no count, so nothing gives such a reply away.

@@ -25,6 +25,7 @@ func (p *process) editing(edits map[string][]string) {
 }
 
 func TestACheckDoesNotPassOnRepliesThatShowNothing(t *testing.T) {
+	t.Parallel()
 	const silent = "failed: says nothing of the backend"
 	for name, test := range map[string]struct {
 		edits map[string][]string
@@ -42,6 +43,7 @@ func TestACheckDoesNotPassOnRepliesThatShowNothing(t *testing.T) {
 			map[string]string{"CLB delete": "failed: search does not find the certificate"}},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			inAccount(t, sim.Options{}, func(_ *testing.T, a *account) {
 				p := a.start()
 				p.editing(test.edits)
@@ -54,6 +56,7 @@ func TestACheckDoesNotPassOnRepliesThatShowNothing(t *testing.T) {
 }
 
 func TestAnAnswerRestsOnWhatRepliesShow(t *testing.T) {
+	t.Parallel()
 	cut := []string{`xxxx"`, `"`}
 	for name, test := range map[string]struct {
 		answers sim.Answers
@@ -84,6 +87,7 @@ func TestAnAnswerRestsOnWhatRepliesShow(t *testing.T) {
 		}, map[string]string{"clb-read-lag": "skipped: reads showed the old value"}},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			inAccount(t, sim.Options{Answers: test.answers}, func(_ *testing.T, a *account) {
 				p := a.start()
 				test.prepare(a, p)
@@ -97,6 +101,7 @@ func TestAnAnswerRestsOnWhatRepliesShow(t *testing.T) {
 }
 
 func TestTheInstanceIsRegisteredOnlyBehindRangesAndNoLongerThanNeeded(t *testing.T) {
+	t.Parallel()
 	inAccount(t, sim.Options{}, func(t *testing.T, a *account) {
 		a.Deny("slb:CreateAccessControlList")
 		a.Inject(sim.Fault{Match: sim.Match{Action: "DeleteServerGroup"}, Before: func(sim.Call) {
@@ -113,6 +118,7 @@ func TestTheInstanceIsRegisteredOnlyBehindRangesAndNoLongerThanNeeded(t *testing
 }
 
 func TestARefusalIsNotForgivenForWhatNoListHasShown(t *testing.T) {
+	t.Parallel()
 	inAccount(t, sim.Options{}, func(t *testing.T, a *account) {
 		p := a.start()
 		a.Inject(sim.Fault{Match: sim.Match{Action: "UploadUserCertificate"}, Invisible: time.Hour, After: func(sim.Call) { p.cancel() }})
@@ -126,6 +132,7 @@ func TestARefusalIsNotForgivenForWhatNoListHasShown(t *testing.T) {
 }
 
 func TestARefusedDeletionIsTriedAgainWhenTheResourceIsListedAgain(t *testing.T) {
+	t.Parallel()
 	inAccount(t, sim.Options{}, func(t *testing.T, a *account) {
 		a.abandon(a.start())
 		a.Inject(sim.Fault{Match: sim.Match{Action: "DeleteUserCertificate"}, Times: 2, Code: "Unheard.Of"})

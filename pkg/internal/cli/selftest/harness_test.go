@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -24,6 +26,20 @@ import (
 
 // sharedKey spares each run the time that making one takes.
 var sharedKey = sync.OnceValues(selftest.NewKey)
+
+func TestMain(m *testing.M) {
+	// Tests make much garbage and keep little, so at its usual pace the collector takes much of their time.
+	debug.SetGCPercent(800)
+	os.Exit(m.Run())
+}
+
+// stride is how many cases of a sweep each one that runs stands for.
+func stride() int {
+	if testing.Short() {
+		return 37
+	}
+	return raceStride
+}
 
 func profiles() map[string]sim.Answers {
 	return map[string]sim.Answers{"usual": {}, "harsh": sim.Harsh()}

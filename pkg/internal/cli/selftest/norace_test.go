@@ -2,4 +2,4 @@
 
 package selftest_test
 
-const stride = 1
+const raceStride = 1

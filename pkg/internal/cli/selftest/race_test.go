@@ -2,5 +2,5 @@
 
 package selftest_test
 
-// stride thins out the sweeps, which the race detector makes many times slower. "make test" also runs them whole, without.
-const stride = 17
+// raceStride thins out the sweeps, which the race detector makes many times slower. "make test" also runs them whole, without.
+const raceStride = 17

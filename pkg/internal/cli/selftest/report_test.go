@@ -52,8 +52,10 @@ func (p *privateValues) addFrom(s sim.Snapshot) {
 }
 
 func TestTheReportHasEveryExchangeAndNothingPrivate(t *testing.T) {
+	t.Parallel()
 	for name, answers := range profiles() {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			inAccount(t, sim.Options{Answers: answers}, func(t *testing.T, a *account) {
 				p, private := a.start(), &privateValues{values: map[string]bool{}}
 				a.furnish("0123456789")
@@ -93,7 +95,8 @@ func TestTheReportHasEveryExchangeAndNothingPrivate(t *testing.T) {
 					t.Errorf("the report has %d checks and %d of %d exchanges", len(read.Checks), len(read.Exchanges), a.Count())
 				}
 				for _, useful := range []string{
-					`"action": "nlb:CreateListener"`, `"ListenerPort": "443"`, `"Code": "InvalidParameter"`, `"Address": "[ipv4-`, `"DNSName": "[host-`,
+					`"action": "nlb:CreateListener"`, `"ListenerPort": "443"`, `"Code": "InvalidParameter"`,
+					`"Address": "[ipv4-`, `"DNSName": "[host-`,
 					`"Tag.1.Key": "ack.aliyun.com"`, `"ServerGroupName": "k8s.61800.TCP.nlb.selftest-` + p.RunID, `"Status": "Succeeded"`,
 					`"ServerCertificateId": "[account-1]_`, `"PrivateKey": "[redacted]"`, `"[not of this run]"`,
 				} {
@@ -107,6 +110,7 @@ func TestTheReportHasEveryExchangeAndNothingPrivate(t *testing.T) {
 }
 
 func TestTheReportIsScrubbedOfWhatARefusalQuotes(t *testing.T) {
+	t.Parallel()
 	const token = "CAIS+simulated/session=token"
 	for name, reply := range map[string]func(quoted string) string{
 		"a signature": func(quoted string) string { return `{"Code": "SignatureDoesNotMatch", "Message": ` + quoted + `}` },
@@ -118,21 +122,28 @@ func TestTheReportIsScrubbedOfWhatARefusalQuotes(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			inAccount(t, sim.Options{}, func(t *testing.T, a *account) {
 				p := a.start()
-				recorded, err := openapi.New(openapi.Options{Products: products.All(), Region: sim.Region, Transport: p.Recorder, PlainHTTP: true,
-					Endpoints:   map[string]string{"slb": "127.0.0.1:0"},
-					Credentials: openapi.Credential{AccessKeyID: "key-of-the-user", AccessKeySecret: "secret-of-the-user", SecurityToken: token}})
+				recorded, err := openapi.New(openapi.Options{
+					Products: products.All(), Region: sim.Region, Transport: p.Recorder, PlainHTTP: true,
+					Endpoints: map[string]string{"slb": "127.0.0.1:0"},
+					Credentials: openapi.Credential{AccessKeyID: "key-of-the-user", AccessKeySecret: "secret-of-the-user",
+						SecurityToken: token},
+				})
 				a.must(err)
 				a.Deny("*:Create*")
 				o := a.run(p)
 				p.around = func(request *http.Request, _ func() (*http.Response, error)) (*http.Response, error) {
-					quoted, _ := json.Marshal(fmt.Sprint(request.Header, request.URL.RawQuery, strings.Fields(request.URL.Query().Get("PrivateKey"))[4:]))
-					return &http.Response{StatusCode: http.StatusBadRequest, Body: io.NopCloser(strings.NewReader(reply(string(quoted))))}, nil
+					quoted, _ := json.Marshal(fmt.Sprint(request.Header, request.URL.RawQuery,
+						strings.Fields(request.URL.Query().Get("PrivateKey"))[4:]))
+					return &http.Response{StatusCode: http.StatusBadRequest, Body: io.NopCloser(strings.NewReader(reply(string(quoted))))},
+						nil
 				}
 				key := base64.StdEncoding.EncodeToString(x509.MarshalPKCS1PrivateKey(a.key))
 				pem := "-----BEGIN RSA PRIVATE KEY-----\n" + key[:64] + "\n" + key[64:128] + "\n-----END RSA PRIVATE KEY-----\n"
-				if recorded.RPC(t.Context(), openapi.Call{Action: "slb:UploadServerCertificate"}, openapi.Params{"PrivateKey": pem}, nil) == nil {
+				if recorded.RPC(t.Context(), openapi.Call{Action: "slb:UploadServerCertificate"},
+					openapi.Params{"PrivateKey": pem}, nil) == nil {
 					t.Fatal("the call was not refused")
 				}
 				report, err := o.test.Report(o.Result)
@@ -141,7 +152,8 @@ func TestTheReportIsScrubbedOfWhatARefusalQuotes(t *testing.T) {
 					t.Fatalf("the report is no JSON, or lacks the call:\n%s", report)
 				}
 				pieces := regexp.MustCompile(`[A-Za-z0-9]{8,}`).FindAllString(key[:64]+" "+key[64:128], -1)
-				for _, secret := range append(pieces, "simulated/session", "key-of-the-user", "secret-of-the-user", "4711081", "jane", "AQEAAAAA") {
+				for _, secret := range append(pieces, "simulated/session", "key-of-the-user", "secret-of-the-user",
+					"4711081", "jane", "AQEAAAAA") {
 					if strings.Contains(string(report), secret) {
 						t.Errorf("the report has %q", secret)
 					}

@@ -34,9 +34,10 @@ func (a *account) furnish(run string) {
 		}
 		a.console("slb", "CreateLoadBalancer", tagged(map[string]string{"LoadBalancerName": name}))
 		a.console("slb", "CreateAccessControlList", tagged(map[string]string{"AclName": "k8s-clb-" + name}))
-		a.console("nlb", "CreateLoadBalancer", tagged(map[string]string{"LoadBalancerName": name, "AddressType": "Intranet", "VpcId": sim.VPCID,
-			"ZoneMappings.1.ZoneId": sim.ZoneH, "ZoneMappings.1.VSwitchId": sim.VSwitchH,
-			"ZoneMappings.2.ZoneId": sim.ZoneI, "ZoneMappings.2.VSwitchId": sim.VSwitchI}))
+		a.console("nlb", "CreateLoadBalancer",
+			tagged(map[string]string{"LoadBalancerName": name, "AddressType": "Intranet", "VpcId": sim.VPCID,
+				"ZoneMappings.1.ZoneId": sim.ZoneH, "ZoneMappings.1.VSwitchId": sim.VSwitchH,
+				"ZoneMappings.2.ZoneId": sim.ZoneI, "ZoneMappings.2.VSwitchId": sim.VSwitchI}))
 		a.console("nlb", "CreateServerGroup", tagged(map[string]string{"ServerGroupName": name, "VpcId": sim.VPCID}))
 		labels := map[string]string{"ack.aliyun.com": tags[0], "kubernetes.do.not.delete": tags[1]}
 		a.AddSecurityGroup(sim.SecurityGroup{Name: "k8s-nlb-" + name, Tags: labels})
@@ -46,8 +47,10 @@ func (a *account) furnish(run string) {
 }
 
 func TestARunIsPrivateMarkedAndTouchesNothingElse(t *testing.T) {
+	t.Parallel()
 	for name, answers := range profiles() {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			inAccount(t, sim.Options{Answers: answers}, func(t *testing.T, a *account) {
 				p := a.start()
 				a.furnish(p.RunID)
@@ -70,7 +73,8 @@ func TestARunIsPrivateMarkedAndTouchesNothingElse(t *testing.T) {
 						made("CLB", b.ID, b.Tags["alicloud-ccm.io/selftest"], b.AddressType == "intranet" && !open)
 					}
 					for _, b := range s.NLBs {
-						open := len(b.SecurityGroupIDs) == 0 && slices.ContainsFunc(b.Groups, func(g sim.ServerGroup) bool { return len(g.Backends) > 0 })
+						open := len(b.SecurityGroupIDs) == 0 &&
+							slices.ContainsFunc(b.Groups, func(g sim.ServerGroup) bool { return len(g.Backends) > 0 })
 						made("NLB", b.ID, b.Tags["alicloud-ccm.io/selftest"], b.AddressType == "Intranet" && !open)
 					}
 					for _, g := range s.NLBGroups {
@@ -105,6 +109,7 @@ func TestARunIsPrivateMarkedAndTouchesNothingElse(t *testing.T) {
 }
 
 func TestTheListedPermissionsAreEnoughAndAreTheControllers(t *testing.T) {
+	t.Parallel()
 	shipped, err := os.ReadFile("../../../../cloud-config/ram-policy.json")
 	if err != nil {
 		t.Fatal(err)
@@ -151,6 +156,7 @@ func ignoring(action string) func(*account, *process) {
 }
 
 func TestAFailureIsNamedHoldsUpOnlyWhatNeedsItAndLeavesNothing(t *testing.T) {
+	t.Parallel()
 	deny := func(permissions ...string) func(*account, *process) {
 		return func(a *account, _ *process) { a.Deny(permissions...) }
 	}
@@ -163,7 +169,8 @@ func TestAFailureIsNamedHoldsUpOnlyWhatNeedsItAndLeavesNothing(t *testing.T) {
 		want    map[string]string
 	}{
 		"no instance is given": {func(_ *account, p *process) { p.InstanceID = "" }, map[string]string{
-			"CLB add backend": noInstance, "CLB remove backend": noInstance, "NLB add backend": noInstance, "NLB remove backend": noInstance}},
+			"CLB add backend": noInstance, "CLB remove backend": noInstance, "NLB add backend": noInstance,
+			"NLB remove backend": noInstance}},
 		"the quota of CLBs is used up": {func(a *account, _ *process) { a.SetQuota(sim.QuotaCLBs, 0) },
 			map[string]string{"CLB create": "failed: slb:CreateLoadBalancer", "CLB": noBalancer}},
 		"a balancer is made, but not its listener": {deny("nlb:CreateListener"),
@@ -175,8 +182,9 @@ func TestAFailureIsNamedHoldsUpOnlyWhatNeedsItAndLeavesNothing(t *testing.T) {
 		"the certificate store is closed": {deny("yundun-cert:*"), map[string]string{"NLB certificate": "failed: yundun-cert:List"}},
 		"a protocol is refused": {inject(sim.Fault{Match: sim.Match{Action: "CreateLoadBalancerHTTPSListener"}, Code: "InvalidParameter"}),
 			map[string]string{"CLB certificate": "failed: InvalidParameter"}},
-		"source ranges fail": {deny("slb:CreateAccessControlList"), map[string]string{"CLB source ranges": "failed: slb:CreateAccessControlList",
-			"CLB add backend": "skipped: clients could reach the instance", "CLB remove backend": "skipped: not added"}},
+		"source ranges fail": {deny("slb:CreateAccessControlList"),
+			map[string]string{"CLB source ranges": "failed: slb:CreateAccessControlList",
+				"CLB add backend": "skipped: clients could reach the instance", "CLB remove backend": "skipped: not added"}},
 		"the backend is refused": {inject(sim.Fault{Match: sim.Match{Action: "AddServersToServerGroup"}, Code: "ResourceNotFound.Ecs"}),
 			map[string]string{"NLB add backend": "failed: ResourceNotFound.Ecs", "NLB remove backend": "skipped: not added"}},
 		"a setting comes back in another form": {rewriting("DescribeLoadBalancerListeners", `"rr"`, `"round"`),
@@ -186,10 +194,12 @@ func TestAFailureIsNamedHoldsUpOnlyWhatNeedsItAndLeavesNothing(t *testing.T) {
 			"CLB edit": "failed: scheduler", "CLB drift": "skipped: needs the edit"}},
 		"a reply is lost": {inject(sim.Fault{Match: sim.Match{Action: "UploadServerCertificate"}, Times: 1, LoseReply: true}),
 			map[string]string{"CLB certificate": "passed: at attempt 2, after: upload certificate"}},
-		"the deletion fails for a while": {inject(sim.Fault{Match: sim.Match{Action: "DeleteAccessControlList"}, Times: 1, Code: "Forbidden.RAM"}),
+		"the deletion fails for a while": {inject(sim.Fault{Match: sim.Match{Action: "DeleteAccessControlList"},
+			Times: 1, Code: "Forbidden.RAM"}),
 			map[string]string{"CLB delete": "failed: slb:DeleteAccessControlList"}},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			inAccount(t, sim.Options{Answers: sim.ProfileOfTest(t)}, func(t *testing.T, a *account) {
 				p := a.start()
 				test.prepare(a, p)
@@ -202,6 +212,7 @@ func TestAFailureIsNamedHoldsUpOnlyWhatNeedsItAndLeavesNothing(t *testing.T) {
 }
 
 func TestWhatCannotBeRemovedIsListed(t *testing.T) {
+	t.Parallel()
 	inAccount(t, sim.Options{Answers: sim.ProfileOfTest(t)}, func(t *testing.T, a *account) {
 		a.Deny("ecs:DeleteSecurityGroup")
 		o := a.run(a.start())
@@ -214,6 +225,7 @@ func TestWhatCannotBeRemovedIsListed(t *testing.T) {
 }
 
 func TestWrongOptionsAreRefusedBeforeAnyWrite(t *testing.T) {
+	t.Parallel()
 	for want, spoil := range map[string]func(*account, *process){
 		"sees no VPC vpc-other":                    func(_ *account, p *process) { p.VPCID = "vpc-other" },
 		"no vSwitch vsw-other, but it has vsw-":    func(_ *account, p *process) { p.VSwitchIDs[1] = "vsw-other" },
@@ -239,6 +251,7 @@ func TestWrongOptionsAreRefusedBeforeAnyWrite(t *testing.T) {
 }
 
 func TestARunThatKnowsAllThatItMadeDoesNotWaitToCleanUp(t *testing.T) {
+	t.Parallel()
 	inAccount(t, sim.Options{}, func(t *testing.T, a *account) {
 		p := a.start()
 		var interrupted time.Time

@@ -24,7 +24,8 @@ func (h *harness) neverUnavailable(m machine) {
 }
 
 func (h *harness) refuseRoutesIn(table string) *sim.Injection {
-	return h.cloud.Inject(sim.Fault{Match: sim.Match{Params: map[string]string{"RouteEntries.1.RouteTableId": table}}, Code: "InvalidParameter"})
+	return h.cloud.Inject(sim.Fault{Match: sim.Match{Params: map[string]string{"RouteEntries.1.RouteTableId": table}},
+		Code: "InvalidParameter"})
 }
 
 func TestNewTableThatRefusesRoutesLeavesWorkingNodesAvailable(t *testing.T) {
@@ -77,7 +78,9 @@ func TestStopDuringARouteWriteMarksNoNode(t *testing.T) {
 func TestRouteThatCannotBeReadBackMarksNoNode(t *testing.T) {
 	onSimulatedClock(t, func(h *harness) {
 		m := h.join(established)
-		h.cloud.Inject(sim.Fault{Match: sim.Match{Action: "CreateRouteEntries"}, After: func(sim.Call) { h.cloud.Deny("vpc:DescribeRouteEntryList") }})
+		h.cloud.Inject(sim.Fault{Match: sim.Match{Action: "CreateRouteEntries"}, After: func(sim.Call) {
+			h.cloud.Deny("vpc:DescribeRouteEntryList")
+		}})
 		h.start()
 		h.waitRoutes("", m.route())
 		time.Sleep(10 * time.Minute)

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/netip"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -59,6 +60,8 @@ func TestMain(m *testing.M) {
 	klog.LogToStderr(false)
 	klog.SetOutput(io.Discard)
 	_ = flag.Set("test.parallel", "16") // These tests mostly wait.
+	// Tests make much garbage and keep little, so at its usual pace the collector takes much of their time.
+	debug.SetGCPercent(800)
 	os.Exit(m.Run())
 }
 
@@ -110,7 +113,8 @@ func harnessOn(t *testing.T, cloud *sim.Cloud) *harness {
 		client:    newClient(),
 		instances: instances.Options{CloudRoutes: true, BatchSize: ecs.MaxBatch},
 		routes: routes.Options{
-			ClusterID: "ours", ClusterCIDRs: []netip.Prefix{netip.MustParsePrefix("172.16.0.0/12")}, Period: time.Hour, BatchSize: vpc.MaxRouteBatch,
+			ClusterID: "ours", ClusterCIDRs: []netip.Prefix{netip.MustParsePrefix("172.16.0.0/12")},
+			Period: time.Hour, BatchSize: vpc.MaxRouteBatch,
 		},
 		refresh:  time.Hour,
 		monitor:  time.Second,
@@ -132,7 +136,9 @@ type versioning struct {
 	version int // The fake client's lock guards it.
 }
 
-func (v *versioning) Patch(resource schema.GroupVersionResource, object runtime.Object, namespace string, options ...metav1.PatchOptions) error {
+func (v *versioning) Patch(
+	resource schema.GroupVersionResource, object runtime.Object, namespace string, options ...metav1.PatchOptions,
+) error {
 	patched := must(meta.Accessor(object))
 	stored := must(meta.Accessor(must(v.Get(resource, namespace, patched.GetName()))))
 	if patched.GetResourceVersion() != stored.GetResourceVersion() {
@@ -214,7 +220,8 @@ func (h *harness) register(instance sim.Instance, edits ...func(*v1.Node)) machi
 	h.joined++
 	name := fmt.Sprintf("node-%d", h.joined)
 	object := &v1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID("uid-" + name), ResourceVersion: "0", Labels: map[string]string{}, Annotations: map[string]string{}},
+		ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID("uid-" + name), ResourceVersion: "0",
+			Labels: map[string]string{}, Annotations: map[string]string{}},
 		Spec: v1.NodeSpec{
 			ProviderID: sim.Region + "." + instance.ID,
 			PodCIDRs:   []string{fmt.Sprintf("172.%d.%d.0/24", 16+h.joined/256, h.joined%256)},
@@ -303,7 +310,8 @@ func (h *harness) eventually(what string, done func() bool) {
 	h.Helper()
 	for deadline := time.Now().Add(h.patience); !done(); time.Sleep(h.poll) {
 		if time.Now().After(deadline) {
-			h.Fatalf("gave up waiting for %s\nroutes: %q\nevents: %q\ncalls: %v", what, h.routesIn(""), h.eventsLike(), h.cloud.CountByAction())
+			h.Fatalf("gave up waiting for %s\nroutes: %q\nevents: %q\ncalls: %v", what, h.routesIn(""),
+				h.eventsLike(), h.cloud.CountByAction())
 		}
 	}
 }

@@ -65,7 +65,8 @@ func TestNodeWithoutProviderIDIsMatchedByAddress(t *testing.T) {
 		}
 	}
 	elsewhere := h.cloud.AddVPC(sim.VPC{CIDR: "10.0.0.0/8"})
-	h.cloud.AddInstance(sim.Instance{PrivateIP: "10.0.0.9", VSwitchID: h.cloud.AddVSwitch(sim.VSwitch{VPCID: elsewhere.ID, CIDR: "10.0.0.0/24"}).ID})
+	h.cloud.AddInstance(sim.Instance{PrivateIP: "10.0.0.9",
+		VSwitchID: h.cloud.AddVSwitch(sim.VSwitch{VPCID: elsewhere.ID, CIDR: "10.0.0.0/24"}).ID})
 	plain := h.join(none)
 	dualStack := h.joinAs(sim.Instance{PrivateIP: "10.0.0.2"}, none, reports("2001:db8::2", "10.0.0.2"))
 	annotated := h.joinAs(sim.Instance{PrivateIP: "10.0.0.3"}, none, reports(), nodeIP("10.0.0.3"))
@@ -159,7 +160,8 @@ func TestSourceDestCheck(t *testing.T) {
 	t.Parallel()
 	t.Run("a failure keeps the taint until it is over", func(t *testing.T) {
 		h := newHarness(t)
-		fault := h.cloud.Inject(sim.Fault{Match: sim.Match{Action: "ModifyNetworkInterfaceAttribute"}, Code: "InvalidOperation.InvalidEniState"})
+		fault := h.cloud.Inject(sim.Fault{Match: sim.Match{Action: "ModifyNetworkInterfaceAttribute"},
+			Code: "InvalidOperation.InvalidEniState"})
 		h.start()
 		m := h.joinAs(sim.Instance{PublicIP: "203.0.113.1"})
 		h.waitEvent(m, "Warning SyncNodeFailed", "source/destination check", "InvalidEniState")
@@ -280,7 +282,8 @@ func TestInitialisationDoesNotUndoARoute(t *testing.T) {
 			first.Do(func() {
 				routed := h.node(m)
 				routed.ResourceVersion = "routed"
-				routed.Status.Conditions = append(routed.Status.Conditions, v1.NodeCondition{Type: v1.NodeNetworkUnavailable, Status: v1.ConditionFalse, Reason: "RouteCreated"})
+				routed.Status.Conditions = append(routed.Status.Conditions,
+					v1.NodeCondition{Type: v1.NodeNetworkUnavailable, Status: v1.ConditionFalse, Reason: "RouteCreated"})
 				err = h.client.Tracker().Update(action.GetResource(), routed, "")
 			})
 		}

@@ -92,7 +92,8 @@ func TestConfiguredTablesOverrideAndAllMustHaveTheRoute(t *testing.T) {
 	first, _ := h.customTable("10.32.0.0/24")
 	second, _ := h.customTable("10.33.0.0/24")
 	h.routes.TableIDs = []string{first, second, first}
-	fault := h.cloud.Inject(sim.Fault{Match: sim.Match{Params: map[string]string{"RouteEntries.1.RouteTableId": second}}, Code: "InvalidParameter"})
+	fault := h.cloud.Inject(sim.Fault{Match: sim.Match{Params: map[string]string{"RouteEntries.1.RouteTableId": second}},
+		Code: "InvalidParameter"})
 	h.start()
 	m := h.join()
 	h.waitEvent(m, "Warning CreateRouteFailed", second)
@@ -202,9 +203,12 @@ func TestOneBadRouteFailsAlone(t *testing.T) {
 			good := h.joinMany(3)
 			bad := h.join(untainted, providerID(sim.Region+".i-gone"))
 			if wholeCall {
-				h.cloud.Inject(sim.Fault{Code: "InvalidNextHop.NotFound", Match: sim.Match{Action: "CreateRouteEntries", Where: func(call sim.Call) bool {
-					return slices.ContainsFunc([]string{"1", "2", "3", "4"}, func(n string) bool { return call.Params["RouteEntries."+n+".NextHop"] == "i-gone" })
-				}}})
+				h.cloud.Inject(sim.Fault{Code: "InvalidNextHop.NotFound",
+					Match: sim.Match{Action: "CreateRouteEntries", Where: func(call sim.Call) bool {
+						return slices.ContainsFunc([]string{"1", "2", "3", "4"}, func(n string) bool {
+							return call.Params["RouteEntries."+n+".NextHop"] == "i-gone"
+						})
+					}}})
 			}
 			h.start()
 			h.waitRouted(good...)

@@ -45,7 +45,8 @@ func TestOneBadSingleRouteFailsAlone(t *testing.T) {
 	onSimulatedClock(t, func(h *harness) {
 		h.denyBatches()
 		all := h.joinMany(3, untainted)
-		h.cloud.Inject(sim.Fault{Match: sim.Match{Params: map[string]string{"DestinationCidrBlock": all[0].podCIDR}}, Code: "InvalidCidrBlock"})
+		h.cloud.Inject(sim.Fault{Match: sim.Match{Params: map[string]string{"DestinationCidrBlock": all[0].podCIDR}},
+			Code: "InvalidCidrBlock"})
 		h.start()
 		h.waitRouted(all[1:]...)
 		h.waitEvent(all[0], "Warning CreateRouteFailed", "InvalidCidrBlock")

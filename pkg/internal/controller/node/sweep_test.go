@@ -64,11 +64,15 @@ func sweep(t *testing.T, prepare func(*harness)) {
 			h.equal("writes to sweep", h.cloud.Count(routeWrites()), scenario.writes)
 		})
 		for write := 1; write <= scenario.writes; write++ {
+			if testing.Short() && write > 1 {
+				break
+			}
 			for _, way := range []string{"refused", "reply lost", "job fails", "invisible", "killed before", "killed after"} {
 				for _, leaves := range []bool{false, true} {
-					run(fmt.Sprintf("write %d/%s/node leaves=%t", write, way, leaves), func(h *harness, tables []string, machines []machine) {
-						h.sweepOnce(tables, machines, write, way, leaves)
-					})
+					run(fmt.Sprintf("write %d/%s/node leaves=%t", write, way, leaves),
+						func(h *harness, tables []string, machines []machine) {
+							h.sweepOnce(tables, machines, write, way, leaves)
+						})
 				}
 			}
 		}

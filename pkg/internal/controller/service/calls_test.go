@@ -17,7 +17,9 @@ type callCounts = map[string]int
 // expectCalls compares the calls since the last check. Polls are left out, as their number depends on timing.
 func expectCalls(t *testing.T, r *rig.Rig, what string, want callCounts) {
 	t.Helper()
-	got := r.Cloud.CountByAction(sim.Match{Where: func(c sim.Call) bool { return c.Action != "ListAsynJobs" && c.Params["LoadBalancerIds.1"] == "" }})
+	got := r.Cloud.CountByAction(sim.Match{Where: func(c sim.Call) bool {
+		return c.Action != "ListAsynJobs" && c.Params["LoadBalancerIds.1"] == ""
+	}})
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("calls to %s (-want +got):\n%s", what, diff)
 	}
@@ -34,8 +36,9 @@ func TestCallsOfOneService(t *testing.T) {
 			remove: callCounts{"slb RemoveVServerGroupBackendServers": 2},
 		},
 		alibaba.NLB: {
-			create: callCounts{"nlb ListLoadBalancers": 2, "nlb ListServerGroups": 1, "ecs DescribeNetworkInterfaces": 1, "nlb CreateLoadBalancer": 1,
-				"nlb CreateServerGroup": 2, "nlb AddServersToServerGroup": 2, "nlb CreateListener": 2},
+			create: callCounts{"nlb ListLoadBalancers": 2, "nlb ListServerGroups": 1, "ecs DescribeNetworkInterfaces": 1,
+				"nlb CreateLoadBalancer": 1,
+				"nlb CreateServerGroup":  2, "nlb AddServersToServerGroup": 2, "nlb CreateListener": 2},
 			add:    callCounts{"ecs DescribeNetworkInterfaces": 1, "nlb AddServersToServerGroup": 2},
 			remove: callCounts{"nlb RemoveServersFromServerGroup": 2},
 		},

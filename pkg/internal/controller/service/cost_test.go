@@ -49,8 +49,10 @@ func TestCostOfCreationAndDeletion(t *testing.T) {
 		alibaba.NLB: {
 			create: callCounts{"nlb ListLoadBalancers": 3, "nlb ListServerGroups": 1, "nlb ListAsynJobs": 6, "nlb CreateLoadBalancer": 1,
 				"nlb CreateServerGroup": 2, "nlb AddServersToServerGroup": 2, "nlb CreateListener": 2},
-			remove: callCounts{"nlb ListLoadBalancers": 1, "nlb ListListeners": 1, "nlb ListServerGroups": 1, "nlb ListServerGroupServers": 2,
-				"nlb ListAsynJobs": 2, "nlb UpdateLoadBalancerProtection": 1, "nlb DeleteLoadBalancer": 1, "nlb DeleteServerGroup": 2},
+			remove: callCounts{"nlb ListLoadBalancers": 1, "nlb ListListeners": 1, "nlb ListServerGroups": 1,
+				"nlb ListServerGroupServers": 2,
+				"nlb ListAsynJobs":           2, "nlb UpdateLoadBalancerProtection": 1, "nlb DeleteLoadBalancer": 1,
+				"nlb DeleteServerGroup": 2},
 		},
 	} {
 		t.Run(string(kind), func(t *testing.T) {
@@ -76,12 +78,14 @@ func TestCostOfAFleet(t *testing.T) {
 
 		// Only members, and the groups of a CLB, have no bulk read.
 		everything := callCounts{
-			"slb DescribeLoadBalancers": 1, "slb DescribeLoadBalancerListeners": 1, "slb DescribeVServerGroups": 5, "slb DescribeVServerGroupAttribute": 10,
-			"nlb ListLoadBalancers": 1, "nlb ListListeners": 1, "nlb ListServerGroups": 1, "nlb ListServerGroupServers": 10,
+			"slb DescribeLoadBalancers": 1, "slb DescribeLoadBalancerListeners": 1, "slb DescribeVServerGroups": 5,
+			"slb DescribeVServerGroupAttribute": 10,
+			"nlb ListLoadBalancers":             1, "nlb ListListeners": 1, "nlb ListServerGroups": 1, "nlb ListServerGroupServers": 10,
 		}
 		expectCost(t, r, "audit", everything, r.Audit)
 		expectCost(t, r, "restart", everything, func() { r.Stop(); r.Start() })
-		expectCost(t, r, "add a node", callCounts{"slb AddVServerGroupBackendServers": 10, "nlb AddServersToServerGroup": 10, "nlb ListAsynJobs": 3},
+		expectCost(t, r, "add a node", callCounts{"slb AddVServerGroupBackendServers": 10,
+			"nlb AddServersToServerGroup": 10, "nlb ListAsynJobs": 3},
 			func() { r.AddNode("newcomer") })
 		if more := r.Writes("services") - written; more != 0 {
 			t.Errorf("Services were written %d times, want never", more)
