@@ -65,3 +65,19 @@ func covers(source string, client netip.Addr) bool {
 	}
 	return prefix.Contains(client)
 }
+
+// Reaches reports whether a listener runs and Admits a client.
+func Reaches(s sim.Snapshot, listener sim.Listener, client string) bool {
+	return Runs(listener) && Admits(s, listener, client)
+}
+
+// OpenTo lists the ports that a client can reach, in order.
+func OpenTo(s sim.Snapshot, client string) (ports []int) {
+	for _, listener := range Listeners(s) {
+		if Reaches(s, listener, client) {
+			ports = append(ports, listener.Port)
+		}
+	}
+	slices.Sort(ports)
+	return ports
+}

@@ -35,8 +35,9 @@ func newClient() (*fake.Clientset, *store) {
 	react := clienttesting.ObjectReaction(s)
 	client.PrependReactor("*", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {
 		handled, object, err := react(action)
-		if meta, ok := object.(metav1.Object); ok && err == nil && meta.GetDeletionTimestamp() != nil && len(meta.GetFinalizers()) == 0 && action.GetResource().Resource == "services" {
-			err = s.remove(action.GetResource(), meta.GetNamespace(), meta.GetName())
+		service, isService := object.(*v1.Service)
+		if err == nil && isService && service.DeletionTimestamp != nil && len(service.Finalizers) == 0 {
+			err = s.remove(action.GetResource(), service.Namespace, service.Name)
 		}
 		return handled, object, err
 	})
@@ -90,7 +91,9 @@ func (s *store) defaultService(service *v1.Service) {
 	}
 }
 
-func (s *store) Create(resource schema.GroupVersionResource, object runtime.Object, namespace string, options ...metav1.CreateOptions) error {
+func (s *store) Create(
+	resource schema.GroupVersionResource, object runtime.Object, namespace string, options ...metav1.CreateOptions,
+) error {
 	object = object.DeepCopyObject()
 	meta := s.stamp(resource, object)
 	if meta.GetUID() == "" {
@@ -112,7 +115,9 @@ func (s *store) update(resource schema.GroupVersionResource, object runtime.Obje
 		return "", err
 	}
 	old, _ := stored.(metav1.Object)
-	if version := meta.GetResourceVersion(); version != "" && version != old.GetResourceVersion() || meta.GetUID() != "" && meta.GetUID() != old.GetUID() {
+	stale := meta.GetResourceVersion() != "" && meta.GetResourceVersion() != old.GetResourceVersion()
+	replaced := meta.GetUID() != "" && meta.GetUID() != old.GetUID()
+	if stale || replaced {
 		return "", apierrors.NewConflict(resource.GroupResource(), meta.GetName(), errors.New("the object has been modified"))
 	}
 	object = object.DeepCopyObject()

@@ -12,8 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	clienttesting "k8s.io/client-go/testing"
-
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 )
 
 var errUnreachable = errors.New("the connection is lost")
@@ -23,7 +21,8 @@ var errUnreachable = errors.New("the connection is lost")
 func Bubble(t *testing.T, options Options, test func(*testing.T, *Rig)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		options.Cloud.InMemory, options.Cloud.JobTime = true, cmp.Or(options.Cloud.JobTime, time.Second)
+		options.Cloud.InMemory = true
+		options.Cloud.JobTime = cmp.Or(options.Cloud.JobTime, time.Second)
 		// The clock stops with the test, so whatever still sleeps must wake before that.
 		t.Cleanup(func() { time.Sleep(time.Hour) })
 		test(t, New(t, options))
@@ -31,23 +30,6 @@ func Bubble(t *testing.T, options Options, test func(*testing.T, *Rig)) {
 }
 
 func (r *Rig) inBubble() bool { return r.Options.Cloud.InMemory }
-
-// OutlastLag lets a Bubble's clock run until the controller trusts reads to show all that has been written.
-func (r *Rig) OutlastLag() {
-	r.t.Helper()
-	if r.inBubble() && !r.hurried {
-		time.Sleep(lb.ReadLag + time.Second)
-		r.Settle()
-	}
-}
-
-// CatchUp is OutlastLag on a cloud whose reads lag. On any other, no time passes.
-func (r *Rig) CatchUp() {
-	r.t.Helper()
-	if r.Cloud.Answers().ReadLag > 0 {
-		r.OutlastLag()
-	}
-}
 
 // Crash cuts the controller of a Bubble off from the cloud and the cluster at once, as a kill does. Unlike
 // Stop, it may be called from a fault. Start replaces the controller.
@@ -95,25 +77,6 @@ func (m memoryTransport) RoundTrip(request *http.Request) (*http.Response, error
 		return nil, errUnreachable
 	}
 	return m.rig.Cloud.RoundTrip(request)
-}
-
-// eventuallyInBubble looks whenever all goroutines are blocked, four times a second.
-func (r *Rig) eventuallyInBubble(what string, holds func() bool) {
-	r.t.Helper()
-	deadline := time.Now().Add(time.Hour)
-	for synctest.Wait(); !holds(); synctest.Wait() {
-		if time.Now().After(deadline) {
-			r.t.Fatalf("waited an hour for %s", what)
-		}
-		time.Sleep(250 * time.Millisecond)
-	}
-}
-
-// Hurry runs changes without waiting for the controller after each.
-func (r *Rig) Hurry(changes func()) {
-	r.hurried = true
-	defer func() { r.hurried = false }()
-	changes()
 }
 
 // Forget drops the rig's own records of calls, jobs, events and logs, for a test that measures memory.

@@ -3,7 +3,6 @@ package rig
 import (
 	"cmp"
 	"context"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,7 +15,6 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/products"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/readiness"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/service"
@@ -28,16 +26,12 @@ import (
 )
 
 func (r *Rig) newClient() *openapi.Client {
-	options := openapi.Options{Products: products.All(), Region: sim.Region, PlainHTTP: true, Metrics: r.Metrics, Endpoints: map[string]string{}, FixedRates: openapi.FixedRates{},
-		Credentials: openapi.Credential{AccessKeyID: sim.AccessKeyID, AccessKeySecret: sim.AccessKeySecret}}
-	for _, product := range products.All().Names() {
-		options.Endpoints[product] = strings.TrimPrefix(r.Cloud.URL(), "http://")
-		if !r.Options.DocumentedRates {
+	options := r.clientOptions()
+	options.FixedRates = openapi.FixedRates{}
+	if !r.Options.DocumentedRates {
+		for _, product := range options.Products.Names() {
 			options.FixedRates[product+":*"] = cmp.Or(r.Options.Rate, openapi.Rate{Calls: 100000, Window: time.Second})
 		}
-	}
-	if r.inBubble() {
-		options.Transport = memoryTransport{r}
 	}
 	api, err := openapi.New(options)
 	r.Must(err)
@@ -46,14 +40,14 @@ func (r *Rig) newClient() *openapi.Client {
 
 // Start starts a controller that remembers nothing, and waits for its first pass. Nothing else may write to the cluster meanwhile.
 func (r *Rig) Start() {
-	r.t.Helper()
+	r.T.Helper()
 	r.Launch()
 	r.Settle()
 }
 
 // Launch is Start without the wait for the first pass.
 func (r *Rig) Launch() {
-	r.t.Helper()
+	r.T.Helper()
 	r.Stop()
 	r.crashed.Store(false)
 	r.Metrics = metrics.New()
@@ -79,8 +73,8 @@ func (r *Rig) Launch() {
 	}
 	var observer service.Observer
 	runReadiness := func(context.Context) {}
-	if r.Options.Readiness != nil {
-		pods, err := readiness.New(readiness.Options{View: view, Client: r.Client, Workloads: r.Options.Readiness,
+	if r.Options.Readiness {
+		pods, err := readiness.New(readiness.Options{View: view, Client: r.Client, Workloads: r.Workload.read,
 			Balancers: r.Provider, Recorders: recorders, Metrics: r.Metrics})
 		r.Must(err)
 		observer, runReadiness = pods, pods.Run

@@ -3,6 +3,7 @@ package rig
 import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 )
@@ -29,6 +30,31 @@ func (r *Rig) Events(s *v1.Service, reason string) []Event {
 	}
 	return events
 }
+
+// Metric adds up the series of a gauge or counter that have all the labels, each given as name=value.
+func (r *Rig) Metric(name string, labels ...string) (sum float64) {
+	r.T.Helper()
+	families, err := r.Metrics.Gatherer().Gather()
+	r.Must(err)
+	for _, family := range families {
+		if family.GetName() != name {
+			continue
+		}
+		for _, series := range family.GetMetric() {
+			has := sets.New[string]()
+			for _, label := range series.GetLabel() {
+				has.Insert(label.GetName() + "=" + label.GetValue())
+			}
+			if has.HasAll(labels...) {
+				sum += series.GetGauge().GetValue() + series.GetCounter().GetValue()
+			}
+		}
+	}
+	return sum
+}
+
+// Writes counts the changes of a Kubernetes resource, such as "services", by anyone.
+func (r *Rig) Writes(resource string) int { return r.store.written(resource) }
 
 type logWriter struct{ rig *Rig }
 

@@ -2,70 +2,94 @@
 // cloud and a stand-in for the API server. A Rig starts in milliseconds, so it suits tests with
 // many cases. It carries no traffic and runs no pods: test/world does, with the real binary.
 //
-//	r := rig.New(t, rig.Options{Nodes: 2})
-//	service := r.Create(rig.Service(alibaba.CLB, "web", rig.Annotate("scheduler", "wrr")))
-//	r.CLB(service).Listeners[0].Attributes["Scheduler"] // "wrr"
+//	rig.RunBoth(t, rig.Options{Nodes: 2}, func(r *rig.Rig) {
+//		web := r.Serve("web")
+//		r.StopListener(r.Listener(80))
+//		r.Audit()
+//		r.ExpectTrue(web, rig.Ready)
+//		r.ExpectServing(80, "node-1", "node-2")
+//	})
 //
-// Every helper that changes something returns once the controller has dealt with it.
+// Every helper that changes the cluster returns once the controller has dealt with it. Each file has one job:
+//
+//	run.go        starts a test on a simulated clock
+//	names.go      has the kinds, conditions, labels and annotations
+//	edits.go      builds and changes a Service
+//	services.go   acts as the user, as do nodes.go, endpoints.go, pods.go, secrets.go and replace.go
+//	console.go    acts as a person at the cloud's console
+//	operate.go    restarts the controller and runs audits
+//	wait.go       lets time pass
+//	cloud.go      reads the cloud, and access.go says whom it admits
+//	records.go    reads events, logs and metrics
+//	expect.go     checks
 package rig
 
 import (
 	"cmp"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes/fake"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/readiness"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/service"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
-// ClusterID is the id of the rig's cluster.
-const ClusterID = "c0123456789abcdef0123456789abcdef"
-
-// timeout limits each wait.
-const timeout = 60 * time.Second
-
 func init() {
-	// The fake client panics when a watcher falls this far behind.
-	watch.DefaultChanSize = 20000
+	// The fake client panics when a watcher falls this far behind. Every watcher allocates a buffer of this size.
+	watch.DefaultChanSize = 2000
+	// Tests make much garbage and keep little, so at its usual pace the collector takes a fifth of their time.
+	debug.SetGCPercent(800)
 }
 
 // Options configure a Rig. The zero value is an empty cluster and a controller at its defaults, with short waits.
 type Options struct {
+	// Nodes is the number of nodes, which are named from node-1 up.
 	Nodes int
 	// Cloud configures a simulator of the rig's own. Shared is one to use instead, as for a second cluster.
 	// In a Bubble, a Cloud without Answers gets those of the profile that SIM_PROFILE names.
 	Cloud  sim.Options
 	Shared *sim.Cloud
 	// Configure changes the provider's options, the cloud config's Settings among them, before each start.
-	Configure func(*loadbalancer.Options)
+	Configure func(*ProviderOptions)
 	// NoController leaves it to the test to call Start.
-	NoController, TLSSecrets bool
+	NoController bool
+	// TLSSecrets lets the controller read Secrets.
+	TLSSecrets bool
 	// DocumentedRates keeps the client's own budget, which is otherwise lifted.
 	DocumentedRates bool
-	// Readiness, if set, runs the controller for gates and hooks too, with these workloads. Settle does not wait for it.
-	Readiness readiness.Workloads
+	// Readiness runs the controller for gates and hooks too. Settle does not wait for it.
+	Readiness bool
 	// Rate, if set, is the budget of every action.
 	Rate openapi.Rate
 	// DriftPeriod starts regular audits, which suits a Bubble.
 	DriftPeriod time.Duration
+	// Rest is how long Rig.Rest takes, if not a minute.
+	Rest time.Duration
 }
 
 // Rig is a cluster, a cloud and the Service controller between them.
 type Rig struct {
-	Cloud  *sim.Cloud
-	Client *fake.Clientset
+	// T is the test. In a Bubble it is the bubble's own, not the one that was given to Run.
+	T testing.TB
+	// Admin has the Kind of the rig's Services, which Run sets.
+	Admin
+	Cloud    *sim.Cloud
+	Client   *fake.Clientset
+	Workload *Workload
+	// Web is for the test to keep its Service in, where its helpers all concern the same one.
+	Web *v1.Service
 	// Options may be changed before a restart.
 	Options Options
 	// These belong to the controller that was started last.
@@ -73,11 +97,12 @@ type Rig struct {
 	Provider   *loadbalancer.Provider
 	Metrics    *metrics.Metrics
 
-	t     testing.TB
 	store *store
 	// seen counts the watch events that the controller has handled, from the number of writes at its start.
 	seen map[string]*atomic.Int64
 	stop func()
+	// pods is the number of the last address that PodsOn gave out.
+	pods int
 
 	crashed, refusing atomic.Bool
 	hurried           bool
@@ -90,21 +115,19 @@ type Rig struct {
 // New starts a rig, which ends with the test.
 func New(t testing.TB, options Options) *Rig {
 	t.Helper()
-	r := &Rig{t: t, Options: options, Cloud: options.Shared}
+	r := &Rig{T: t, Options: options, Cloud: options.Shared, Workload: &Workload{json: "{}"}}
+	r.Admin = r.AdminFor("")
 	if r.Cloud == nil {
-		options.Cloud.JobTime = cmp.Or(options.Cloud.JobTime, 2*time.Millisecond)
-		if options.Cloud.InMemory && options.Cloud.Answers == (sim.Answers{}) {
-			options.Cloud.Answers = sim.ProfileOfTest(t)
-		}
-		options.Cloud.LogDir = os.Getenv("CALL_LOG_DIR")
-		r.Cloud = sim.Start(t, options.Cloud)
+		r.Cloud = startCloud(t, options.Cloud)
 	}
-	if r.Client, r.store = newClient(); r.inBubble() {
+	r.Client, r.store = newClient()
+	if r.inBubble() {
 		r.guardPatches()
 		r.reuseWatchers()
 	}
 	t.Cleanup(func() {
-		if r.Stop(); t.Failed() {
+		r.Stop()
+		if t.Failed() {
 			log := r.Log()
 			t.Logf("the end of the controller's log:\n%s", log[max(0, len(log)-3000):])
 		}
@@ -118,70 +141,24 @@ func New(t testing.TB, options Options) *Rig {
 	return r
 }
 
-// Must ends the test if there is an error.
-func (r *Rig) Must(err error) {
-	r.t.Helper()
-	if err != nil {
-		r.t.Fatal(err)
+func startCloud(t testing.TB, options sim.Options) *sim.Cloud {
+	t.Helper()
+	options.JobTime = cmp.Or(options.JobTime, 2*time.Millisecond)
+	if options.InMemory && options.Answers == (sim.Answers{}) {
+		options.Answers = sim.ProfileOfTest(t)
 	}
+	options.LogDir = os.Getenv("CALL_LOG_DIR")
+	return sim.Start(t, options)
 }
 
-// Eventually waits until a condition holds.
-func (r *Rig) Eventually(what string, holds func() bool) {
-	r.t.Helper()
-	if r.inBubble() {
-		r.eventuallyInBubble(what, holds)
-		return
-	}
-	for deadline := time.Now().Add(timeout); !holds(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			r.t.Fatalf("timed out waiting for %s", what)
-		}
-	}
+// Neighbour starts a second cluster in the same account. Its id is "cother", and its one node is other-1.
+func (r *Rig) Neighbour() *Rig {
+	r.T.Helper()
+	other := New(r.T, Options{Cloud: r.Options.Cloud, Shared: r.Cloud, NoController: true})
+	other.Kind = r.Kind
+	other.pods = 5000
+	other.AddNode("other-1")
+	other.OutlastLag()
+	other.StartWith(func(s *Settings) { s.ClusterID = "cother" })
+	return other
 }
-
-// Settle waits until the controller has seen every change and has no sync waiting or running. A retry may still be set.
-func (r *Rig) Settle() {
-	r.t.Helper()
-	r.Eventually("the controller to settle", func() bool { return r.quiet(false) })
-}
-
-// Converge is Settle, and waits out retries too.
-func (r *Rig) Converge() {
-	r.t.Helper()
-	r.Eventually("the controller to converge", func() bool { return r.quiet(true) })
-}
-
-func (r *Rig) quiet(noRetries bool) bool {
-	if r.stop == nil || r.hurried || r.Crashed() {
-		return true
-	}
-	unseen := func() (count, total int) {
-		for resource, seen := range r.seen {
-			handled, written := int(seen.Load()), r.store.written(resource)
-			count, total = count+written-handled, total+written
-		}
-		return count, total
-	}
-	before, total := unseen()
-	idle, retrying := r.Controller.Idle()
-	_, after := unseen()
-	return before == 0 && after == total && idle && (!noRetries || !retrying)
-}
-
-// Audit runs one audit of all Services. In a Bubble it comes, as most audits do, once reads show the last writes.
-func (r *Rig) Audit() {
-	r.t.Helper()
-	r.OutlastLag()
-	r.AuditAtOnce()
-}
-
-// AuditAtOnce runs an audit whose reads may be behind.
-func (r *Rig) AuditAtOnce() {
-	r.t.Helper()
-	r.Controller.Audit()
-	r.Settle()
-}
-
-// Writes counts the changes of a Kubernetes resource, such as "services", by anyone.
-func (r *Rig) Writes(resource string) int { return r.store.written(resource) }

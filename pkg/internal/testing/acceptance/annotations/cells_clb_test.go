@@ -12,60 +12,60 @@ import (
 )
 
 func ofCLB(field func(sim.CLB) string) probe {
-	return one(func(s *scene) string { return field(s.CLB(s.web)) })
+	return one(func(r *subject) string { return field(r.CLB(r.Web)) })
 }
 
 // chargeTypeTomorrow is a probe for the charge type, of which a change waits for the next day.
 func chargeTypeTomorrow() probe {
-	return one(func(s *scene) string {
-		s.Cloud.StartBillingDay()
-		return s.CLB(s.web).InternetChargeType
-	}).editedBy(func(s *scene, cloudValue string) {
-		s.console("ModifyLoadBalancerInternetSpec", "LoadBalancerId", s.instanceID(), "InternetChargeType", cloudValue)
-		s.Cloud.StartBillingDay()
+	return one(func(r *subject) string {
+		r.Cloud.StartBillingDay()
+		return r.CLB(r.Web).InternetChargeType
+	}).editedBy(func(r *subject, cloudValue string) {
+		r.console("ModifyLoadBalancerInternetSpec", "LoadBalancerId", r.BalancerID(r.Web), "InternetChargeType", cloudValue)
+		r.Cloud.StartBillingDay()
 	})
 }
 
 // onListeners is a probe for the listeners of some protocols.
-func onListeners(on string, read func(*scene, sim.Listener) string, edit func(*scene, sim.Listener, string)) probe {
-	p := probe{on: on, read: func(s *scene) map[string]string {
+func onListeners(on string, read func(*subject, sim.Listener) string, edit func(*subject, sim.Listener, string)) probe {
+	p := probe{on: on, read: func(r *subject) map[string]string {
 		found := map[string]string{}
-		for _, l := range s.listeners() {
-			found[strings.ToLower(l.Protocol)] = read(s, l)
+		for _, l := range r.BalancerOf(r.Web).Listeners {
+			found[strings.ToLower(l.Protocol)] = read(r, l)
 		}
 		return found
 	}}
 	if edit == nil {
 		return p
 	}
-	return p.editedBy(func(s *scene, cloudValue string) {
-		for _, l := range s.listeners() {
+	return p.editedBy(func(r *subject, cloudValue string) {
+		for _, l := range r.BalancerOf(r.Web).Listeners {
 			if slices.Contains(strings.Fields(on), strings.ToLower(l.Protocol)) {
-				edit(s, l, cloudValue)
+				edit(r, l, cloudValue)
 			}
 		}
 	})
 }
 
-func attribute(name string) func(*scene, sim.Listener) string {
-	return func(_ *scene, l sim.Listener) string { return l.Attributes[name] }
+func attribute(name string) func(*subject, sim.Listener) string {
+	return func(_ *subject, l sim.Listener) string { return l.Attributes[name] }
 }
 
-func setCLBListener(param string, more ...string) func(*scene, sim.Listener, string) {
-	return func(s *scene, l sim.Listener, cloudValue string) {
-		s.console("SetLoadBalancer"+strings.ToUpper(l.Protocol)+"ListenerAttribute",
+func setCLBListener(param string, more ...string) func(*subject, sim.Listener, string) {
+	return func(r *subject, l sim.Listener, cloudValue string) {
+		r.console("SetLoadBalancer"+strings.ToUpper(l.Protocol)+"ListenerAttribute",
 			append([]string{"LoadBalancerId", l.LoadBalancerID, "ListenerPort", strconv.Itoa(l.Port), param, cloudValue}, more...)...)
 	}
 }
 
 // published tells where the address in the status comes from.
-func published(s *scene) string {
-	ingress := s.Get(s.web).Status.LoadBalancer.Ingress
-	equal(s.t, "the number of status entries", 1, len(ingress))
-	if ingress[0].IP == s.CLB(s.web).Address {
+func published(r *subject) string {
+	ingress := r.Get(r.Web).Status.LoadBalancer.Ingress
+	r.Equal("the number of status entries", len(ingress), 1)
+	if ingress[0].IP == r.CLB(r.Web).Address {
 		return "the instance's address"
 	}
-	if slices.ContainsFunc(s.Cloud.EIPs(), func(eip sim.EIP) bool { return eip.Address == ingress[0].IP }) {
+	if slices.ContainsFunc(r.Cloud.EIPs(), func(eip sim.EIP) bool { return eip.Address == ingress[0].IP }) {
 		return "an elastic IP"
 	}
 	return ingress[0].IP + ingress[0].Hostname
@@ -74,45 +74,61 @@ func published(s *scene) string {
 func clbInstanceCells() []cell {
 	private := []string{"address-type", "intranet"}
 	return []cell{
-		{key: "address-type", probe: ofCLB(func(lb sim.CLB) string { return lb.AddressType }), first: same("intranet"), second: same("internet"), change: refused, removal: kept()},
+		{key: "address-type", probe: ofCLB(func(lb sim.CLB) string { return lb.AddressType }),
+			first: same("intranet"), second: same("internet"), change: refused, removal: kept()},
 		{key: "network-type", probe: ofCLB(func(lb sim.CLB) string { return lb.AddressType + " in [" + lb.VSwitchID + "]" }),
 			with: private, first: value{"classic", "intranet in []"}, second: same("vpc"), change: refused},
-		{key: "vswitch-id", probe: ofCLB(func(lb sim.CLB) string { return lb.VSwitchID }), with: private, first: same("{vswitch}"), second: same(sim.VSwitchH), change: ignored},
-		{key: "ip", probe: ofCLB(func(lb sim.CLB) string { return lb.Address }), with: append([]string{"vswitch-id", sim.VSwitchH}, private...),
+		{key: "vswitch-id", probe: ofCLB(func(lb sim.CLB) string { return lb.VSwitchID }), with: private,
+			first: same("{vswitch}"), second: same(sim.VSwitchH), change: ignored},
+		{key: "ip", probe: ofCLB(func(lb sim.CLB) string { return lb.Address }),
+			with:  append([]string{"vswitch-id", sim.VSwitchH}, private...),
 			first: same("10.2.3.4"), second: same("10.2.3.5"), change: refused},
-		{key: "ip-version", probe: ofCLB(func(lb sim.CLB) string { return lb.IPVersion }), first: same("ipv6"), second: same("ipv4"), change: refused, removal: kept()},
-		{key: "master-zoneid", probe: ofCLB(func(lb sim.CLB) string { return lb.MasterZone }), first: same("cn-hangzhou-j"), second: same("cn-hangzhou-k"), change: refused},
-		{key: "slave-zoneid", probe: ofCLB(func(lb sim.CLB) string { return lb.SlaveZone }), first: same("cn-hangzhou-j"), second: same("cn-hangzhou-k"), change: refused},
-		{key: "resource-group-id", probe: ofCLB(func(lb sim.CLB) string { return lb.ResourceGroupID }), first: same("rg-shop"), second: same("rg-other"), change: refused},
-		{key: "name", probe: ofCLB(func(lb sim.CLB) string { return nameOf(lb.Name, lb.Tags) }).setBy("SetLoadBalancerName", "LoadBalancerName"),
+		{key: "ip-version", probe: ofCLB(func(lb sim.CLB) string { return lb.IPVersion }), first: same("ipv6"),
+			second: same("ipv4"), change: refused, removal: kept()},
+		{key: "master-zoneid", probe: ofCLB(func(lb sim.CLB) string { return lb.MasterZone }),
+			first: same("cn-hangzhou-j"), second: same("cn-hangzhou-k"), change: refused},
+		{key: "slave-zoneid", probe: ofCLB(func(lb sim.CLB) string { return lb.SlaveZone }),
+			first: same("cn-hangzhou-j"), second: same("cn-hangzhou-k"), change: refused},
+		{key: "resource-group-id", probe: ofCLB(func(lb sim.CLB) string { return lb.ResourceGroupID }),
+			first: same("rg-shop"), second: same("rg-other"), change: refused},
+		{key: "name", probe: ofCLB(func(lb sim.CLB) string { return nameOf(lb.Name, lb.Tags) }).setBy("SetLoadBalancerName",
+			"LoadBalancerName"),
 			first: same("Shop_1"), second: same("商店.2"), removal: resetTo("the default name")},
 		{key: "instance-charge-type", probe: ofCLB(func(lb sim.CLB) string { return lb.InstanceChargeType }).setBy("ModifyLoadBalancerInstanceChargeType", "InstanceChargeType"),
-			prepare: (*scene).sellSpecs, first: same("PayBySpec"), second: same("PayByCLCU"), removal: kept()},
+			prepare: (*subject).sellSpecs, first: same("PayBySpec"), second: same("PayByCLCU"), removal: kept()},
 		{key: "spec", probe: ofCLB(func(lb sim.CLB) string { return lb.Spec }).setBy("ModifyLoadBalancerInstanceSpec", "LoadBalancerSpec"),
-			prepare: (*scene).sellSpecs, with: []string{"instance-charge-type", "PayBySpec"}, first: same("slb.s2.small"), second: same("slb.s3.large"), removal: kept()},
+			prepare: (*subject).sellSpecs, with: []string{"instance-charge-type", "PayBySpec"},
+			first: same("slb.s2.small"), second: same("slb.s3.large"), removal: kept()},
 		{key: "charge-type", probe: chargeTypeTomorrow(),
 			with: []string{"bandwidth", "45"}, idles: true, first: same("paybybandwidth"), second: same("paybytraffic"), removal: kept()},
 		{key: "bandwidth", probe: ofCLB(func(lb sim.CLB) string { return strconv.Itoa(lb.Bandwidth) }).setBy("ModifyLoadBalancerInternetSpec", "Bandwidth"),
 			with: []string{"charge-type", "paybybandwidth"}, first: same("45"), second: same("100"), removal: kept()},
-		{key: "delete-protection", probe: ofCLB(func(lb sim.CLB) string { return map[bool]string{true: "on", false: "off"}[lb.DeleteProtection] }).
+		{key: "delete-protection", probe: ofCLB(func(lb sim.CLB) string {
+			return map[bool]string{true: "on", false: "off"}[lb.DeleteProtection]
+		}).
 			setBy("SetLoadBalancerDeleteProtection", "DeleteProtection"), first: same("off"), second: same("on"), removal: resetTo("on")},
 		{key: "modification-protection", probe: ofCLB(func(lb sim.CLB) string { return lb.ModificationProtection }).
-			setBy("SetLoadBalancerModificationProtection", "ModificationProtectionStatus"), first: same("NonProtection"), second: same("ConsoleProtection"), removal: resetTo("ConsoleProtection")},
-		{key: "hostname", probe: one(published), first: same("shop.example.com"), second: same("www.example.com"), removal: resetTo("the instance's address")},
-		{key: "external-ip-type", probe: one(published), first: value{"eip", "an elastic IP"}, second: value{"", "the instance's address"}, removal: resetTo("the instance's address"),
-			prepare: func(s *scene, web *v1.Service) {
-				id := s.console("CreateLoadBalancer", "AddressType", "intranet", "VSwitchId", sim.VSwitchH).Text("LoadBalancerId")
-				s.bindEIP(id)
+			setBy("SetLoadBalancerModificationProtection", "ModificationProtectionStatus"),
+			first: same("NonProtection"), second: same("ConsoleProtection"), removal: resetTo("ConsoleProtection")},
+		{key: "hostname", probe: one(published), first: same("shop.example.com"), second: same("www.example.com"),
+			removal: resetTo("the instance's address")},
+		{key: "external-ip-type", probe: one(published), first: value{"eip", "an elastic IP"},
+			second: value{"", "the instance's address"}, removal: resetTo("the instance's address"),
+			prepare: func(r *subject, web *v1.Service) {
+				id := r.console("CreateLoadBalancer", "AddressType", "intranet", "VSwitchId", sim.VSwitchH).Text("LoadBalancerId")
+				r.bindEIP(id)
 				rig.Annotate("id", id, "force-override-listeners", "true")(web)
 			}},
-		{key: "alicloud-ccm.io/ip-mode", probe: one(func(s *scene) string { return string(*s.Get(s.web).Status.LoadBalancer.Ingress[0].IPMode) }),
+		{key: "alicloud-ccm.io/ip-mode", probe: one(func(r *subject) string {
+			return string(*r.Get(r.Web).Status.LoadBalancer.Ingress[0].IPMode)
+		}),
 			first: same("Proxy"), second: same("VIP"), removal: resetTo("VIP")},
 	}
 }
 
-func (s *scene) bindEIP(instanceID string) string {
-	eip := s.Cloud.AddEIP(sim.EIP{})
-	s.Console(sim.ProductVPC, "AssociateEipAddress", "AllocationId", eip.ID, "InstanceId", instanceID, "InstanceType", "SlbInstance")
+func (r *subject) bindEIP(instanceID string) string {
+	eip := r.Cloud.AddEIP(sim.EIP{})
+	r.Console(sim.ProductVPC, "AssociateEipAddress", "AllocationId", eip.ID, "InstanceId", instanceID, "InstanceType", "SlbInstance")
 	return eip.Address
 }
 
@@ -123,7 +139,7 @@ func nameOf(name string, tags map[string]string) string {
 	return name
 }
 
-func domainsOf(_ *scene, l sim.Listener) string {
+func domainsOf(_ *subject, l sim.Listener) string {
 	var items []string
 	for _, d := range l.DomainExtensions {
 		items = append(items, d.Domain+":"+d.CertificateID)
@@ -134,7 +150,8 @@ func domainsOf(_ *scene, l sim.Listener) string {
 func clbListenerCells() []cell {
 	const all, layer4, layer7, checksHTTP = "tcp udp http https", "tcp udp", "http https", "tcp http https"
 	plain := func(key, on, param, first, second string, r removal, with ...string) cell {
-		return cell{key: key, probe: onListeners(on, attribute(param), setCLBListener(param)), first: same(first), second: same(second), removal: r, with: with}
+		return cell{key: key, probe: onListeners(on, attribute(param), setCLBListener(param)), first: same(first),
+			second: same(second), removal: r, with: with}
 	}
 	acl := []string{"acl-status", "on", "acl-id", "{acl1}", "acl-type", "white"}
 	inserted := []string{"sticky-session", "on", "sticky-session-type", "insert", "cookie-timeout", "60"}
@@ -143,24 +160,29 @@ func clbListenerCells() []cell {
 	// A switch that is off leaves the settings behind it without effect, which is reported.
 	aclStatus := plain("acl-status", all, "AclStatus", "on", "off", kept(), acl...)
 	sticky := plain("sticky-session", layer7, "StickySession", "on", "off", resetTo("off"), inserted...)
-	stickyType := plain("sticky-session-type", layer7, "StickySessionType", "insert", "server", required(), append([]string{"cookie", "session"}, inserted...)...)
+	stickyType := plain("sticky-session-type", layer7, "StickySessionType", "insert", "server", required(),
+		append([]string{"cookie", "session"}, inserted...)...)
 	stickyType.edit = onListeners(layer7, nil, setCLBListener("StickySessionType", "Cookie", "other")).edit
 	aclStatus.idles, sticky.idles, stickyType.idles = true, true, true
 
 	// The port of a node backend is the node port, which differs from listener to listener.
-	checkPort := plain("health-check-connect-port", all, "HealthCheckConnectPort", "9000", "9001", resetTo("the backend's port"), checked...)
-	checkPort.read = onListeners(all, func(s *scene, l sim.Listener) string {
-		if port := l.Attributes["HealthCheckConnectPort"]; port != strconv.Itoa(s.group(l.GroupID).Backends[0].Port) {
+	checkPort := plain("health-check-connect-port", all, "HealthCheckConnectPort", "9000", "9001",
+		resetTo("the backend's port"), checked...)
+	checkPort.read = onListeners(all, func(r *subject, l sim.Listener) string {
+		if port := l.Attributes["HealthCheckConnectPort"]; port != strconv.Itoa(r.Group(l.GroupID).Backends[0].Port) {
 			return port
 		}
 		return "the backend's port"
 	}, nil).read
-	ports := func(_ *scene, web *v1.Service) { rig.Ports(rig.TCP(80), rig.TCP(443), rig.TCP(8443))(web) }
+	ports := func(_ *subject, web *v1.Service) { rig.TCPPorts(80, 443, 8443)(web) }
 
 	return []cell{
-		{key: "protocol-port", probe: one((*scene).ports), first: same("http:80"), second: value{"tcp:80", "tcp:80"}, removal: resetTo("tcp:80")},
-		{key: "forward-port", probe: one((*scene).ports), with: []string{"protocol-port", "http:80,https:443,https:8443", "cert-id", "{cert1}"}, prepare: ports,
-			first: value{"80:443", "http:80>443 https:443 https:8443"}, second: value{"80:8443", "http:80>8443 https:443 https:8443"}, removal: resetTo("http:80 https:443 https:8443")},
+		{key: "protocol-port", probe: one((*subject).ports), first: same("http:80"), second: value{"tcp:80", "tcp:80"},
+			removal: resetTo("tcp:80")},
+		{key: "forward-port", probe: one((*subject).ports),
+			with: []string{"protocol-port", "http:80,https:443,https:8443", "cert-id", "{cert1}"}, prepare: ports,
+			first: value{"80:443", "http:80>443 https:443 https:8443"}, second: value{"80:8443", "http:80>8443 https:443 https:8443"},
+			removal: resetTo("http:80 https:443 https:8443")},
 		plain("scheduler", all, "Scheduler", "rr", "wlc", resetTo("wrr")),
 		aclStatus,
 		plain("acl-id", all, "AclId", "{acl1}", "{acl2}", required(), acl...),
@@ -181,13 +203,14 @@ func clbListenerCells() []cell {
 		plain("xforwardedfor-clientsrcport", layer7, "XForwardedFor_ClientSrcPort", "on", "off", resetTo("off")),
 		plain("cert-id", "https", "ServerCertificateId", "{cert1}", "{cert2}", kept()),
 		{key: "domain-extensions", first: same("a.example.com:{cert2}"), second: same("a.example.com:{cert3}"), removal: kept(),
-			probe: onListeners("https", domainsOf, func(s *scene, l sim.Listener, cloudValue string) {
+			probe: onListeners("https", domainsOf, func(r *subject, l sim.Listener, cloudValue string) {
 				_, id, _ := strings.Cut(cloudValue, ":")
-				s.console("SetDomainExtensionAttribute", "DomainExtensionId", l.DomainExtensions[0].ID, "ServerCertificateId", id)
+				r.console("SetDomainExtensionAttribute", "DomainExtensionId", l.DomainExtensions[0].ID, "ServerCertificateId", id)
 			})},
 		plain("http2-enabled", "https", "EnableHttp2", "off", "on", resetTo("on")),
 		plain("tls-cipher-policy", "https", "TLSCipherPolicy", "tls_cipher_policy_1_2_strict_with_1_3", "tls_cipher_policy_1_1", kept()),
-		{key: "health-check-switch", probe: onListeners(layer4, attribute("HealthCheck"), setCLBListener("HealthCheckSwitch")), first: same("off"), second: same("on"), removal: resetTo("on")},
+		{key: "health-check-switch", probe: onListeners(layer4, attribute("HealthCheck"), setCLBListener("HealthCheckSwitch")),
+			first: same("off"), second: same("on"), removal: resetTo("on")},
 		plain("health-check-flag", layer7, "HealthCheck", "on", "off", resetTo("off")),
 		plain("health-check-type", "tcp", "HealthCheckType", "http", "tcp", resetTo("tcp")),
 		checkPort,

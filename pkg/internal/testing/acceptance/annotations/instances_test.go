@@ -9,238 +9,245 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/service"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
 func TestDefaults(t *testing.T) {
-	t.Parallel()
-	forKinds(t, func(t *testing.T, s *scene) {
-		s.create()
-		s.wantWell()
-		if s.kind == nlb {
-			lb := s.NLB(s.web)
-			equal(t, "the NLB", []any{"Internet", "ipv4", twoZones, "rg-cluster", true, "ConsoleProtection", "managed.by.ack"},
-				[]any{lb.AddressType, lb.IPVersion, zonesOf(lb), lb.ResourceGroupID, lb.DeleteProtection, lb.ModificationProtection, lb.ModificationProtectionReason})
+	runBoth(t, func(r *subject) {
+		r.create()
+		r.expectWell()
+		if r.Kind == rig.NLB {
+			lb := r.NLB(r.Web)
+			r.Equal("the NLB",
+				[]any{lb.AddressType, lb.IPVersion, zonesOf(lb), lb.ResourceGroupID, lb.DeleteProtection,
+					lb.ModificationProtection, lb.ModificationProtectionReason},
+				[]any{"Internet", "ipv4", twoZones, "rg-cluster", true, "ConsoleProtection", "managed.by.ack"})
 			return
 		}
-		lb := s.CLB(s.web)
-		equal(t, "the CLB", []any{"internet", "ipv4", "PayByCLCU", "paybytraffic", "rg-cluster", true, "ConsoleProtection", "managed.by.ack", "wrr", "-1"},
-			[]any{lb.AddressType, lb.IPVersion, lb.InstanceChargeType, lb.InternetChargeType, lb.ResourceGroupID, lb.DeleteProtection, lb.ModificationProtection,
-				lb.ModificationProtectionReason, lb.Listeners[0].Attributes["Scheduler"], lb.Listeners[0].Attributes["Bandwidth"]})
+		lb := r.CLB(r.Web)
+		r.Equal("the CLB",
+			[]any{lb.AddressType, lb.IPVersion, lb.InstanceChargeType, lb.InternetChargeType, lb.ResourceGroupID,
+				lb.DeleteProtection, lb.ModificationProtection,
+				lb.ModificationProtectionReason, lb.Listeners[0].Attributes["Scheduler"],
+				lb.Listeners[0].Attributes["Bandwidth"]}, []any{"internet", "ipv4", "PayByCLCU",
+				"paybytraffic", "rg-cluster", true, "ConsoleProtection", "managed.by.ack", "wrr", "-1"})
 
 		// Defaults are for the creation only.
-		s.console("SetLoadBalancerDeleteProtection", "LoadBalancerId", lb.ID, "DeleteProtection", "off")
-		s.console("SetLoadBalancerTCPListenerAttribute", "LoadBalancerId", lb.ID, "ListenerPort", "80", "Scheduler", "wlc")
-		s.wantQuietAudit()
-	}, func(o *loadbalancer.Options) { o.Settings.ResourceGroupID = "rg-cluster" })
+		r.console("SetLoadBalancerDeleteProtection", "LoadBalancerId", lb.ID, "DeleteProtection", "off")
+		r.console("SetLoadBalancerTCPListenerAttribute", "LoadBalancerId", lb.ID, "ListenerPort", "80", "Scheduler", "wlc")
+		r.expectQuietAudit()
+	}, func(o *rig.ProviderOptions) { o.Settings.ResourceGroupID = "rg-cluster" })
 }
 
 func TestBilling(t *testing.T) {
 	t.Parallel()
-	bothWays(t, clb, func(t *testing.T, s *scene) {
+	bothWays(t, rig.CLB, func(r *subject) {
 		billing := func() string {
-			lb := s.CLB(s.web)
+			lb := r.CLB(r.Web)
 			return fmt.Sprint(lb.InstanceChargeType, " ", lb.Spec, " ", lb.InternetChargeType, " ", lb.Bandwidth)
 		}
-		s.create(s.sellSpecs)
-		s.annotate("spec", "slb.s2.small", "bandwidth", "10")
-		s.wantWarning("NoEffect", "spec: does nothing without instance-charge-type: PayBySpec", "bandwidth: does nothing without charge-type: paybybandwidth")
-		s.wantWrites()
+		r.create(r.sellSpecs)
+		r.annotate("spec", "slb.s2.small", "bandwidth", "10")
+		r.expectWarning("NoEffect", "spec: does nothing without instance-charge-type: PayBySpec",
+			"bandwidth: does nothing without charge-type: paybybandwidth")
+		r.expectWrites()
 
-		s.annotate("instance-charge-type", "paybyspec", "charge-type", "PayByBandwidth")
-		s.wantWell()
-		equal(t, "the billing", "PayBySpec slb.s2.small paybybandwidth 10", billing())
-		s.update(s.with("instance-charge-type", "PayByCLCU", "charge-type", "paybytraffic"), rig.Unannotate("spec", "bandwidth"))
-		s.wantWell()
-		s.Cloud.StartBillingDay()
-		equal(t, "the billing", "PayByCLCU slb.lcu.elastic paybytraffic 5120", billing())
-		s.annotate("instance-charge-type", "PayBySpec")
-		equal(t, "the billing", "PayBySpec slb.s1.small paybytraffic 5120", billing())
+		r.annotate("instance-charge-type", "paybyspec", "charge-type", "PayByBandwidth")
+		r.expectWell()
+		r.Equal("the billing", billing(), "PayBySpec slb.s2.small paybybandwidth 10")
+		r.update(r.with("instance-charge-type", "PayByCLCU", "charge-type", "paybytraffic"), rig.Unannotate("spec", "bandwidth"))
+		r.expectWell()
+		r.Cloud.StartBillingDay()
+		r.Equal("the billing", billing(), "PayByCLCU slb.lcu.elastic paybytraffic 5120")
+		r.annotate("instance-charge-type", "PayBySpec")
+		r.Equal("the billing", billing(), "PayBySpec slb.s1.small paybytraffic 5120")
 
-		s.Delete(s.web)
-		s.create(s.with("address-type", "intranet", "charge-type", "paybybandwidth", "bandwidth", "10"))
-		s.wantWarning("NoEffect", "charge-type: does nothing without address-type: internet")
+		r.Delete(r.Web)
+		r.create(r.with("address-type", "intranet", "charge-type", "paybybandwidth", "bandwidth", "10"))
+		r.expectWarning("NoEffect", "charge-type: does nothing without address-type: internet")
 	})
 }
 
 func TestDefaultVSwitch(t *testing.T) {
-	t.Parallel()
-	inScene(t, clb, func(t *testing.T, s *scene) {
-		private := s.with("address-type", "intranet")
-		s.create(private)
-		if lb := s.CLB(s.web); lb.VPCID != sim.VPCID || lb.VSwitchID != sim.VSwitchH && lb.VSwitchID != sim.VSwitchI {
-			t.Fatalf("the instance is in %s of %s", lb.VSwitchID, lb.VPCID)
+	run(t, rig.CLB, func(r *subject) {
+		private := r.with("address-type", "intranet")
+		r.create(private)
+		if lb := r.CLB(r.Web); lb.VPCID != sim.VPCID || lb.VSwitchID != sim.VSwitchH && lb.VSwitchID != sim.VSwitchI {
+			r.T.Fatalf("the instance is in %s of %s", lb.VSwitchID, lb.VPCID)
 		}
-		s.Delete(s.web)
+		r.Delete(r.Web)
 
-		s.Cloud.ResetCalls()
-		s.Cloud.Inject(sim.Fault{Match: sim.Match{Action: "CreateLoadBalancer"}, Times: 1, Code: "VSwitchAvailableIpNotExist"})
-		s.create(private)
-		s.wantReady()
-		attempts := s.Cloud.Calls(sim.Match{Action: "CreateLoadBalancer"})
-		equal(t, "the attempts", 2, len(attempts))
-		equal(t, "the full vSwitch and the one in use", sorted(sim.VSwitchH, sim.VSwitchI), sorted(attempts[0].Params["VSwitchId"], s.CLB(s.web).VSwitchID))
-		s.Delete(s.web)
+		r.Cloud.ResetCalls()
+		r.Cloud.Inject(sim.Fault{Match: sim.Match{Action: "CreateLoadBalancer"}, Times: 1, Code: "VSwitchAvailableIpNotExist"})
+		r.create(private)
+		r.expectReady()
+		attempts := r.Cloud.Calls(sim.Match{Action: "CreateLoadBalancer"})
+		r.Equal("the attempts", len(attempts), 2)
+		r.Equal("the full vSwitch and the one in use", sorted(attempts[0].Params["VSwitchId"], r.CLB(r.Web).VSwitchID),
+			sorted(sim.VSwitchH, sim.VSwitchI))
+		r.Delete(r.Web)
 
-		s.Options.Configure = func(o *loadbalancer.Options) { o.Settings.VSwitchIDs = nil }
-		s.Start()
-		s.create(private)
-		s.wantFailure("InvalidAnnotation", "vswitch-id", "vswitchid in the cloud config")
+		r.Options.Configure = func(o *rig.ProviderOptions) { o.Settings.VSwitchIDs = nil }
+		r.Start()
+		r.create(private)
+		r.expectFailure("InvalidAnnotation", "vswitch-id", "vswitchid in the cloud config")
 	})
 }
 
 func TestPrivateSettingsNeverYieldAPublicBalancer(t *testing.T) {
 	t.Parallel()
-	bothWays(t, clb, func(t *testing.T, s *scene) {
-		s.create(s.with("vswitch-id", sim.VSwitchH))
-		s.wantRefusal("InvalidAnnotation", "vswitch-id: needs address-type: intranet")
-		s.update(rig.Unannotate("vswitch-id"), s.with("address-type", "intranet", "ip", "10.2.3.4"))
-		s.wantRefusal("InvalidAnnotation", "ip: needs vswitch-id")
-		equal(t, "the instances", 0, s.instances())
+	bothWays(t, rig.CLB, func(r *subject) {
+		r.create(r.with("vswitch-id", sim.VSwitchH))
+		r.expectRefusal("InvalidAnnotation", "vswitch-id: needs address-type: intranet")
+		r.update(rig.Unannotate("vswitch-id"), r.with("address-type", "intranet", "ip", "10.2.3.4"))
+		r.expectRefusal("InvalidAnnotation", "ip: needs vswitch-id")
+		r.Equal("the instances", r.instances(), 0)
 	})
 }
 
 func TestPublicBanStopsOnlyNewPublicAddresses(t *testing.T) {
 	t.Parallel()
-	forKindsBothWays(t, func(t *testing.T, s *scene) {
-		s.create()
-		s.Options.Configure = func(o *loadbalancer.Options) { o.Settings.DisablePublicSLB = true }
-		s.CatchUp()
-		s.Start()
-		s.annotate("scheduler", "wlc")
-		s.wantWell()
-		equal(t, "whether the Service is gone", true, s.Delete(s.web) == nil)
+	bothKindsBothWays(t, func(r *subject) {
+		r.create()
+		r.Options.Configure = func(o *rig.ProviderOptions) { o.Settings.DisablePublicSLB = true }
+		r.CatchUp()
+		r.Start()
+		r.annotate("scheduler", "wlc")
+		r.expectWell()
+		r.Equal("whether the Service is gone", r.Delete(r.Web) == nil, true)
 
-		s.Cloud.ResetCalls()
-		s.create()
-		s.wantRefusal("ForbiddenByOperator", "disablePublicSLB")
-		s.wantEvent(v1.EventTypeWarning, "SyncLoadBalancerFailed", "disablePublicSLB")
-		s.wantWrites()
-		s.annotate("address-type", "intranet")
-		s.wantWell()
+		r.Cloud.ResetCalls()
+		r.create()
+		r.expectRefusal("ForbiddenByOperator", "disablePublicSLB")
+		r.expectEvent(v1.EventTypeWarning, "SyncLoadBalancerFailed", "disablePublicSLB")
+		r.expectWrites()
+		r.annotate("address-type", "intranet")
+		r.expectWell()
 	})
 }
 
 func TestElasticIPsInTheStatus(t *testing.T) {
 	t.Parallel()
-	bothWays(t, clb, func(t *testing.T, s *scene) {
-		s.create(s.with("address-type", "intranet", "external-ip-type", "eip"))
-		s.wantWarning("AddressUnavailable", "no elastic IP is bound")
-		s.wantEvent(v1.EventTypeWarning, "FailedSetEIPAddress")
-		equal(t, "the status", "the instance's address", published(s))
+	bothWays(t, rig.CLB, func(r *subject) {
+		r.create(r.with("address-type", "intranet", "external-ip-type", "eip"))
+		r.expectWarning("AddressUnavailable", "no elastic IP is bound")
+		r.expectEvent(v1.EventTypeWarning, "FailedSetEIPAddress")
+		r.Equal("the status", published(r), "the instance's address")
 
-		s.bindEIP(s.instanceID())
-		s.wantQuietAudit()
-		s.wantWell()
-		equal(t, "the status", "an elastic IP", published(s))
+		r.bindEIP(r.BalancerID(r.Web))
+		r.expectQuietAudit()
+		r.expectWell()
+		r.Equal("the status", published(r), "an elastic IP")
 
-		fault := s.Cloud.Inject(sim.Fault{Match: sim.Match{Action: "DescribeEipAddresses"}, Code: "Forbidden.RAM"})
-		s.annotate("scheduler", "wrr")
-		s.wantEvent(v1.EventTypeWarning, "FailedSetEIPAddress", "could not be read")
-		equal(t, "the status while the lookup fails", "an elastic IP", published(s))
+		fault := r.Cloud.Inject(sim.Fault{Match: sim.Match{Action: "DescribeEipAddresses"}, Code: "Forbidden.RAM"})
+		r.annotate("scheduler", "wrr")
+		r.expectEvent(v1.EventTypeWarning, "FailedSetEIPAddress", "could not be read")
+		r.Equal("the status while the lookup fails", published(r), "an elastic IP")
 		fault.Remove()
-		s.Converge()
-		s.wantWell()
+		r.Converge()
+		r.expectWell()
 
-		s.annotate("hostname", "shop.example.com")
-		equal(t, "the status", "shop.example.com", published(s))
+		r.annotate("hostname", "shop.example.com")
+		r.Equal("the status", published(r), "shop.example.com")
 	})
 }
 
 func TestTagsOfOthersSurvive(t *testing.T) {
 	t.Parallel()
-	forKindsBothWays(t, func(t *testing.T, s *scene) {
-		s.create(s.with("additional-resource-tags", " a=1, b= ,c,=x,a=2=3,"))
-		s.tag("cost", "center")
+	bothKindsBothWays(t, func(r *subject) {
+		r.create(r.with("additional-resource-tags", " a=1, b= ,c,=x,a=2=3,"))
+		r.tag("cost", "center")
 		want := func(tags map[string]string) {
-			t.Helper()
-			s.wantWell()
-			got := s.tags()
-			maps.Copy(tags, map[string]string{"cost": "center", "ack.aliyun.com": rig.ClusterID, "kubernetes.do.not.delete": ("a" + strings.ReplaceAll(string(s.web.UID), "-", ""))[:32]})
-			equal(t, "the tags", tags, got)
+			r.T.Helper()
+			r.expectWell()
+			got := r.tags()
+			maps.Copy(tags, map[string]string{"cost": "center", "ack.aliyun.com": rig.ClusterID,
+				"kubernetes.do.not.delete": ("a" + strings.ReplaceAll(string(r.Web.UID), "-", ""))[:32]})
+			r.Equal("the tags", got, tags)
 		}
 		want(map[string]string{"a": "2=3", "b": "", "c": ""})
-		s.annotate("additional-resource-tags", "b=1,d=4")
+		r.annotate("additional-resource-tags", "b=1,d=4")
 		want(map[string]string{"b": "1", "d": "4"})
-		s.annotate("additional-resource-tags", "kubernetes.do.not.delete=mine")
-		s.wantRefusal("InvalidAnnotation", "is reserved")
-		s.wantWrites()
-		s.update(rig.Unannotate("additional-resource-tags"))
+		r.annotate("additional-resource-tags", "kubernetes.do.not.delete=mine")
+		r.expectRefusal("InvalidAnnotation", "is reserved")
+		r.expectWrites()
+		r.update(rig.Unannotate("additional-resource-tags"))
 		want(map[string]string{})
 	})
 }
 
 func TestSecurityGroupsChangeWithoutAnOpening(t *testing.T) {
 	t.Parallel()
-	bothWays(t, nlb, func(t *testing.T, s *scene) {
-		stop := s.Cloud.OnChange(func(now sim.Snapshot) {
+	bothWays(t, rig.NLB, func(r *subject) {
+		stop := r.Cloud.OnChange(func(now sim.Snapshot) {
 			if slices.ContainsFunc(now.NLBs, func(lb sim.NLB) bool { return len(lb.Listeners) > 0 && len(lb.SecurityGroupIDs) == 0 }) {
-				t.Error("the instance listens outside any security group")
+				r.T.Error("the instance listens outside any security group")
 			}
 		})
-		s.create(s.with("security-group-ids", "{sg1},{sg2},{sg3},{sg4}"))
+		r.create(r.with("security-group-ids", "{sg1},{sg2},{sg3},{sg4}"))
 		// The quota is four, so these changes cannot simply join first.
 		for _, groups := range []string{"{sg1},{sg2},{sg3},{sg5}", "{sg6},{sg7},{sg8},{sg9}", "{sg1}"} {
-			s.annotate("security-group-ids", groups)
-			s.wantWell()
-			equal(t, "the groups", sorted(strings.Split(s.expand(groups), ",")...), sorted(s.NLB(s.web).SecurityGroupIDs...))
+			r.annotate("security-group-ids", groups)
+			r.expectWell()
+			r.Equal("the groups", sorted(r.NLB(r.Web).SecurityGroupIDs...), sorted(strings.Split(r.expand(groups), ",")...))
 		}
-		s.annotate("security-group-ids", "sg-missing")
-		s.wantFailure("CloudRefused", "sg-missing", "request id")
-		s.annotate("security-group-ids", "{sg2},{sg3},{sg4},{sg5},{sg6}")
-		s.Expect(s.web, service.Ready, metav1.ConditionFalse, "QuotaExceeded", "Quota Center")
-		s.annotate("security-group-ids", "{sg1}")
-		s.Converge()
+		r.annotate("security-group-ids", "sg-missing")
+		r.expectFailure("CloudRefused", "sg-missing", "request id")
+		r.annotate("security-group-ids", "{sg2},{sg3},{sg4},{sg5},{sg6}")
+		r.ExpectFalse(r.Web, rig.Ready, "QuotaExceeded", "Quota Center")
+		r.annotate("security-group-ids", "{sg1}")
+		r.Converge()
 		stop()
 
-		s.annotate("security-group-ids", "")
-		s.wantWell()
-		equal(t, "the groups", "", sorted(s.NLB(s.web).SecurityGroupIDs...))
+		r.annotate("security-group-ids", "")
+		r.expectWell()
+		r.Equal("the groups", sorted(r.NLB(r.Web).SecurityGroupIDs...), "")
 	})
 }
 
 func TestNLBTurnsPublicWithChosenAddressesAndPackage(t *testing.T) {
 	t.Parallel()
-	bothWays(t, nlb, func(t *testing.T, s *scene) {
-		s.create(s.with("address-type", "intranet", "zone-maps", zoneH+":10.2.3.4,"+zoneI))
-		s.annotate("address-type", "internet", "zone-maps", zoneH+":10.2.3.4:{eip1},"+zoneI, "bandwidth-package-id", "{package1}")
-		s.wantWell()
-		lb := s.NLB(s.web)
-		equal(t, "the instance", s.expandAll([]string{"10.2.3.4", "{eip1}", "{package1}"}), []string{lb.Zones[0].PrivateIP, lb.Zones[0].EIPID, lb.BandwidthPackageID})
+	bothWays(t, rig.NLB, func(r *subject) {
+		r.create(r.with("address-type", "intranet", "zone-maps", zoneH+":10.2.3.4,"+zoneI))
+		r.annotate("address-type", "internet", "zone-maps", zoneH+":10.2.3.4:{eip1},"+zoneI, "bandwidth-package-id", "{package1}")
+		r.expectWell()
+		lb := r.NLB(r.Web)
+		r.Equal("the instance", []string{lb.Zones[0].PrivateIP, lb.Zones[0].EIPID, lb.BandwidthPackageID},
+			r.expandAll([]string{"10.2.3.4", "{eip1}", "{package1}"}))
 
-		s.annotate("bandwidth-package-id", "")
-		s.wantWrites("DetachCommonBandwidthPackageFromLoadBalancer")
-		s.wantWell()
+		r.annotate("bandwidth-package-id", "")
+		r.expectWrites("DetachCommonBandwidthPackageFromLoadBalancer")
+		r.expectWell()
 	})
 }
 
 func TestDualStackGroups(t *testing.T) {
 	t.Parallel()
-	bothWays(t, nlb, func(t *testing.T, s *scene) {
-		s.create(rig.ENI, s.with("ip-version", "dualstack", "ipv6-address-type", "intranet"))
-		slice := rig.Slice(s.web, "ipv6", s.Pod("node-1", "fd00::1"))
+	bothWays(t, rig.NLB, func(r *subject) {
+		r.create(rig.ENI, r.with("ip-version", "dualstack", "ipv6-address-type", "intranet"))
+		slice := rig.Slice(r.Web, "ipv6", r.Pod("node-1", "fd00::1"))
 		slice.AddressType = discoveryv1.AddressTypeIPv6
-		s.SetSlice(slice)
+		r.SetSlice(slice)
 		for _, step := range [][]string{{"ipv6", "DualStack NonAffinity fd00::1"}, {"DualStack", "DualStack Affinity 10.1.0.1,fd00::1"}} {
-			s.annotate("backend-ip-version", step[0])
-			s.wantWell()
-			group := s.firstGroup()
-			equal(t, "the group", step[1], group.Attributes["AddressIPVersion"]+" "+group.Attributes["IpVersionAffinityMode"]+" "+s.members(group))
-			equal(t, "the number of groups", 1, len(s.Cloud.NLBGroups()))
+			r.annotate("backend-ip-version", step[0])
+			r.expectWell()
+			group := r.firstGroup()
+			r.Equal("the group", group.Attributes["AddressIPVersion"]+" "+group.Attributes["IpVersionAffinityMode"]+" "+r.members(group),
+				step[1])
+			r.Equal("the number of groups", len(r.Cloud.NLBGroups()), 1)
 		}
-	}, func(o *loadbalancer.Options) { o.Settings.Features.IPv6DualStack = true })
+	}, func(o *rig.ProviderOptions) { o.Settings.Features.IPv6DualStack = true })
 }
 
 func TestWhichServicesAreHandled(t *testing.T) {
 	t.Parallel()
 	class := func(name string) rig.Edit { return func(web *v1.Service) { web.Spec.LoadBalancerClass = &name } }
 	for gate, column := range map[bool]int{false: 0, true: 1} {
-		inScene(t, clb, func(t *testing.T, s *scene) {
+		options := rig.Options{Nodes: 2, TLSSecrets: true}
+		options.Configure = func(o *rig.ProviderOptions) { o.Settings.Features.LoadBalancerTypeAnnotation = gate }
+		rig.Bubble(t, options, func(_ *testing.T, r *rig.Rig) {
 			for i, c := range []struct {
 				what  string
 				edits []rig.Edit
@@ -251,40 +258,41 @@ func TestWhichServicesAreHandled(t *testing.T) {
 				{"the NLB class", []rig.Edit{class("alibabacloud.com/nlb")}, [2]string{"nlb", "nlb"}},
 				{"another class", []rig.Edit{class("example.com/lb")}, [2]string{}},
 				{"NodePort", []rig.Edit{func(web *v1.Service) { web.Spec.Type = v1.ServiceTypeNodePort }}, [2]string{}},
-				{"the class annotation", []rig.Edit{s.with("service.beta.kubernetes.io/class", "nlb")}, [2]string{}},
-				{"an empty class annotation", []rig.Edit{s.with("service.beta.kubernetes.io/class", "")}, [2]string{"lb", "lb"}},
-				{"an empty tunnel type", []rig.Edit{s.with("tunnel-type", "")}, [2]string{}},
-				{"a tunnel type under the legacy prefix", []rig.Edit{s.with(legacyPrefix+"tunnel-type", "x")}, [2]string{"lb", "lb"}},
-				{"type nlb", []rig.Edit{s.with("type", "nlb")}, [2]string{"lb", "nlb"}},
-				{"type nlb and another class", []rig.Edit{s.with("type", "nlb"), class("example.com/lb")}, [2]string{"", "nlb"}},
-				{"type nlb under the legacy prefix", []rig.Edit{s.with(legacyPrefix+"type", "nlb")}, [2]string{"lb", "lb"}},
-				{"another type", []rig.Edit{s.with("type", "clb")}, [2]string{"lb", ""}},
+				{"the class annotation", []rig.Edit{rig.Annotate("service.beta.kubernetes.io/class", "nlb")}, [2]string{}},
+				{"an empty class annotation", []rig.Edit{rig.Annotate("service.beta.kubernetes.io/class", "")}, [2]string{"lb", "lb"}},
+				{"an empty tunnel type", []rig.Edit{rig.Annotate("tunnel-type", "")}, [2]string{}},
+				{"a tunnel type under the legacy prefix", []rig.Edit{rig.Annotate(legacyPrefix+"tunnel-type", "x")}, [2]string{"lb", "lb"}},
+				{"type nlb", []rig.Edit{rig.Annotate("type", "nlb")}, [2]string{"lb", "nlb"}},
+				{"type nlb and another class", []rig.Edit{rig.Annotate("type", "nlb"), class("example.com/lb")}, [2]string{"", "nlb"}},
+				{"type nlb under the legacy prefix", []rig.Edit{rig.Annotate(legacyPrefix+"type", "nlb")}, [2]string{"lb", "lb"}},
+				{"another type", []rig.Edit{rig.Annotate("type", "clb")}, [2]string{"lb", ""}},
 			} {
-				s.Cloud.ResetCalls()
-				s.web = s.Create(rig.Service(clb, fmt.Sprint("web-", i), c.edits...))
-				kind, _, _ := strings.Cut(s.instanceID(), "-")
+				r.Cloud.ResetCalls()
+				r.Web = r.Create(rig.Service(rig.CLB, fmt.Sprint("web-", i), c.edits...))
+				kind, _, _ := strings.Cut(r.BalancerID(r.Web), "-")
 				if kind != c.want[column] {
-					t.Errorf("%s, gate %t: want the kind %q, got %q: %+v", c.what, gate, c.want[column], kind, s.web.Status.Conditions)
+					r.T.Errorf("%s, gate %t: want the kind %q, got %q: %+v", c.what, gate, c.want[column], kind, r.Web.Status.Conditions)
 				}
-				if touched := s.Cloud.Count() + len(s.web.Finalizers) + len(s.web.Status.Conditions) + len(s.Events(s.web, "")); c.want[column] == "" && touched > 0 {
-					t.Errorf("%s, gate %t: the Service was not left alone: %+v", c.what, gate, s.web)
+				if touched := r.Cloud.Count() + len(r.Web.Finalizers) + len(r.Web.Status.Conditions) + len(r.Events(r.Web,
+					"")); c.want[column] == "" && touched > 0 {
+					r.T.Errorf("%s, gate %t: the Service was not left alone: %+v", c.what, gate, r.Web)
 				}
-				if other := map[string]string{"lb": sim.ProductNLB, "nlb": sim.ProductSLB}[kind]; other != "" && s.Cloud.Count(sim.Match{Product: other}) > 0 {
-					t.Errorf("%s, gate %t: the other product was called", c.what, gate)
+				if other := map[string]string{"lb": sim.ProductNLB, "nlb": sim.ProductSLB}[kind]; other != "" &&
+					r.Cloud.Count(sim.Match{Product: other}) > 0 {
+					r.T.Errorf("%s, gate %t: the other product was called", c.what, gate)
 				}
 			}
-		}, func(o *loadbalancer.Options) { o.Settings.Features.LoadBalancerTypeAnnotation = gate })
+		})
 	}
 }
 
 func TestLabelChangeCallsNothing(t *testing.T) {
-	t.Parallel()
-	forKinds(t, func(t *testing.T, s *scene) {
-		s.create()
-		events := len(s.Events(s.web, ""))
-		s.update(func(web *v1.Service) { web.Labels["team"] = "shop" })
-		equal(t, "the calls and new events", 0, s.Cloud.Count()+len(s.Events(s.web, ""))-events)
-		s.annotate("example.com/note", "unrelated")
-		s.wantWrites()
+	runBoth(t, func(r *subject) {
+		r.create()
+		events := len(r.Events(r.Web, ""))
+		r.update(func(web *v1.Service) { web.Labels["team"] = "shop" })
+		r.Equal("the calls and new events", r.Cloud.Count()+len(r.Events(r.Web, ""))-events, 0)
+		r.annotate("example.com/note", "unrelated")
+		r.expectWrites()
 	})
 }

@@ -7,13 +7,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/service"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 )
@@ -31,7 +29,7 @@ type cell struct {
 	// idles is set if some of those have no effect beside some of its values, which is reported.
 	idles bool
 	// prepare runs before the Service is created, and may change it.
-	prepare func(*scene, *v1.Service)
+	prepare func(*subject, *v1.Service)
 }
 
 // value is a text as annotated, and as the cloud then shows it.
@@ -44,9 +42,9 @@ type probe struct {
 	// on lists the protocols that have the setting. With it, the Service gets a listener of every protocol.
 	on string
 	// read returns the value by protocol, or under "" if there is just one.
-	read func(*scene) map[string]string
+	read func(*subject) map[string]string
 	// edit changes it at the console, and drifted is how the audit names it if not by the annotation's key.
-	edit    func(s *scene, cloudValue string)
+	edit    func(s *subject, cloudValue string)
 	drifted string
 	// replaces is set if looking may give the Service another instance.
 	replaces bool
@@ -76,11 +74,11 @@ func kept() removal { return removal{warning: "SettingKept"} }
 // required is for a setting that another one cannot do without.
 func required() removal { return removal{refusal: "InvalidAnnotation"} }
 
-func cells(kind alibaba.Kind) []cell {
-	if kind == clb {
-		return slices.Concat(clbInstanceCells(), clbListenerCells(), sharedCells(clb))
+func cells(kind rig.Kind) []cell {
+	if kind == rig.CLB {
+		return slices.Concat(clbInstanceCells(), clbListenerCells(), sharedCells(rig.CLB))
 	}
-	return slices.Concat(nlbInstanceCells(), nlbListenerCells(), nlbGroupCells(), sharedCells(nlb))
+	return slices.Concat(nlbInstanceCells(), nlbListenerCells(), nlbGroupCells(), sharedCells(rig.NLB))
 }
 
 func TestTheTableHasTheOfficialKeys(t *testing.T) {
@@ -107,7 +105,7 @@ func TestTheTableHasTheOfficialKeys(t *testing.T) {
 
 func TestMatrix(t *testing.T) {
 	t.Parallel()
-	for _, kind := range []alibaba.Kind{clb, nlb} {
+	for _, kind := range []rig.Kind{rig.CLB, rig.NLB} {
 		unused := map[string]cell{}
 		for _, c := range cells(kind) {
 			unused[c.key] = c
@@ -125,6 +123,7 @@ func TestMatrix(t *testing.T) {
 					t.Fatal("the table has this annotation, but the matrix has no cell for it")
 				}
 				c.checkDescription(t, rule)
+				rig.SampleIfShort(t, 8)
 				c.runBothWays(t, kind)
 			})
 		}
@@ -151,69 +150,69 @@ func (c cell) checkDescription(t *testing.T, rule *setting.Rule) {
 }
 
 // runBothWays expects the same of a replace as of an apply: in the cloud, and in every condition at every stage.
-func (c cell) runBothWays(t *testing.T, kind alibaba.Kind) {
-	withFeatures := func(o *loadbalancer.Options) {
+func (c cell) runBothWays(t *testing.T, kind rig.Kind) {
+	withFeatures := func(o *rig.ProviderOptions) {
 		o.Settings.Features.IPv6DualStack = true
 		o.Settings.Features.LoadBalancerTypeAnnotation = true
 	}
 	var throughApply []string
-	bothWays(t, kind, func(t *testing.T, s *scene) {
-		conditions := c.run(s)
-		if !s.replacing {
+	bothWays(t, kind, func(r *subject) {
+		conditions := c.run(r)
+		if !r.replacing {
 			throughApply = conditions
 		} else if throughApply != nil {
-			equal(t, "the conditions, compared with those through an apply", throughApply, conditions)
+			r.Equal("the conditions, compared with those through an apply", conditions, throughApply)
 		}
 	}, withFeatures)
 }
 
 // run follows an annotation through its life, and returns the conditions at each stage.
-func (c cell) run(s *scene) (conditions []string) {
-	t := s.t
-	c.create(s, c.key)
-	instance, atFirst := s.instanceID(), c.read(s)
+func (c cell) run(r *subject) (conditions []string) {
+	t := r.T
+	c.create(r, c.key)
+	instance, atFirst := r.BalancerID(r.Web), c.read(r)
 	want := func(when, cloudValue string) {
 		t.Helper()
 		wanted := maps.Clone(atFirst) // Listeners of other protocols stay as they are.
 		for protocol := range strings.SplitSeq(c.on, " ") {
-			wanted[protocol] = s.expand(cloudValue)
+			wanted[protocol] = r.expand(cloudValue)
 		}
-		equal(t, "the cloud "+when, wanted, c.read(s))
-		s.wantQuietAudit()
-		conditions = append(conditions, when+": "+s.conditions())
+		r.Equal("the cloud "+when, c.read(r), wanted)
+		r.expectQuietAudit()
+		conditions = append(conditions, when+": "+r.conditions())
 	}
-	wantWell := func() {
+	expectWell := func() {
 		t.Helper()
-		if s.wantReady(); !c.idles {
-			s.Expect(s.web, service.SettingsEffective, metav1.ConditionTrue, "")
+		if r.expectReady(); !c.idles {
+			r.ExpectTrue(r.Web, rig.SettingsEffective)
 		}
 	}
-	wantWell()
+	expectWell()
 	want("after the creation", c.first.cloud)
 
 	if c.edit != nil {
-		c.drift(s)
+		c.drift(r)
 		want("after the repair", c.first.cloud)
 	}
 
-	s.annotate(c.key, c.second.typed)
+	r.annotate(c.key, c.second.typed)
 	switch c.change {
 	case applied:
-		wantWell()
+		expectWell()
 		want("after the change", c.second.cloud)
 	case refused:
-		s.wantRefusal("ImmutableSetting")
-		s.wantWrites()
+		r.expectRefusal("ImmutableSetting")
+		r.expectWrites()
 		want("after the refused change", c.first.cloud)
 	case ignored:
-		s.wantWarning("ImmutableSetting", c.key)
+		r.expectWarning("ImmutableSetting", c.key)
 		want("after the ignored change", c.first.cloud)
 	}
-	s.annotate(c.key, c.first.typed)
-	wantWell()
+	r.annotate(c.key, c.first.typed)
+	expectWell()
 	want("after the change back", c.first.cloud)
 
-	s.update(rig.Unannotate(c.key))
+	r.update(rig.Unannotate(c.key))
 	if c.removal.reset {
 		want("after the removal", c.removal.to)
 	} else {
@@ -221,15 +220,15 @@ func (c cell) run(s *scene) (conditions []string) {
 	}
 	switch { // These come after an audit, as they must last.
 	case c.removal.refusal != "":
-		s.wantRefusal(c.removal.refusal, c.key)
+		r.expectRefusal(c.removal.refusal, c.key)
 	case c.removal.warning != "":
-		s.wantWarning("", c.key+": was removed")
-		s.wantEvent(v1.EventTypeWarning, c.removal.warning, c.key)
+		r.expectWarning("", c.key+": was removed")
+		r.expectEvent(v1.EventTypeWarning, c.removal.warning, c.key)
 	default:
-		wantWell()
+		expectWell()
 	}
 	if !c.replaces {
-		equal(t, "the instance", instance, s.instanceID())
+		r.Equal("the instance", r.BalancerID(r.Web), instance)
 	}
 
 	if c.key == "type" || strings.Contains(c.key, "/") {
@@ -237,63 +236,73 @@ func (c cell) run(s *scene) (conditions []string) {
 	}
 	next := c.first
 	if c.change != applied {
-		s.Delete(s.web)
-		c.create(s, legacyPrefix+c.key)
+		r.Delete(r.Web)
+		c.create(r, legacyPrefix+c.key)
 	} else {
 		if !c.removal.reset {
 			next = c.second
 		}
-		s.annotate(legacyPrefix+c.key, next.typed)
+		r.annotate(legacyPrefix+c.key, next.typed)
 	}
-	wantWell()
+	expectWell()
 	want("under the legacy prefix", next.cloud)
 	return conditions
 }
 
-func (c cell) create(s *scene, key string) {
-	s.create(func(web *v1.Service) {
-		if c.on != "" && s.kind == clb {
+func (c cell) create(r *subject, key string) {
+	r.create(func(web *v1.Service) {
+		if c.on != "" && r.Kind == rig.CLB {
 			rig.Ports(rig.TCP(80), rig.UDP(53), rig.TCP(8080), rig.TCP(443))(web)
-			s.with("protocol-port", "http:8080,https:443", "cert-id", "{cert1}")(web)
+			r.with("protocol-port", "http:8080,https:443", "cert-id", "{cert1}")(web)
 		} else if c.on != "" {
 			rig.Ports(rig.TCP(80), rig.UDP(53), rig.TCP(443))(web)
-			s.with("protocol-port", "tcpssl:443", "cert-id", "{cert1}")(web)
+			r.with("protocol-port", "tcpssl:443", "cert-id", "{cert1}")(web)
 		}
-		s.with(c.with...)(web)
-		s.with(key, c.first.typed)(web)
+		r.with(c.with...)(web)
+		r.with(key, c.first.typed)(web)
 		if c.prepare != nil {
-			c.prepare(s, web)
+			c.prepare(r, web)
 		}
 	})
 }
 
 // drift puts the second value in from outside, and expects the audit to name it in each place.
-func (c cell) drift(s *scene) {
-	s.t.Helper()
-	c.edit(s, s.expand(c.second.cloud))
-	s.Audit()
-	named := s.expand(fmt.Sprintf("%s: wanted %s, found %s", c.key, c.first.typed, c.second.typed))
+func (c cell) drift(r *subject) {
+	r.T.Helper()
+	c.edit(r, r.expand(c.second.cloud))
+	r.Audit()
+	named := r.expand(fmt.Sprintf("%s: wanted %s, found %s", c.key, c.first.typed, c.second.typed))
 	if c.drifted != "" {
-		named = s.expand(c.drifted)
+		named = r.expand(c.drifted)
 	}
-	s.Expect(s.web, service.InSync, metav1.ConditionTrue, "DriftRepaired", named)
-	s.wantEvent(v1.EventTypeWarning, "DriftRepaired", named)
-	equal(s.t, "how often the drift is named", len(strings.Split(c.on, " ")), strings.Count(s.Events(s.web, "DriftRepaired")[0].Message, named))
+	r.Expect(r.Web, rig.InSync, metav1.ConditionTrue, "DriftRepaired", named)
+	r.expectEvent(v1.EventTypeWarning, "DriftRepaired", named)
+	r.Equal("how often the drift is named", strings.Count(r.Events(r.Web, "DriftRepaired")[0].Message, named),
+		len(strings.Split(c.on, " ")))
 }
 
 // one is a probe for a setting that exists once.
-func one(read func(*scene) string) probe {
-	return probe{read: func(s *scene) map[string]string { return map[string]string{"": read(s)} }}
+func one(read func(*subject) string) probe {
+	return probe{read: func(r *subject) map[string]string { return map[string]string{"": read(r)} }}
 }
 
-func (p probe) editedBy(edit func(s *scene, cloudValue string)) probe {
+func (p probe) editedBy(edit func(r *subject, cloudValue string)) probe {
 	p.edit = edit
 	return p
 }
 
 // setBy edits an instance with one parameter of one action.
 func (p probe) setBy(action, param string, more ...string) probe {
-	return p.editedBy(func(s *scene, cloudValue string) {
-		s.console(action, append([]string{"LoadBalancerId", s.instanceID(), param, cloudValue}, more...)...)
+	return p.editedBy(func(r *subject, cloudValue string) {
+		r.console(action, append([]string{"LoadBalancerId", r.BalancerID(r.Web), param, cloudValue}, more...)...)
 	})
+}
+
+// equal is for the tests of the table itself, which have no rig.
+func equal[T any](t *testing.T, what string, want, got T) {
+	t.Helper()
+	diff := cmp.Diff(want, got)
+	if diff != "" {
+		t.Fatalf("%s (-want +got):\n%s", what, diff)
+	}
 }

@@ -11,47 +11,45 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	clienttesting "k8s.io/client-go/testing"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/service"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
 func TestMisspeltKeyDoesNotEmptyASharedGroup(t *testing.T) {
-	bothKinds(t, 1, func(_ *testing.T, c *cluster) {
-		group, join := c.share()
-		s := c.serve("web", nil, join)
-		c.expectNoWrite(func() { c.Update(s, rig.Unannotate("vgroup-port"), rig.Annotate("vgroup-ports", group+":80")) })
-		c.bad(s, service.Ready, "UnknownAnnotation", "loadbalancer-vgroup-port?")
+	rig.RunBoth(t, rig.Options{Nodes: 1}, func(r *rig.Rig) {
+		group, join := share(r)
+		s := r.CreateWithPods("web", nil, join)
+		r.ExpectNoWrite(func() { r.Update(s, rig.Unannotate("vgroup-port"), rig.Annotate("vgroup-ports", group+":80")) })
+		r.ExpectFalse(s, rig.Ready, "UnknownAnnotation", "loadbalancer-vgroup-port?")
 	})
 }
 
 func TestPortThatFailsKeepsItsSharedGroup(t *testing.T) {
-	bothKinds(t, 1, func(_ *testing.T, c *cluster) {
-		id := c.makeInstance()
-		shared := c.makeGroup(id, "shared")
-		s := c.serve("web", c.podsOn("node-1"), reuse(id), rig.ENI, rig.Annotate("vgroup-port", shared+":80"),
+	rig.RunBoth(t, rig.Options{Nodes: 1}, func(r *rig.Rig) {
+		id := r.MakeBalancer()
+		shared := r.MakeGroup(id, "shared")
+		s := r.CreateWithPods("web", r.PodsOn("node-1"), rig.Reuse(id), rig.ENI, rig.Annotate("vgroup-port", shared+":80"),
 			func(s *v1.Service) { s.Spec.AllocateLoadBalancerNodePorts = new(false) })
-		c.neverDark(id)
-		c.Update(s, rig.Annotate("service.beta.kubernetes.io/backend-type", "ecs"))
-		c.bad(s, service.Ready, "PortUnsupported", "has no node port")
-		c.expectMembers(c.group(shared), "10.1.0.1:8080=100")
+		r.NeverDark(id, 80)
+		r.Update(s, rig.Annotate("service.beta.kubernetes.io/backend-type", "ecs"))
+		r.ExpectFalse(s, rig.Ready, "PortUnsupported", "has no node port")
+		r.ExpectMembers(r.Group(shared), "10.1.0.1:8080=100")
 	})
 }
 
 func TestLeavingNodeServesWhileItHasTheOnlyReadyPod(t *testing.T) {
-	bothKinds(t, 2, func(_ *testing.T, c *cluster) {
-		pods := c.podsOn("node-1", "node-2")
-		s := c.serve("web", pods, rig.Local, rig.Annotate("scheduler", "wrr"))
-		c.neverDark(c.id(s))
-		c.SetEndpoints(s, pods[0], rig.Terminating(pods[1]))
-		c.UpdateNode("node-1", func(node *v1.Node) { node.Spec.Taints = []v1.Taint{{Key: "ToBeDeletedByClusterAutoscaler"}} })
-		c.expectMembers(c.behind(s), "node-1=1", "node-2=0")
+	rig.RunBoth(t, rig.Options{Nodes: 2}, func(r *rig.Rig) {
+		pods := r.PodsOn("node-1", "node-2")
+		s := r.CreateWithPods("web", pods, rig.Local, rig.Annotate("scheduler", "wrr"))
+		r.NeverDark(r.BalancerID(s), 80)
+		r.SetEndpoints(s, pods[0], rig.Terminating(pods[1]))
+		r.UpdateNode("node-1", func(node *v1.Node) { node.Spec.Taints = []v1.Taint{{Key: "ToBeDeletedByClusterAutoscaler"}} })
+		r.ExpectMembers(r.GroupOf(s), "node-1=1", "node-2=0")
 	})
 }
 
 func TestStuckFinalizerIsRetriedWithBackoff(t *testing.T) {
-	t.Parallel()
-	rig.Bubble(t, rig.Options{Nodes: 1, NoController: true}, func(t *testing.T, r *rig.Rig) {
+	rig.Run(t, rig.CLB, rig.Options{Nodes: 1, NoController: true}, func(r *rig.Rig) {
 		var attempts atomic.Int32
 		r.Client.PrependReactor("patch", "services", func(action clienttesting.Action) (bool, runtime.Object, error) {
 			patch, _ := action.(clienttesting.PatchAction)
@@ -60,18 +58,17 @@ func TestStuckFinalizerIsRetriedWithBackoff(t *testing.T) {
 			return refuse, nil, errors.New("a webhook is down")
 		})
 		r.Start()
-		r.Delete(r.Create(rig.Service(clb, "web")))
+		r.Delete(r.Create(rig.Service(rig.CLB, "web")))
 		time.Sleep(time.Minute) // On the bubble's clock.
 		if n := attempts.Load(); n < 3 || n > 8 {
-			t.Errorf("%d attempts in a minute, want about six", n)
+			r.T.Errorf("%d attempts in a minute, want about six", n)
 		}
 	})
 }
 
 func TestPodChangeDuringAnInstanceJobIsNoFailure(t *testing.T) {
-	t.Parallel()
-	rig.Bubble(t, rig.Options{Nodes: 1, Cloud: sim.Options{JobTime: 20 * time.Second}}, func(t *testing.T, r *rig.Rig) {
-		s := r.Create(rig.Service(nlb, "web", rig.ENI))
+	rig.Run(t, rig.NLB, rig.Options{Nodes: 1, Cloud: sim.Options{JobTime: 20 * time.Second}}, func(r *rig.Rig) {
+		s := r.Create(rig.Service(rig.NLB, "web", rig.ENI))
 		r.Hurry(func() {
 			r.Update(s, rig.Annotate("name", "renamed"))
 			time.Sleep(5 * time.Second) // On the bubble's clock.
@@ -79,7 +76,7 @@ func TestPodChangeDuringAnInstanceJobIsNoFailure(t *testing.T) {
 		})
 		r.Converge()
 		if failures := r.Events(s, "SyncLoadBalancerFailed"); len(failures) > 0 || r.NLB(s).Name != "renamed" {
-			t.Errorf("the NLB is named %s, after the failures %v", r.NLB(s).Name, failures)
+			r.T.Errorf("the NLB is named %s, after the failures %v", r.NLB(s).Name, failures)
 		}
 	})
 }

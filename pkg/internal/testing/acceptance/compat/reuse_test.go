@@ -5,269 +5,272 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim/takeover"
 )
 
-func reuse(id string) rig.Edit { return rig.Annotate("id", id, override, "true") }
-
 func TestHandMadeThingsSurvive(t *testing.T) {
-	bothKinds(t, 2, func(_ *testing.T, c *cluster) {
-		id := c.makeInstance("Tag.1.Key", "team", "Tag.1.Value", "a")
-		ssh := c.makeSSH(id)
-		listener := c.listener(id, 22)
-		web, api := c.serve("web", nil, reuse(id), rig.Annotate("additional-resource-tags", "web=1")), c.serve("api", nil, reuse(id), rig.Ports(rig.TCP(81), rig.TCP(82)), rig.Annotate("additional-resource-tags", "api=1"))
-		group := c.behind(web).ID
-		c.writeNode(c.addAction(), group, "node-1", 2222, 7, "by-hand")
-		c.expectNoWrite(c.Start)
-		c.Update(api, rig.Ports(rig.TCP(81)), rig.Unannotate("additional-resource-tags"))
-		c.CatchUp()
-		c.equal("ports", c.ports(id), []int{22, 80, 81})
+	rig.RunBoth(t, rig.Options{Nodes: 2}, func(r *rig.Rig) {
+		id := r.MakeBalancer("Tag.1.Key", "team", "Tag.1.Value", "a")
+		ssh := makeSSH(r, id)
+		listener := r.Balancer(id).Listener(22)
+		web, api := r.CreateWithPods("web", nil, rig.Reuse(id), rig.Annotate("additional-resource-tags", "web=1")),
+			r.CreateWithPods("api", nil, rig.Reuse(id), rig.TCPPorts(81, 82), rig.Annotate("additional-resource-tags", "api=1"))
+		group := r.GroupOf(web).ID
+		writeNode(r, r.AddAction(), group, "node-1", 2222, 7, "by-hand")
+		r.ExpectNoWrite(r.Start)
+		r.Update(api, rig.TCPPorts(81), rig.Unannotate("additional-resource-tags"))
+		r.CatchUp()
+		r.Equal("ports", r.Balancer(id).Ports(), []int{22, 80, 81})
 		tags := map[string]string{"team": "a", "web": "1"}
-		if c.kind == clb {
+		if r.Kind == rig.CLB {
 			tags["kubernetes.reused.by.user"] = "true"
 		}
-		c.equal("tags", c.balancer(id).Tags, tags)
+		r.Equal("tags", r.Balancer(id).Tags, tags)
 
-		c.remove(web)
-		c.equal("ports", c.ports(id), []int{22, 81})
-		c.remove(api)
-		c.equal("listeners and tags", []any{c.balancer(id).Listeners, c.balancer(id).Tags}, []any{[]sim.Listener{listener}, tags})
-		c.expectMembers(c.group(ssh), "node-1=7")
-		c.expectMembers(c.group(group), "node-1=7")
-		c.equal("groups", len(rig.Groups(c.Cloud.Snapshot())), 2)
+		r.DeleteAndWait(web)
+		r.Equal("ports", r.Balancer(id).Ports(), []int{22, 81})
+		r.DeleteAndWait(api)
+		r.Equal("listeners and tags", []any{r.Balancer(id).Listeners, r.Balancer(id).Tags}, []any{[]sim.Listener{listener}, tags})
+		r.ExpectMembers(r.Group(ssh), "node-1=7")
+		r.ExpectMembers(r.Group(group), "node-1=7")
+		r.Equal("groups", len(rig.Groups(r.Cloud.Snapshot())), 2)
 	})
 }
 
 func TestWithoutOverrideListenersAreTheUsers(t *testing.T) {
-	bothKinds(t, 1, func(_ *testing.T, c *cluster) {
-		id := c.makeInstance()
-		s := c.serve("web", nil, rig.Annotate("id", id))
-		c.good(s, ready)
-		c.equal("ports", c.ports(id), []int{})
-		group := rig.Groups(c.Cloud.Snapshot())[0]
-		c.expectMembers(group, "node-1=100")
-		c.makeListener(id, 8000, group.ID, "by-hand")
+	rig.RunBoth(t, rig.Options{Nodes: 1}, func(r *rig.Rig) {
+		id := r.MakeBalancer()
+		s := r.CreateWithPods("web", nil, rig.Annotate("id", id))
+		r.ExpectTrue(s, rig.Ready)
+		r.Equal("ports", r.Balancer(id).Ports(), []int{})
+		group := rig.Groups(r.Cloud.Snapshot())[0]
+		r.ExpectMembers(group, "node-1=100")
+		r.MakeListener(id, 8000, group.ID, "by-hand")
 
-		c.Update(s, reuse(id))
-		c.Update(s, rig.Unannotate(override))
-		c.remove(s)
-		c.equal("ports", c.ports(id), []int{80, 8000})
-		c.expectMembers(c.group(group.ID))
+		r.Update(s, rig.Reuse(id))
+		r.Update(s, rig.Unannotate(rig.Override))
+		r.DeleteAndWait(s)
+		r.Equal("ports", r.Balancer(id).Ports(), []int{80, 8000})
+		r.ExpectMembers(r.Group(group.ID))
 	})
 }
 
 func TestOverrideTakesOnlyHandMadeListeners(t *testing.T) {
-	bothKinds(t, 1, func(_ *testing.T, c *cluster) {
-		id := c.makeInstance()
-		old := c.makeGroup(id, "old")
-		c.writeNode(c.addAction(), old, "node-1", 22, 7, "")
-		c.makeListener(id, 80, old, "by-hand")
-		c.neverDark(id)
-		first := c.serve("web", nil, reuse(id))
-		c.expectMembers(c.behind(first), "node-1=100")
-		c.expectMembers(c.group(old), "node-1=7")
-		taken := c.listener(id, 80)
+	rig.RunBoth(t, rig.Options{Nodes: 1}, func(r *rig.Rig) {
+		id := r.MakeBalancer()
+		old := r.MakeGroup(id, "old")
+		writeNode(r, r.AddAction(), old, "node-1", 22, 7, "")
+		r.MakeListener(id, 80, old, "by-hand")
+		r.NeverDark(id, 80)
+		first := r.CreateWithPods("web", nil, rig.Reuse(id))
+		r.ExpectMembers(r.GroupOf(first), "node-1=100")
+		r.ExpectMembers(r.Group(old), "node-1=7")
+		taken := r.Balancer(id).Listener(80)
 
-		for name, rival := range map[string]*cluster{"api": c, "web": c.neighbour()} {
-			s := rival.serve(name, nil, reuse(id), rig.Ports(rig.TCP(80), rig.TCP(81)))
-			rival.bad(s, ready, "PortConflict", "default/web", rig.ClusterID)
-			c.equal("ports", c.ports(id), []int{80, 81})
-			rival.remove(s)
-			c.equal("listeners", c.balancer(id).Listeners, []sim.Listener{taken})
+		for name, rival := range map[string]*rig.Rig{"api": r, "web": r.Neighbour()} {
+			s := rival.CreateWithPods(name, nil, rig.Reuse(id), rig.TCPPorts(80, 81))
+			rival.ExpectFalse(s, rig.Ready, "PortConflict", "default/web", rig.ClusterID)
+			r.Equal("ports", r.Balancer(id).Ports(), []int{80, 81})
+			rival.DeleteAndWait(s)
+			r.Equal("listeners", r.Balancer(id).Listeners, []sim.Listener{taken})
 		}
 	})
 }
 
 func TestPortPassesToTheServiceThatWaitsForIt(t *testing.T) {
-	bothKinds(t, 1, func(_ *testing.T, c *cluster) {
-		id := c.makeInstance()
-		first, second := c.serve("first", nil, reuse(id)), c.serve("second", nil, reuse(id))
-		c.bad(second, ready, "PortConflict")
-		c.remove(first)
-		c.Audit()
-		c.good(second, ready)
-		c.equal("description", c.listener(id, 80).Description, c.name("second", 80))
+	rig.RunBoth(t, rig.Options{Nodes: 1}, func(r *rig.Rig) {
+		id := r.MakeBalancer()
+		first, second := r.CreateWithPods("first", nil, rig.Reuse(id)), r.CreateWithPods("second", nil, rig.Reuse(id))
+		r.ExpectFalse(second, rig.Ready, "PortConflict")
+		r.DeleteAndWait(first)
+		r.Audit()
+		r.ExpectTrue(second, rig.Ready)
+		r.Equal("description", r.Balancer(id).Listener(80).Description, officialName(r, "second", 80))
 	})
 }
 
 func TestOverrideLeavesAnotherProtocol(t *testing.T) {
-	t.Parallel()
-	inCluster(t, clb, rig.Options{Nodes: 1}, func(_ *testing.T, c *cluster) {
-		id := c.makeInstance()
-		c.makeSSH(id)
-		before := c.balancer(id).Listeners
-		c.bad(c.serve("web", nil, reuse(id), rig.Ports(rig.TCP(22)), rig.Annotate("protocol-port", "http:22")), ready, "PortConflict")
-		c.equal("listeners", c.balancer(id).Listeners, before)
+	rig.Run(t, rig.CLB, rig.Options{Nodes: 1}, func(r *rig.Rig) {
+		id := r.MakeBalancer()
+		makeSSH(r, id)
+		before := r.Balancer(id).Listeners
+		r.ExpectFalse(r.CreateWithPods("web", nil, rig.Reuse(id), rig.TCPPorts(22), rig.Annotate("protocol-port", "http:22")),
+			rig.Ready, "PortConflict")
+		r.Equal("listeners", r.Balancer(id).Listeners, before)
 	})
 }
 
 func TestReuseIsRefused(t *testing.T) {
-	bothKinds(t, 1, func(_ *testing.T, c *cluster) {
-		owner, free := c.serve("owner", nil), c.makeInstance()
-		apiServer := c.makeInstance("Tag.1.Key", clusterTag, "Tag.1.Value", "cother")
-		named := c.makeGroup(free, c.name("other", 80))
+	rig.RunBoth(t, rig.Options{Nodes: 1}, func(r *rig.Rig) {
+		owner, free := r.CreateWithPods("owner", nil), r.MakeBalancer()
+		apiServer := r.MakeBalancer("Tag.1.Key", rig.ClusterTag, "Tag.1.Value", "cother")
+		named := r.MakeGroup(free, officialName(r, "other", 80))
 		for text, edit := range map[string]rig.Edit{
-			ownerTag: reuse(c.id(owner)), clusterTag: reuse(apiServer), "does not exist": reuse(pick(c, "lb-gone", "nlb-gone")),
+			rig.OwnerTag: rig.Reuse(r.BalancerID(owner)), rig.ClusterTag: rig.Reuse(apiServer),
+			"does not exist":     rig.Reuse(r.Pick("lb-gone", "nlb-gone")),
 			"made for a Service": rig.Annotate("id", free, "vgroup-port", named+":80"),
 		} {
-			c.expectNoWrite(func() {
-				s := c.serve("web", nil, edit)
-				c.bad(s, ready, "ReuseRefused", text)
-				c.remove(s)
+			r.ExpectNoWrite(func() {
+				s := r.CreateWithPods("web", nil, edit)
+				r.ExpectFalse(s, rig.Ready, "ReuseRefused", text)
+				r.DeleteAndWait(s)
 			})
 		}
-		if c.kind == nlb {
-			c.expectNoWrite(func() {
-				s := c.serve("typed", nil, rig.Annotate("id", free, "vgroup-port", c.makeGroup(free, "plain")+":80", "server-group-type", "Ip"))
-				c.bad(s, ready, "ReuseRefused", "Instance")
+		if r.Kind == rig.NLB {
+			r.ExpectNoWrite(func() {
+				s := r.CreateWithPods("typed", nil,
+					rig.Annotate("id", free, "vgroup-port", r.MakeGroup(free, "plain")+":80", "server-group-type", "Ip"))
+				r.ExpectFalse(s, rig.Ready, "ReuseRefused", "Instance")
 			})
 		}
 	})
 }
 
 func TestServiceStaysWithItsInstance(t *testing.T) {
-	bothKinds(t, 1, func(_ *testing.T, c *cluster) {
-		first, second := c.makeInstance(), c.makeInstance()
-		own, reused := c.serve("own", nil), c.serve("reused", nil, reuse(first), rig.Annotate("hostname", "example.com"))
-		c.expectNoWrite(func() {
-			c.bad(c.Update(own, reuse(second)), ready, "ImmutableSetting")
-			c.bad(c.Update(reused, reuse(second)), ready, "ImmutableSetting", first)
-			c.bad(c.Update(reused, rig.Unannotate("id")), ready, "ImmutableSetting", first)
+	rig.RunBoth(t, rig.Options{Nodes: 1}, func(r *rig.Rig) {
+		first, second := r.MakeBalancer(), r.MakeBalancer()
+		own, reused := r.CreateWithPods("own", nil),
+			r.CreateWithPods("reused", nil, rig.Reuse(first), rig.Annotate("hostname", "example.com"))
+		r.ExpectNoWrite(func() {
+			r.ExpectFalse(r.Update(own, rig.Reuse(second)), rig.Ready, "ImmutableSetting")
+			r.ExpectFalse(r.Update(reused, rig.Reuse(second)), rig.Ready, "ImmutableSetting", first)
+			r.ExpectFalse(r.Update(reused, rig.Unannotate("id")), rig.Ready, "ImmutableSetting", first)
 		})
-		c.AddNode("node-2")
-		c.expectMembers(c.behind(own), "node-1=100", "node-2=100")
-		c.expectMembers(c.behind(reused), "node-1=100", "node-2=100")
-		c.Update(reused, reuse(first))
-		c.remove(own, reused)
-		c.expectNoLeftovers()
-		c.equal("instances", len(balancersIn(c.Cloud.Snapshot())), 2)
+		r.AddNode("node-2")
+		r.ExpectMembers(r.GroupOf(own), "node-1=100", "node-2=100")
+		r.ExpectMembers(r.GroupOf(reused), "node-1=100", "node-2=100")
+		r.Update(reused, rig.Reuse(first))
+		r.DeleteAndWait(own, reused)
+		r.ExpectNothingLeft()
+		r.Equal("instances", len(rig.Balancers(r.Cloud.Snapshot())), 2)
 	})
 }
 
 func TestReusedInstanceIsCleanedAfterItsIDIsRemoved(t *testing.T) {
-	bothKinds(t, 1, func(_ *testing.T, c *cluster) {
-		id := c.makeInstance()
-		s := c.serve("web", nil, reuse(id))
-		c.remove(c.Update(s, rig.Unannotate("id")))
-		c.expectNoLeftovers()
-		c.equal("instance and ports", []any{c.balancer(id).ID, c.ports(id)}, []any{id, []int{}})
+	rig.RunBoth(t, rig.Options{Nodes: 1}, func(r *rig.Rig) {
+		id := r.MakeBalancer()
+		s := r.CreateWithPods("web", nil, rig.Reuse(id))
+		r.DeleteAndWait(r.Update(s, rig.Unannotate("id")))
+		r.ExpectNothingLeft()
+		r.Equal("instance and ports", []any{r.Balancer(id).ID, r.Balancer(id).Ports()}, []any{id, []int{}})
 	})
 }
 
 func TestAddressGuardOnTakeover(t *testing.T) {
-	bothKinds(t, 2, func(_ *testing.T, c *cluster) {
-		s := c.official()
-		own, other := c.id(s), c.makeInstance()
-		c.Update(s, replaced, reuse(other), func(s *v1.Service) { s.Finalizers = c.Get(s).Finalizers })
-		c.expectNoWrite(c.Start)
-		c.bad(s, ready, "ReuseRefused", "already has the address")
-		c.remove(s)
-		c.equal("instances", []string{c.balancer(own).ID, c.balancer(other).ID}, []string{"", other})
+	rig.RunBoth(t, rig.Options{Nodes: 2}, func(r *rig.Rig) {
+		s := official(r)
+		own, other := r.BalancerID(s), r.MakeBalancer()
+		r.Update(s, replaced, rig.Reuse(other), func(s *v1.Service) { s.Finalizers = r.Get(s).Finalizers })
+		r.ExpectNoWrite(r.Start)
+		r.ExpectFalse(s, rig.Ready, "ReuseRefused", "already has the address")
+		r.DeleteAndWait(s)
+		r.Equal("instances", []string{r.Balancer(own).ID, r.Balancer(other).ID}, []string{"", other})
 	})
 }
 
 func TestServicesShareAndLeaveAGroup(t *testing.T) {
-	bothKinds(t, 1, func(_ *testing.T, c *cluster) {
-		group, join := c.share()
-		c.writeNode(c.addAction(), group, "node-1", 22, 7, "")
-		before := c.group(group)
-		blue := c.serve("blue", nil, join, rig.Annotate("weight", "30", "scheduler", "sch"))
-		green := c.serve("green", nil, join, rig.Annotate("weight", "70"))
-		c.expectMembers(c.group(group), "node-1=30", "node-1=7", "node-1=70")
-		c.CatchUp()
-		c.expectNoWrite(c.Start)
+	rig.RunBoth(t, rig.Options{Nodes: 1}, func(r *rig.Rig) {
+		group, join := share(r)
+		writeNode(r, r.AddAction(), group, "node-1", 22, 7, "")
+		before := r.Group(group)
+		blue := r.CreateWithPods("blue", nil, join, rig.Annotate("weight", "30", "scheduler", "sch"))
+		green := r.CreateWithPods("green", nil, join, rig.Annotate("weight", "70"))
+		r.ExpectMembers(r.Group(group), "node-1=30", "node-1=7", "node-1=70")
+		r.CatchUp()
+		r.ExpectNoWrite(r.Start)
 
-		c.Stop()
-		c.Update(blue, rig.Unannotate("vgroup-port", "weight"))
-		c.Start()
-		c.expectMembers(c.group(group), "node-1=7", "node-1=70")
-		c.remove(blue, green)
-		c.equal("the group", c.group(group), before)
-		c.expectNoLeftovers()
+		r.Stop()
+		r.Update(blue, rig.Unannotate("vgroup-port", "weight"))
+		r.Start()
+		r.ExpectMembers(r.Group(group), "node-1=7", "node-1=70")
+		r.DeleteAndWait(blue, green)
+		r.Equal("the group", r.Group(group), before)
+		r.ExpectNothingLeft()
 	})
 }
 
 func TestListenerMovesToASharedGroupAndBack(t *testing.T) {
-	bothKinds(t, 1, func(_ *testing.T, c *cluster) {
-		id := c.makeInstance()
-		s, shared := c.serve("web", nil, reuse(id)), c.makeGroup(id, "shared")
-		c.neverDark(id)
-		c.Update(s, rig.Annotate("vgroup-port", shared+":80"))
-		c.CatchUp()
-		c.equal("group, and their number", []any{c.behind(s).ID, len(rig.Groups(c.Cloud.Snapshot()))}, []any{shared, 1})
-		c.Update(s, rig.Unannotate("vgroup-port"))
-		c.expectMembers(c.behind(s), "node-1=100")
-		c.expectMembers(c.group(shared))
+	rig.RunBoth(t, rig.Options{Nodes: 1}, func(r *rig.Rig) {
+		id := r.MakeBalancer()
+		s, shared := r.CreateWithPods("web", nil, rig.Reuse(id)), r.MakeGroup(id, "shared")
+		r.NeverDark(id, 80)
+		r.Update(s, rig.Annotate("vgroup-port", shared+":80"))
+		r.CatchUp()
+		r.Equal("group, and their number", []any{r.GroupOf(s).ID, len(rig.Groups(r.Cloud.Snapshot()))}, []any{shared, 1})
+		r.Update(s, rig.Unannotate("vgroup-port"))
+		r.ExpectMembers(r.GroupOf(s), "node-1=100")
+		r.ExpectMembers(r.Group(shared))
 	})
 }
 
 func TestReusedInstanceInAnotherVPC(t *testing.T) {
-	t.Parallel()
-	inCluster(t, nlb, rig.Options{Nodes: 1}, func(_ *testing.T, c *cluster) {
-		vpc := c.Cloud.AddVPC(sim.VPC{})
-		h, i := c.Cloud.AddVSwitch(sim.VSwitch{VPCID: vpc.ID, CIDR: "192.168.0.0/24"}), c.Cloud.AddVSwitch(sim.VSwitch{VPCID: vpc.ID, Zone: sim.ZoneI, CIDR: "192.168.1.0/24"})
-		id := c.makeInstance("VpcId", vpc.ID, "ZoneMappings.1.VSwitchId", h.ID, "ZoneMappings.2.VSwitchId", i.ID)
-		s := c.serve("web", c.podsOn("node-1"), reuse(id), rig.ENI, rig.Annotate("server-group-type", "Ip"))
-		c.equal("the group's VPC", c.behind(s).VPCID, vpc.ID)
-		c.expectMembers(c.behind(s), "10.1.0.1:8080=100")
+	rig.Run(t, rig.NLB, rig.Options{Nodes: 1}, func(r *rig.Rig) {
+		vpc := r.Cloud.AddVPC(sim.VPC{})
+		h, i := r.Cloud.AddVSwitch(sim.VSwitch{VPCID: vpc.ID, CIDR: "192.168.0.0/24"}),
+			r.Cloud.AddVSwitch(sim.VSwitch{VPCID: vpc.ID, Zone: sim.ZoneI, CIDR: "192.168.1.0/24"})
+		id := r.MakeBalancer("VpcId", vpc.ID, "ZoneMappings.1.VSwitchId", h.ID, "ZoneMappings.2.VSwitchId", i.ID)
+		s := r.CreateWithPods("web", r.PodsOn("node-1"), rig.Reuse(id), rig.ENI, rig.Annotate("server-group-type", "Ip"))
+		r.Equal("the group's VPC", r.GroupOf(s).VPCID, vpc.ID)
+		r.ExpectMembers(r.GroupOf(s), "10.1.0.1:8080=100")
 	})
 }
 
 func TestOperatorLimitsReuse(t *testing.T) {
-	bothKinds(t, 1, func(_ *testing.T, c *cluster) {
-		c.configure(func(s *config.Settings) { s.ReuseNamespaces = []string{"edge"} })
-		_, join := c.share()
-		eip := c.Cloud.AddEIP(sim.EIP{})
-		claims := []rig.Edit{join, reuse(c.makeInstance()), func(s *v1.Service) { s.Spec.LoadBalancerIP = eip.Address }}
-		if c.kind == nlb {
+	rig.RunBoth(t, rig.Options{Nodes: 1}, func(r *rig.Rig) {
+		configure(r, func(s *rig.Settings) { s.ReuseNamespaces = []string{"edge"} })
+		_, join := share(r)
+		eip := r.Cloud.AddEIP(sim.EIP{})
+		claims := []rig.Edit{join, rig.Reuse(r.MakeBalancer()), func(s *v1.Service) { s.Spec.LoadBalancerIP = eip.Address }}
+		if r.Kind == rig.NLB {
 			claims = append(claims, rig.Annotate("zone-maps", sim.ZoneH+":"+sim.VSwitchH+"::"+eip.ID+","+sim.ZoneI+":"+sim.VSwitchI))
 		}
 		for _, claim := range claims {
-			c.expectNoWrite(func() {
-				s := c.serve("web", nil, claim)
-				c.bad(s, ready, "ForbiddenByOperator", "reuseNamespaces")
-				c.remove(s)
+			r.ExpectNoWrite(func() {
+				s := r.CreateWithPods("web", nil, claim)
+				r.ExpectFalse(s, rig.Ready, "ForbiddenByOperator", "reuseNamespaces")
+				r.DeleteAndWait(s)
 			})
 		}
-		c.good(c.serve("web", nil), ready)
-		c.good(c.serve("web", nil, join, func(s *v1.Service) { s.Namespace = "edge" }), ready)
+		r.ExpectTrue(r.CreateWithPods("web", nil), rig.Ready)
+		r.ExpectTrue(r.CreateWithPods("web", nil, join, func(s *v1.Service) { s.Namespace = "edge" }), rig.Ready)
 	})
 }
 
 func TestOperatorForbidsPublicBalancers(t *testing.T) {
-	bothKinds(t, 1, func(_ *testing.T, c *cluster) {
-		earlier := c.serve("earlier", nil)
-		c.configure(func(s *config.Settings) { s.DisablePublicSLB = true })
-		c.expectNoWrite(func() { c.bad(c.serve("public", nil), ready, "ForbiddenByOperator", "disablePublicSLB") })
-		private := c.serve("private", nil, rig.Annotate("address-type", "intranet"))
-		c.good(private, ready)
-		c.expectNoWrite(func() { c.bad(c.Update(private, rig.Annotate("address-type", "internet")), ready, "") })
+	rig.RunBoth(t, rig.Options{Nodes: 1}, func(r *rig.Rig) {
+		earlier := r.CreateWithPods("earlier", nil)
+		configure(r, func(s *rig.Settings) { s.DisablePublicSLB = true })
+		r.ExpectNoWrite(func() {
+			r.ExpectFalse(r.CreateWithPods("public", nil), rig.Ready, "ForbiddenByOperator", "disablePublicSLB")
+		})
+		private := r.CreateWithPods("private", nil, rig.Annotate("address-type", "intranet"))
+		r.ExpectTrue(private, rig.Ready)
+		r.ExpectNoWrite(func() { r.ExpectFalse(r.Update(private, rig.Annotate("address-type", "internet")), rig.Ready, "") })
 
-		inner := c.makeInstance(pick(c, []string{"AddressType", "intranet", "VSwitchId", sim.VSwitchH}, []string{"AddressType", "Intranet"})...)
-		reused := c.serve("reused", nil, reuse(inner))
-		c.good(reused, ready)
-		c.good(c.Update(earlier, rig.Ports(rig.TCP(81))), ready)
-		c.remove(earlier, private, reused)
-		c.expectNoLeftovers()
+		inner := r.MakePrivateBalancer()
+		reused := r.CreateWithPods("reused", nil, rig.Reuse(inner))
+		r.ExpectTrue(reused, rig.Ready)
+		r.ExpectTrue(r.Update(earlier, rig.TCPPorts(81)), rig.Ready)
+		r.DeleteAndWait(earlier, private, reused)
+		r.ExpectNothingLeft()
 	})
 }
 
 // An instance counts as a Service's own, and goes with it, if it has that Service's default name or owner tag.
 func TestReuseCannotBeTurnedIntoOwnership(t *testing.T) {
-	bothKinds(t, 1, func(_ *testing.T, c *cluster) {
+	rig.RunBoth(t, rig.Options{Nodes: 1}, func(r *rig.Rig) {
 		for _, key := range []string{"name", "additional-resource-tags"} {
-			id := c.makeInstance()
-			s := c.serve("web", nil, reuse(id))
+			id := r.MakeBalancer()
+			s := r.CreateWithPods("web", nil, rig.Reuse(id))
 			value := takeover.DefaultName(string(s.UID))
 			if key != "name" {
-				value = ownerTag + "=" + value
+				value = rig.OwnerTag + "=" + value
 			}
-			c.Update(s, rig.Annotate(key, value))
-			c.remove(c.Update(s, rig.Unannotate("id", override, key, record)))
-			c.equal("the instance after a claim by "+key, c.balancer(id).ID, id)
+			r.Update(s, rig.Annotate(key, value))
+			r.DeleteAndWait(r.Update(s, rig.Unannotate("id", rig.Override, key, rig.RecordAnnotation)))
+			r.Equal("the instance after a claim by "+key, r.Balancer(id).ID, id)
 		}
 	})
 }

@@ -9,166 +9,166 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
-// holder is what an elastic IP is bound to.
-func (b bench) holder(eip sim.EIP) string {
-	b.t.Helper()
-	for _, found := range b.Cloud.EIPs() {
+// holderOf is what an elastic IP is bound to.
+func holderOf(r *rig.Rig, eip sim.EIP) string {
+	r.T.Helper()
+	for _, found := range r.Cloud.EIPs() {
 		if found.ID == eip.ID {
 			return found.InstanceID
 		}
 	}
-	b.t.Fatalf("the elastic IP %s is gone", eip.Address)
+	r.T.Fatalf("the elastic IP %s is gone", eip.Address)
 	return ""
 }
 
 func TestElasticIPOutlivesTheService(t *testing.T) {
-	runBoth(t, func(b bench) {
-		eip := b.Cloud.AddEIP(sim.EIP{})
+	rig.RunBoth(t, oneNode(), func(r *rig.Rig) {
+		eip := r.Cloud.AddEIP(sim.EIP{})
 		for range 2 {
-			web := b.ready(b.web(address(eip.Address)))
-			b.equal("the address", b.ingress(web).IP, eip.Address)
-			b.equal("its holder", b.holder(eip), web.Labels["service.k8s.alibaba/loadbalancer-id"])
+			web := r.AwaitReady(r.CreateWeb(address(eip.Address)))
+			r.Equal("the address", ingressOf(r, web).IP, eip.Address)
+			r.Equal("its holder", holderOf(r, eip), web.Labels["service.k8s.alibaba/loadbalancer-id"])
 
-			rival := b.Create(rig.Service(b.kind, "rival", address(eip.Address)))
-			b.refused(rival, "AddressUnavailable", "is bound to")
-			b.equal("the rival's status", rival.Status.LoadBalancer, v1.LoadBalancerStatus{})
-			b.Delete(rival)
+			rival := r.Create(rig.Service(r.Kind, "rival", address(eip.Address)))
+			r.ExpectFalse(rival, rig.Ready, "AddressUnavailable", "is bound to")
+			r.Equal("the rival's status", rival.Status.LoadBalancer, v1.LoadBalancerStatus{})
+			r.Delete(rival)
 
-			b.Cloud.ResetCalls()
-			b.Start()
-			b.equal("writes after a restart", b.Cloud.Count(sim.Match{Writes: true}), 0)
-			b.deleteAll(b.ready(web))
-			b.equal("its holder", b.holder(eip), "")
+			r.Cloud.ResetCalls()
+			r.Start()
+			r.Equal("writes after a restart", r.Cloud.Count(sim.Match{Writes: true}), 0)
+			deleteAll(r, r.AwaitReady(web))
+			r.Equal("its holder", holderOf(r, eip), "")
 		}
 	})
 }
 
 func TestNoOtherAddressIsHandedOut(t *testing.T) {
-	runBoth(t, func(b bench) {
-		web := b.web(address("203.0.113.250"))
-		b.refused(web, "AddressUnavailable", "203.0.113.250")
-		b.refused(b.Update(web, address("web.example.com")), "AddressUnavailable", "not an IP address")
-		b.Cloud.Deny("vpc:DescribeEipAddresses")
-		eip := b.Cloud.AddEIP(sim.EIP{})
-		b.refused(b.Update(web, address(eip.Address)), "PermissionDenied")
-		b.equal("created", len(b.Cloud.Leftovers()), 0)
+	rig.RunBoth(t, oneNode(), func(r *rig.Rig) {
+		web := r.CreateWeb(address("203.0.113.250"))
+		r.ExpectFalse(web, rig.Ready, "AddressUnavailable", "203.0.113.250")
+		r.ExpectFalse(r.Update(web, address("web.example.com")), rig.Ready, "AddressUnavailable", "not an IP address")
+		r.Cloud.Deny("vpc:DescribeEipAddresses")
+		eip := r.Cloud.AddEIP(sim.EIP{})
+		r.ExpectFalse(r.Update(web, address(eip.Address)), rig.Ready, "PermissionDenied")
+		r.Equal("created", len(r.Cloud.Leftovers()), 0)
 
-		b.Cloud.Deny("vpc:AssociateEipAddress", "nlb:CreateLoadBalancer")
-		b.Audit()
-		b.equal("the status", b.Get(web).Status.LoadBalancer, v1.LoadBalancerStatus{})
-		b.Cloud.Deny()
-		b.equal("the address", b.ingress(b.ready(web)).IP, eip.Address)
+		r.Cloud.Deny("vpc:AssociateEipAddress", "nlb:CreateLoadBalancer")
+		r.Audit()
+		r.Equal("the status", r.Get(web).Status.LoadBalancer, v1.LoadBalancerStatus{})
+		r.Cloud.Deny()
+		r.Equal("the address", ingressOf(r, r.AwaitReady(web)).IP, eip.Address)
 	})
 }
 
 func TestPublicInstanceKeepsItsAddress(t *testing.T) {
-	runBoth(t, func(b bench) {
-		web := b.ready(b.web())
-		b.refused(b.Update(web, address(b.Cloud.AddEIP(sim.EIP{}).Address)), "AddressUnavailable")
-		b.equal("the address", b.ingress(web), web.Status.LoadBalancer.Ingress[0])
+	rig.RunBoth(t, oneNode(), func(r *rig.Rig) {
+		web := r.AwaitReady(r.CreateWeb())
+		r.ExpectFalse(r.Update(web, address(r.Cloud.AddEIP(sim.EIP{}).Address)), rig.Ready, "AddressUnavailable")
+		r.Equal("the address", ingressOf(r, web), web.Status.LoadBalancer.Ingress[0])
 	})
 }
 
 func TestElasticIPOfACLBChanges(t *testing.T) {
-	run(t, clb, func(b bench) {
-		first, second := b.Cloud.AddEIP(sim.EIP{}), b.Cloud.AddEIP(sim.EIP{})
-		web := b.ready(b.web(address(first.Address)))
-		b.refused(b.Update(web, address("203.0.113.250")), "AddressUnavailable")
-		b.equal("after a mistake", b.holder(first), b.CLB(web).ID)
-		b.ready(b.Update(web, address(second.Address)))
-		b.equal("after a change", []string{b.ingress(web).IP, b.holder(first)}, []string{second.Address, ""})
-		b.ready(b.Update(web, address("")))
-		b.equal("after the removal", []string{b.ingress(web).IP, b.holder(second)}, []string{b.CLB(web).Address, ""})
+	rig.Run(t, rig.CLB, oneNode(), func(r *rig.Rig) {
+		first, second := r.Cloud.AddEIP(sim.EIP{}), r.Cloud.AddEIP(sim.EIP{})
+		web := r.AwaitReady(r.CreateWeb(address(first.Address)))
+		r.ExpectFalse(r.Update(web, address("203.0.113.250")), rig.Ready, "AddressUnavailable")
+		r.Equal("after a mistake", holderOf(r, first), r.CLB(web).ID)
+		r.AwaitReady(r.Update(web, address(second.Address)))
+		r.Equal("after a change", []string{ingressOf(r, web).IP, holderOf(r, first)}, []string{second.Address, ""})
+		r.AwaitReady(r.Update(web, address("")))
+		r.Equal("after the removal", []string{ingressOf(r, web).IP, holderOf(r, second)}, []string{r.CLB(web).Address, ""})
 	})
 }
 
 func TestElasticIPThatSomeoneElseBoundStays(t *testing.T) {
-	run(t, clb, func(b bench) {
-		eip := b.Cloud.AddEIP(sim.EIP{})
-		web := b.ready(b.web(rig.Annotate("address-type", "intranet")))
-		b.Console("vpc", "AssociateEipAddress", "AllocationId", eip.ID, "InstanceId", b.CLB(web).ID, "InstanceType", "SlbInstance")
-		b.CatchUp()
-		b.equal("the address", b.ingress(b.Update(web, address(eip.Address), rig.Annotate("scheduler", "wrr"))).IP, eip.Address)
-		b.ready(b.Update(web, address("")))
-		b.equal("its holder", b.holder(eip), b.CLB(web).ID)
+	rig.Run(t, rig.CLB, oneNode(), func(r *rig.Rig) {
+		eip := r.Cloud.AddEIP(sim.EIP{})
+		web := r.AwaitReady(r.CreateWeb(rig.Annotate("address-type", "intranet")))
+		r.Console("vpc", "AssociateEipAddress", "AllocationId", eip.ID, "InstanceId", r.CLB(web).ID, "InstanceType", "SlbInstance")
+		r.CatchUp()
+		r.Equal("the address", ingressOf(r, r.Update(web, address(eip.Address), rig.Annotate("scheduler", "wrr"))).IP, eip.Address)
+		r.AwaitReady(r.Update(web, address("")))
+		r.Equal("its holder", holderOf(r, eip), r.CLB(web).ID)
 	})
 }
 
 func TestReusedInstanceIsNotMadePublic(t *testing.T) {
-	runBoth(t, func(b bench) {
-		eip := b.Cloud.AddEIP(sim.EIP{})
-		b.refused(b.web(address(eip.Address), rig.Annotate("id", b.existing())), "AddressUnavailable")
-		b.equal("its holder", b.holder(eip), "")
+	rig.RunBoth(t, oneNode(), func(r *rig.Rig) {
+		eip := r.Cloud.AddEIP(sim.EIP{})
+		r.ExpectFalse(r.CreateWeb(address(eip.Address), rig.Annotate("id", r.MakePrivateBalancer())), rig.Ready, "AddressUnavailable")
+		r.Equal("its holder", holderOf(r, eip), "")
 	})
 }
 
 func TestPrivateAddress(t *testing.T) {
-	runBoth(t, func(b bench) {
+	rig.RunBoth(t, oneNode(), func(r *rig.Rig) {
 		const ip = "10.0.9.9"
-		place := pick(b, rig.Annotate("vswitch-id", sim.VSwitchH),
+		place := rig.Pick(r.Kind, rig.Annotate("vswitch-id", sim.VSwitchH),
 			rig.Annotate("address-type", "intranet", "zone-maps", sim.ZoneH+":"+sim.VSwitchH+":"+ip+","+sim.ZoneI+":"+sim.VSwitchI))
-		web := b.web(address(ip))
-		b.refused(web, "AddressUnavailable", pick(b, "vswitch-id", "zone-maps"))
-		if b.ready(b.Update(web, place)); b.kind == clb {
-			b.equal("the address", b.ingress(web).IP, ip)
+		web := r.CreateWeb(address(ip))
+		r.ExpectFalse(web, rig.Ready, "AddressUnavailable", r.Pick("vswitch-id", "zone-maps"))
+		if r.AwaitReady(r.Update(web, place)); r.Kind == rig.CLB {
+			r.Equal("the address", ingressOf(r, web).IP, ip)
 		} else {
-			b.equal("the address", b.NLB(web).Zones[0].PrivateIP, ip)
+			r.Equal("the address", r.NLB(web).Zones[0].PrivateIP, ip)
 		}
-		rival := b.Create(rig.Service(b.kind, "rival", address(ip), place))
-		b.refused(rival, "")
-		b.equal("the rival's status", rival.Status.LoadBalancer, v1.LoadBalancerStatus{})
-		b.refused(b.Update(web, address("10.0.9.10")), "", "10.0.9.10")
+		rival := r.Create(rig.Service(r.Kind, "rival", address(ip), place))
+		r.ExpectFalse(rival, rig.Ready, "")
+		r.Equal("the rival's status", rival.Status.LoadBalancer, v1.LoadBalancerStatus{})
+		r.ExpectFalse(r.Update(web, address("10.0.9.10")), rig.Ready, "", "10.0.9.10")
 	})
 }
 
 func TestIPFamiliesChooseTheVersionOfANewInstance(t *testing.T) {
-	runBoth(t, func(b bench) {
+	rig.RunBoth(t, oneNode(), func(r *rig.Rig) {
 		version := func(s *v1.Service) string {
-			if b.kind == clb {
-				return b.CLB(s).IPVersion
+			if r.Kind == rig.CLB {
+				return r.CLB(s).IPVersion
 			}
-			return b.NLB(s).IPVersion
+			return r.NLB(s).IPVersion
 		}
-		six := b.ready(b.Create(rig.Service(b.kind, "six", families(v1.IPv6Protocol))))
-		b.equal("IPv6", version(six), pick(b, "ipv6", "DualStack"))
-		both := b.ready(b.Create(rig.Service(b.kind, "both", families(v1.IPv4Protocol, v1.IPv6Protocol))))
-		if b.equal("both", version(both), pick(b, "ipv4", "DualStack")); b.kind == clb {
-			b.warned(both, "NoEffect", "spec.ipFamilies")
+		six := r.AwaitReady(r.Create(rig.Service(r.Kind, "six", families(v1.IPv6Protocol))))
+		r.Equal("IPv6", version(six), r.Pick("ipv6", "DualStack"))
+		both := r.AwaitReady(r.Create(rig.Service(r.Kind, "both", families(v1.IPv4Protocol, v1.IPv6Protocol))))
+		if r.Equal("both", version(both), r.Pick("ipv4", "DualStack")); r.Kind == rig.CLB {
+			r.ExpectFalse(both, rig.SettingsEffective, "NoEffect", "spec.ipFamilies")
 		} else {
-			b.warned(both, "NoEffect", "the IPv6 address of this public balancer is private")
-			b.unwarned(b.Update(both, rig.Annotate("ipv6-address-type", "intranet")))
+			r.ExpectFalse(both, rig.SettingsEffective, "NoEffect", "the IPv6 address of this public balancer is private")
+			r.ExpectTrue(r.Update(both, rig.Annotate("ipv6-address-type", "intranet")), rig.SettingsEffective)
 		}
-		asked := b.ready(b.Create(rig.Service(b.kind, "asked", families(v1.IPv6Protocol), rig.Annotate("ip-version", "ipv4"))))
-		b.equal("annotated", version(asked), "ipv4")
+		asked := r.AwaitReady(r.Create(rig.Service(r.Kind, "asked", families(v1.IPv6Protocol), rig.Annotate("ip-version", "ipv4"))))
+		r.Equal("annotated", version(asked), "ipv4")
 
-		web := b.ready(b.web(families(v1.IPv4Protocol)))
-		b.ready(b.Update(web, families(v1.IPv4Protocol, v1.IPv6Protocol)))
-		b.equal("widened later", version(web), "ipv4")
-		b.warned(web, "NoEffect", "spec.ipFamilies")
+		web := r.AwaitReady(r.CreateWeb(families(v1.IPv4Protocol)))
+		r.AwaitReady(r.Update(web, families(v1.IPv4Protocol, v1.IPv6Protocol)))
+		r.Equal("widened later", version(web), "ipv4")
+		r.ExpectFalse(web, rig.SettingsEffective, "NoEffect", "spec.ipFamilies")
 	})
 }
 
 func TestElasticIPIsBoundOnlyOnceThePortsAreRestricted(t *testing.T) {
-	run(t, clb, func(b bench) {
-		eip := b.Cloud.AddEIP(sim.EIP{})
-		web := b.ready(b.web(rig.Annotate("address-type", "intranet")))
-		b.Cloud.Deny("slb:SetLoadBalancerTCPListenerAttribute")
-		b.Update(web, address(eip.Address), rig.SourceRanges("203.0.113.0/24"))
-		b.equal("its holder while the port is open to all", b.holder(eip), "")
-		b.Cloud.Deny()
-		b.Converge()
-		b.equal("its holder", b.holder(eip), b.CLB(web).ID)
+	rig.Run(t, rig.CLB, oneNode(), func(r *rig.Rig) {
+		eip := r.Cloud.AddEIP(sim.EIP{})
+		web := r.AwaitReady(r.CreateWeb(rig.Annotate("address-type", "intranet")))
+		r.Cloud.Deny("slb:SetLoadBalancerTCPListenerAttribute")
+		r.Update(web, address(eip.Address), rig.SourceRanges("203.0.113.0/24"))
+		r.Equal("its holder while the port is open to all", holderOf(r, eip), "")
+		r.Cloud.Deny()
+		r.Converge()
+		r.Equal("its holder", holderOf(r, eip), r.CLB(web).ID)
 	})
 }
 
 func TestElasticIPIsUnboundDespiteAFailedLookup(t *testing.T) {
-	run(t, clb, func(b bench) {
-		eip := b.Cloud.AddEIP(sim.EIP{})
-		web := b.ready(b.web(address(eip.Address)))
-		b.Cloud.Deny("vpc:DescribeEipAddresses")
-		b.refused(b.Update(web, address("")), "PermissionDenied")
-		b.Cloud.Deny()
-		b.Converge()
-		b.equal("its holder", b.holder(eip), "")
+	rig.Run(t, rig.CLB, oneNode(), func(r *rig.Rig) {
+		eip := r.Cloud.AddEIP(sim.EIP{})
+		web := r.AwaitReady(r.CreateWeb(address(eip.Address)))
+		r.Cloud.Deny("vpc:DescribeEipAddresses")
+		r.ExpectFalse(r.Update(web, address("")), rig.Ready, "PermissionDenied")
+		r.Cloud.Deny()
+		r.Converge()
+		r.Equal("its holder", holderOf(r, eip), "")
 	})
 }

@@ -6,61 +6,54 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
-func (b bench) restartWith(change func(*config.Settings)) {
-	b.t.Helper()
-	b.Options.Configure = func(o *loadbalancer.Options) { change(&o.Settings) }
-	b.Start()
-}
-
 func TestDefaultKindIsForNewServices(t *testing.T) {
-	run(t, clb, func(b bench) {
-		old := b.ready(b.web())
-		inherited := b.ready(b.Create(rig.Service(clb, "inherited")))
-		b.inherit(inherited, func(*v1.Service) {})
-		b.restartWith(func(s *config.Settings) { s.DefaultLoadBalancerKind = config.KindNLB })
-		b.equal("writes", b.Cloud.Count(sim.Match{Writes: true}), 0)
+	rig.Run(t, rig.CLB, oneNode(), func(r *rig.Rig) {
+		old := r.AwaitReady(r.CreateWeb())
+		inherited := r.AwaitReady(r.Create(rig.Service(rig.CLB, "inherited")))
+		inherit(r, inherited, func(*v1.Service) {})
+		r.StartWith(func(s *rig.Settings) { s.DefaultLoadBalancerKind = config.KindNLB })
+		r.Equal("writes", r.Cloud.Count(sim.Match{Writes: true}), 0)
 
-		fresh := b.ready(b.Create(rig.Service(clb, "fresh")))
-		b.equal("the new Service's address", b.ingress(fresh).Hostname, b.NLB(fresh).DNSName)
-		b.CLB(b.ready(b.Create(rig.Service(clb, "classic", rig.Annotate("alicloud-ccm.io/kind", "clb")))))
-		b.CLB(b.ready(b.Create(rig.Service(clb, "reuses", rig.Annotate("id", b.existing())))))
+		fresh := r.AwaitReady(r.Create(rig.Service(rig.CLB, "fresh")))
+		r.Equal("the new Service's address", ingressOf(r, fresh).Hostname, r.NLB(fresh).DNSName)
+		r.CLB(r.AwaitReady(r.Create(rig.Service(rig.CLB, "classic", rig.Annotate("alicloud-ccm.io/kind", "clb")))))
+		r.CLB(r.AwaitReady(r.Create(rig.Service(rig.CLB, "reuses", rig.Annotate("id", r.MakePrivateBalancer())))))
 
 		forgetStatus := func(s *v1.Service) { s.Status = v1.ServiceStatus{} }
-		b.ready(b.Update(old, forgetStatus))
-		b.equal("the address of a CLB whose status was lost", b.ingress(old), old.Status.LoadBalancer.Ingress[0])
+		r.AwaitReady(r.Update(old, forgetStatus))
+		r.Equal("the address of a CLB whose status was lost", ingressOf(r, old), old.Status.LoadBalancer.Ingress[0])
 
-		b.restartWith(func(*config.Settings) {})
-		b.ready(b.Update(fresh, forgetStatus))
-		b.equal("the address under the old default", b.ingress(fresh), fresh.Status.LoadBalancer.Ingress[0])
+		r.StartWith(func(*rig.Settings) {})
+		r.AwaitReady(r.Update(fresh, forgetStatus))
+		r.Equal("the address under the old default", ingressOf(r, fresh), fresh.Status.LoadBalancer.Ingress[0])
 	})
 }
 
 func TestDefaultZones(t *testing.T) {
-	run(t, nlb, func(b bench) {
+	rig.Run(t, rig.NLB, oneNode(), func(r *rig.Rig) {
 		zones := func(name string) (list []string) {
-			for _, zone := range b.NLB(b.ready(b.Create(rig.Service(nlb, name)))).Zones {
+			for _, zone := range r.NLB(r.AwaitReady(r.Create(rig.Service(rig.NLB, name)))).Zones {
 				list = append(list, zone.Zone+":"+zone.VSwitchID)
 			}
 			return list
 		}
 		h, i := sim.ZoneH+":"+sim.VSwitchH, sim.ZoneI+":"+sim.VSwitchI
-		b.equal("from the cloud config", zones("configured"), []string{h, i})
+		r.Equal("from the cloud config", zones("configured"), []string{h, i})
 
-		b.restartWith(func(s *config.Settings) { s.VSwitchIDs = nil })
-		b.refused(b.Create(rig.Service(nlb, "lonely")), "", "zone-maps")
-		b.AddNode("node-2", func(n *v1.Node) { n.Labels[v1.LabelTopologyZone] = sim.ZoneI })
-		b.Audit()
-		b.equal("from the nodes", zones("found"), []string{h, i})
+		r.StartWith(func(s *rig.Settings) { s.VSwitchIDs = nil })
+		r.ExpectFalse(r.Create(rig.Service(rig.NLB, "lonely")), rig.Ready, "", "zone-maps")
+		r.AddNode("node-2", func(n *v1.Node) { n.Labels[v1.LabelTopologyZone] = sim.ZoneI })
+		r.Audit()
+		r.Equal("from the nodes", zones("found"), []string{h, i})
 
-		b.Cloud.ResetCalls()
-		b.Cloud.AddVSwitch(sim.VSwitch{Zone: "cn-hangzhou-j", CIDR: "10.32.0.0/16"})
-		b.AddNode("node-3", func(n *v1.Node) { n.Labels[v1.LabelTopologyZone] = "cn-hangzhou-j" })
-		b.Audit()
-		b.equal("changes of zones", b.Cloud.Count(sim.Match{Action: "UpdateLoadBalancerZones"}), 0)
+		r.Cloud.ResetCalls()
+		r.Cloud.AddVSwitch(sim.VSwitch{Zone: "cn-hangzhou-j", CIDR: "10.32.0.0/16"})
+		r.AddNode("node-3", func(n *v1.Node) { n.Labels[v1.LabelTopologyZone] = "cn-hangzhou-j" })
+		r.Audit()
+		r.Equal("changes of zones", r.Calls("UpdateLoadBalancerZones"), 0)
 	})
 }

@@ -2,7 +2,6 @@ package fields
 
 import (
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -18,88 +17,38 @@ const (
 	stranger                = "192.0.2.200"
 )
 
-func covers(source, client string) bool {
-	return netip.MustParsePrefix(source).Contains(netip.MustParseAddr(client))
-}
-
-// openTo lists the running ports that let a client in, by the vendor's rules: an empty
-// allow list admits everyone, and so do security groups in which no rule matches.
-func openTo(snapshot sim.Snapshot, client string) (ports []int) {
-	for _, l := range listeners(snapshot) {
-		admits := true
-		for _, acl := range snapshot.ACLs {
-			if l.Attributes["AclStatus"] == "on" && l.Attributes["AclType"] == "white" && l.Attributes["AclId"] == acl.ID && len(acl.Entries) > 0 {
-				admits = slices.ContainsFunc(acl.Entries, func(e sim.ACLEntry) bool { return covers(e.CIDR, client) })
-			}
-		}
-		best := 101
-		for _, group := range snapshot.SecurityGroups {
-			if !slices.ContainsFunc(snapshot.NLBs, func(n sim.NLB) bool { return n.ID == l.LoadBalancerID && slices.Contains(n.SecurityGroupIDs, group.ID) }) {
-				continue
-			}
-			for _, rule := range group.Rules {
-				if covers(rule.Source, client) && rule.Priority < best {
-					best, admits = rule.Priority, rule.Policy == "Accept"
-				}
-			}
-		}
-		if admits && !strings.EqualFold(l.Status, "stopped") {
-			ports = append(ports, l.Port)
-		}
-	}
-	slices.Sort(ports)
-	return ports
-}
-
-// keepOut fails the test if any state of the cloud lets a client in.
-func (b bench) keepOut(client string) (stop func()) {
-	return b.Cloud.OnChange(func(snapshot sim.Snapshot) {
-		if ports := openTo(snapshot, client); len(ports) > 0 {
-			b.t.Errorf("the ports %v were open to %s", ports, client)
-		}
-	})
-}
-
-func (b bench) expectOpen(client string, ports ...int) {
-	b.t.Helper()
-	b.equal("the ports open to "+client, openTo(b.Cloud.Snapshot(), client), ports)
-}
-
 // changeRanges takes a Service through every kind of change.
-func (b bench) changeRanges() {
-	b.t.Helper()
-	stop := b.keepOut(stranger)
-	web := b.ready(b.web(rig.SourceRanges(office, partner)))
-	b.expectOpen("198.51.100.7", 80)
-	b.expectOpen("203.0.113.7", 80)
+func changeRanges(r *rig.Rig) {
+	r.T.Helper()
+	stop := keepOut(r, stranger)
+	web := r.AwaitReady(r.CreateWeb(rig.SourceRanges(office, partner)))
+	r.ExpectOpen("198.51.100.7", 80)
+	r.ExpectOpen("203.0.113.7", 80)
 
-	unwatch := b.Cloud.OnChange(func(snapshot sim.Snapshot) {
-		if !slices.Contains(openTo(snapshot, "198.51.100.7"), 80) {
-			b.t.Error("a client that stays allowed was shut out")
-		}
-	})
-	b.ready(b.Update(web, rig.SourceRanges(office, branch), rig.Ports(rig.TCP(80), rig.UDP(53))))
-	b.expectOpen("203.0.113.7")
-	b.expectOpen("192.0.2.7", 53, 80)
-	b.ready(b.Update(web, rig.SourceRanges(" 198.51.100.9/28")))
-	b.expectOpen("198.51.100.77")
+	unwatch := r.NeverShut("198.51.100.7", 80)
+	r.AwaitReady(r.Update(web, rig.SourceRanges(office, branch), rig.Ports(rig.TCP(80), rig.UDP(53))))
+	r.ExpectOpen("203.0.113.7")
+	r.ExpectOpen("192.0.2.7", 53, 80)
+	r.AwaitReady(r.Update(web, rig.SourceRanges(" 198.51.100.9/28")))
+	r.ExpectOpen("198.51.100.77")
 	unwatch()
 
-	certificate := b.Cloud.AddCertificate(sim.Certificate{Product: pick(b, sim.ProductSLB, sim.ProductCAS)})
-	b.ready(b.Update(web, rig.SourceRanges(partner), rig.Annotate("protocol-port", pick(b, "https:80", "tcpssl:80"), "cert-id", certificate.ID)))
-	b.expectOpen("203.0.113.7", 53, 80)
-	b.expectOpen("198.51.100.7")
-	b.deleteAll(web)
+	certificate := r.MakeCertificate()
+	r.AwaitReady(r.Update(web, rig.SourceRanges(partner),
+		rig.Annotate("protocol-port", r.Pick("https:80", "tcpssl:80"), "cert-id", certificate.ID)))
+	r.ExpectOpen("203.0.113.7", 53, 80)
+	r.ExpectOpen("198.51.100.7")
+	deleteAll(r, web)
 	stop()
 }
 
-func TestRangesHoldThroughEveryChange(t *testing.T) { runBoth(t, bench.changeRanges) }
+func TestRangesHoldThroughEveryChange(t *testing.T) { rig.RunBoth(t, oneNode(), changeRanges) }
 
 func TestRangesHoldWhenAWriteFails(t *testing.T) {
 	t.Parallel()
 	for name, fault := range map[string]sim.Fault{"refused": {Code: "InternalError"}, "reply lost": {LoseReply: true}} {
 		t.Run(name, func(t *testing.T) {
-			runBoth(t, func(b bench) {
+			rig.RunBoth(t, oneNode(), func(r *rig.Rig) {
 				// The first tries of each distinct write fail, which outlasts the client's own retries.
 				tries := map[string]int{}
 				fault := fault
@@ -108,9 +57,9 @@ func TestRangesHoldWhenAWriteFails(t *testing.T) {
 					tries[c.Action]++
 					return guards && tries[c.Action]%7 != 0
 				}}
-				injection := b.Cloud.Inject(fault)
-				if b.changeRanges(); injection.Hits() < 6 {
-					b.t.Errorf("only %d calls failed", injection.Hits())
+				injection := r.Cloud.Inject(fault)
+				if changeRanges(r); injection.Hits() < 6 {
+					r.T.Errorf("only %d calls failed", injection.Hits())
 				}
 			})
 		})
@@ -123,43 +72,44 @@ func TestPortStaysClosedWithoutAPermission(t *testing.T) {
 		"slb:DescribeAccessControlLists", "slb:CreateAccessControlList", "slb:AddAccessControlListEntry",
 		"ecs:DescribeSecurityGroups", "ecs:CreateSecurityGroup", "ecs:AuthorizeSecurityGroup", "nlb:LoadBalancerJoinSecurityGroup",
 	} {
-		kind := nlb
+		kind := rig.NLB
 		if strings.HasPrefix(permission, "slb") {
-			kind = clb
+			kind = rig.CLB
 		}
 		t.Run(permission, func(t *testing.T) {
-			run(t, kind, func(b bench) {
-				b.keepOut(stranger)
-				b.Cloud.Deny(permission)
-				web := b.web(rig.SourceRanges(office))
-				b.refused(web, "PermissionDenied", permission)
-				b.equal("the address", len(web.Status.LoadBalancer.Ingress), 0)
-				b.Cloud.Deny()
-				b.ready(web)
-				b.expectOpen("198.51.100.7", 80)
-				b.deleteAll(web)
+			rig.Run(t, kind, oneNode(), func(r *rig.Rig) {
+				keepOut(r, stranger)
+				r.Cloud.Deny(permission)
+				web := r.CreateWeb(rig.SourceRanges(office))
+				r.ExpectFalse(web, rig.Ready, "PermissionDenied", permission)
+				r.Equal("the address", len(web.Status.LoadBalancer.Ingress), 0)
+				r.Cloud.Deny()
+				r.AwaitReady(web)
+				r.ExpectOpen("198.51.100.7", 80)
+				deleteAll(r, web)
 			})
 		})
 	}
 }
 
 func TestRangesComeAndGo(t *testing.T) {
-	runBoth(t, func(b bench) {
-		web := b.ready(b.web())
-		b.ready(b.Update(web, rig.Annotate(v1.AnnotationLoadBalancerSourceRangesKey, office+", "+partner)))
-		b.expectOpen(stranger)
-		b.expectOpen("203.0.113.7", 80)
-		b.ready(b.Update(web, rig.SourceRanges("0.0.0.0/0")))
-		b.expectOpen(stranger, 80)
-		b.ready(b.Update(web, rig.SourceRanges(office)))
-		b.expectOpen("203.0.113.7")
+	rig.RunBoth(t, oneNode(), func(r *rig.Rig) {
+		web := r.AwaitReady(r.CreateWeb())
+		r.AwaitReady(r.Update(web, rig.Annotate(v1.AnnotationLoadBalancerSourceRangesKey, office+", "+partner)))
+		r.ExpectOpen(stranger)
+		r.ExpectOpen("203.0.113.7", 80)
+		r.AwaitReady(r.Update(web, rig.SourceRanges("0.0.0.0/0")))
+		r.ExpectOpen(stranger, 80)
+		r.AwaitReady(r.Update(web, rig.SourceRanges(office)))
+		r.ExpectOpen("203.0.113.7")
 
-		b.Cloud.Deny("slb:DescribeAccessControlLists", "ecs:DescribeSecurityGroups")
-		b.refused(b.Update(web, rig.SourceRanges(), rig.Unannotate(v1.AnnotationLoadBalancerSourceRangesKey)), "PermissionDenied")
-		b.Cloud.Deny()
-		b.ready(web)
-		b.expectOpen(stranger, 80)
-		b.equal("firewalls", len(b.Cloud.ACLs())+len(b.Cloud.SecurityGroups()), 0)
+		r.Cloud.Deny("slb:DescribeAccessControlLists", "ecs:DescribeSecurityGroups")
+		r.ExpectFalse(r.Update(web, rig.SourceRanges(), rig.Unannotate(v1.AnnotationLoadBalancerSourceRangesKey)), rig.Ready,
+			"PermissionDenied")
+		r.Cloud.Deny()
+		r.AwaitReady(web)
+		r.ExpectOpen(stranger, 80)
+		r.Equal("firewalls", len(r.Cloud.ACLs())+len(r.Cloud.SecurityGroups()), 0)
 	})
 }
 
@@ -167,18 +117,18 @@ func TestRemovedPortClosesBeforeAccessWidens(t *testing.T) {
 	t.Parallel()
 	for name, ranges := range map[string][]string{"lifted": nil, "widened": {office, "192.0.2.0/24"}, "replaced": {"192.0.2.0/24"}} {
 		t.Run(name, func(t *testing.T) {
-			runBoth(t, func(b bench) {
-				web := b.ready(b.web(rig.SourceRanges(office), rig.Ports(rig.TCP(80), rig.TCP(22))))
-				b.Cloud.OnChange(func(snapshot sim.Snapshot) {
-					if slices.Contains(openTo(snapshot, stranger), 22) {
-						b.t.Error("the removed port was open to a new client")
+			rig.RunBoth(t, oneNode(), func(r *rig.Rig) {
+				web := r.AwaitReady(r.CreateWeb(rig.SourceRanges(office), rig.TCPPorts(80, 22)))
+				r.Cloud.OnChange(func(snapshot sim.Snapshot) {
+					if slices.Contains(rig.OpenTo(snapshot, stranger), 22) {
+						r.T.Error("the removed port was open to a new client")
 					}
 				})
-				b.Cloud.Deny("slb:DeleteLoadBalancerListener", "nlb:DeleteListener")
-				b.refused(b.Update(web, rig.SourceRanges(ranges...), rig.Ports(rig.TCP(80))), "PermissionDenied")
-				b.Cloud.Deny()
-				b.ready(web)
-				b.expectOpen(stranger, 80)
+				r.Cloud.Deny("slb:DeleteLoadBalancerListener", "nlb:DeleteListener")
+				r.ExpectFalse(r.Update(web, rig.SourceRanges(ranges...), rig.TCPPorts(80)), rig.Ready, "PermissionDenied")
+				r.Cloud.Deny()
+				r.AwaitReady(web)
+				r.ExpectOpen(stranger, 80)
 			})
 		})
 	}
@@ -188,11 +138,12 @@ func TestAccessNarrowsThoughARemovedPortCannotClose(t *testing.T) {
 	t.Parallel()
 	for name, before := range map[string][]string{"from everyone": nil, "from a wider range": {"192.0.2.0/24"}} {
 		t.Run(name, func(t *testing.T) {
-			runBoth(t, func(b bench) {
-				web := b.ready(b.web(rig.SourceRanges(before...), rig.Ports(rig.TCP(80), rig.TCP(22))))
-				b.Cloud.Deny("slb:DeleteLoadBalancerListener", "nlb:DeleteListener")
-				b.refused(b.Update(web, rig.SourceRanges(branch), rig.Ports(rig.TCP(80))), "PermissionDenied")
-				b.equal("port 80 admits a client that is no longer allowed", slices.Contains(openTo(b.Cloud.Snapshot(), stranger), 80), false)
+			rig.RunBoth(t, oneNode(), func(r *rig.Rig) {
+				web := r.AwaitReady(r.CreateWeb(rig.SourceRanges(before...), rig.TCPPorts(80, 22)))
+				r.Cloud.Deny("slb:DeleteLoadBalancerListener", "nlb:DeleteListener")
+				r.ExpectFalse(r.Update(web, rig.SourceRanges(branch), rig.TCPPorts(80)), rig.Ready, "PermissionDenied")
+				r.Equal("port 80 admits a client that is no longer allowed",
+					slices.Contains(rig.OpenTo(r.Cloud.Snapshot(), stranger), 80), false)
 			})
 		})
 	}
@@ -200,95 +151,97 @@ func TestAccessNarrowsThoughARemovedPortCannotClose(t *testing.T) {
 
 // Port 443 can close only after the redirect to it, whose replacement waits for the ranges.
 func TestRangesWidenWhileARedirectIsUndone(t *testing.T) {
-	run(t, clb, func(b bench) {
-		certificate := b.Cloud.AddCertificate(sim.Certificate{Product: sim.ProductSLB})
-		web := b.ready(b.web(rig.SourceRanges(office), rig.Ports(rig.TCP(80), rig.TCP(443)),
+	rig.Run(t, rig.CLB, oneNode(), func(r *rig.Rig) {
+		certificate := r.Cloud.AddCertificate(sim.Certificate{Product: sim.ProductSLB})
+		web := r.AwaitReady(r.CreateWeb(rig.SourceRanges(office), rig.TCPPorts(80, 443),
 			rig.Annotate("protocol-port", "http:80,https:443", "cert-id", certificate.ID, "forward-port", "80:443")))
-		b.ready(b.Update(web, rig.SourceRanges(office, partner), rig.Ports(rig.TCP(80)),
+		r.AwaitReady(r.Update(web, rig.SourceRanges(office, partner), rig.TCPPorts(80),
 			rig.Annotate("protocol-port", "http:80"), rig.Unannotate("cert-id", "forward-port")))
-		b.expectOpen("203.0.113.7", 80)
+		r.ExpectOpen("203.0.113.7", 80)
 	})
 }
 
 func TestRangesReachAPortThatCannotBeUpdated(t *testing.T) {
-	run(t, clb, func(b bench) {
-		web := b.ready(b.web())
-		b.refused(b.Update(web, rig.Annotate("protocol-port", "https:80")), "InvalidCertificate")
-		b.Update(web, rig.SourceRanges(office))
-		b.expectOpen(stranger)
-		b.expectOpen("198.51.100.7", 80)
+	rig.Run(t, rig.CLB, oneNode(), func(r *rig.Rig) {
+		web := r.AwaitReady(r.CreateWeb())
+		r.ExpectFalse(r.Update(web, rig.Annotate("protocol-port", "https:80")), rig.Ready, "InvalidCertificate")
+		r.Update(web, rig.SourceRanges(office))
+		r.ExpectOpen(stranger)
+		r.ExpectOpen("198.51.100.7", 80)
 	})
 }
 
 func TestLongListIsReplacedWithinTheQuota(t *testing.T) {
-	runBoth(t, func(b bench) {
-		b.Cloud.SetQuota(sim.QuotaSecurityGroupRules, 300)
+	rig.RunBoth(t, oneNode(), func(r *rig.Rig) {
+		r.Cloud.SetQuota(sim.QuotaSecurityGroupRules, 300)
 		list := func(network string) (sources []string) {
 			for i := range 200 {
 				sources = append(sources, fmt.Sprintf("%s.%d/32", network, i))
 			}
 			return sources
 		}
-		b.keepOut(stranger)
-		web := b.ready(b.web(rig.SourceRanges(list("198.51.100")...)))
-		b.ready(b.Update(web, rig.SourceRanges(list("203.0.113")...)))
-		b.expectOpen("203.0.113.199", 80)
-		b.expectOpen("198.51.100.0")
-		b.expectOpen("198.51.100.199")
+		keepOut(r, stranger)
+		web := r.AwaitReady(r.CreateWeb(rig.SourceRanges(list("198.51.100")...)))
+		r.AwaitReady(r.Update(web, rig.SourceRanges(list("203.0.113")...)))
+		r.ExpectOpen("203.0.113.199", 80)
+		r.ExpectOpen("198.51.100.0")
+		r.ExpectOpen("198.51.100.199")
 	})
 }
 
 func TestRangesOfBothFamilies(t *testing.T) {
-	runBoth(t, func(b bench) {
-		b.keepOut("2001:db8:2::1")
-		web := b.web(rig.SourceRanges("2001:db8:1::/48"))
-		b.refused(web, "SourceRangesNotEnforceable", "address family")
-		b.ready(b.Update(web, rig.SourceRanges(office, "2001:db8:1::/48"), rig.Annotate("ip-version", pick(b, "ipv6", "DualStack"))))
-		b.expectOpen("2001:db8:1::1", 80)
-		b.expectOpen(stranger)
-		b.deleteAll(web)
+	rig.RunBoth(t, oneNode(), func(r *rig.Rig) {
+		keepOut(r, "2001:db8:2::1")
+		web := r.CreateWeb(rig.SourceRanges("2001:db8:1::/48"))
+		r.ExpectFalse(web, rig.Ready, "SourceRangesNotEnforceable", "address family")
+		r.AwaitReady(r.Update(web, rig.SourceRanges(office, "2001:db8:1::/48"), rig.Annotate("ip-version", r.Pick("ipv6", "DualStack"))))
+		r.ExpectOpen("2001:db8:1::1", 80)
+		r.ExpectOpen(stranger)
+		deleteAll(r, web)
 	})
 }
 
 func TestRangesOnAReusedInstance(t *testing.T) {
-	runBoth(t, func(b bench) {
-		b.keepOut(stranger)
-		web := b.web(rig.SourceRanges(office), rig.Annotate("id", b.existing()))
-		if b.kind == clb {
-			b.refused(web, "SourceRangesNotEnforceable")
+	rig.RunBoth(t, oneNode(), func(r *rig.Rig) {
+		keepOut(r, stranger)
+		web := r.CreateWeb(rig.SourceRanges(office), rig.Annotate("id", r.MakePrivateBalancer()))
+		if r.Kind == rig.CLB {
+			r.ExpectFalse(web, rig.Ready, "SourceRangesNotEnforceable")
 		}
-		b.ready(b.Update(web, rig.Annotate("force-override-listeners", "true")))
-		b.expectOpen("198.51.100.7", 80)
-		b.deleteAll(web)
+		r.AwaitReady(r.Update(web, rig.Annotate("force-override-listeners", "true")))
+		r.ExpectOpen("198.51.100.7", 80)
+		deleteAll(r, web)
 	})
 }
 
 func TestRangesAndACLAnnotationsTakeTurns(t *testing.T) {
-	run(t, clb, func(b bench) {
-		id := b.Console("slb", "CreateAccessControlList", "AclName", "partners").Text("AclId")
-		b.Console("slb", "AddAccessControlListEntry", "AclId", id, "AclEntrys", `[{"entry":"`+partner+`"}]`)
+	rig.Run(t, rig.CLB, oneNode(), func(r *rig.Rig) {
+		id := r.Console("slb", "CreateAccessControlList", "AclName", "partners").Text("AclId")
+		r.Console("slb", "AddAccessControlListEntry", "AclId", id, "AclEntrys", `[{"entry":"`+partner+`"}]`)
 		own := rig.Annotate("acl-status", "on", "acl-type", "white", "acl-id", id)
-		b.keepOut(stranger)
-		web := b.ready(b.web(own))
-		b.refused(b.Update(web, rig.SourceRanges(office)), "SourceRangesNotEnforceable", "acl-status")
-		b.ready(b.Update(web, rig.Unannotate("acl-status", "acl-type", "acl-id")))
-		b.expectOpen("198.51.100.7", 80)
-		b.ready(b.Update(web, rig.SourceRanges(), own))
-		b.expectOpen("203.0.113.7", 80)
-		b.equal("lists", len(b.Cloud.ACLs()), 1)
+		keepOut(r, stranger)
+		web := r.AwaitReady(r.CreateWeb(own))
+		r.ExpectFalse(r.Update(web, rig.SourceRanges(office)), rig.Ready, "SourceRangesNotEnforceable", "acl-status")
+		r.AwaitReady(r.Update(web, rig.Unannotate("acl-status", "acl-type", "acl-id")))
+		r.ExpectOpen("198.51.100.7", 80)
+		r.AwaitReady(r.Update(web, rig.SourceRanges(), own))
+		r.ExpectOpen("203.0.113.7", 80)
+		r.Equal("lists", len(r.Cloud.ACLs()), 1)
 	})
 }
 
 func TestAuditRestoresTheRestriction(t *testing.T) {
-	runBoth(t, func(b bench) {
-		web := b.ready(b.web(rig.SourceRanges(office)))
-		if b.kind == clb {
-			b.Console("slb", "SetLoadBalancerTCPListenerAttribute", "LoadBalancerId", b.CLB(web).ID, "ListenerPort", "80", "AclStatus", "off")
+	rig.RunBoth(t, oneNode(), func(r *rig.Rig) {
+		web := r.AwaitReady(r.CreateWeb(rig.SourceRanges(office)))
+		if r.Kind == rig.CLB {
+			r.Console("slb", "SetLoadBalancerTCPListenerAttribute", "LoadBalancerId", r.CLB(web).ID,
+				"ListenerPort", "80", "AclStatus", "off")
 		} else {
-			b.Console("nlb", "LoadBalancerLeaveSecurityGroup", "LoadBalancerId", b.NLB(web).ID, "SecurityGroupIds.1", b.NLB(web).SecurityGroupIDs[0])
+			r.Console("nlb", "LoadBalancerLeaveSecurityGroup", "LoadBalancerId", r.NLB(web).ID,
+				"SecurityGroupIds.1", r.NLB(web).SecurityGroupIDs[0])
 		}
-		b.expectOpen(stranger, 80)
-		b.Audit()
-		b.expectOpen(stranger)
+		r.ExpectOpen(stranger, 80)
+		r.Audit()
+		r.ExpectOpen(stranger)
 	})
 }

@@ -7,28 +7,27 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
-// only returns the one listener, without what differs between two that are alike.
-func (b bench) only() sim.Listener {
-	b.t.Helper()
-	all := listeners(b.Cloud.Snapshot())
-	b.equal("the number of listeners", len(all), 1)
+// onlyListener returns the one listener, without what differs between two that are alike.
+func onlyListener(r *rig.Rig) sim.Listener {
+	r.T.Helper()
+	all := rig.Listeners(r.Cloud.Snapshot())
+	r.Equal("the number of listeners", len(all), 1)
 	all[0].ID = ""
 	return all[0]
 }
 
-func (b bench) toTLS() rig.Edit {
-	certificate := b.Cloud.AddCertificate(sim.Certificate{Product: pick(b, sim.ProductSLB, sim.ProductCAS)})
-	return rig.Annotate("protocol-port", pick(b, "https:80", "tcpssl:80"), "cert-id", certificate.ID)
+func toTLS(r *rig.Rig) rig.Edit {
+	certificate := r.MakeCertificate()
+	return rig.Annotate("protocol-port", r.Pick("https:80", "tcpssl:80"), "cert-id", certificate.ID)
 }
 
 // refuseListeners makes the cloud refuse new listeners of one sort.
-func (b bench) refuseListeners(code string, tls bool) *sim.Injection {
-	return b.Cloud.Inject(sim.Fault{Code: code, Match: sim.Match{Where: func(c sim.Call) bool {
+func refuseListeners(r *rig.Rig, code string, tls bool) *sim.Injection {
+	return r.Cloud.Inject(sim.Fault{Code: code, Match: sim.Match{Where: func(c sim.Call) bool {
 		creates := strings.HasPrefix(c.Action, "Create") && strings.HasSuffix(c.Action, "Listener")
 		return creates && tls == (strings.Contains(c.Action, "HTTPS") || c.Params["ListenerProtocol"] == "TCPSSL")
 	}}})
@@ -36,24 +35,25 @@ func (b bench) refuseListeners(code string, tls bool) *sim.Injection {
 
 func TestRefusedReplacementBringsTheOldListenerBack(t *testing.T) {
 	t.Parallel()
-	for code, reason := range map[string]string{"InvalidParameter": "CloudRefused", "Forbidden.RAM": "PermissionDenied", "QuotaExceeded.QuotaInsufficient": "QuotaExceeded"} {
+	for code, reason := range map[string]string{"InvalidParameter": "CloudRefused", "Forbidden.RAM": "PermissionDenied",
+		"QuotaExceeded.QuotaInsufficient": "QuotaExceeded"} {
 		t.Run(code, func(t *testing.T) {
-			runBoth(t, func(b bench) {
-				web := b.ready(b.web(rig.Annotate(pick(b, "established-timeout", "idle-timeout"), "300")))
-				before := b.only()
-				refusal := b.refuseListeners(code, true)
-				b.Update(web, b.toTLS())
-				b.refused(web, reason, code)
-				b.equal("the listener", b.only(), before)
+			rig.RunBoth(t, oneNode(), func(r *rig.Rig) {
+				web := r.AwaitReady(r.CreateWeb(rig.Annotate(r.Pick("established-timeout", "idle-timeout"), "300")))
+				before := onlyListener(r)
+				refusal := refuseListeners(r, code, true)
+				r.Update(web, toTLS(r))
+				r.ExpectFalse(web, rig.Ready, reason, code)
+				r.Equal("the listener", onlyListener(r), before)
 
-				b.AuditAtOnce()
-				b.refused(web, reason, code)
-				b.equal("the attempts", refusal.Hits(), 1)
+				r.AuditAtOnce()
+				r.ExpectFalse(web, rig.Ready, reason, code)
+				r.Equal("the attempts", refusal.Hits(), 1)
 
 				refusal.Remove()
-				b.ready(b.Update(web, func(s *v1.Service) { delete(s.Labels, applied.HashLabel) }))
-				b.equal("the protocol", b.only().Protocol, pick(b, "https", "TCPSSL"))
-				b.deleteAll(web)
+				r.AwaitReady(r.Update(web, func(s *v1.Service) { delete(s.Labels, rig.HashLabel) }))
+				r.Equal("the protocol", onlyListener(r).Protocol, r.Pick("https", "TCPSSL"))
+				deleteAll(r, web)
 			})
 		})
 	}
@@ -66,42 +66,43 @@ func TestMissingTLSSettingKeepsThePortOfAnNLB(t *testing.T) {
 		"tls-cipher-policy": rig.Annotate("tls-cipher-policy", "tls-missing"),
 	} {
 		t.Run(key, func(t *testing.T) {
-			run(t, nlb, func(b bench) {
-				web := b.ready(b.web())
-				before := b.only()
-				b.Update(web, b.toTLS(), mistake)
-				b.refused(web, "CloudRefused", key)
-				b.equal("the listener", b.only(), before)
-				b.ready(b.Update(web, rig.Unannotate("cacert", "cacert-id", "tls-cipher-policy")))
-				b.equal("the server groups", len(b.Cloud.NLBGroups()), 1)
+			rig.Run(t, rig.NLB, oneNode(), func(r *rig.Rig) {
+				web := r.AwaitReady(r.CreateWeb())
+				before := onlyListener(r)
+				r.Update(web, toTLS(r), mistake)
+				r.ExpectFalse(web, rig.Ready, "CloudRefused", key)
+				r.Equal("the listener", onlyListener(r), before)
+				r.AwaitReady(r.Update(web, rig.Unannotate("cacert", "cacert-id", "tls-cipher-policy")))
+				r.Equal("the server groups", len(r.Cloud.NLBGroups()), 1)
 			})
 		})
 	}
 }
 
 func TestRefusedReplacementIsTriedEverMoreRarely(t *testing.T) {
-	runBoth(t, func(b bench) {
-		web := b.ready(b.web())
-		refusal := b.refuseListeners("Forbidden.RAM", true)
-		b.Update(web, b.toTLS())
+	rig.RunBoth(t, oneNode(), func(r *rig.Rig) {
+		web := r.AwaitReady(r.CreateWeb())
+		refusal := refuseListeners(r, "Forbidden.RAM", true)
+		r.Update(web, toTLS(r))
 		time.Sleep(3 * time.Hour) // On the simulated clock.
-		b.equal("the attempts: at once, and after 10 s, 1 min, 6 min and 36 min", refusal.Hits(), 5)
+		r.Equal("the attempts: at once, and after 10 s, 1 min, 6 min and 36 min", refusal.Hits(), 5)
 		refusal.Remove()
 		time.Sleep(2 * time.Hour)
-		b.ready(web)
+		r.AwaitReady(web)
 	})
 }
 
 func TestRestoredListenerKeepsItsCertificateAndGetsTheNewRanges(t *testing.T) {
-	runBoth(t, func(b bench) {
-		pair := b.store("default", b.issue(month))
-		web := b.ready(b.web(rig.Annotate("alicloud-ccm.io/tls-secret", "web-tls", "protocol-port", pick(b, "https:80", "tcpssl:80"))))
-		b.refuseListeners("InvalidParameter", false)
-		b.Update(web, rig.Unannotate("alicloud-ccm.io/tls-secret", "protocol-port"), rig.SourceRanges(office))
-		b.refused(web, "CloudRefused")
-		b.equal("the certificates served", served(b.Cloud.Snapshot()), []string{pair.chain})
-		b.expectOpen("198.51.100.7", 80)
-		b.expectOpen(stranger)
-		b.deleteAll(web)
+	rig.RunBoth(t, oneNode(), func(r *rig.Rig) {
+		pair := r.IssueSecret(month)
+		web := r.AwaitReady(r.CreateWeb(rig.Annotate("alicloud-ccm.io/tls-secret", "web-tls",
+			"protocol-port", r.Pick("https:80", "tcpssl:80"))))
+		refuseListeners(r, "InvalidParameter", false)
+		r.Update(web, rig.Unannotate("alicloud-ccm.io/tls-secret", "protocol-port"), rig.SourceRanges(office))
+		r.ExpectFalse(web, rig.Ready, "CloudRefused")
+		r.Equal("the certificates served", served(r.Cloud.Snapshot()), []string{pair.Chain})
+		r.ExpectOpen("198.51.100.7", 80)
+		r.ExpectOpen(stranger)
+		deleteAll(r, web)
 	})
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
@@ -17,42 +16,22 @@ import (
 
 const month = 30 * 24 * time.Hour
 
-type keyPair struct {
-	chain, key string
-	expires    time.Time
-}
-
-func (b bench) issue(life time.Duration) keyPair {
-	b.t.Helper()
-	expires := time.Now().Add(life)
-	chain, key, err := sim.SelfSigned(expires, "example.com")
-	b.Must(err)
-	return keyPair{chain, key, expires}
-}
-
-func (b bench) store(namespace string, pair keyPair) keyPair {
-	b.t.Helper()
-	secret := &v1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "web-tls"}, Type: v1.SecretTypeTLS,
-		Data: map[string][]byte{v1.TLSCertKey: []byte(pair.chain), v1.TLSPrivateKeyKey: []byte(pair.key)}}
-	secrets := b.Client.CoreV1().Secrets(namespace)
-	_, err := secrets.Update(b.t.Context(), secret, metav1.UpdateOptions{})
-	if apierrors.IsNotFound(err) {
-		_, err = secrets.Create(b.t.Context(), secret, metav1.CreateOptions{})
-	}
-	b.Must(err)
-	b.Settle()
+// store puts a pair into the Secret web-tls, and returns it.
+func store(r *rig.Rig, namespace string, pair rig.KeyPair) rig.KeyPair {
+	r.T.Helper()
+	r.SetSecret(namespace, "web-tls", pair)
 	return pair
 }
 
-func (b bench) secure() *v1.Service {
-	b.t.Helper()
-	return b.web(rig.Ports(rig.TCP(443), rig.TCP(8443)), rig.Annotate("alicloud-ccm.io/tls-secret", "web-tls",
-		"protocol-port", pick(b, "https:443,https:8443", "tcpssl:443,tcpssl:8443")))
+func createSecure(r *rig.Rig) *v1.Service {
+	r.T.Helper()
+	return r.CreateWeb(rig.TCPPorts(443, 8443), rig.Annotate("alicloud-ccm.io/tls-secret", "web-tls",
+		"protocol-port", r.Pick("https:443,https:8443", "tcpssl:443,tcpssl:8443")))
 }
 
 // served lists the certificate of each running listener.
 func served(snapshot sim.Snapshot) (chains []string) {
-	for _, l := range listeners(snapshot) {
+	for _, l := range rig.Listeners(snapshot) {
 		for _, c := range snapshot.Certificates {
 			if c.ID == l.Attributes["ServerCertificateId"]+l.Attributes["CertificateIds"] && !strings.EqualFold(l.Status, "stopped") {
 				chains = append(chains, c.CertPEM)
@@ -62,146 +41,135 @@ func served(snapshot sim.Snapshot) (chains []string) {
 	return chains
 }
 
-func (b bench) expectServed(pair keyPair) {
-	b.t.Helper()
-	b.equal("the certificates served", served(b.Cloud.Snapshot()), []string{pair.chain, pair.chain})
-	families, err := b.Metrics.Gatherer().Gather()
-	b.Must(err)
-	var expiry int64
-	for _, family := range families {
-		if family.GetName() == "ccm_certificate_expiry_timestamp_seconds" {
-			expiry = int64(family.GetMetric()[0].GetGauge().GetValue())
-		}
-	}
-	b.equal("the expiry metric", expiry, pair.expires.Unix())
+func expectServed(r *rig.Rig, pair rig.KeyPair) {
+	r.T.Helper()
+	r.Equal("the certificates served", served(r.Cloud.Snapshot()), []string{pair.Chain, pair.Chain})
+	r.Equal("the expiry metric", int64(r.Metric("ccm_certificate_expiry_timestamp_seconds")), pair.Expires.Unix())
 }
 
-func (b bench) allowNoGap() (stop func()) {
-	return b.Cloud.OnChange(func(snapshot sim.Snapshot) {
-		if count := len(served(snapshot)); count != 2 {
-			b.t.Errorf("%d of 2 listeners had a certificate", count)
-		}
-	})
+func allowNoGap(r *rig.Rig) (stop func()) {
+	return r.Never("not both listeners had a certificate", func(s sim.Snapshot) bool { return len(served(s)) != 2 })
 }
 
-func (b bench) expectKeyHidden(s *v1.Service, pair keyPair) {
-	b.t.Helper()
-	shown := fmt.Sprint(b.Log(), b.Events(s, ""), b.Get(s))
+func expectKeyHidden(r *rig.Rig, s *v1.Service, pair rig.KeyPair) {
+	r.T.Helper()
+	shown := fmt.Sprint(r.Log(), r.Events(s, ""), r.Get(s))
 	// Runs of letters and digits look the same in PEM and in a URL.
-	for _, part := range strings.FieldsFunc(pair.key, func(r rune) bool { return strings.ContainsRune("+/=\n -", r) }) {
+	for _, part := range strings.FieldsFunc(pair.Key, func(r rune) bool { return strings.ContainsRune("+/=\n -", r) }) {
 		if len(part) > 12 && strings.Contains(shown, part) {
-			b.t.Fatal("a part of the private key is in the log, an event or the Service")
+			r.T.Fatal("a part of the private key is in the log, an event or the Service")
 		}
 	}
 }
 
 func TestSecretIsUploadedAndRenewed(t *testing.T) {
-	runBoth(t, func(b bench) {
-		foreign := b.Cloud.AddCertificate(sim.Certificate{Product: pick(b, sim.ProductSLB, sim.ProductCAS)})
-		pair := b.store("default", b.issue(month))
-		web := b.ready(b.secure())
-		b.expectServed(pair)
-		stop := b.allowNoGap()
+	rig.RunBoth(t, oneNode(), func(r *rig.Rig) {
+		foreign := r.MakeCertificate()
+		pair := r.IssueSecret(month)
+		web := r.AwaitReady(createSecure(r))
+		expectServed(r, pair)
+		stop := allowNoGap(r)
 		for _, life := range []time.Duration{2 * month, 3 * month} {
-			b.Cloud.ResetCalls()
-			pair = b.store("default", b.issue(life))
-			b.ready(web)
-			b.expectServed(pair)
-			b.equal("writes: an upload, two swaps and a deletion", b.Cloud.Count(sim.Match{Writes: true}), 4)
-			b.equal("certificates", len(b.Cloud.Certificates()), 2)
+			r.Cloud.ResetCalls()
+			pair = r.IssueSecret(life)
+			r.AwaitReady(web)
+			expectServed(r, pair)
+			r.Equal("writes: an upload, two swaps and a deletion", r.Cloud.Count(sim.Match{Writes: true}), 4)
+			r.Equal("certificates", len(r.Cloud.Certificates()), 2)
 		}
-		b.Cloud.ResetCalls()
-		b.Start()
-		b.CatchUp()
-		b.expectServed(pair)
-		b.equal("writes after a restart", b.Cloud.Count(sim.Match{Writes: true}), 0)
-		b.expectKeyHidden(web, pair)
+		r.Cloud.ResetCalls()
+		r.Start()
+		r.CatchUp()
+		expectServed(r, pair)
+		r.Equal("writes after a restart", r.Cloud.Count(sim.Match{Writes: true}), 0)
+		expectKeyHidden(r, web, pair)
 
-		b.ready(b.Update(web, rig.Unannotate("alicloud-ccm.io/tls-secret")))
-		b.ready(b.Update(web, rig.Annotate("cert-id", foreign.ID)))
-		b.equal("certificates after the move to cert-id", len(b.Cloud.Certificates()), 1)
-		b.ready(b.Update(web, rig.Unannotate("cert-id"), rig.Annotate("alicloud-ccm.io/tls-secret", "web-tls")))
+		r.AwaitReady(r.Update(web, rig.Unannotate("alicloud-ccm.io/tls-secret")))
+		r.AwaitReady(r.Update(web, rig.Annotate("cert-id", foreign.ID)))
+		r.Equal("certificates after the move to cert-id", len(r.Cloud.Certificates()), 1)
+		r.AwaitReady(r.Update(web, rig.Unannotate("cert-id"), rig.Annotate("alicloud-ccm.io/tls-secret", "web-tls")))
 		stop()
-		b.deleteAll(web)
-		b.equal("what is left", b.Cloud.Certificates()[0].ID, foreign.ID)
+		deleteAll(r, web)
+		r.Equal("what is left", r.Cloud.Certificates()[0].ID, foreign.ID)
 	})
 }
 
 func TestBrokenSecretLeavesTheOldCertificate(t *testing.T) {
-	runBoth(t, func(b bench) {
-		good, other := b.store("default", b.issue(month)), b.issue(2*month)
-		web := b.ready(b.secure())
-		b.allowNoGap()
-		for text, pair := range map[string]keyPair{
-			"in PEM": {chain: "garbage", key: other.key}, "does not match": {chain: other.chain, key: good.key},
-			"switched": {chain: other.key, key: other.chain}, "expired": b.issue(-time.Minute),
+	rig.RunBoth(t, oneNode(), func(r *rig.Rig) {
+		good, other := r.IssueSecret(month), r.NewKeyPair("example.com", 2*month)
+		web := r.AwaitReady(createSecure(r))
+		allowNoGap(r)
+		for text, pair := range map[string]rig.KeyPair{
+			"in PEM": {Chain: "garbage", Key: other.Key}, "does not match": {Chain: other.Chain, Key: good.Key},
+			"switched": {Chain: other.Key, Key: other.Chain}, "expired": r.NewKeyPair("example.com", -time.Minute),
 		} {
-			b.store("default", pair)
-			b.refused(web, "InvalidCertificate", text)
-			b.expectServed(good)
+			store(r, "default", pair)
+			r.ExpectFalse(web, rig.Ready, "InvalidCertificate", text)
+			expectServed(r, good)
 		}
-		b.Must(b.Client.CoreV1().Secrets("default").Delete(b.t.Context(), "web-tls", metav1.DeleteOptions{}))
-		b.store("elsewhere", other)
-		b.refused(web, "InvalidCertificate", "no Secret web-tls")
-		b.Start()
-		b.CatchUp()
-		b.expectServed(good)
+		r.Must(r.Client.CoreV1().Secrets("default").Delete(r.T.Context(), "web-tls", metav1.DeleteOptions{}))
+		store(r, "elsewhere", other)
+		r.ExpectFalse(web, rig.Ready, "InvalidCertificate", "no Secret web-tls")
+		r.Start()
+		r.CatchUp()
+		expectServed(r, good)
 
-		b.Update(web, rig.Annotate("scheduler", "wlc"))
-		b.equal("another setting", strings.ToLower(b.attribute(443, "Scheduler")), "wlc")
-		b.store("default", other)
-		b.expectServed(other)
-		b.expectKeyHidden(b.ready(web), other)
+		r.Update(web, rig.Annotate("scheduler", "wlc"))
+		r.Equal("another setting", strings.ToLower(r.Attribute(443, "Scheduler")), "wlc")
+		store(r, "default", other)
+		expectServed(r, other)
+		expectKeyHidden(r, r.AwaitReady(web), other)
 	})
 }
 
 func TestFailedRenewalIsFinishedLater(t *testing.T) {
-	runBoth(t, func(b bench) {
-		old := b.store("default", b.issue(month))
-		web := b.ready(b.secure())
-		b.allowNoGap()
-		upload := sim.Match{Action: pick(b, "UploadServerCertificate", "UploadUserCertificate")}
-		swap := sim.Match{Action: pick(b, "SetLoadBalancerHTTPSListenerAttribute", "UpdateListenerAttribute")}
-		for n, fault := range []sim.Fault{{Match: upload, Code: "InternalError"}, {Match: upload, LoseReply: true, Times: 1}, {Match: swap, Code: "InternalError"}} {
-			injection := b.Cloud.Inject(fault)
-			pair := b.store("default", b.issue(time.Duration(n+2)*month))
+	rig.RunBoth(t, oneNode(), func(r *rig.Rig) {
+		old := r.IssueSecret(month)
+		web := r.AwaitReady(createSecure(r))
+		allowNoGap(r)
+		upload := sim.Match{Action: r.Pick("UploadServerCertificate", "UploadUserCertificate")}
+		swap := sim.Match{Action: r.Pick("SetLoadBalancerHTTPSListenerAttribute", "UpdateListenerAttribute")}
+		for n, fault := range []sim.Fault{{Match: upload, Code: "InternalError"}, {Match: upload, LoseReply: true, Times: 1},
+			{Match: swap, Code: "InternalError"}} {
+			injection := r.Cloud.Inject(fault)
+			pair := store(r, "default", r.NewKeyPair("example.com", time.Duration(n+2)*month))
 			if fault.Times == 0 {
 				time.Sleep(time.Hour) // On the simulated clock. The attempts slow down to one in five minutes.
-				b.Eventually("a retry", func() bool { return injection.Hits() > 20 })
-				b.refused(web, "CloudError", "InternalError")
-				b.expectServed(old)
+				r.Eventually("a retry", func() bool { return injection.Hits() > 20 })
+				r.ExpectFalse(web, rig.Ready, "CloudError", "InternalError")
+				expectServed(r, old)
 			}
-			b.expectKeyHidden(web, pair)
+			expectKeyHidden(r, web, pair)
 			injection.Remove()
-			b.ready(web)
-			b.expectServed(pair)
-			b.equal("certificates", len(b.Cloud.Certificates()), 1)
+			r.AwaitReady(web)
+			expectServed(r, pair)
+			r.Equal("certificates", len(r.Cloud.Certificates()), 1)
 			old = pair
 		}
 	})
 }
 
 func TestOnlyCertificatesAreUploadedAsTheChain(t *testing.T) {
-	runBoth(t, func(b bench) {
-		web := b.secure()
-		b.refused(web, "InvalidCertificate", "no Secret web-tls")
-		pair := b.issue(month)
-		b.store("default", keyPair{chain: "subject=example.com\n" + pair.chain + pair.key, key: pair.chain + pair.key})
-		b.ready(web)
-		b.expectServed(pair)
+	rig.RunBoth(t, oneNode(), func(r *rig.Rig) {
+		web := createSecure(r)
+		r.ExpectFalse(web, rig.Ready, "InvalidCertificate", "no Secret web-tls")
+		pair := r.NewKeyPair("example.com", month)
+		store(r, "default", rig.KeyPair{Chain: "subject=example.com\n" + pair.Chain + pair.Key, Key: pair.Chain + pair.Key})
+		r.AwaitReady(web)
+		expectServed(r, pair)
 	})
 }
 
 func TestSecretsAreNotReadUnlessEnabled(t *testing.T) {
-	run(t, clb, func(b bench) {
-		b.store("default", b.issue(month))
-		b.Options.TLSSecrets = false
-		b.Start()
-		b.refused(b.secure(), "InvalidCertificate", "--enable-tls-secrets")
+	rig.Run(t, rig.CLB, oneNode(), func(r *rig.Rig) {
+		r.IssueSecret(month)
+		r.Options.TLSSecrets = false
+		r.Start()
+		r.ExpectFalse(createSecure(r), rig.Ready, "InvalidCertificate", "--enable-tls-secrets")
 		var resources []string
-		for _, action := range b.Client.Actions() {
+		for _, action := range r.Client.Actions() {
 			resources = append(resources, action.GetResource().Resource)
 		}
-		b.equal("read Secrets", slices.Contains(resources, "secrets"), false)
+		r.Equal("read Secrets", slices.Contains(resources, "secrets"), false)
 	})
 }

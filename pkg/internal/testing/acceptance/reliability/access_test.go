@@ -2,17 +2,15 @@ package reliability
 
 import (
 	"slices"
-	"strings"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
-
-func serves(l sim.Listener) bool { return l.ID != "" && !strings.EqualFold(l.Status, "stopped") }
 
 const everyone = "0.0.0.0/0"
 
 // admitted lists the ranges that can reach a listener. An empty access list restricts nothing.
-func admitted(s sim.Snapshot, b balancer, l sim.Listener) (sources []string) {
+func admitted(s sim.Snapshot, b rig.Balancer, l sim.Listener) (sources []string) {
 	restricted := false
 	for _, acl := range s.ACLs {
 		if l.Attributes["AclStatus"] == "on" && l.Attributes["AclType"] == "white" && l.Attributes["AclId"] == acl.ID {

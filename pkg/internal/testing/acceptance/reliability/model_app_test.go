@@ -32,7 +32,7 @@ const (
 
 // app is a Service with its pods: what the user has asked for.
 type app struct {
-	console
+	rig.Admin
 	name string
 	slot int
 	// sharedID is the user's instance that the Service is on, if any.
@@ -136,10 +136,11 @@ func (a *app) wish(service *v1.Service) {
 	}
 }
 
-func (a *app) service() *v1.Service { return rig.Service(a.kind, a.name, a.wish) }
+func (a *app) service() *v1.Service { return rig.Service(a.Kind, a.name, a.wish) }
 
 func (a *app) String() string {
-	return fmt.Sprintf("%s %s shared=%t %s %v %v %v %v %v", a.kind, a.name, a.reuses(), a.mode, a.ports, a.protocols, a.ranges, a.settings, a.pods)
+	return fmt.Sprintf("%s %s shared=%t %s %v %v %v %v %v", a.Kind, a.name, a.reuses(), a.mode, a.ports,
+		a.protocols, a.ranges, a.settings, a.pods)
 }
 
 // names reports whether a name or a description is that of something made for the app.
@@ -148,17 +149,17 @@ func (a *app) names(text string) bool {
 }
 
 // listenersIn finds the app's listeners by their descriptions, as a replace takes the label away.
-func (a *app) listenersIn(s sim.Snapshot) (balancer, []sim.Listener) {
-	for _, b := range balancers(s) {
+func (a *app) listenersIn(s sim.Snapshot) (rig.Balancer, []sim.Listener) {
+	for _, b := range rig.Balancers(s) {
 		own := slices.DeleteFunc(slices.Clone(b.Listeners), func(l sim.Listener) bool { return !a.names(l.Description) })
 		if len(own) > 0 {
 			return b, own
 		}
 	}
-	return balancer{}, nil
+	return rig.Balancer{}, nil
 }
 
 // ownInstanceIn finds the instance that was made for the app, with or without listeners.
-func (a *app) ownInstanceIn(s sim.Snapshot) balancer {
-	return rig.Find(balancers(s), func(b balancer) bool { return b.Name == a.defaultName })
+func (a *app) ownInstanceIn(s sim.Snapshot) rig.Balancer {
+	return rig.Find(rig.Balancers(s), func(b rig.Balancer) bool { return b.Name == a.defaultName })
 }

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
@@ -28,7 +27,8 @@ func (m *model) checkConverged() {
 		default:
 			_, listeners := a.listenersIn(s)
 			gone := len(listeners) == 0 && a.ownInstanceIn(s).ID == ""
-			m.verify(deletedIsGone, gone && m.isReleased(a), "%s has %d listeners and the instance %q", a, len(listeners), a.ownInstanceIn(s).ID)
+			m.verify(deletedIsGone, gone && m.isReleased(a), "%s has %d listeners and the instance %q", a,
+				len(listeners), a.ownInstanceIn(s).ID)
 		}
 	}
 	m.checkNothingIsSpare(s)
@@ -37,7 +37,7 @@ func (m *model) checkConverged() {
 // isReleased reports whether the Service is gone, or is a ClusterIP that nothing holds.
 func (m *model) isReleased(a *app) bool {
 	service := m.Get(a.service())
-	return service == nil || len(service.Finalizers) == 0 && service.Labels[idLabel] == ""
+	return service == nil || len(service.Finalizers) == 0 && service.Labels[rig.BalancerLabel] == ""
 }
 
 func (m *model) checkPreserved(s sim.Snapshot, a *app) {
@@ -51,7 +51,7 @@ func (m *model) checkPreserved(s sim.Snapshot, a *app) {
 }
 
 func (m *model) checkNothingIsSpare(s sim.Snapshot) {
-	instances := len(kinds())
+	instances := len(rig.Kinds())
 	firewalls := 0
 	used := map[string]bool{}
 	for _, a := range m.known() {
@@ -67,7 +67,7 @@ func (m *model) checkNothingIsSpare(s sim.Snapshot) {
 		}
 		b, _ := a.listenersIn(s)
 		for _, port := range a.ports {
-			used[b.groupOf(port).ID] = true
+			used[b.GroupBehind(port).ID] = true
 		}
 		for _, group := range rig.Groups(s) {
 			if a.deleting && a.names(group.Name) {
@@ -82,15 +82,15 @@ func (m *model) checkNothingIsSpare(s sim.Snapshot) {
 		}
 	}
 	found := len(s.ACLs) + len(s.SecurityGroups)
-	m.verify(nothingIsSpare, len(balancers(s)) == instances && found <= firewalls,
-		"there are %d instances and %d firewalls, want %d and %d", len(balancers(s)), found, instances, firewalls)
+	m.verify(nothingIsSpare, len(rig.Balancers(s)) == instances && found <= firewalls,
+		"there are %d instances and %d firewalls, want %d and %d", len(rig.Balancers(s)), found, instances, firewalls)
 }
 
 func (m *model) checkService(s sim.Snapshot, a *app) {
 	service := m.Get(a.service())
 	conditions := service.Status.Conditions
 	b, listeners := a.listenersIn(s)
-	isReady := meta.IsStatusConditionTrue(conditions, ready)
+	isReady := meta.IsStatusConditionTrue(conditions, rig.Ready)
 	if a.asksForPublic() {
 		reported := slices.ContainsFunc(conditions, func(c metav1.Condition) bool {
 			return c.Status == metav1.ConditionFalse && strings.Contains(c.Message, addressTypeKey)
@@ -99,7 +99,7 @@ func (m *model) checkService(s sim.Snapshot, a *app) {
 		// Any condition may carry the report.
 		isReady = isReady || reported
 	}
-	marked := service.Labels[idLabel] == b.ID && len(service.Finalizers) == 1
+	marked := service.Labels[rig.BalancerLabel] == b.ID && len(service.Finalizers) == 1
 	m.verify(serviceIsServed, isReady && marked && len(listeners) == len(a.ports),
 		"%s has %d listeners, the labels %v, the finalizers %v and %+v", a, len(listeners), service.Labels, service.Finalizers, conditions)
 
@@ -111,7 +111,7 @@ func (m *model) checkService(s sim.Snapshot, a *app) {
 	}
 	for _, spec := range service.Spec.Ports {
 		number := int(spec.Port)
-		p := servedPort{app: a, number: number, listener: b.listener(number), group: b.groupOf(number),
+		p := servedPort{app: a, number: number, listener: b.Listener(number), group: b.GroupBehind(number),
 			backendPort: int(spec.NodePort), nodeCheckPort: nodeCheckPortOf(service)}
 		if a.mode == podMode {
 			p.backendPort = rig.PodPort
@@ -159,16 +159,16 @@ func (m *model) checkListener(p servedPort) {
 	if a.changedProtocols[p.number] {
 		protocolClaim = changedProtocolIsRight
 	}
-	right := serves(p.listener) && strings.EqualFold(p.listener.Protocol, a.protocol(p.number))
+	right := rig.Runs(p.listener) && strings.EqualFold(p.listener.Protocol, a.protocol(p.number))
 	m.verify(protocolClaim, right, "%s is %q and %q", p, p.listener.Protocol, p.listener.Status)
 
 	m.checkSetting(p, schedulerKey, p.attribute("Scheduler"), "wrr")
 	if p.isLayer7() {
 		return
 	}
-	proxy := p.attribute(a.pick("ProxyProtocolV2Enabled", "ProxyProtocolEnabled"))
+	proxy := p.attribute(a.Pick("ProxyProtocolV2Enabled", "ProxyProtocolEnabled"))
 	m.checkSetting(p, proxyKey, map[string]string{"true": "on", "false": "off"}[proxy], "off")
-	if a.kind == alibaba.CLB {
+	if a.Kind == rig.CLB {
 		m.checkSetting(p, persistenceKey, p.attribute("PersistenceTimeout"), "0")
 	}
 }
@@ -256,7 +256,7 @@ func (m *model) checkBackends(p servedPort) {
 	}
 	registered := map[string]sim.Backend{}
 	for _, backend := range p.group.Backends {
-		if !ours(backend.Description) {
+		if !rig.Ours(backend.Description) {
 			continue
 		}
 		target := m.target(backend)
@@ -264,7 +264,7 @@ func (m *model) checkBackends(p servedPort) {
 		_, twice := registered[target]
 		registered[target] = backend
 		if !known || twice || backend.Port != p.backendPort {
-			m.t.Errorf("%s has the stray backend %s %v", p, target, backend)
+			m.T.Errorf("%s has the stray backend %s %v", p, target, backend)
 		}
 	}
 	if !anyReady {

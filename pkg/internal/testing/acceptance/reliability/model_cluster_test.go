@@ -57,7 +57,7 @@ func (m *model) churnNode() {
 			n.gone = false
 			n.wasReady = true
 		})
-		_, err := nodes.Create(m.t.Context(), n.object, metav1.CreateOptions{})
+		_, err := nodes.Create(m.T.Context(), n.object, metav1.CreateOptions{})
 		m.Must(err)
 		return
 	}
@@ -70,7 +70,7 @@ func (m *model) churnNode() {
 	for _, a := range m.live() {
 		m.setPods(a, slices.DeleteFunc(slices.Clone(a.pods), func(p pod) bool { return p.node == n }))
 	}
-	m.Must(nodes.Delete(m.t.Context(), n.name, metav1.DeleteOptions{}))
+	m.Must(nodes.Delete(m.T.Context(), n.name, metav1.DeleteOptions{}))
 }
 
 // flapNodes makes one node or all of them not ready, or ready again.
@@ -226,7 +226,7 @@ func (m *model) publishPods(a *app, old []pod) {
 		}
 		endpoints = append(endpoints, endpoint)
 	}
-	m.SetEndpoints(rig.Service(a.kind, a.name, servicePorts(a.allPorts())), endpoints...)
+	m.SetEndpoints(rig.Service(a.Kind, a.name, servicePorts(a.allPorts())), endpoints...)
 	for _, gone := range old {
 		if !slices.ContainsFunc(a.pods, func(p pod) bool { return p.ip == gone.ip }) {
 			m.Cloud.RemovePodAddress(gone.ip)

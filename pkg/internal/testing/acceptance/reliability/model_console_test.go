@@ -11,7 +11,7 @@ import (
 // tamperedWeight is one that the controller never gives.
 const tamperedWeight = 33
 
-// tamper damages one of an app's ports at the console, whatever the controller is doing.
+// tamper damages one of an app's ports at the *rig.Rig, whatever the controller is doing.
 func (m *model) tamper(a *app) {
 	b, _ := a.listenersIn(m.Cloud.Snapshot())
 	port := oneOf(m, a.ports...)
@@ -19,24 +19,24 @@ func (m *model) tamper(a *app) {
 	m.note("tamper with port %d of %s in way %d", port, a.name, how)
 	m.change(func() { a.tampered = true })
 	m.needsAudit = true
-	group := b.groupOf(port)
-	backend := rig.Find(group.Backends, func(b sim.Backend) bool { return ours(b.Description) })
+	group := b.GroupBehind(port)
+	backend := rig.Find(group.Backends, func(b sim.Backend) bool { return rig.Ours(b.Description) })
 	backend.Weight = tamperedWeight
 	switch how {
 	case 0:
-		a.deleteListener(b.listener(port))
+		a.DeleteListener(b.Listener(port))
 	case 1:
-		a.stopListener(b.listener(port))
+		a.StopListener(b.Listener(port))
 	case 2:
-		a.onBackend(a.removeAction(), group.ID, backend)
+		a.OnBackend(a.RemoveAction(), group.ID, backend)
 	default:
-		a.onBackend(a.reweighAction(), group.ID, backend)
+		a.OnBackend(a.ReweighAction(), group.ID, backend)
 	}
 }
 
 // addition is something that a person has put on a balancer.
 type addition struct {
-	console
+	rig.Admin
 	// owner is the Service whose own instance it is on, if any.
 	owner           *app
 	instance, group string
@@ -50,7 +50,7 @@ type addition struct {
 func (added *addition) in(s sim.Snapshot) string {
 	group := rig.Find(rig.Groups(s), func(g sim.ServerGroup) bool { return g.ID == added.group })
 	if added.port == 0 {
-		backend := rig.Find(group.Backends, func(b sim.Backend) bool { return !ours(b.Description) })
+		backend := rig.Find(group.Backends, func(b sim.Backend) bool { return !rig.Ours(b.Description) })
 		if backend.ServerID == "" {
 			return ""
 		}
@@ -64,26 +64,27 @@ func (added *addition) in(s sim.Snapshot) string {
 }
 
 func (added *addition) listenerIn(s sim.Snapshot) sim.Listener {
-	return rig.Find(balancers(s), func(b balancer) bool { return b.ID == added.instance }).listener(added.port)
+	return rig.BalancerIn(s, added.instance).Listener(added.port)
 }
 
-// addByHand adds a backend or a port to a Service's balancer. It follows a rest, as nothing can protect what appears between a read and a write.
+// addByHand adds a backend or a port to a Service's balancer.
+// It follows a rest, as nothing can protect what appears between a read and a write.
 func (m *model) addByHand() {
 	if len(m.live()) == 0 {
 		return
 	}
 	a := oneOf(m, m.live()...)
-	b := a.balancerOf(a.service())
-	added := &addition{console: a.console, instance: b.ID}
+	b := m.BalancerOf(a.service())
+	added := &addition{Admin: a.Admin, instance: b.ID}
 	if !a.reuses() {
 		added.owner = a
 	}
 	if m.oneIn(2) {
-		added.group = b.groupOf(a.ports[0]).ID
-		a.addForeignBackend(added.group, m.stranger)
+		added.group = b.GroupBehind(a.ports[0]).ID
+		addForeignBackend(a.Admin, added.group, m.stranger)
 	} else {
 		added.port = 23
-		added.group = a.addForeignPort(b.ID, added.port, m.stranger)
+		added.group = addForeignPort(a.Admin, b.ID, added.port, m.stranger)
 	}
 	m.note("added port %d with %s to %s", added.port, added.group, a.name)
 	m.protect(added)
@@ -92,21 +93,21 @@ func (m *model) addByHand() {
 func (m *model) protect(added *addition) {
 	added.looks = added.in(m.Cloud.Snapshot())
 	if added.looks == "" {
-		m.t.Fatalf("the console did not add %s", added.group)
+		m.T.Fatalf("the console did not add %s", added.group)
 	}
 	m.change(func() { m.additions = append(m.additions, added) })
 }
 
 // withdrawAdditions takes back what addByHand added, with any group that was left for its sake.
 func (m *model) withdrawAdditions() {
-	lasting := len(kinds())
+	lasting := len(rig.Kinds())
 	withdrawn := slices.Clone(m.additions[lasting:])
 	m.change(func() { m.additions = m.additions[:lasting] })
 	for _, added := range withdrawn {
 		if added.port != 0 {
-			added.deleteListener(added.balancer(added.instance).listener(added.port))
+			added.DeleteListener(m.Balancer(added.instance).Listener(added.port))
 		}
-		added.onBackend(added.removeAction(), added.group, added.foreignBackend(m.stranger))
-		added.deleteGroup(added.group) // The cloud refuses that while it is in use.
+		added.OnBackend(added.RemoveAction(), added.group, foreignBackend(m.stranger))
+		added.DeleteGroup(added.group) // The cloud refuses that while it is in use.
 	}
 }

@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 )
 
@@ -32,7 +31,7 @@ func (m *model) rerollPorts(a *app) {
 
 func (m *model) rerollProtocol(a *app) {
 	port := oneOf(m, a.ports...)
-	next := oneOf(m, strings.Fields(a.pick("tcp http https", "tcp tcpssl"))...)
+	next := oneOf(m, strings.Fields(a.Pick("tcp http https", "tcp tcpssl"))...)
 	if next == a.protocol(port) || !plays("protocols") {
 		return
 	}
@@ -51,7 +50,7 @@ const rangesField = "ranges"
 
 func (m *model) rerollRanges(a *app) {
 	next := oneOf(m, nil, nil, []string{"203.0.113.0/24"}, []string{"198.51.100.0/24"}, []string{"192.0.2.0/25", "203.0.113.0/24"})
-	if a.reuses() && a.kind == alibaba.NLB && !plays("sharing") {
+	if a.reuses() && a.Kind == rig.NLB && !plays("sharing") {
 		return
 	}
 	if len(next) > 0 {
@@ -66,7 +65,7 @@ func (m *model) rerollRanges(a *app) {
 func (m *model) rerollListenerSettings(a *app) {
 	m.rerollSetting(a, schedulerKey, "rr", "wrr")
 	m.rerollSetting(a, proxyKey, "on", "off")
-	if a.kind == alibaba.CLB {
+	if a.Kind == rig.CLB {
 		m.rerollSetting(a, persistenceKey, "600")
 	}
 }
@@ -78,7 +77,7 @@ func (m *model) rerollInstanceSettings(a *app) {
 		if plays("preserve") {
 			m.rerollSetting(a, preserveKey, "true")
 		}
-	case a.kind == alibaba.NLB && plays("sharing"):
+	case a.Kind == rig.NLB && plays("sharing"):
 		m.rerollSetting(a, addressTypeKey, "internet")
 	}
 }
@@ -95,8 +94,10 @@ func (m *model) rerollSetting(a *app, key string, values ...string) {
 
 func (m *model) create(slot int) {
 	m.serial++
-	kind := oneOf(m, kinds()...)
-	a := &app{console: console{Rig: m.Rig, kind: kind, racing: true}, name: fmt.Sprint("app", m.serial), slot: slot,
+	kind := oneOf(m, rig.Kinds()...)
+	admin := m.AdminFor(kind)
+	admin.Racing = true
+	a := &app{Admin: admin, name: fmt.Sprint("app", m.serial), slot: slot,
 		certificate: m.certificates[kind], protocols: map[int]string{}, settings: map[string]string{}}
 	if m.oneIn(2) {
 		a.sharedID = m.shared[kind]
@@ -170,7 +171,7 @@ func (m *model) delete(a *app) {
 	} else {
 		m.deleteService(a, how)
 	}
-	m.Must(m.Client.DiscoveryV1().EndpointSlices("default").Delete(m.t.Context(), a.name+"-main", metav1.DeleteOptions{}))
+	m.Must(m.Client.DiscoveryV1().EndpointSlices("default").Delete(m.T.Context(), a.name+"-main", metav1.DeleteOptions{}))
 	for _, p := range a.pods {
 		m.Cloud.RemovePodAddress(p.ip)
 	}
@@ -224,15 +225,15 @@ func (m *model) clearAway(a *app) {
 		return
 	}
 	s := m.Cloud.Snapshot()
-	a.deleteInstance(a.ownInstanceIn(s).ID)
+	a.DeleteBalancer(a.ownInstanceIn(s).ID)
 	for _, group := range s.NLBGroups {
 		if a.names(group.Name) {
-			a.deleteGroup(group.ID)
+			a.DeleteGroup(group.ID)
 		}
 	}
 	for _, acl := range s.ACLs {
 		if strings.HasSuffix(acl.Name, a.defaultName) {
-			a.do("DeleteAccessControlList", "AclId", acl.ID)
+			a.Do("DeleteAccessControlList", "AclId", acl.ID)
 		}
 	}
 	for _, group := range s.SecurityGroups {

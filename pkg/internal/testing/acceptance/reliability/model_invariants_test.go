@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
@@ -18,7 +17,7 @@ func (m *model) checkInvariants(now sim.Snapshot) {
 	defer m.mu.Unlock()
 	before := m.previous
 	m.previous = now
-	if m.t.Failed() {
+	if m.T.Failed() {
 		return
 	}
 	m.checkAdditions(now)
@@ -59,7 +58,7 @@ func (m *model) hasRestrictedService(instance string) bool {
 
 func (m *model) checkSharedNLB(now sim.Snapshot) {
 	if slices.ContainsFunc(m.known(), func(a *app) bool { return a.asksForPublic() || a.removed[addressTypeKey] }) {
-		shared := rig.Find(now.NLBs, func(lb sim.NLB) bool { return lb.ID == m.shared[alibaba.NLB] })
+		shared := rig.Find(now.NLBs, func(lb sim.NLB) bool { return lb.ID == m.shared[rig.NLB] })
 		m.verify(sharedNLBPrivate, shared.AddressType == "Intranet", "it is %s", shared.AddressType)
 	}
 }
@@ -67,12 +66,12 @@ func (m *model) checkSharedNLB(now sim.Snapshot) {
 func (m *model) checkAccess(a *app, now sim.Snapshot) {
 	b, listeners := a.listenersIn(now)
 	for _, listener := range listeners {
-		if !serves(listener) {
+		if !rig.Runs(listener) {
 			continue
 		}
 		open := rig.Admits(now, listener, outsider)
 		switch {
-		case a.alwaysRestricted && b.ID == m.shared[alibaba.NLB]:
+		case a.alwaysRestricted && b.ID == m.shared[rig.NLB]:
 			m.verify(sharedNLBPortClosed, !open, "port %d of %s", listener.Port, a)
 		case a.alwaysRestricted:
 			m.verify(restrictedPortClosed, !open, "port %d of %s", listener.Port, a)
@@ -87,13 +86,13 @@ func (m *model) checkAccess(a *app, now sim.Snapshot) {
 // activeTargets lists the nodes and pods of ours that get a port's new connections.
 func (m *model) activeTargets(a *app, s sim.Snapshot, port int) []string {
 	b, _ := a.listenersIn(s)
-	listener := b.listener(port)
-	if !serves(listener) || listener.Status == "Provisioning" {
+	listener := b.Listener(port)
+	if !rig.Runs(listener) || listener.Status == "Provisioning" {
 		return nil
 	}
 	var targets []string
-	for _, backend := range b.groupOf(port).Backends {
-		if backend.Weight > 0 && ours(backend.Description) {
+	for _, backend := range b.GroupBehind(port).Backends {
+		if backend.Weight > 0 && rig.Ours(backend.Description) {
 			targets = append(targets, m.target(backend))
 		}
 	}

@@ -57,33 +57,43 @@ func (f footprint) leaksSince(baseline footprint) []string {
 	return leaks
 }
 
+// This test measures the whole process, so it does not run in parallel.
 func TestTheLeakCheckSeesEachSortOfLeak(t *testing.T) {
-	eachKind(t, modelOptions(), func(t *testing.T, c console) {
-		m := newModel(t, c.Rig, 1, &tally{})
-		baseline := m.measure()
-		expect := func(text string) {
-			t.Helper()
-			found := strings.Join(m.measure().leaksSince(baseline), "\n")
-			if !strings.Contains(found, text) {
-				t.Errorf("the leak check does not say %q, but %q", text, found)
-			}
+	for _, kind := range rig.Kinds() {
+		t.Run(string(kind), func(t *testing.T) {
+			rig.Bubble(t, modelOptions(), func(_ *testing.T, r *rig.Rig) {
+				r.Kind = kind
+				leakInEachWay(r)
+			})
+		})
+	}
+}
+
+func leakInEachWay(r *rig.Rig) {
+	m := newModel(r, 1, &tally{})
+	baseline := m.measure()
+	expect := func(text string) {
+		r.T.Helper()
+		found := strings.Join(m.measure().leaksSince(baseline), "\n")
+		if !strings.Contains(found, text) {
+			r.T.Errorf("the leak check does not say %q, but %q", text, found)
 		}
+	}
 
-		ballast := make([]byte, 4*heapSlack)
-		expect("the heap is up")
-		runtime.KeepAlive(ballast)
+	ballast := make([]byte, 4*heapSlack)
+	expect("the heap is up")
+	runtime.KeepAlive(ballast)
 
-		go func() { <-t.Context().Done() }()
-		expect("goroutines are up")
+	go func() { <-r.T.Context().Done() }()
+	expect("goroutines are up")
 
-		// Nothing is created for a Service that only fills the user's group, so Leftovers alone would miss this.
-		group := c.createGroup(m.shared[c.kind], "shared")
-		baseline = m.measure()
-		c.Create(rig.Service(c.kind, "joins", rig.Annotate("id", m.shared[c.kind], "vgroup-port", group+":80")))
-		expect("sim.Backend shared")
+	// Nothing is created for a Service that only fills the user's group, so Leftovers alone would miss this.
+	group := r.MakeGroup(m.shared[r.Kind], "shared")
+	baseline = m.measure()
+	r.Create(rig.Service(r.Kind, "joins", rig.Annotate("id", m.shared[r.Kind], "vgroup-port", group+":80")))
+	expect("sim.Backend shared")
 
-		c.Create(rig.Service(c.kind, "listens", rig.Annotate("id", m.shared[c.kind], "force-override-listeners", "true")))
-		expect(string(c.kind) + " listener ")
-		expect(string(c.kind) + " server group ")
-	})
+	r.Create(rig.Service(r.Kind, "listens", rig.Annotate("id", m.shared[r.Kind], "force-override-listeners", "true")))
+	expect(string(r.Kind) + " listener ")
+	expect(string(r.Kind) + " server group ")
 }

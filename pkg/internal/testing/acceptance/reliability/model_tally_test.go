@@ -1,9 +1,12 @@
 package reliability
 
 import (
+	"encoding/json"
 	"fmt"
+	"os"
 	"strings"
 	"sync"
+	"testing"
 )
 
 // claim is a check of the model, or a case that it must reach.
@@ -127,6 +130,32 @@ func (t *tally) add(c claim) {
 	t.counts[c]++
 }
 
+func (t *tally) save(test *testing.T, file string) {
+	text, _ := json.Marshal(t.counts) // Numbers always encode.
+	err := os.WriteFile(file, text, 0o600)
+	if err != nil {
+		test.Fatal(err)
+	}
+}
+
+// addSaved adds the counts that another process has saved.
+func (t *tally) addSaved(test *testing.T, file string) {
+	text, err := os.ReadFile(file)
+	if err != nil {
+		test.Fatal(err)
+	}
+	var saved [claimCount]int
+	err = json.Unmarshal(text, &saved)
+	if err != nil {
+		test.Fatal(err)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for c, count := range saved {
+		t.counts[c] += count
+	}
+}
+
 func (t *tally) neverApplied() []claim {
 	var never []claim
 	for c := range claimCount {
@@ -149,7 +178,7 @@ func (t *tally) String() string {
 func (m *model) verify(c claim, holds bool, format string, args ...any) {
 	m.tally.add(c)
 	if !holds {
-		m.t.Helper()
-		m.t.Errorf("broken, %s: %s", c, fmt.Sprintf(format, args...))
+		m.T.Helper()
+		m.T.Errorf("broken, %s: %s", c, fmt.Sprintf(format, args...))
 	}
 }

@@ -4,13 +4,16 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
@@ -18,6 +21,7 @@ import (
 const (
 	defaultSeeds = 4
 	defaultSteps = 600
+	shortSteps   = 120
 
 	slots     = 4
 	nodeCount = 4
@@ -29,6 +33,7 @@ var (
 	firstSeed = flag.Uint64("model.seed", 1, "the first seed of the model test")
 	seeds     = flag.Uint64("model.seeds", defaultSeeds, "how many seeds the model test runs")
 	steps     = flag.Int("model.steps", defaultSteps, "steps for each seed")
+	tallyFile = flag.String("model.tally", "", "where the process of one seed leaves its tally")
 	without   = flag.String("model.without", "", "kinds of step to leave out, to narrow down a failure: "+
 		"replace,down,protocols,removals,preserve,unready,sharing,interrupts")
 )
@@ -39,7 +44,6 @@ func plays(kind string) bool { return !slices.Contains(strings.Split(*without, "
 // model plays users, people at the console and bad luck, and knows what the cloud should hold.
 type model struct {
 	*rig.Rig
-	t        *testing.T
 	random   *rand.Rand
 	tally    *tally
 	restarts bool
@@ -48,8 +52,8 @@ type model struct {
 
 	stranger sim.Instance
 	// shared holds the user's instance of each kind, on which several Services have ports.
-	shared       map[alibaba.Kind]string
-	certificates map[alibaba.Kind]string
+	shared       map[rig.Kind]string
+	certificates map[rig.Kind]string
 	// needsAudit is set by what only an audit is promised to mend, and unseen by a write that reads do not show at once.
 	needsAudit, unseen bool
 
@@ -63,21 +67,21 @@ type model struct {
 	spared bool
 }
 
-func newModel(t *testing.T, r *rig.Rig, seed uint64, counts *tally) *model {
-	m := &model{Rig: r, t: t, tally: counts, random: rand.New(rand.NewPCG(seed, 0)), // It must be repeatable.
-		shared: map[alibaba.Kind]string{}, certificates: map[alibaba.Kind]string{}}
+func newModel(r *rig.Rig, seed uint64, counts *tally) *model {
+	m := &model{Rig: r, tally: counts, random: rand.New(rand.NewPCG(seed, 0)), // It must be repeatable.
+		shared: map[rig.Kind]string{}, certificates: map[rig.Kind]string{}}
 	// A restart would hide a leak, so every fourth seed has none.
 	m.restarts = seed%4 != 0
 	m.stranger = r.Cloud.AddInstance(sim.Instance{})
 	for i := range nodeCount {
 		m.addMachine(fmt.Sprint("node-", i))
 	}
-	for _, kind := range kinds() {
-		c := console{Rig: r, kind: kind}
-		m.certificates[kind] = r.Cloud.AddCertificate(sim.Certificate{Product: c.pick(sim.ProductSLB, sim.ProductCAS)}).ID
-		m.shared[kind] = c.createInstance()
-		group := c.addForeignPort(m.shared[kind], 22, m.stranger)
-		m.protect(&addition{console: c, instance: m.shared[kind], port: 22, group: group})
+	for _, kind := range rig.Kinds() {
+		admin := r.AdminFor(kind)
+		m.certificates[kind] = admin.MakeCertificate().ID
+		m.shared[kind] = makeUsersBalancer(admin)
+		group := addForeignPort(admin, m.shared[kind], 22, m.stranger)
+		m.protect(&addition{Admin: admin, instance: m.shared[kind], port: 22, group: group})
 	}
 	r.Cloud.OnChange(m.checkInvariants)
 	return m
@@ -164,9 +168,9 @@ func (m *model) rest() {
 	m.checkConverged()
 	m.stopIfFailed()
 
-	before := len(writes(m.Rig))
+	before := len(m.CloudWrites())
 	m.Audit()
-	further := writes(m.Rig)[before:]
+	further := m.CloudWrites()[before:]
 	if len(m.live()) > 0 {
 		m.verify(auditIsQuiet, len(further) == 0, "it wrote %v", further)
 	}
@@ -201,14 +205,15 @@ func (m *model) startAfresh() {
 }
 
 func (m *model) stopIfFailed() {
-	if !m.t.Failed() {
+	if !m.T.Failed() {
 		return
 	}
-	for _, call := range writes(m.Rig) {
-		m.trace = append(m.trace, fmt.Sprint(call.Time.Format("15:04:05.000    "), call, " ", call.Params["ListenerPort"], call.Params["ServerGroupId"], call.Params["VServerGroupId"]))
+	for _, call := range m.CloudWrites() {
+		m.trace = append(m.trace, fmt.Sprint(call.Time.Format("15:04:05.000    "), call, " ",
+			call.Params["ListenerPort"], call.Params["ServerGroupId"], call.Params["VServerGroupId"]))
 	}
 	slices.SortStableFunc(m.trace, func(a, b string) int { return strings.Compare(a[:12], b[:12]) })
-	m.t.Fatalf("since the last rest:\n%s", strings.Join(m.trace, "\n"))
+	m.T.Fatalf("since the last rest:\n%s", strings.Join(m.trace, "\n"))
 }
 
 // run takes the steps, and looks for leaks at least four times on the way.
@@ -225,7 +230,7 @@ func (m *model) run(steps int) {
 		}
 		m.rest()
 		now := m.measure()
-		m.t.Logf("step %d: %d goroutines, %d KiB of heap", step, now.goroutines, now.heap>>10)
+		m.T.Logf("step %d: %d goroutines, %d KiB of heap", step, now.goroutines, now.heap>>10)
 		// Caches and metrics reach their size in the first stretch.
 		if step == interval {
 			baseline.heap = now.heap
@@ -240,24 +245,65 @@ func modelOptions() rig.Options {
 	return rig.Options{DriftPeriod: 10 * time.Minute, Cloud: sim.Options{Latency: 50 * time.Millisecond}}
 }
 
+// playSeed plays one seed. Its leak check measures the whole process, so nothing else may run meanwhile.
+func playSeed(t *testing.T, seed uint64, counts *tally) {
+	count := *steps
+	if testing.Short() {
+		count = min(count, shortSteps)
+	}
+	rig.Bubble(t, modelOptions(), func(_ *testing.T, r *rig.Rig) { newModel(r, seed, counts).run(count) })
+	if *tallyFile != "" {
+		counts.save(t, *tallyFile)
+	}
+}
+
+// playSeedApart is playSeed in a process of its own, so that seeds can run side by side.
+func playSeedApart(t *testing.T, seed uint64, counts *tally) {
+	file := filepath.Join(t.TempDir(), "tally")
+	args := []string{
+		"-test.run=^TestModel$", "-test.v", "-model.seeds=1", "-model.tally=" + file, "-model.without=" + *without,
+		fmt.Sprint("-model.seed=", seed), fmt.Sprint("-model.steps=", *steps),
+	}
+	deadline, limited := t.Deadline()
+	if limited {
+		// The seed gives up first, so that its stacks are shown.
+		args = append(args, fmt.Sprint("-test.timeout=", time.Until(deadline)*9/10))
+	}
+	output, err := exec.CommandContext(t.Context(), os.Args[0], args...).CombinedOutput()
+	t.Log(strings.ReplaceAll("\n"+string(output), "\n", "\n| "))
+	if err != nil {
+		t.Fatalf("%v; to repeat it, run TestModel with -model.seed %d -model.seeds 1", err, seed)
+	}
+	counts.addSaved(t, file)
+}
+
 // TestModel is short by default. "make soak" gives it enough steps to find slow leaks too.
 func TestModel(t *testing.T) {
 	counts := &tally{}
-	finished := 0
-	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			rig.Bubble(t, modelOptions(), func(t *testing.T, r *rig.Rig) {
-				newModel(t, r, seed, counts).run(*steps)
-				finished++
-			})
-		})
-	}
-	t.Logf("how often each check and each case applied:\n%s", counts)
-	// A run that is cut down on purpose cannot reach everything.
-	if finished < defaultSeeds || *steps < defaultSteps || *without != "" {
+	if *seeds == 1 || testing.Short() {
+		t.Run(fmt.Sprint("seed ", *firstSeed), func(t *testing.T) { playSeed(t, *firstSeed, counts) })
+		if *tallyFile == "" {
+			t.Logf("how often each check and each case applied:\n%s", counts)
+		}
 		return
 	}
-	for _, name := range counts.neverApplied() {
-		t.Errorf("this never applied, so it proves nothing: %s", name)
+	t.Parallel()
+	var finished atomic.Int64
+	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			playSeedApart(t, seed, counts)
+			finished.Add(1)
+		})
 	}
+	t.Cleanup(func() {
+		t.Logf("how often each check and each case applied:\n%s", counts)
+		// A run that is cut down on purpose cannot reach everything.
+		if finished.Load() < defaultSeeds || *steps < defaultSteps || *without != "" {
+			return
+		}
+		for _, name := range counts.neverApplied() {
+			t.Errorf("this never applied, so it proves nothing: %s", name)
+		}
+	})
 }

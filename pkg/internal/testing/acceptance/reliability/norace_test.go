@@ -2,4 +2,4 @@
 
 package reliability
 
-const stride = 1
+const raceStride = 1

@@ -33,19 +33,19 @@ func manyPorts(count int32) rig.Edit {
 
 // watched is a Service whose pods go one by one.
 type watched struct {
-	console
+	*rig.Rig
 	service *v1.Service
 	slice   *v1.Service
 	pods    []discoveryv1.Endpoint
 }
 
-func watch(c console, pods int) *watched {
-	w := &watched{console: c, slice: newService(c, manyPorts(20))}
+func watch(r *rig.Rig, pods int) *watched {
+	w := &watched{Rig: r, slice: newService(r, manyPorts(20))}
 	for i := range pods {
-		w.pods = append(w.pods, c.Pod("node-1", fmt.Sprint("10.1.0.", i+1)))
+		w.pods = append(w.pods, r.Pod("node-1", fmt.Sprint("10.1.0.", i+1)))
 	}
-	c.SetEndpoints(w.slice, w.pods...)
-	w.service = c.established(rig.ENI)
+	r.SetEndpoints(w.slice, w.pods...)
+	w.service = established(r, rig.ENI)
 	return w
 }
 
@@ -58,128 +58,132 @@ func (w *watched) removePod() (ahead []sim.Call, took time.Duration) {
 	gone, since := w.pods[0].Addresses[0], time.Now()
 	w.pods = w.pods[1:]
 	w.Hurry(func() { w.SetEndpoints(w.slice, w.pods...) })
-	removal := sim.Match{Action: w.removeAction(), Where: func(call sim.Call) bool {
+	removal := sim.Match{Action: w.RemoveAction(), Where: func(call sim.Call) bool {
 		return call.Code == "" && (mentions(call, gone+`"`) || mentions(call, gone+" "))
 	}}
 	w.Eventually("the removal of "+gone, func() bool { return w.Cloud.Count(removal) > 0 })
 	sent := w.Cloud.Calls(removal)[0].Time
-	return w.Cloud.Calls(sim.Match{Where: func(call sim.Call) bool { return call.Time.After(since) && call.Time.Before(sent) }}), sent.Sub(since)
+	return w.Cloud.Calls(sim.Match{Where: func(call sim.Call) bool {
+		return call.Time.After(since) && call.Time.Before(sent)
+	}}), sent.Sub(since)
 }
 
 // expectFirst removes a pod while other work is waiting.
-func (w *watched) expectFirst(t *testing.T, within time.Duration) {
-	t.Helper()
-	if w.sum("ccm_cloud_budget_waiting_calls") < 3 {
-		t.Fatal("no work is waiting for budget")
+func (w *watched) expectFirst(within time.Duration) {
+	w.T.Helper()
+	if w.Metric("ccm_cloud_budget_waiting_calls") < 3 {
+		w.T.Fatal("no work is waiting for budget")
 	}
 	ahead, took := w.removePod()
-	if slices.ContainsFunc(ahead, func(call sim.Call) bool { return call.Action == w.removeAction() }) || took > within {
-		t.Errorf("the removal took %s, and came after %v", took, ahead)
+	if slices.ContainsFunc(ahead, func(call sim.Call) bool { return call.Action == w.RemoveAction() }) || took > within {
+		w.T.Errorf("the removal took %s, and came after %v", took, ahead)
 	}
 }
 
-func (c console) createFleet(size int) (fleet []*v1.Service) {
-	c.Hurry(func() {
+func createFleet(r *rig.Rig, size int) (fleet []*v1.Service) {
+	r.Hurry(func() {
 		for i := range size {
-			fleet = append(fleet, c.Create(rig.Service(c.kind, fmt.Sprint("other-", i))))
+			fleet = append(fleet, r.Create(rig.Service(r.Kind, fmt.Sprint("other-", i))))
 		}
 	})
 	return fleet
 }
 
-func (c console) expectReady(fleet []*v1.Service) {
-	c.Converge()
+func expectReady(r *rig.Rig, fleet []*v1.Service) {
+	r.Converge()
 	for _, service := range fleet {
-		c.Expect(service, ready, metav1.ConditionTrue, "Ready")
+		r.Expect(service, rig.Ready, metav1.ConditionTrue, "Ready")
 	}
 }
 
 func TestPodRemovalGoesFirst(t *testing.T) {
-	eachKind(t, slow(), func(t *testing.T, c console) {
-		w := watch(c, 6)
-		c.AddNode("node-2")
-		fleet := c.createFleet(30)
+	rig.RunBoth(t, slow(), func(r *rig.Rig) {
+		w := watch(r, 6)
+		r.AddNode("node-2")
+		fleet := createFleet(r, 30)
 		time.Sleep(8*time.Second + latency/2)
-		t.Log("during a burst of creations")
-		w.expectFirst(t, 0)
-		c.expectReady(fleet)
+		r.T.Log("during a burst of creations")
+		w.expectFirst(0)
+		expectReady(r, fleet)
 
-		t.Log("during an audit")
-		c.Hurry(c.Audit)
+		r.T.Log("during an audit")
+		r.Hurry(r.Audit)
 		time.Sleep(2*time.Second + latency/2)
-		w.expectFirst(t, latency)
-		c.Converge()
+		w.expectFirst(latency)
+		r.Converge()
 
-		t.Log("while the removal of a node uses the same action")
-		c.Must(c.Client.CoreV1().Nodes().Delete(t.Context(), "node-2", metav1.DeleteOptions{}))
+		r.T.Log("while the removal of a node uses the same action")
+		r.Must(r.Client.CoreV1().Nodes().Delete(r.T.Context(), "node-2", metav1.DeleteOptions{}))
 		time.Sleep(2*time.Second + latency/2)
-		w.expectFirst(t, time.Second)
-		c.Converge()
+		w.expectFirst(time.Second)
+		r.Converge()
 
 		// It needs up to five reads, and waits for one turn of each.
-		t.Log("a second after a restart")
-		c.CatchUp()
-		c.Launch()
+		r.T.Log("a second after a restart")
+		r.CatchUp()
+		r.Launch()
 		time.Sleep(2*time.Second + latency/2)
-		w.expectFirst(t, 5*time.Second)
-		if idle, _ := c.Controller.Idle(); idle {
-			t.Error("the removal was not ahead of the check of the other Services")
+		w.expectFirst(5 * time.Second)
+		if idle, _ := r.Controller.Idle(); idle {
+			r.T.Error("the removal was not ahead of the check of the other Services")
 		}
-		c.expectReady(fleet)
+		expectReady(r, fleet)
 	})
 }
 
 func TestPodRemovalWaitsBehindOneWriteOfItsOwnService(t *testing.T) {
 	options := slow()
 	options.Rate = openapi.Rate{}
-	eachKind(t, options, func(t *testing.T, c console) {
-		w := watch(c, 12)
-		instance, group := c.balancerOf(w.service).ID, c.balancerOf(w.service).groupOf(80).ID
-		c.Cloud.Configure(func(o *sim.Options) { o.Latency = time.Second })
-		c.Hurry(func() { c.Update(w.service, manyPorts(20), rig.Annotate("scheduler", "rr")) })
+	rig.RunBoth(t, options, func(r *rig.Rig) {
+		w := watch(r, 12)
+		instance, group := r.BalancerOf(w.service).ID, r.BalancerOf(w.service).GroupBehind(80).ID
+		r.Cloud.Configure(func(o *sim.Options) { o.Latency = time.Second })
+		r.Hurry(func() { r.Update(w.service, manyPorts(20), rig.Annotate("scheduler", "rr")) })
 		for i := range 8 {
-			count := len(writes(c.Rig))
+			count := len(r.CloudWrites())
 			idle := false
-			c.Eventually("the configuration to go on", func() bool {
-				idle, _ = c.Controller.Idle()
-				return idle || len(writes(c.Rig)) > count+1
+			r.Eventually("the configuration to go on", func() bool {
+				idle, _ = r.Controller.Idle()
+				return idle || len(r.CloudWrites()) > count+1
 			})
 			if idle {
 				if i < 2 {
-					t.Fatal("the configuration was applied before two pods could go")
+					r.T.Fatal("the configuration was applied before two pods could go")
 				}
 				break
 			}
 			ahead, _ := w.removePod()
-			ahead = slices.DeleteFunc(ahead, func(call sim.Call) bool { return !call.Write || !mentions(call, instance) && !mentions(call, group) })
+			ahead = slices.DeleteFunc(ahead, func(call sim.Call) bool {
+				return !call.Write || !mentions(call, instance) && !mentions(call, group)
+			})
 			if len(ahead) > 0 {
-				t.Errorf("besides the write on the wire, removal %d waited for %v", i, ahead)
+				r.T.Errorf("besides the write on the wire, removal %d waited for %v", i, ahead)
 			}
 		}
-		c.expectReady([]*v1.Service{w.service})
-		if b := c.balancerOf(w.service); len(b.Listeners) != 20 || len(b.groupOf(99).Backends) != len(w.pods) {
-			t.Errorf("there are %d listeners, and the backends %v", len(b.Listeners), b.groupOf(99).Backends)
+		expectReady(r, []*v1.Service{w.service})
+		if b := r.BalancerOf(w.service); len(b.Listeners) != 20 || len(b.GroupBehind(99).Backends) != len(w.pods) {
+			r.T.Errorf("there are %d listeners, and the backends %v", len(b.Listeners), b.GroupBehind(99).Backends)
 		}
 	})
 }
 
 func TestNothingStarvesUnderConstantChurn(t *testing.T) {
-	eachKind(t, slow(), func(t *testing.T, c console) {
-		w, fleet := watch(c, 2), c.createFleet(1)
-		c.expectReady(fleet)
+	rig.RunBoth(t, slow(), func(r *rig.Rig) {
+		w, fleet := watch(r, 2), createFleet(r, 1)
+		expectReady(r, fleet)
 		time.Sleep(time.Minute)
-		c.stopListener(c.balancerOf(fleet[0]).listener(80))
-		c.Hurry(func() {
-			c.Update(w.service, manyPorts(3))
-			c.Audit()
+		r.StopListener(r.BalancerOf(fleet[0]).Listener(80))
+		r.Hurry(func() {
+			r.Update(w.service, manyPorts(3))
+			r.Audit()
 			done := func() bool {
-				return serves(c.balancerOf(w.service).listener(82)) && serves(c.balancerOf(fleet[0]).listener(80))
+				return rig.Runs(r.BalancerOf(w.service).Listener(82)) && rig.Runs(r.BalancerOf(fleet[0]).Listener(80))
 			}
 			for i := 0; !done(); i++ {
 				if i == 600 {
-					t.Fatal("two minutes of churn kept an edit or an audit from its end")
+					r.T.Fatal("two minutes of churn kept an edit or an audit from its end")
 				}
-				c.SetEndpoints(w.slice, w.pods[0], c.Pod("node-1", fmt.Sprint("10.1.1.", i%50+1)))
+				r.SetEndpoints(w.slice, w.pods[0], r.Pod("node-1", fmt.Sprint("10.1.1.", i%50+1)))
 				time.Sleep(200 * time.Millisecond)
 			}
 		})
@@ -188,22 +192,22 @@ func TestNothingStarvesUnderConstantChurn(t *testing.T) {
 
 // Another cluster uses up most of the account's rates.
 func TestThrottlingSlowsAllButPodsGoFirst(t *testing.T) {
-	eachKind(t, rig.Options{Nodes: 2, DocumentedRates: true, Cloud: sim.Options{Latency: latency, LiftQuotas: true}}, func(t *testing.T, c console) {
-		w, fleet := watch(c, 2), c.createFleet(30)
-		c.expectReady(fleet)
-		c.Cloud.Configure(func(o *sim.Options) { o.RateLimits = 0.05 })
-		c.Cloud.ResetCalls()
-		c.Must(c.Client.CoreV1().Nodes().Delete(t.Context(), "node-2", metav1.DeleteOptions{}))
+	rig.RunBoth(t, rig.Options{Nodes: 2, DocumentedRates: true, Cloud: sim.Options{Latency: latency, LiftQuotas: true}}, func(r *rig.Rig) {
+		w, fleet := watch(r, 2), createFleet(r, 30)
+		expectReady(r, fleet)
+		r.Cloud.Configure(func(o *sim.Options) { o.RateLimits = 0.05 })
+		r.Cloud.ResetCalls()
+		r.Must(r.Client.CoreV1().Nodes().Delete(r.T.Context(), "node-2", metav1.DeleteOptions{}))
 		time.Sleep(3 * time.Second)
 		w.removePod()
-		before := c.Cloud.Count(sim.Match{Action: c.removeAction(), Where: func(call sim.Call) bool { return call.Code == "" }})
-		if c.sum("ccm_cloud_throttled_total") == 0 || before > len(fleet)*2/3 {
-			t.Errorf("%v calls were throttled, and the pod's removal was number %d", c.sum("ccm_cloud_throttled_total"), before)
+		before := r.Cloud.Count(sim.Match{Action: r.RemoveAction(), Where: func(call sim.Call) bool { return call.Code == "" }})
+		if r.Metric("ccm_cloud_throttled_total") == 0 || before > len(fleet)*2/3 {
+			r.T.Errorf("%v calls were throttled, and the pod's removal was number %d", r.Metric("ccm_cloud_throttled_total"), before)
 		}
-		c.expectReady(fleet)
+		expectReady(r, fleet)
 		for _, service := range fleet {
-			if backends := c.balancerOf(service).groupOf(80).Backends; len(backends) != 1 {
-				t.Errorf("%s has the backends %v", service.Name, backends)
+			if backends := r.BalancerOf(service).GroupBehind(80).Backends; len(backends) != 1 {
+				r.T.Errorf("%s has the backends %v", service.Name, backends)
 			}
 		}
 	})

@@ -2,5 +2,5 @@
 
 package reliability
 
-// stride thins out the sweep, which the race detector makes many times slower. "make test" also runs it whole, without.
-const stride = 11
+// raceStride thins out the sweep, which the race detector makes many times slower. "make test" also runs it whole, without.
+const raceStride = 11

@@ -5,13 +5,13 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
@@ -54,23 +54,25 @@ func ways() []way {
 }
 
 func (w way) appliesTo(p point) bool {
-	return !w.fault.FailJob || p.product == sim.ProductNLB && !strings.Contains(p.action, "agResources") && !strings.Contains(p.action, "Protection")
+	return !w.fault.FailJob || p.product == sim.ProductNLB && !strings.Contains(p.action, "agResources") &&
+		!strings.Contains(p.action, "Protection")
 }
 
 // story plays a life on one rig.
 type story struct {
-	console
-	t       *testing.T
+	*rig.Rig
 	service *v1.Service
 	stages  []stage
 }
 
-func play(t *testing.T, kind alibaba.Kind, l life, test func(*story)) {
+func play(t *testing.T, kind rig.Kind, l life, test func(*story)) {
 	rig.Bubble(t, rig.Options{Nodes: 2, TLSSecrets: true, NoController: true}, func(t *testing.T, r *rig.Rig) {
-		s := &story{console: console{Rig: r, kind: kind}, t: t}
-		service, changes := l.begin(t, s.console)
+		r.Kind = kind
+		s := &story{Rig: r}
+		service, changes := l.begin(r)
 		s.service = service
-		s.stages = slices.Concat([]stage{{"create", func() { r.Create(service) }}}, changes, []stage{{"delete", func() { r.Delete(service) }}})
+		s.stages = slices.Concat([]stage{{"create", func() { r.Create(service) }}}, changes,
+			[]stage{{"delete", func() { r.Delete(service) }}})
 		r.Cloud.OnChange(func(snapshot sim.Snapshot) {
 			if name := duplicate(snapshot); name != "" {
 				t.Errorf("there are two of %s", name)
@@ -83,7 +85,8 @@ func play(t *testing.T, kind alibaba.Kind, l life, test func(*story)) {
 
 // duplicate names something that exists twice. The account has only one Service.
 func duplicate(s sim.Snapshot) string {
-	names := slices.Concat(slices.Repeat([]string{"the instance"}, len(s.CLBs)+len(s.NLBs)), slices.Repeat([]string{"the firewall"}, len(s.ACLs)+len(s.SecurityGroups)))
+	names := slices.Concat(slices.Repeat([]string{"the instance"}, len(s.CLBs)+len(s.NLBs)),
+		slices.Repeat([]string{"the firewall"}, len(s.ACLs)+len(s.SecurityGroups)))
 	for _, group := range rig.Groups(s) {
 		names = append(names, group.Name)
 	}
@@ -132,7 +135,7 @@ func (s *story) suffer(p point, w way, meanwhile func()) {
 	select {
 	case <-struck:
 	case <-time.After(time.Hour):
-		s.t.Fatalf("the write %+v was never made", p)
+		s.T.Fatalf("the write %+v was never made", p)
 	}
 	if meanwhile != nil {
 		s.Hurry(meanwhile)
@@ -148,41 +151,41 @@ func (s *story) suffer(p point, w way, meanwhile func()) {
 }
 
 func (s *story) expect(stage int, want []string) {
-	s.t.Helper()
+	s.T.Helper()
 	if stage < len(s.stages)-1 {
-		s.Expect(s.service, ready, metav1.ConditionTrue, "Ready")
-		if service := s.Get(s.service); len(service.Status.LoadBalancer.Ingress) == 0 || s.balancerOf(service).ID == "" {
-			s.t.Errorf("the Service does not name its balancer: %v %v", service.Labels, service.Status.LoadBalancer)
+		s.Expect(s.service, rig.Ready, metav1.ConditionTrue, "Ready")
+		if service := s.Get(s.service); len(service.Status.LoadBalancer.Ingress) == 0 || s.BalancerOf(service).ID == "" {
+			s.T.Errorf("the Service does not name its balancer: %v %v", service.Labels, service.Status.LoadBalancer)
 		}
 	} else if service := s.Get(s.service); service != nil {
-		s.t.Errorf("the Service is still there: %+v", service.Status.Conditions)
+		s.T.Errorf("the Service is still there: %+v", service.Status.Conditions)
 	} else if left := s.Cloud.Leftovers(); len(left) > 0 {
-		s.t.Errorf("leaked: %v", left)
+		s.T.Errorf("leaked: %v", left)
 	}
 	if diff := difference(want, portrait(s.Cloud.Snapshot())); diff != "" {
-		s.t.Errorf("the cloud differs from the clean run's:\n%s", diff)
+		s.T.Errorf("the cloud differs from the clean run's:\n%s", diff)
 	}
-	if s.t.Failed() {
-		s.t.Fatalf("writes: %v", writes(s.Rig))
+	if s.T.Failed() {
+		s.T.Fatalf("writes: %v", s.CloudWrites())
 	}
 }
 
 // cleanRun returns the writes of a life, and the state after each of its stages.
-func cleanRun(t *testing.T, kind alibaba.Kind, l life) (points []point, names []string, states [][]string) {
+func cleanRun(t *testing.T, kind rig.Kind, l life) (points []point, names []string, states [][]string) {
 	play(t, kind, l, func(s *story) {
 		for i, stage := range s.stages {
 			s.Cloud.ResetCalls()
 			stage.act()
 			s.rest()
 			count := map[string]int{}
-			for _, call := range writes(s.Rig) {
+			for _, call := range s.CloudWrites() {
 				if count[call.Action]++; call.Code != "" {
-					s.t.Errorf("the clean run has a failed call: %s", call)
+					s.T.Errorf("the clean run has a failed call: %s", call)
 				}
 				points = append(points, point{i, call.Product, call.Action, count[call.Action]})
 			}
 			if len(count) == 0 {
-				s.t.Errorf("the stage %s writes nothing", stage.name)
+				s.T.Errorf("the stage %s writes nothing", stage.name)
 			}
 			names, states = append(names, stage.name), append(states, portrait(s.Cloud.Snapshot()))
 			s.expect(i, states[i])
@@ -201,44 +204,61 @@ type trial struct {
 func trials(points []point, lastStage int) (all []trial) {
 	for _, p := range points {
 		for _, w := range ways() {
-			if w.appliesTo(p) {
-				if all = append(all, trial{p, w, false}); p.stage < lastStage {
-					all = append(all, trial{p, w, true})
-				}
+			if !w.appliesTo(p) {
+				continue
+			}
+			all = append(all, trial{p, w, false})
+			if p.stage < lastStage {
+				all = append(all, trial{p, w, true})
 			}
 		}
 	}
 	return all
 }
 
+// run plays a life up to the trial's write, which goes wrong, and expects the state that the clean run reached.
+func (tr trial) run(s *story, states [][]string) {
+	for _, stage := range s.stages[:tr.stage] {
+		stage.act()
+	}
+	reached := tr.stage
+	var meanwhile func()
+	if tr.deleted {
+		reached = len(states) - 1
+		meanwhile = s.stages[reached].act
+	}
+	s.suffer(tr.point, tr.way, meanwhile)
+	s.expect(reached, states[reached])
+}
+
+// stride is how many trials each one that runs stands for.
+func stride() int {
+	if testing.Short() {
+		return 31
+	}
+	return raceStride
+}
+
 func TestEveryWriteMayFailInEveryWay(t *testing.T) {
-	var writes, swept int
-	for _, l := range lives(tlsSecrets(t)) {
-		for _, kind := range kinds() {
+	t.Parallel()
+	var writes, swept atomic.Int64
+	t.Cleanup(func() { t.Logf("swept %d fault points of %d writes", swept.Load(), writes.Load()) })
+	for _, l := range lives(keyPairs(t)) {
+		for _, kind := range rig.Kinds() {
 			t.Run(string(kind)+" "+l.name, func(t *testing.T) {
+				t.Parallel()
 				points, names, states := cleanRun(t, kind, l)
-				writes += len(points)
-				for some := range slices.Chunk(trials(points, len(states)-1), stride) {
+				writes.Add(int64(len(points)))
+				for some := range slices.Chunk(trials(points, len(states)-1), stride()) {
 					tr := some[0]
-					t.Run(fmt.Sprintf("%s %s %d %s deleted=%t", names[tr.stage], tr.action, tr.nth, tr.way.name, tr.deleted), func(t *testing.T) {
-						swept++
-						play(t, kind, l, func(s *story) {
-							for _, stage := range s.stages[:tr.stage] {
-								stage.act()
-							}
-							reached := tr.stage
-							var meanwhile func()
-							if tr.deleted {
-								reached = len(states) - 1
-								meanwhile = s.stages[reached].act
-							}
-							s.suffer(tr.point, tr.way, meanwhile)
-							s.expect(reached, states[reached])
-						})
+					name := fmt.Sprintf("%s %s %d %s deleted=%t", names[tr.stage], tr.action, tr.nth, tr.way.name, tr.deleted)
+					t.Run(name, func(t *testing.T) {
+						t.Parallel()
+						swept.Add(1)
+						play(t, kind, l, func(s *story) { tr.run(s, states) })
 					})
 				}
 			})
 		}
 	}
-	t.Logf("swept %d fault points of %d writes", swept, writes)
 }

@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
@@ -22,190 +21,192 @@ const (
 	hooked                       = `{"spec": {"lifecycle": {"inPlaceUpdate": {"labelsHandler": {"` + marker + `": "true", "example.com/other": "x"}}}}}`
 )
 
-func state(name string) func(*v1.Pod) {
+func state(name string) rig.PodEdit {
 	return func(pod *v1.Pod) {
 		pod.Labels["lifecycle.apps.kruise.io/state"] = name
-		pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps.kruise.io/v1alpha1", Kind: "CloneSet", Name: "web", UID: "clones", Controller: new(true)}}
+		pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps.kruise.io/v1alpha1", Kind: "CloneSet",
+			Name: "web", UID: "clones", Controller: new(true)}}
 	}
 }
 
 func drainTime(seconds string) rig.Edit { return rig.Annotate("alicloud-ccm.io/drain-time", seconds) }
 
-func (s *stage) marked(name string) bool { return s.pod(name).Labels[marker] == "true" }
+func marked(r *rig.Rig, name string) bool { return r.GetPod(name).Labels[marker] == "true" }
 
-func (s *stage) awaitMarker(name string, present bool) {
-	s.t.Helper()
-	s.Eventually(fmt.Sprintf("the marker of %s to be present: %t", name, present), func() bool { return s.marked(name) == present })
+func awaitMarker(r *rig.Rig, name string, present bool) {
+	r.T.Helper()
+	r.Eventually(fmt.Sprintf("the marker of %s to be present: %t", name, present), func() bool { return marked(r, name) == present })
 }
 
 // startHooked runs a ready pod of a workload that names the marker.
-func (s *stage) startHooked(node, address string, edits ...func(*v1.Pod)) string {
-	s.t.Helper()
-	s.workload.Store(hooked)
-	pod := s.start(node, address, append(edits, state("Normal"))...)
-	if s.awaitMarker(pod, true); len(s.pod(pod).Spec.ReadinessGates) > 0 {
-		s.admit(pod)
+func startHooked(r *rig.Rig, node, address string, edits ...rig.PodEdit) string {
+	r.T.Helper()
+	r.Workload.Set(hooked)
+	pod := startPod(r, node, address, append(edits, state("Normal"))...)
+	if awaitMarker(r, pod, true); len(r.GetPod(pod).Spec.ReadinessGates) > 0 {
+		admit(r, pod)
 	}
 	return pod
 }
 
 func TestInPlaceUpdateOfADirectBackend(t *testing.T) {
-	bothKinds(t, func(s *stage) {
-		s.serve(rig.ENI, weighted, drainTime("45"))
-		s.workload.Store(hooked)
-		other := s.start("node-2", "10.1.0.2", ungated)
-		pod := s.startIll("node-1", "10.1.0.1", state("PreparingNormal"), func(p *v1.Pod) { p.Labels["example.com/other"] = "x" })
+	rig.RunBoth(t, gated(), func(r *rig.Rig) {
+		serveWeb(r, rig.ENI, weighted, drainTime("45"))
+		r.Workload.Set(hooked)
+		other := startPod(r, "node-2", "10.1.0.2", ungated)
+		pod := startIll(r, "node-1", "10.1.0.1", state("PreparingNormal"), func(p *v1.Pod) { p.Labels["example.com/other"] = "x" })
 		enter := func() {
-			s.await(pod, gate, no, "ServerUnhealthy")
-			s.keeps("an unhealthy pod has no marker", func() bool { return !s.marked(pod) })
-			s.Cloud.SetHealth(pod, true)
-			s.awaitMarker(pod, true)
-			s.edit(s.admit(pod), state("Normal"))
-			s.expectMembers(members{pod: 100, other: 100})
+			awaitPod(r, pod, rig.Gate, no, "ServerUnhealthy")
+			r.Keeps("an unhealthy pod has no marker", func() bool { return !marked(r, pod) })
+			r.Cloud.SetHealth(pod, true)
+			awaitMarker(r, pod, true)
+			r.UpdatePod(admit(r, pod), state("Normal"))
+			r.ExpectWeights(80, members{pod: 100, other: 100})
 		}
 		enter()
 
-		refusal := s.Cloud.Inject(sim.Fault{Match: withdrawals, Code: "QuotaExceeded.Count"})
-		s.edit(pod, state("PreparingUpdate"))
-		s.await(pod, draining, no, "InRotation", "web", "QuotaExceeded.Count")
-		s.keeps("a pod in rotation is held and ready", func() bool { return s.marked(pod) && s.isOpen(pod) })
+		refusal := r.Cloud.Inject(sim.Fault{Match: withdrawals, Code: "QuotaExceeded.Count"})
+		r.UpdatePod(pod, state("PreparingUpdate"))
+		awaitPod(r, pod, draining, no, "InRotation", "web", "QuotaExceeded.Count")
+		r.Keeps("a pod in rotation is held and ready", func() bool { return marked(r, pod) && isOpen(r, pod) })
 		allowed := time.Now()
 		refusal.Remove()
-		s.await(pod, gate, no, "ServerWithheld")
-		s.expectMembers(members{pod: 0, other: 100})
-		s.awaitMarker(pod, false)
-		if took := time.Since(allowed); took < 45*time.Second || s.pod(pod).Labels["example.com/other"] != "x" {
-			s.t.Errorf("released after %s, with the labels %v", took, s.pod(pod).Labels)
+		awaitPod(r, pod, rig.Gate, no, "ServerWithheld")
+		r.ExpectWeights(80, members{pod: 0, other: 100})
+		awaitMarker(r, pod, false)
+		if took := time.Since(allowed); took < 45*time.Second || r.GetPod(pod).Labels["example.com/other"] != "x" {
+			r.T.Errorf("released after %s, with the labels %v", took, r.GetPod(pod).Labels)
 		}
 
-		s.edit(pod, state("Updating"), set(v1.PodReady, no))
-		s.Start()
-		s.keeps("an updating pod stays out", func() bool { return !s.marked(pod) && !s.isOpen(pod) && s.weights()[pod] == 0 })
-		s.Cloud.SetHealth(pod, false)
-		s.edit(pod, state("Updated"))
+		r.UpdatePod(pod, state("Updating"), rig.SetCondition(v1.PodReady, no))
+		r.Start()
+		r.Keeps("an updating pod stays out", func() bool { return !marked(r, pod) && !isOpen(r, pod) && r.Weights(80)[pod] == 0 })
+		r.Cloud.SetHealth(pod, false)
+		r.UpdatePod(pod, state("Updated"))
 		enter()
-		s.await(pod, draining, no, "NotHeld")
+		awaitPod(r, pod, draining, no, "NotHeld")
 	})
 }
 
 func TestRestartResumesTheDrain(t *testing.T) {
-	onStage(t, alibaba.CLB, func(s *stage) {
-		s.serve(rig.ENI)
-		pod := s.startHooked("node-1", "10.1.0.1", ungated)
-		s.edit(pod, state("PreparingDelete"))
-		s.await(pod, draining, yes, "OutOfRotation")
+	rig.Run(t, rig.CLB, gated(), func(r *rig.Rig) {
+		serveWeb(r, rig.ENI)
+		pod := startHooked(r, "node-1", "10.1.0.1", ungated)
+		r.UpdatePod(pod, state("PreparingDelete"))
+		awaitPod(r, pod, draining, yes, "OutOfRotation")
 		out := time.Now()
 		time.Sleep(20 * time.Second)
-		s.Start()
-		s.awaitMarker(pod, false)
+		r.Start()
+		awaitMarker(r, pod, false)
 		if took := time.Since(out).Round(time.Second); took < 29*time.Second || took > 31*time.Second {
-			s.t.Errorf("released after %s, not the default of 30 s", took)
+			r.T.Errorf("released after %s, not the default of 30 s", took)
 		}
 	})
 }
 
 func TestRollbackBeforeTheRelease(t *testing.T) {
-	onStage(t, alibaba.CLB, func(s *stage) {
-		s.serve(rig.ENI, drainTime("3600"))
-		pod := s.startHooked("node-1", "10.1.0.1")
-		s.edit(pod, state("PreparingUpdate"))
-		s.await(pod, gate, no, "ServerWithheld")
-		s.edit(pod, set(v1.PodReady, no), state("Normal"))
-		s.admit(pod)
-		s.await(pod, draining, no, "NotHeld")
-		if s.expectMembers(members{pod: 100}); !s.marked(pod) {
-			s.t.Error("the marker is gone")
+	rig.Run(t, rig.CLB, gated(), func(r *rig.Rig) {
+		serveWeb(r, rig.ENI, drainTime("3600"))
+		pod := startHooked(r, "node-1", "10.1.0.1")
+		r.UpdatePod(pod, state("PreparingUpdate"))
+		awaitPod(r, pod, rig.Gate, no, "ServerWithheld")
+		r.UpdatePod(pod, rig.SetCondition(v1.PodReady, no), state("Normal"))
+		admit(r, pod)
+		awaitPod(r, pod, draining, no, "NotHeld")
+		if r.ExpectWeights(80, members{pod: 100}); !marked(r, pod) {
+			r.T.Error("the marker is gone")
 		}
 	})
 }
 
 func TestEveryServiceMustLetGo(t *testing.T) {
-	onStage(t, alibaba.CLB, func(s *stage) {
-		s.serve(rig.ENI, drainTime("0"))
-		second := s.Create(s.service("second", rig.ENI, drainTime("0"), func(w *v1.Service) { w.Spec.Selector["app"] = "web" }))
-		pod := s.startHooked("node-1", "10.1.0.1", ungated)
-		s.Update(second, rig.Annotate("alicloud-ccm.io/paused", "on"))
-		s.edit(pod, state("PreparingDelete"))
-		s.await(pod, draining, no, "InRotation", "second", "paused")
-		s.Update(second, rig.Unannotate("alicloud-ccm.io/paused"))
-		s.awaitMarker(pod, false)
+	rig.Run(t, rig.CLB, gated(), func(r *rig.Rig) {
+		serveWeb(r, rig.ENI, drainTime("0"))
+		second := r.Create(quickService(r, "second", rig.ENI, drainTime("0"), func(w *v1.Service) { w.Spec.Selector["app"] = "web" }))
+		pod := startHooked(r, "node-1", "10.1.0.1", ungated)
+		r.Update(second, rig.Annotate("alicloud-ccm.io/paused", "on"))
+		r.UpdatePod(pod, state("PreparingDelete"))
+		awaitPod(r, pod, draining, no, "InRotation", "second", "paused")
+		r.Update(second, rig.Unannotate("alicloud-ccm.io/paused"))
+		awaitMarker(r, pod, false)
 	})
 }
 
 func TestLocalNodeLeavesBeforeItsLastPodTurnsUnready(t *testing.T) {
-	bothKinds(t, func(s *stage) {
-		s.serve(rig.Local, weighted, drainTime("0"))
-		s.start("node-2", "10.1.0.9", ungated)
-		first, last := s.startHooked("node-1", "10.1.0.1"), s.startHooked("node-1", "10.1.0.2")
-		s.expectMembers(members{"node-1": 2, "node-2": 1})
-		refusal := s.Cloud.Inject(sim.Fault{Match: withdrawals, Code: "QuotaExceeded.Count"})
-		s.edit(first, state("PreparingUpdate"))
-		s.await(first, gate, no, "ServerWithheld")
-		s.await(first, draining, no, "InRotation", "kube-proxy")
-		s.edit(first, set(v1.PodReady, no))
-		s.awaitMarker(first, false)
+	rig.RunBoth(t, gated(), func(r *rig.Rig) {
+		serveWeb(r, rig.Local, weighted, drainTime("0"))
+		startPod(r, "node-2", "10.1.0.9", ungated)
+		first, last := startHooked(r, "node-1", "10.1.0.1"), startHooked(r, "node-1", "10.1.0.2")
+		r.ExpectWeights(80, members{"node-1": 2, "node-2": 1})
+		refusal := r.Cloud.Inject(sim.Fault{Match: withdrawals, Code: "QuotaExceeded.Count"})
+		r.UpdatePod(first, state("PreparingUpdate"))
+		awaitPod(r, first, rig.Gate, no, "ServerWithheld")
+		awaitPod(r, first, draining, no, "InRotation", "kube-proxy")
+		r.UpdatePod(first, rig.SetCondition(v1.PodReady, no))
+		awaitMarker(r, first, false)
 
-		s.edit(last, state("PreparingUpdate"))
-		s.await(last, draining, no, "InRotation", "load balancer")
-		s.keeps("the last pod stays ready", func() bool { return s.isOpen(last) })
+		r.UpdatePod(last, state("PreparingUpdate"))
+		awaitPod(r, last, draining, no, "InRotation", "load balancer")
+		r.Keeps("the last pod stays ready", func() bool { return isOpen(r, last) })
 		refusal.Remove()
-		s.await(last, gate, no, "ServerWithheld")
-		s.expectMembers(members{"node-1": 0, "node-2": 1})
-		s.edit(last, set(v1.PodReady, no))
-		s.awaitMarker(last, false)
+		awaitPod(r, last, rig.Gate, no, "ServerWithheld")
+		r.ExpectWeights(80, members{"node-1": 0, "node-2": 1})
+		r.UpdatePod(last, rig.SetCondition(v1.PodReady, no))
+		awaitMarker(r, last, false)
 
 		// The gate opens at once, and the marker waits for the node.
-		s.Cloud.SetHealth(s.InstanceID("node-1"), false)
-		s.edit(last, state("Updated"))
-		s.admit(last)
-		s.keeps("the marker waits", func() bool { return !s.marked(last) })
-		s.Cloud.SetHealth(s.InstanceID("node-1"), true)
-		s.awaitMarker(last, true)
+		r.Cloud.SetHealth(r.InstanceID("node-1"), false)
+		r.UpdatePod(last, state("Updated"))
+		admit(r, last)
+		r.Keeps("the marker waits", func() bool { return !marked(r, last) })
+		r.Cloud.SetHealth(r.InstanceID("node-1"), true)
+		awaitMarker(r, last, true)
 	})
 }
 
 func ofDeployment(pod *v1.Pod) {
 	ungated(pod)
-	pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "web", UID: "replicas", Controller: new(true)}}
+	pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "web",
+		UID: "replicas", Controller: new(true)}}
 }
 
 func TestLocalNodeStaysForAPodOfADeployment(t *testing.T) {
-	bothKinds(t, func(s *stage) {
-		s.serve(rig.Local, weighted, drainTime("0"))
-		s.start("node-1", "10.1.0.9", ofDeployment)
-		held := s.startHooked("node-1", "10.1.0.1")
-		s.edit(held, state("PreparingUpdate"))
-		s.await(held, gate, no, "ServerWithheld")
-		s.edit(held, set(v1.PodReady, no))
-		s.awaitMarker(held, false)
-		s.expectMembers(members{"node-1": 1})
+	rig.RunBoth(t, gated(), func(r *rig.Rig) {
+		serveWeb(r, rig.Local, weighted, drainTime("0"))
+		startPod(r, "node-1", "10.1.0.9", ofDeployment)
+		held := startHooked(r, "node-1", "10.1.0.1")
+		r.UpdatePod(held, state("PreparingUpdate"))
+		awaitPod(r, held, rig.Gate, no, "ServerWithheld")
+		r.UpdatePod(held, rig.SetCondition(v1.PodReady, no))
+		awaitMarker(r, held, false)
+		r.ExpectWeights(80, members{"node-1": 1})
 	})
 }
 
 func TestPodOfADeploymentLeavesAndReturnsWithItsHold(t *testing.T) {
-	bothKinds(t, func(s *stage) {
-		s.serve(rig.ENI, weighted)
-		staying, held := s.start("node-1", "10.1.0.1", ofDeployment), s.start("node-1", "10.1.0.2", ofDeployment)
-		s.edit(held, set("KruisePodReady", no))
-		s.expectMembers(members{staying: 100, held: 0})
-		s.edit(held, set("KruisePodReady", yes))
-		s.expectMembers(members{staying: 100, held: 100})
+	rig.RunBoth(t, gated(), func(r *rig.Rig) {
+		serveWeb(r, rig.ENI, weighted)
+		staying, held := startPod(r, "node-1", "10.1.0.1", ofDeployment), startPod(r, "node-1", "10.1.0.2", ofDeployment)
+		r.UpdatePod(held, rig.SetCondition("KruisePodReady", no))
+		r.ExpectWeights(80, members{staying: 100, held: 0})
+		r.UpdatePod(held, rig.SetCondition("KruisePodReady", yes))
+		r.ExpectWeights(80, members{staying: 100, held: 100})
 	})
 }
 
 func TestClusterPolicyNeedsThePodUnready(t *testing.T) {
-	onStage(t, alibaba.CLB, func(s *stage) {
-		s.serve(drainTime("0"))
-		gated, plain := s.startHooked("node-1", "10.1.0.1"), s.startHooked("node-1", "10.1.0.2", ungated)
-		s.edit(gated, state("PreparingUpdate"))
-		s.edit(plain, state("PreparingUpdate"))
-		s.await(gated, gate, no, "ServerWithheld")
-		s.awaitMarker(plain, false)
-		if events := s.Events(s.web, "PodNotDrained"); len(events) == 0 || !s.marked(gated) {
-			s.t.Errorf("events %v; the pod that is still ready is held: %t", events, s.marked(gated))
+	rig.Run(t, rig.CLB, gated(), func(r *rig.Rig) {
+		serveWeb(r, drainTime("0"))
+		gated, plain := startHooked(r, "node-1", "10.1.0.1"), startHooked(r, "node-1", "10.1.0.2", ungated)
+		r.UpdatePod(gated, state("PreparingUpdate"))
+		r.UpdatePod(plain, state("PreparingUpdate"))
+		awaitPod(r, gated, rig.Gate, no, "ServerWithheld")
+		awaitMarker(r, plain, false)
+		if events := r.Events(r.Web, "PodNotDrained"); len(events) == 0 || !marked(r, gated) {
+			r.T.Errorf("events %v; the pod that is still ready is held: %t", events, marked(r, gated))
 		}
-		s.edit(gated, set(v1.PodReady, no))
-		s.awaitMarker(gated, false)
+		r.UpdatePod(gated, rig.SetCondition(v1.PodReady, no))
+		awaitMarker(r, gated, false)
 	})
 }
 
@@ -213,56 +214,56 @@ func TestDrainWaitsForSlicesThatAreBehind(t *testing.T) {
 	t.Parallel()
 	for name, publishesUnready := range map[string]bool{"they catch up": false, "they never will": true} {
 		t.Run(name, func(t *testing.T) {
-			onStage(t, alibaba.CLB, func(s *stage) {
-				s.serve(drainTime("5"), func(service *v1.Service) { service.Spec.PublishNotReadyAddresses = publishesUnready })
-				pod := s.startHooked("node-1", "10.1.0.1")
-				s.edit(pod, state("PreparingUpdate"))
-				s.await(pod, gate, no, "ServerWithheld")
+			rig.Run(t, rig.CLB, gated(), func(r *rig.Rig) {
+				serveWeb(r, drainTime("5"), func(service *v1.Service) { service.Spec.PublishNotReadyAddresses = publishesUnready })
+				pod := startHooked(r, "node-1", "10.1.0.1")
+				r.UpdatePod(pod, state("PreparingUpdate"))
+				awaitPod(r, pod, rig.Gate, no, "ServerWithheld")
 
-				unready := s.pod(pod)
-				set(v1.PodReady, no)(unready)
-				_, err := s.Client.CoreV1().Pods("default").Update(s.t.Context(), unready, metav1.UpdateOptions{})
-				s.Must(err)
+				unready := r.GetPod(pod)
+				rig.SetCondition(v1.PodReady, no)(unready)
+				_, err := r.Client.CoreV1().Pods("default").Update(r.T.Context(), unready, metav1.UpdateOptions{})
+				r.Must(err)
 				if !publishesUnready {
 					time.Sleep(time.Minute)
-					s.keeps("the pod is held while kube-proxy uses it", func() bool { return s.marked(pod) })
-					s.publish()
+					r.Keeps("the pod is held while kube-proxy uses it", func() bool { return marked(r, pod) })
+					r.PublishPods()
 					time.Sleep(4 * time.Second)
-					if !s.marked(pod) {
-						s.t.Error("the pod was released before the drain time had passed")
+					if !marked(r, pod) {
+						r.T.Error("the pod was released before the drain time had passed")
 					}
 				}
-				s.awaitMarker(pod, false)
+				awaitMarker(r, pod, false)
 			})
 		})
 	}
 }
 
 func TestPodWithoutABalancerIsNotHeld(t *testing.T) {
-	onStage(t, alibaba.CLB, func(s *stage) {
-		s.workload.Store(hooked)
-		pod := s.start("node-1", "10.1.0.1", ungated, notServing, state("PreparingNormal"))
-		s.awaitMarker(pod, true)
+	rig.Run(t, rig.CLB, gated(), func(r *rig.Rig) {
+		r.Workload.Set(hooked)
+		pod := startPod(r, "node-1", "10.1.0.1", ungated, notServing, state("PreparingNormal"))
+		awaitMarker(r, pod, true)
 
-		s.serve(rig.ENI, drainTime("3600"))
-		s.edit(pod, state("PreparingUpdate"))
-		s.await(pod, draining, yes, "OutOfRotation")
-		s.Delete(s.web)
-		s.keeps("the pod is released", func() bool { return !s.marked(pod) })
+		serveWeb(r, rig.ENI, drainTime("3600"))
+		r.UpdatePod(pod, state("PreparingUpdate"))
+		awaitPod(r, pod, draining, yes, "OutOfRotation")
+		r.Delete(r.Web)
+		r.Keeps("the pod is released", func() bool { return !marked(r, pod) })
 	})
 }
 
 func TestWorkloadMustAskForTheMarker(t *testing.T) {
-	onStage(t, alibaba.CLB, func(s *stage) {
-		s.serve(rig.ENI)
-		s.workloadErr.Store(new(error(apierrors.NewForbidden(schema.GroupResource{Resource: "clonesets"}, "web", errors.New("no rule")))))
-		pod := s.admit(s.start("node-1", "10.1.0.1", state("Normal")))
-		s.workloadErr.Store(nil)
-		reads := s.workloadReads.Load()
-		s.Eventually("another read of the workload", func() bool { return s.workloadReads.Load() > reads })
-		s.keeps("the pod has no marker", func() bool { return !s.marked(pod) })
-		s.workload.Store(hooked)
-		s.awaitMarker(pod, true)
+	rig.Run(t, rig.CLB, gated(), func(r *rig.Rig) {
+		serveWeb(r, rig.ENI)
+		r.Workload.Fail(apierrors.NewForbidden(schema.GroupResource{Resource: "clonesets"}, "web", errors.New("no rule")))
+		pod := admit(r, startPod(r, "node-1", "10.1.0.1", state("Normal")))
+		r.Workload.Fail(nil)
+		reads := r.Workload.Reads()
+		r.Eventually("another read of the workload", func() bool { return r.Workload.Reads() > reads })
+		r.Keeps("the pod has no marker", func() bool { return !marked(r, pod) })
+		r.Workload.Set(hooked)
+		awaitMarker(r, pod, true)
 	})
 }
 
@@ -270,15 +271,15 @@ func TestPodHeldByAKruiseGateIsOutOfRotation(t *testing.T) {
 	t.Parallel()
 	for _, held := range []v1.PodConditionType{"InPlaceUpdateReady", "KruisePodReady"} {
 		t.Run(string(held), func(t *testing.T) {
-			onStage(t, alibaba.CLB, func(s *stage) {
-				s.serve(rig.ENI)
-				pod, other := s.admit(s.start("node-1", "10.1.0.1", state("Normal"))), s.start("node-2", "10.1.0.2", ungated)
-				s.edit(pod, set(held, no), set(v1.PodReady, no))
-				s.expectMembers(members{pod: 0, other: 100})
-				s.await(pod, gate, no, "ServerWithheld")
-				s.edit(pod, set(held, yes))
-				s.admit(pod)
-				s.expectMembers(members{pod: 100, other: 100})
+			rig.Run(t, rig.CLB, gated(), func(r *rig.Rig) {
+				serveWeb(r, rig.ENI)
+				pod, other := admit(r, startPod(r, "node-1", "10.1.0.1", state("Normal"))), startPod(r, "node-2", "10.1.0.2", ungated)
+				r.UpdatePod(pod, rig.SetCondition(held, no), rig.SetCondition(v1.PodReady, no))
+				r.ExpectWeights(80, members{pod: 0, other: 100})
+				awaitPod(r, pod, rig.Gate, no, "ServerWithheld")
+				r.UpdatePod(pod, rig.SetCondition(held, yes))
+				admit(r, pod)
+				r.ExpectWeights(80, members{pod: 100, other: 100})
 			})
 		})
 	}

@@ -10,33 +10,26 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
-func dualStack(policy v1.IPFamilyPolicy) rig.Edit {
-	return func(s *v1.Service) {
-		s.Spec.IPFamilyPolicy = &policy
-		s.Spec.IPFamilies = []v1.IPFamily{v1.IPv4Protocol, v1.IPv6Protocol}
-	}
-}
-
-func (b bench) zonesWithoutIPv6() rig.Edit {
-	h := b.Cloud.AddVSwitch(sim.VSwitch{Zone: sim.ZoneH, CIDR: "10.32.0.0/16"})
-	i := b.Cloud.AddVSwitch(sim.VSwitch{Zone: sim.ZoneI, CIDR: "10.33.0.0/16"})
+func zonesWithoutIPv6(r *rig.Rig) rig.Edit {
+	h := r.Cloud.AddVSwitch(sim.VSwitch{Zone: sim.ZoneH, CIDR: "10.32.0.0/16"})
+	i := r.Cloud.AddVSwitch(sim.VSwitch{Zone: sim.ZoneI, CIDR: "10.33.0.0/16"})
 	return rig.Annotate("zone-maps", h.Zone+":"+h.ID+","+i.Zone+":"+i.ID)
 }
 
 func TestPreferredDualStackFallsBackToIPv4(t *testing.T) {
-	run(t, nlb, func(b bench) {
-		zones := b.zonesWithoutIPv6()
-		web := b.serve("web", dualStack(v1.IPFamilyPolicyPreferDualStack), zones)
-		b.equal("the family without IPv6", strings.ToLower(b.NLB(web).IPVersion), "ipv4")
-		b.expectServing(80, "node-1", "node-2")
-		b.expectNoWrite("a restart", b.restart)
-		b.expectTrue(web, ready, inSync)
+	rig.Run(t, rig.NLB, twoNodes(), func(r *rig.Rig) {
+		zones := zonesWithoutIPv6(r)
+		web := r.Serve("web", rig.DualStack(v1.IPFamilyPolicyPreferDualStack), zones)
+		r.Equal("the family without IPv6", strings.ToLower(r.NLB(web).IPVersion), "ipv4")
+		r.ExpectServing(80, "node-1", "node-2")
+		r.ExpectNoWrite(r.Restart)
+		r.ExpectTrue(web, rig.Ready, rig.InSync)
 
-		able := b.serve("able", dualStack(v1.IPFamilyPolicyPreferDualStack), tcpPorts(81))
-		b.equal("the family with IPv6", b.NLB(able).IPVersion, "DualStack")
+		able := r.Serve("able", rig.DualStack(v1.IPFamilyPolicyPreferDualStack), rig.TCPPorts(81))
+		r.Equal("the family with IPv6", r.NLB(able).IPVersion, "DualStack")
 
-		strict := b.create("strict", dualStack(v1.IPFamilyPolicyRequireDualStack), tcpPorts(82), zones)
-		b.expectFalse(strict, ready, "")
-		b.equal("the NLBs", len(b.Cloud.NLBs()), 2)
+		strict := r.Deploy("strict", rig.DualStack(v1.IPFamilyPolicyRequireDualStack), rig.TCPPorts(82), zones)
+		r.ExpectFalse(strict, rig.Ready, "")
+		r.Equal("the NLBs", len(r.Cloud.NLBs()), 2)
 	})
 }

@@ -10,83 +10,83 @@ import (
 )
 
 func TestPortThatAServiceFreesIsTakenAtOnce(t *testing.T) {
-	ends := map[string]func(bench, *v1.Service){
-		"deleted":     func(b bench, holder *v1.Service) { b.Delete(holder) },
-		"moved":       func(b bench, holder *v1.Service) { b.Update(holder, tcpPorts(81)) },
-		"a ClusterIP": func(b bench, holder *v1.Service) { b.Update(holder, clusterIP) },
+	ends := map[string]func(*rig.Rig, *v1.Service){
+		"deleted":     func(r *rig.Rig, holder *v1.Service) { r.Delete(holder) },
+		"moved":       func(r *rig.Rig, holder *v1.Service) { r.Update(holder, rig.TCPPorts(81)) },
+		"a ClusterIP": func(r *rig.Rig, holder *v1.Service) { r.Update(holder, clusterIP) },
 	}
-	eachCase(t, ends, func(t *testing.T, free func(bench, *v1.Service)) {
-		runBoth(t, func(b bench) {
-			shared := b.makeInstance()
-			holder := b.serve("holder", reuse(shared))
-			waiter := b.create("waiter", reuse(shared))
-			b.wait(3 * time.Minute)
-			b.expectFalse(waiter, ready, "PortConflict", "holder")
+	rig.Each(t, ends, func(t *testing.T, free func(*rig.Rig, *v1.Service)) {
+		rig.RunBoth(t, twoNodes(), func(r *rig.Rig) {
+			shared := r.MakePrivateBalancer()
+			holder := r.Serve("holder", rig.Reuse(shared))
+			waiter := r.Deploy("waiter", rig.Reuse(shared))
+			r.Wait(3 * time.Minute)
+			r.ExpectFalse(waiter, rig.Ready, "PortConflict", "holder")
 
-			free(b, holder)
-			b.wait(5 * time.Second)
-			b.expectTrue(waiter, ready)
-			b.equal("the port of the backends", backendPorts(b.group(80)), []int{int(waiter.Spec.Ports[0].NodePort)})
+			free(r, holder)
+			r.Wait(5 * time.Second)
+			r.ExpectTrue(waiter, rig.Ready)
+			r.Equal("the port of the backends", backendPorts(r.GroupBehind(80)), []int{int(waiter.Spec.Ports[0].NodePort)})
 		})
 	})
 }
 
 func TestPortThatAnotherClusterFreesIsTakenWithinAMinute(t *testing.T) {
-	runBoth(t, func(b bench) {
-		shared := b.makeInstance()
-		b.makePort(shared, 80, pick(b, "k8s/80/holder/default/cother", "k8s.80.TCP.holder.default.cother"))
-		waiter := b.create("waiter", reuse(shared))
-		b.expectNoWrite("the wait", func() { b.wait(20 * time.Minute) })
-		b.expectFalse(waiter, ready, "PortConflict", "cother")
-		b.Converge()
+	rig.RunBoth(t, twoNodes(), func(r *rig.Rig) {
+		shared := r.MakePrivateBalancer()
+		makePort(r, shared, 80, r.Pick("k8s/80/holder/default/cother", "k8s.80.TCP.holder.default.cother"))
+		waiter := r.Deploy("waiter", rig.Reuse(shared))
+		r.ExpectNoWrite(func() { r.Wait(20 * time.Minute) })
+		r.ExpectFalse(waiter, rig.Ready, "PortConflict", "cother")
+		r.Converge()
 
-		b.onListener(b.deleteListenerAction(), 80)
-		b.wait(70 * time.Second)
-		b.expectTrue(waiter, ready)
-		b.expectServing(80, "node-1", "node-2")
+		r.DeleteListener(r.Listener(80))
+		r.Wait(70 * time.Second)
+		r.ExpectTrue(waiter, rig.Ready)
+		r.ExpectServing(80, "node-1", "node-2")
 	})
 }
 
 func TestPreservedBalancerServesAServiceOfAnotherName(t *testing.T) {
-	runBoth(t, func(b bench) {
-		web := b.serve("web", rig.Annotate(preserve, "true"))
-		b.remove(web)
+	rig.RunBoth(t, twoNodes(), func(r *rig.Rig) {
+		web := r.Serve("web", rig.Annotate(rig.Preserve, "true"))
+		r.Remove(web)
 
-		heir := b.serve("heir", reuse(web.Labels[idLabel]))
-		b.equal("the address", heir.Status.LoadBalancer, web.Status.LoadBalancer)
-		b.equal("the port of the backends", backendPorts(b.group(80)), []int{int(heir.Spec.Ports[0].NodePort)})
-		b.expectNoWrite("a restart", b.restart)
+		heir := r.Serve("heir", rig.Reuse(web.Labels[rig.BalancerLabel]))
+		r.Equal("the address", heir.Status.LoadBalancer, web.Status.LoadBalancer)
+		r.Equal("the port of the backends", backendPorts(r.GroupBehind(80)), []int{int(heir.Spec.Ports[0].NodePort)})
+		r.ExpectNoWrite(r.Restart)
 
-		rival := b.create("rival", reuse(web.Labels[idLabel]))
-		b.expectFalse(rival, ready, "PortConflict", "heir")
+		rival := r.Deploy("rival", rig.Reuse(web.Labels[rig.BalancerLabel]))
+		r.ExpectFalse(rival, rig.Ready, "PortConflict", "heir")
 	})
 }
 
 func TestServiceThatComesBackFindsWhatItLeft(t *testing.T) {
-	eachCase(t, modes(), func(t *testing.T, m mode) {
-		runBoth(t, func(b bench) {
-			web, _, _ := b.servePods(m.edit, rig.Annotate(preserve, "true"))
-			b.remove(web)
+	rig.Each(t, modes(), func(t *testing.T, m mode) {
+		rig.RunBoth(t, twoNodes(), func(r *rig.Rig) {
+			web, _, _ := servePods(r, m.edit, rig.Annotate(rig.Preserve, "true"))
+			r.Remove(web)
 
-			back, _, _ := b.servePods(m.edit, reuse(web.Labels[idLabel]))
-			b.expectServing(80, m.first, m.second)
-			b.equal("the groups", len(rig.Groups(b.Cloud.Snapshot())), 1)
+			back, _, _ := servePods(r, m.edit, rig.Reuse(web.Labels[rig.BalancerLabel]))
+			r.ExpectServing(80, m.first, m.second)
+			r.Equal("the groups", len(rig.Groups(r.Cloud.Snapshot())), 1)
 
-			b.remove(back)
-			b.equal("the listeners in the end", len(listeners(b.Cloud.Snapshot())), 0)
-			b.equal("the groups in the end", len(rig.Groups(b.Cloud.Snapshot())), 0)
+			r.Remove(back)
+			r.Equal("the listeners in the end", len(rig.Listeners(r.Cloud.Snapshot())), 0)
+			r.Equal("the groups in the end", len(rig.Groups(r.Cloud.Snapshot())), 0)
 		})
 	})
 }
 
 func TestServiceThatComesBackWithoutItsListenersRefillsItsGroup(t *testing.T) {
-	runBoth(t, func(b bench) {
-		web, _, _ := b.servePods(rig.ENI, rig.Annotate(preserve, "true"))
-		b.remove(web)
+	rig.RunBoth(t, twoNodes(), func(r *rig.Rig) {
+		web, _, _ := servePods(r, rig.ENI, rig.Annotate(rig.Preserve, "true"))
+		r.Remove(web)
 
-		b.SetEndpoints(web, b.Pod("node-1", "10.1.0.3"))
-		b.serve("web", rig.ENI, rig.Annotate("id", web.Labels[idLabel]))
-		b.expectServing(80, "10.1.0.3")
-		b.equal("the groups", len(rig.Groups(b.Cloud.Snapshot())), 1)
+		r.SetEndpoints(web, r.Pod("node-1", "10.1.0.3"))
+		r.Serve("web", rig.ENI, rig.Annotate("id", web.Labels[rig.BalancerLabel]))
+		r.ExpectServing(80, "10.1.0.3")
+		r.Equal("the groups", len(rig.Groups(r.Cloud.Snapshot())), 1)
 	})
 }

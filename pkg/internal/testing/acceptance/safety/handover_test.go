@@ -1,6 +1,7 @@
 package safety
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -13,246 +14,246 @@ import (
 )
 
 func TestNewLeaderTakesBackAnEditThatNoReadShows(t *testing.T) {
-	runBothWith(t, lagging(t), func(b bench) {
-		web := b.serve("web")
-		b.Update(web, tcpPorts(80, 81))
-		b.Stop()
-		b.Update(web, tcpPorts(80))
-		b.restart()
-		b.expectOpen(stranger, 80)
-		b.equal("the groups", len(rig.Groups(b.Cloud.Snapshot())), 1)
+	rig.RunBoth(t, lagging(t), func(r *rig.Rig) {
+		web := r.Serve("web")
+		r.Update(web, rig.TCPPorts(80, 81))
+		r.Stop()
+		r.Update(web, rig.TCPPorts(80))
+		r.Restart()
+		r.ExpectOpen(stranger, 80)
+		r.Equal("the groups", len(rig.Groups(r.Cloud.Snapshot())), 1)
 	})
 }
 
 func TestNewLeaderTakesBackAMemberThatNoReadShows(t *testing.T) {
 	// Each case gives the number of pods at first and at last, and in between.
 	cases := map[string]struct{ before, between int }{"added": {1, 2}, "removed": {2, 1}}
-	eachCase(t, cases, func(t *testing.T, c struct{ before, between int }) {
-		runBothWith(t, lagging(t), func(b bench) {
+	rig.Each(t, cases, func(t *testing.T, c struct{ before, between int }) {
+		rig.RunBoth(t, lagging(t), func(r *rig.Rig) {
 			addresses := []string{"10.1.0.1", "10.1.0.2"}
-			pods := []discoveryv1.Endpoint{b.Pod("node-1", addresses[0]), b.Pod("node-2", addresses[1])}
-			web := b.serve("web", rig.ENI)
-			b.SetEndpoints(web, pods[:c.before]...)
-			b.wait(5 * time.Minute)
+			pods := []discoveryv1.Endpoint{r.Pod("node-1", addresses[0]), r.Pod("node-2", addresses[1])}
+			web := r.Serve("web", rig.ENI)
+			r.SetEndpoints(web, pods[:c.before]...)
+			r.Wait(5 * time.Minute)
 
-			b.SetEndpoints(web, pods[:c.between]...)
-			b.Stop()
-			b.SetEndpoints(web, pods[:c.before]...)
-			b.restart()
-			b.expectServing(80, addresses[:c.before]...)
+			r.SetEndpoints(web, pods[:c.between]...)
+			r.Stop()
+			r.SetEndpoints(web, pods[:c.before]...)
+			r.Restart()
+			r.ExpectServing(80, addresses[:c.before]...)
 		})
 	})
 }
 
 func TestNewLeaderReadsAQuietServiceOnce(t *testing.T) {
-	runBothWith(t, lagging(t), func(b bench) {
-		web := b.serve("web", rig.ENI)
-		b.SetEndpoints(web, b.Pod("node-1", "10.1.0.1"))
-		b.wait(5 * time.Minute)
-		b.Start()
-		b.Cloud.ResetCalls()
-		b.rest()
-		b.equal("the calls after the first pass", b.Cloud.CountByAction(), map[string]int{})
+	rig.RunBoth(t, lagging(t), func(r *rig.Rig) {
+		web := r.Serve("web", rig.ENI)
+		r.SetEndpoints(web, r.Pod("node-1", "10.1.0.1"))
+		r.Wait(5 * time.Minute)
+		r.Start()
+		r.Cloud.ResetCalls()
+		r.Rest()
+		r.Equal("the calls after the first pass", r.Cloud.CountByAction(), map[string]int{})
 	})
 }
 
 func TestNewLeaderLeavesNothingOnAReusedInstance(t *testing.T) {
-	runBothWith(t, lagging(t), func(b bench) {
-		instance := b.makeInstance()
-		shared := b.makePort(instance, 22, "by-hand")
-		b.rest()
-		owner := b.Create(rig.Service(b.kind, "owner", reuse(instance), tcpPorts(80, 81)))
-		guest := b.Create(rig.Service(b.kind, "guest", rig.Annotate("id", instance, "vgroup-port", shared+":80")))
-		b.Start()
-		b.Update(owner, tcpPorts(80))
-		b.Update(guest, rig.Unannotate("vgroup-port"))
-		b.Delete(owner)
-		b.Converge()
-		b.expectOpen(stranger, 22)
-		b.expectServing(22, "legacy")
+	rig.RunBoth(t, lagging(t), func(r *rig.Rig) {
+		instance := r.MakePrivateBalancer()
+		shared := makePort(r, instance, 22, "by-hand")
+		r.Rest()
+		owner := r.Create(rig.Service(r.Kind, "owner", rig.Reuse(instance), rig.TCPPorts(80, 81)))
+		guest := r.Create(rig.Service(r.Kind, "guest", rig.Annotate("id", instance, "vgroup-port", shared+":80")))
+		r.Start()
+		r.Update(owner, rig.TCPPorts(80))
+		r.Update(guest, rig.Unannotate("vgroup-port"))
+		r.Delete(owner)
+		r.Converge()
+		r.ExpectOpen(stranger, 22)
+		r.ExpectServing(22, "legacy")
 	})
 }
 
 func TestEditThatIsTakenBackAfterAKillLeavesNoRule(t *testing.T) {
-	runBothWith(t, lagging(t), func(b bench) {
-		web := b.serve("web", rig.SourceRanges(office))
-		b.Cloud.Inject(sim.Fault{Match: sim.Match{Writes: true}, Times: 1, After: func(sim.Call) { b.Crash() }})
-		b.Hurry(func() { b.Update(web, rig.SourceRanges(office, partner)) })
-		b.Eventually("the kill", b.Crashed)
-		b.Stop()
-		b.expectOpen(customer, 80)
+	rig.RunBoth(t, lagging(t), func(r *rig.Rig) {
+		web := r.Serve("web", rig.SourceRanges(office))
+		r.Cloud.Inject(sim.Fault{Match: sim.Match{Writes: true}, Times: 1, After: func(sim.Call) { r.Crash() }})
+		r.Hurry(func() { r.Update(web, rig.SourceRanges(office, partner)) })
+		r.Eventually("the kill", r.Crashed)
+		r.Stop()
+		r.ExpectOpen(customer, 80)
 
-		b.Update(web, rig.SourceRanges(office))
-		b.restart()
-		b.expectOpen(customer)
+		r.Update(web, rig.SourceRanges(office))
+		r.Restart()
+		r.ExpectOpen(customer)
 	})
 }
 
 func TestNewLeaderKeepsTheRestrictionOfAPortThatNoReadShows(t *testing.T) {
-	endings := map[string]func(bench, *v1.Service){
-		"deleted":   func(b bench, web *v1.Service) { b.Delete(web) },
-		"opened up": func(b bench, web *v1.Service) { b.Update(web, tcpPorts(80), rig.SourceRanges()) },
+	endings := map[string]func(*rig.Rig, *v1.Service){
+		"deleted":   func(r *rig.Rig, web *v1.Service) { r.Delete(web) },
+		"opened up": func(r *rig.Rig, web *v1.Service) { r.Update(web, rig.TCPPorts(80), rig.SourceRanges()) },
 	}
-	eachCase(t, endings, func(t *testing.T, end func(bench, *v1.Service)) {
-		runBothWith(t, lagging(t), func(b bench) {
-			web := b.serve("web", reuse(b.makeInstance()), rig.SourceRanges(office))
-			b.rest()
-			b.neverOpen(stranger, 90)
-			b.Update(web, tcpPorts(80, 90))
-			b.Stop()
-			end(b, web)
-			b.restart()
-			b.Converge()
-			b.equal("the listener on port 90", listenerOn(b.Cloud.Snapshot(), 90).ID, "")
-			b.equal("the firewalls", len(b.Cloud.SecurityGroups())+len(b.Cloud.Snapshot().ACLs), 0)
+	rig.Each(t, endings, func(t *testing.T, end func(*rig.Rig, *v1.Service)) {
+		rig.RunBoth(t, lagging(t), func(r *rig.Rig) {
+			web := r.Serve("web", rig.Reuse(r.MakePrivateBalancer()), rig.SourceRanges(office))
+			r.Rest()
+			r.NeverOpen(stranger, 90)
+			r.Update(web, rig.TCPPorts(80, 90))
+			r.Stop()
+			end(r, web)
+			r.Restart()
+			r.Converge()
+			r.Equal("the listener on port 90", rig.ListenerOn(r.Cloud.Snapshot(), 90).ID, "")
+			r.Equal("the firewalls", len(r.Cloud.SecurityGroups())+len(r.Cloud.Snapshot().ACLs), 0)
 		})
 	})
 }
 
 func TestNewLeaderLeavesNoMemberInAGroupThatStays(t *testing.T) {
-	runBothWith(t, lagging(t), func(b bench) {
-		web := b.serve("web", reuse(b.makeInstance()), rig.ENI)
-		b.rest()
-		group := b.group(80).ID
-		b.addLegacyBackend(group)
-		b.rest()
-		b.SetEndpoints(web, b.Pod("node-1", "10.1.0.1"))
-		b.Stop()
-		b.Delete(web)
-		b.restart()
-		kept := rig.Find(rig.Groups(b.Cloud.Snapshot()), func(g sim.ServerGroup) bool { return g.ID == group })
-		b.equal("the members that stay", len(kept.Backends), 1)
+	rig.RunBoth(t, lagging(t), func(r *rig.Rig) {
+		web := r.Serve("web", rig.Reuse(r.MakePrivateBalancer()), rig.ENI)
+		r.Rest()
+		group := r.GroupBehind(80).ID
+		addLegacyBackend(r, group)
+		r.Rest()
+		r.SetEndpoints(web, r.Pod("node-1", "10.1.0.1"))
+		r.Stop()
+		r.Delete(web)
+		r.Restart()
+		kept := rig.Find(rig.Groups(r.Cloud.Snapshot()), func(g sim.ServerGroup) bool { return g.ID == group })
+		r.Equal("the members that stay", len(kept.Backends), 1)
 	})
 }
 
 // The new leader's first read shows the header off, as it was before, so only its second finds something to reset.
 func TestNewLeaderResetsARemovedSettingThatNoReadShows(t *testing.T) {
-	runBothWith(t, lagging(t), func(b bench) {
-		web := b.serve("web")
-		b.rest()
-		b.Update(web, rig.Annotate("proxy-protocol", "on"))
-		b.Stop()
-		b.equal("the header at first", b.attribute(80, b.proxyAttribute()), "true")
+	rig.RunBoth(t, lagging(t), func(r *rig.Rig) {
+		web := r.Serve("web")
+		r.Rest()
+		r.Update(web, rig.Annotate("proxy-protocol", "on"))
+		r.Stop()
+		r.Equal("the header at first", r.Attribute(80, r.ProxyAttribute()), "true")
 
-		b.Update(web, rig.Unannotate("proxy-protocol"))
-		b.restart()
-		b.equal("the header", b.attribute(80, b.proxyAttribute()), "false")
+		r.Update(web, rig.Unannotate("proxy-protocol"))
+		r.Restart()
+		r.Equal("the header", r.Attribute(80, r.ProxyAttribute()), "false")
 	})
 }
 
 // Reads still show the port's rules, which the previous leader has revoked.
 func TestNewLeaderReopensNoPortOnRulesThatAreGone(t *testing.T) {
-	runWith(t, nlb, lagging(t), func(b bench) {
-		web := b.serve("web", reuse(b.makeInstance()), rig.ENI, rig.SourceRanges(office))
-		b.SetEndpoints(web, b.Pod("node-1", "10.1.0.1"))
-		b.onListener("DeleteListener", 80)
-		b.rest()
-		b.neverOpen(stranger, 80)
-		b.Update(web, tcpPorts(81))
-		b.Stop()
-		b.Update(web, tcpPorts(80))
-		b.restart()
-		b.expectOpen(employee, 80)
+	rig.Run(t, rig.NLB, lagging(t), func(r *rig.Rig) {
+		web := r.Serve("web", rig.Reuse(r.MakePrivateBalancer()), rig.ENI, rig.SourceRanges(office))
+		r.SetEndpoints(web, r.Pod("node-1", "10.1.0.1"))
+		r.OnListener("DeleteListener", r.Listener(80))
+		r.Rest()
+		r.NeverOpen(stranger, 80)
+		r.Update(web, rig.TCPPorts(81))
+		r.Stop()
+		r.Update(web, rig.TCPPorts(80))
+		r.Restart()
+		r.ExpectOpen(employee, 80)
 	})
 }
 
 // Reads still show the first group with its pod, which the previous leader has taken out.
 func TestNewLeaderLeadsNoPortToAGroupThatWasLeft(t *testing.T) {
-	runWith(t, clb, lagging(t), func(b bench) {
-		key, _ := b.timeout()
-		web := b.serve("web", rig.ENI)
-		b.SetEndpoints(web, b.Pod("node-1", "10.1.0.1"))
-		b.addLegacyBackend(b.group(80).ID)
-		b.rest()
-		b.Update(web, rig.Unannotate(string(annotation.BackendType)))
-		b.Stop()
-		b.Update(web, rig.ENI, rig.Annotate(key, "300"))
-		b.neverLegacyAlone(80)
-		b.restart()
-		b.expectServing(80, "10.1.0.1", "legacy")
+	rig.Run(t, rig.CLB, lagging(t), func(r *rig.Rig) {
+		key, _ := timeoutSetting(r)
+		web := r.Serve("web", rig.ENI)
+		r.SetEndpoints(web, r.Pod("node-1", "10.1.0.1"))
+		addLegacyBackend(r, r.GroupBehind(80).ID)
+		r.Rest()
+		r.Update(web, rig.Unannotate(string(annotation.BackendType)))
+		r.Stop()
+		r.Update(web, rig.ENI, rig.Annotate(key, "300"))
+		neverLegacyAlone(r, 80)
+		r.Restart()
+		r.ExpectServing(80, "10.1.0.1", "legacy")
 	})
 }
 
 // No read shows the listener that the previous leader's audit has put back.
 func TestNewLeaderKeepsTheRestrictionOfARepairedPort(t *testing.T) {
-	runWith(t, nlb, lagging(t), func(b bench) {
-		web := b.serve("web", reuse(b.makeInstance()), rig.SourceRanges(office))
-		b.onListener("DeleteListener", 80)
-		b.rest()
-		b.neverOpen(stranger, 80)
-		b.AuditAtOnce()
-		b.expectOpen(employee, 80)
+	rig.Run(t, rig.NLB, lagging(t), func(r *rig.Rig) {
+		web := r.Serve("web", rig.Reuse(r.MakePrivateBalancer()), rig.SourceRanges(office))
+		r.OnListener("DeleteListener", r.Listener(80))
+		r.Rest()
+		r.NeverOpen(stranger, 80)
+		r.AuditAtOnce()
+		r.ExpectOpen(employee, 80)
 
-		b.Stop()
-		b.Delete(web)
-		b.restart()
-		b.Converge()
-		b.equal("the listener on port 80", listenerOn(b.Cloud.Snapshot(), 80).ID, "")
+		r.Stop()
+		r.Delete(web)
+		r.Restart()
+		r.Converge()
+		r.Equal("the listener on port 80", rig.ListenerOn(r.Cloud.Snapshot(), 80).ID, "")
 	})
 }
 
 // No read shows the listener, so its group looks unused. The legacy machine keeps the group from being deleted whole.
 func TestNewLeaderEmptiesNoGroupBehindAnUnseenListener(t *testing.T) {
-	runBothWith(t, lagging(t), func(b bench) {
-		web, _, _ := b.servePods(rig.ENI)
-		b.addLegacyBackend(b.group(80).ID)
-		b.onListener(pick(b, "DeleteLoadBalancerListener", "DeleteListener"), 80)
-		b.rest()
-		b.Update(web, tcpPorts(81))
-		b.Stop()
-		b.Update(web, rig.Unannotate(string(annotation.BackendType)))
-		b.neverLegacyAlone(81)
-		b.restart()
-		b.expectServing(81, "node-1", "node-2")
+	rig.RunBoth(t, lagging(t), func(r *rig.Rig) {
+		web, _, _ := servePods(r, rig.ENI)
+		addLegacyBackend(r, r.GroupBehind(80).ID)
+		r.OnListener(r.Pick("DeleteLoadBalancerListener", "DeleteListener"), r.Listener(80))
+		r.Rest()
+		r.Update(web, rig.TCPPorts(81))
+		r.Stop()
+		r.Update(web, rig.Unannotate(string(annotation.BackendType)))
+		neverLegacyAlone(r, 81)
+		r.Restart()
+		r.ExpectServing(81, "node-1", "node-2")
 	})
 }
 
 // crashAfter makes an edit, and kills the controller once the cloud has applied a call for it.
-func (b bench) crashAfter(action string, service *v1.Service, edits ...rig.Edit) {
-	b.t.Helper()
-	b.Cloud.Inject(sim.Fault{Match: sim.Match{Action: action}, Times: 1, After: func(sim.Call) { b.Crash() }})
-	b.Hurry(func() { b.Update(service, edits...) })
-	b.Eventually("the kill", b.Crashed)
-	b.Stop()
+func crashAfter(r *rig.Rig, action string, service *v1.Service, edits ...rig.Edit) {
+	r.T.Helper()
+	r.Cloud.Inject(sim.Fault{Match: sim.Match{Action: action}, Times: 1, After: func(sim.Call) { r.Crash() }})
+	r.Hurry(func() { r.Update(service, edits...) })
+	r.Eventually("the kill", r.Crashed)
+	r.Stop()
 }
 
 func TestNewLeaderFinishesAReplacementAtOnce(t *testing.T) {
-	runWith(t, clb, lagging(t), func(b bench) {
-		web := b.serve("web")
-		b.crashAfter("DeleteLoadBalancerListener", web, rig.Annotate("protocol-port", "http:80"))
-		b.Start()
-		b.wait(10 * time.Second)
-		b.expectOpen(stranger, 80)
+	rig.Run(t, rig.CLB, lagging(t), func(r *rig.Rig) {
+		web := r.Serve("web")
+		crashAfter(r, "DeleteLoadBalancerListener", web, rig.Annotate("protocol-port", "http:80"))
+		r.Start()
+		r.Wait(10 * time.Second)
+		r.ExpectOpen(stranger, 80)
 	})
 }
 
 func TestNewLeaderEndsANodeCheckAtOnce(t *testing.T) {
-	runWith(t, clb, lagging(t), func(b bench) {
-		key, _ := b.timeout()
-		web, _, _ := b.servePods(rig.Local)
-		b.Update(web, rig.Annotate(key, "300"))
-		b.Stop()
-		b.Update(web, func(s *v1.Service) { s.Spec.ExternalTrafficPolicy = v1.ServiceExternalTrafficPolicyCluster })
-		b.Start()
-		b.wait(10 * time.Second)
-		b.equal("the check", b.attribute(80, "HealthCheckType"), "tcp")
+	rig.Run(t, rig.CLB, lagging(t), func(r *rig.Rig) {
+		key, _ := timeoutSetting(r)
+		web, _, _ := servePods(r, rig.Local)
+		r.Update(web, rig.Annotate(key, "300"))
+		r.Stop()
+		r.Update(web, func(s *v1.Service) { s.Spec.ExternalTrafficPolicy = v1.ServiceExternalTrafficPolicyCluster })
+		r.Start()
+		r.Wait(10 * time.Second)
+		r.Equal("the check", strings.ToLower(r.Attribute(80, "HealthCheckType")), "tcp")
 	})
 }
 
 func TestNewLeaderLeavesAFreedNodePortAtOnce(t *testing.T) {
-	runWith(t, clb, lagging(t), func(b bench) {
-		web := b.serve("web")
-		b.crashAfter("CreateVServerGroup", web, nodePort(32000))
-		b.Start()
-		b.wait(10 * time.Second)
+	rig.Run(t, rig.CLB, lagging(t), func(r *rig.Rig) {
+		web := r.Serve("web")
+		crashAfter(r, "CreateVServerGroup", web, nodePort(32000))
+		r.Start()
+		r.Wait(10 * time.Second)
 		var ports []int
-		for _, backend := range b.group(80).Backends {
+		for _, backend := range r.GroupBehind(80).Backends {
 			ports = append(ports, backend.Port)
 		}
-		b.equal("the ports of the backends", ports, []int{32000, 32000})
+		r.Equal("the ports of the backends", ports, []int{32000, 32000})
 	})
 }
 
-func (b bench) neverLegacyAlone(port int) {
-	b.never("the port led to the legacy machine alone", func(s sim.Snapshot) bool { return len(groupBehind(s, port).Backends) < 2 })
+func neverLegacyAlone(r *rig.Rig, port int) {
+	r.Never("the port led to the legacy machine alone", func(s sim.Snapshot) bool { return len(rig.GroupBehind(s, port).Backends) < 2 })
 }

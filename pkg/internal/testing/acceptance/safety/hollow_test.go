@@ -10,49 +10,49 @@ import (
 func hollowReads() sim.Fault { return sim.Fault{Match: sim.Match{Reads: true}, Hollow: true} }
 
 func TestHollowRepliesAreNoEmptyAccount(t *testing.T) {
-	runBoth(t, func(b bench) {
-		web := b.serve("web", rig.SourceRanges(office))
-		b.never("there was a second balancer", func(s sim.Snapshot) bool { return len(balancers(s)) > 1 })
+	rig.RunBoth(t, twoNodes(), func(r *rig.Rig) {
+		web := r.Serve("web", rig.SourceRanges(office))
+		r.Never("there was a second balancer", func(s sim.Snapshot) bool { return len(rig.Balancers(s)) > 1 })
 
-		hollow := b.Cloud.Inject(hollowReads())
-		b.expectNoWrite("a restart, an audit and a deletion", func() {
-			b.restart()
-			b.audit()
-			b.Delete(web)
-			b.rest()
+		hollow := r.Cloud.Inject(hollowReads())
+		r.ExpectNoWrite(func() {
+			r.Restart()
+			r.AuditAndRest()
+			r.Delete(web)
+			r.Rest()
 		})
-		if b.Get(web) == nil {
-			b.t.Fatal("the Service went, and left its balancer behind")
+		if r.Get(web) == nil {
+			r.T.Fatal("the Service went, and left its balancer behind")
 		}
 
 		hollow.Remove()
-		b.Converge()
-		b.expectNothingLeft()
+		r.Converge()
+		r.ExpectNothingLeft()
 	})
 }
 
 // Every read in turn loses its list, and keeps its request id or its count.
 func TestRepliesWithoutTheirListAreNoEmptyAccount(t *testing.T) {
-	runBoth(t, func(b bench) {
-		b.issue()
-		web := b.serve("web", rig.SourceRanges(office), b.endsTLS(80), rig.Annotate(tlsSecret, "web-tls"))
-		b.answer(func(a *sim.Answers) { a.HollowEvery = 1 })
-		b.expectNoWrite("restarts", func() {
+	rig.RunBoth(t, twoNodes(), func(r *rig.Rig) {
+		issue(r)
+		web := r.Serve("web", rig.SourceRanges(office), r.EndTLS(80), rig.Annotate(rig.TLSSecret, "web-tls"))
+		setAnswers(r, func(a *sim.Answers) { a.HollowEvery = 1 })
+		r.ExpectNoWrite(func() {
 			for range 3 {
-				b.restart()
+				r.Restart()
 			}
 		})
-		b.expectAllTrue(web)
-		b.removeAll(web)
+		r.ExpectAllTrue(web)
+		r.RemoveAll(web)
 	})
 }
 
 func TestListsThatAreLeftOutAreEmpty(t *testing.T) {
-	runBoth(t, func(b bench) {
-		b.answer(func(a *sim.Answers) { a.OmitsEmptyLists = true })
-		b.issue()
-		web := b.serve("web", rig.ENI, rig.SourceRanges(office), b.endsTLS(80), rig.Annotate(tlsSecret, "web-tls"))
-		b.expectNoWrite("a restart", b.restart)
-		b.removeAll(web)
+	rig.RunBoth(t, twoNodes(), func(r *rig.Rig) {
+		setAnswers(r, func(a *sim.Answers) { a.OmitsEmptyLists = true })
+		issue(r)
+		web := r.Serve("web", rig.ENI, rig.SourceRanges(office), r.EndTLS(80), rig.Annotate(rig.TLSSecret, "web-tls"))
+		r.ExpectNoWrite(r.Restart)
+		r.RemoveAll(web)
 	})
 }

@@ -9,8 +9,7 @@ import (
 	"sync"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/products"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
@@ -63,27 +62,9 @@ func (s *staleReads) count() int {
 }
 
 // startWithStaleReads restarts the controller behind staleReads.
-func (b bench) startWithStaleReads(action string, stale func(call int) bool) *staleReads {
-	b.t.Helper()
-	reads := &staleReads{cloud: b.Cloud, action: action, stale: stale}
-	options := openapi.Options{
-		Products:    products.All(),
-		Region:      sim.Region,
-		PlainHTTP:   true,
-		Transport:   reads,
-		Endpoints:   map[string]string{},
-		Credentials: openapi.Credential{AccessKeyID: sim.AccessKeyID, AccessKeySecret: sim.AccessKeySecret},
-	}
-	for _, product := range products.All().Names() {
-		options.Endpoints[product] = strings.TrimPrefix(b.Cloud.URL(), "http://")
-	}
-	b.Options.Configure = func(o *loadbalancer.Options) {
-		options.Metrics = b.Metrics
-		api, err := openapi.New(options)
-		b.Must(err)
-		o.API = api
-	}
-	b.Start()
-	b.Options.Configure = nil
+func startWithStaleReads(r *rig.Rig, action string, stale func(call int) bool) *staleReads {
+	r.T.Helper()
+	reads := &staleReads{cloud: r.Cloud, action: action, stale: stale}
+	r.StartWithClient(func(o *openapi.Options) { o.Transport = reads })
 	return reads
 }

@@ -12,7 +12,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
@@ -36,7 +35,7 @@ const (
 
 // build makes the sample from nothing, with the code under test.
 func (w world) build() {
-	w.t.Helper()
+	w.T.Helper()
 	// The samples are from a time when these were on sale.
 	w.Cloud.Configure(func(o *sim.Options) { o.SellsSpecs = true })
 	w.AddNode("node-1", inPool)
@@ -56,8 +55,8 @@ func (w world) build() {
 	if w.inherited != nil {
 		w.inherit()
 	}
-	w.equal("the held fields", slices.Sorted(slices.Values(w.holds)), slices.Sorted(maps.Keys(w.record().Held)))
-	w.equal("whether the Service is adopted", w.inherited != nil, w.record().Adopted)
+	w.Equal("the held fields", slices.Sorted(maps.Keys(w.record().Held)), slices.Sorted(slices.Values(w.holds)))
+	w.Equal("whether the Service is adopted", w.record().Adopted, w.inherited != nil)
 }
 
 func fixNodePorts(service *v1.Service) {
@@ -81,13 +80,13 @@ func (w world) askForOfficialDefaults(service *v1.Service) {
 
 // inherit leaves the Service as the official controller would have, and takes it over.
 func (w world) inherit() {
-	w.t.Helper()
+	w.T.Helper()
 	w.CatchUp()
 	w.Stop()
 	w.Update(w.manifest(), w.inherited...)
-	w.Update(w.manifest(), fixNodePorts, rig.Unannotate(recordKey, "scheduler", "connection-drain", "tls-cipher-policy"))
+	w.Update(w.manifest(), fixNodePorts, rig.Unannotate(rig.RecordAnnotation, "scheduler", "connection-drain", "tls-cipher-policy"))
 	w.Update(w.manifest(), func(s *v1.Service) {
-		s.Labels[hashLabel] = applied.Hash(s)
+		s.Labels[rig.HashLabel] = rig.OfficialHash(s)
 		s.Status.Conditions = nil
 		ingress := &s.Status.LoadBalancer.Ingress[0]
 		ingress.Ports = nil
@@ -113,7 +112,7 @@ func (w world) addUsersResources() {
 		w.Cloud.AddSecurityGroup(sim.SecurityGroup{ID: usersSecurityGroup, Name: "by-hand"})
 	}
 	if w.has("cert-id") {
-		w.addCertificate(pick(w.kind, clbCertificate, nlbCertificate))
+		w.addCertificate(w.Pick(clbCertificate, nlbCertificate))
 	}
 	if w.has("cacert-id") {
 		w.addCertificate(nlbOtherCertificate)
@@ -130,7 +129,8 @@ func (w world) addUsersResources() {
 // addUsersBalancer adds a private instance with one listener and one group.
 func (w world) addUsersBalancer() {
 	if w.kind == clb {
-		w.create(usersCLB, "CreateLoadBalancer", map[string]string{"LoadBalancerName": "by-hand", "AddressType": "intranet", "VSwitchId": sim.VSwitchH})
+		w.create(usersCLB, "CreateLoadBalancer",
+			map[string]string{"LoadBalancerName": "by-hand", "AddressType": "intranet", "VSwitchId": sim.VSwitchH})
 		w.create(usersCLBGroup, "CreateVServerGroup", map[string]string{"LoadBalancerId": usersCLB, "VServerGroupName": "by-hand"})
 		w.Console(sim.ProductSLB, "CreateLoadBalancerTCPListener", "LoadBalancerId", usersCLB, "ListenerPort", "9000",
 			"Bandwidth", "-1", "VServerGroupId", usersCLBGroup, "Scheduler", "wrr", "Description", "by-hand")
@@ -146,29 +146,29 @@ func (w world) addUsersBalancer() {
 }
 
 func (w world) create(id, action string, params map[string]string) {
-	w.t.Helper()
-	_, err := w.Cloud.ConsoleWithIDs(pick(w.kind, sim.ProductSLB, sim.ProductNLB), action, params, id)
+	w.T.Helper()
+	_, err := w.Cloud.ConsoleWithIDs(w.Pick(sim.ProductSLB, sim.ProductNLB), action, params, id)
 	w.Must(err)
 }
 
 func (w world) addCertificate(id string) {
 	chain, key := w.keyPair()
-	product := pick(w.kind, sim.ProductSLB, sim.ProductCAS)
+	product := w.Pick(sim.ProductSLB, sim.ProductCAS)
 	w.Cloud.AddCertificate(sim.Certificate{ID: id, Product: product, Name: "by-hand-" + id, CertPEM: string(chain), KeyPEM: string(key)})
 }
 
 func (w world) addSecret() {
-	w.t.Helper()
+	w.T.Helper()
 	chain, key := w.keyPair()
 	secret := &v1.Secret{ObjectMeta: metav1.ObjectMeta{Name: secretName}, Type: v1.SecretTypeTLS,
 		Data: map[string][]byte{v1.TLSCertKey: chain, v1.TLSPrivateKeyKey: key}}
-	_, err := w.Client.CoreV1().Secrets("default").Create(w.t.Context(), secret, metav1.CreateOptions{})
+	_, err := w.Client.CoreV1().Secrets("default").Create(w.T.Context(), secret, metav1.CreateOptions{})
 	w.Must(err)
 }
 
 // keyPair is always the same. The key is derived from the certificate's name, so that no file has to hold it.
 func (w world) keyPair() (chain, key []byte) {
-	w.t.Helper()
+	w.T.Helper()
 	const name = "shop.example.com"
 	scalar := sha256.Sum256([]byte(name))
 	private, err := ecdsa.ParseRawPrivateKey(elliptic.P256(), scalar[:])

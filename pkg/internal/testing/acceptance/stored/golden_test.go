@@ -36,7 +36,7 @@ func TestWhatIsStoredStaysTheSame(t *testing.T) {
 			w.save()
 		}
 		want := string(w.read(w.name + ".golden"))
-		w.equal("what is stored", strings.Split(want, "\n"), strings.Split(w.describeStored(), "\n"))
+		w.Equal("what is stored", strings.Split(w.describeStored(), "\n"), strings.Split(want, "\n"))
 	})
 }
 
@@ -52,12 +52,12 @@ func (w world) describeStored() string {
 
 func (w world) describeService() []string {
 	service := w.service()
-	w.equal("the hash label", applied.Hash(service), service.Labels[hashLabel])
+	w.Equal("the hash label", service.Labels[rig.HashLabel], applied.Hash(service))
 	// The label covers the record and so the instance's id. What can be pinned is its value for a fixed id.
-	service.Annotations[recordKey] = withoutGeneratedIDs(service.Annotations[recordKey])
-	service.Labels[hashLabel] = applied.Hash(service)
+	service.Annotations[rig.RecordAnnotation] = withoutGeneratedIDs(service.Annotations[rig.RecordAnnotation])
+	service.Labels[rig.HashLabel] = applied.Hash(service)
 
-	lines := []string{"record " + service.Annotations[recordKey]}
+	lines := []string{"record " + service.Annotations[rig.RecordAnnotation]}
 	for _, finalizer := range service.Finalizers {
 		lines = append(lines, "finalizer "+finalizer)
 	}
@@ -83,7 +83,7 @@ func describeCloud(s sim.Snapshot) []string {
 	for _, instance := range s.NLBs {
 		add("instance", instance.Name, instance.Tags)
 	}
-	for _, listener := range listenersIn(s) {
+	for _, listener := range rig.Listeners(s) {
 		add(fmt.Sprint("listener ", listener.Protocol, " ", listener.Port), listener.Description, listener.Tags)
 	}
 	for _, group := range rig.Groups(s) {

@@ -5,8 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
@@ -21,7 +19,7 @@ const (
 func TestUpgradeEnforcesHeldSourceRanges(t *testing.T) {
 	forSamples(t, heldRangesSamples(), func(w world) {
 		w.load()
-		w.equal("whether a stranger got in before", true, rig.Admits(w.Cloud.Snapshot(), w.ownListeners()[0], stranger))
+		w.Equal("whether a stranger got in before", rig.Admits(w.Cloud.Snapshot(), w.ownListeners()[0], stranger), true)
 		w.expectOnlyRangesEnforced(w.upgrade)
 	})
 }
@@ -36,27 +34,27 @@ func TestEnforcingHeldSourceRangesRepairsNoDrift(t *testing.T) {
 			w.Audit()
 			w.Converge()
 		})
-		w.equal("whether the listener is still stopped", true, isStopped())
-		w.Expect(w.manifest(), inSync, metav1.ConditionFalse, "DriftDetected")
+		w.Equal("whether the listener is still stopped", isStopped(), true)
+		w.ExpectFalse(w.manifest(), rig.InSync, "DriftDetected")
 	})
 }
 
 func (w world) expectOnlyRangesEnforced(upgrade func()) {
-	w.t.Helper()
+	w.T.Helper()
 	before := withoutFirewalls(w.Cloud.Snapshot())
 	recorded := w.record()
 	upgrade()
 
 	now := w.Cloud.Snapshot()
-	for _, listener := range listenersIn(now) {
-		w.equal("whether the office reaches "+listener.ID, true, rig.Admits(now, listener, inOffice))
-		w.equal("whether the partner reaches "+listener.ID, true, rig.Admits(now, listener, atPartner))
-		w.equal("whether a stranger reaches "+listener.ID, !ours(listener.Description), rig.Admits(now, listener, stranger))
+	for _, listener := range rig.Listeners(now) {
+		w.Equal("whether the office reaches "+listener.ID, rig.Admits(now, listener, inOffice), true)
+		w.Equal("whether the partner reaches "+listener.ID, rig.Admits(now, listener, atPartner), true)
+		w.Equal("whether a stranger reaches "+listener.ID, rig.Admits(now, listener, stranger), !rig.Ours(listener.Description))
 	}
-	w.equal("the rest of the cloud", before, withoutFirewalls(now))
-	w.equal("whether the Service is still adopted", true, w.record().Adopted)
+	w.Equal("the rest of the cloud", withoutFirewalls(now), before)
+	w.Equal("whether the Service is still adopted", w.record().Adopted, true)
 	for _, field := range w.holds {
-		w.equal("the hold on "+field, recorded.Held[field], w.record().Held[field])
+		w.Equal("the hold on "+field, w.record().Held[field], recorded.Held[field])
 	}
 
 	w.Cloud.ResetCalls()
@@ -72,7 +70,7 @@ func withoutFirewalls(s sim.Snapshot) sim.Snapshot {
 	for i := range s.NLBs {
 		s.NLBs[i].SecurityGroupIDs = nil
 	}
-	for _, listener := range listenersIn(s) {
+	for _, listener := range rig.Listeners(s) {
 		maps.DeleteFunc(listener.Attributes, func(name, _ string) bool { return strings.HasPrefix(name, "Acl") })
 	}
 	return s

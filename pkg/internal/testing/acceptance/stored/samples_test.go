@@ -5,15 +5,14 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
 const (
-	clb = alibaba.CLB
-	nlb = alibaba.NLB
+	clb = rig.CLB
+	nlb = rig.NLB
 
 	backendType = "service.beta.kubernetes.io/backend-type"
 	office      = "203.0.113.0/24"
@@ -23,7 +22,7 @@ const (
 // sample is one Service, alone in a cluster of two nodes.
 type sample struct {
 	name string
-	kind alibaba.Kind
+	kind rig.Kind
 	// edits make the Service. For an adopted one they state only what the official controller acted on.
 	edits []rig.Edit
 	// inherited, if set, turns the Service into what its user wrote, which is then taken over.
@@ -43,13 +42,6 @@ func steadySamples() []sample {
 
 func with(edits ...rig.Edit) []rig.Edit { return edits }
 
-func pick(kind alibaba.Kind, forCLB, forNLB string) string {
-	if kind == nlb {
-		return forNLB
-	}
-	return forCLB
-}
-
 func affinity(s *v1.Service) {
 	s.Spec.SessionAffinity = v1.ServiceAffinityClientIP
 	s.Spec.SessionAffinityConfig = &v1.SessionAffinityConfig{ClientIP: &v1.ClientIPConfig{TimeoutSeconds: new(int32(600))}}
@@ -67,28 +59,28 @@ func annotatedRanges() rig.Edit {
 	return rig.Annotate(v1.AnnotationLoadBalancerSourceRangesKey, office+","+partner)
 }
 
-func reuse(kind alibaba.Kind) rig.Edit { return rig.Annotate("id", pick(kind, usersCLB, usersNLB)) }
+func reuse(kind rig.Kind) rig.Edit { return rig.Annotate("id", rig.Pick(kind, usersCLB, usersNLB)) }
 
 func override() rig.Edit { return rig.Annotate("force-override-listeners", "true") }
 
 // sharedSamples are the same for both kinds.
-func sharedSamples(kind alibaba.Kind) []sample {
-	prefix := pick(kind, "clb-", "nlb-")
+func sharedSamples(kind rig.Kind) []sample {
+	prefix := rig.Pick(kind, "clb-", "nlb-")
 	return []sample{
 		{name: prefix + "plain", kind: kind, edits: with(rig.Ports(rig.TCP(80), rig.UDP(53)))},
 		{name: prefix + "local", kind: kind, edits: with(rig.Local, affinity, rig.SourceRanges(office, partner))},
 		{name: prefix + "pods-secret", kind: kind, edits: with(rig.ENI, annotatedRanges(), rig.Ports(rig.TCP(443)), rig.Annotate(
-			"protocol-port", pick(kind, "https:443", "tcpssl:443"),
+			"protocol-port", rig.Pick(kind, "https:443", "tcpssl:443"),
 			"alicloud-ccm.io/tls-secret", secretName))},
 		{name: prefix + "reused", kind: kind, edits: with(reuse(kind), override())},
 		{name: prefix + "reused-groups-only", kind: kind, edits: with(reuse(kind))},
 		{name: prefix + "shared-group", kind: kind, edits: with(reuse(kind), rig.Annotate(
-			"vgroup-port", pick(kind, usersCLBGroup, usersNLBGroup)+":80",
+			"vgroup-port", rig.Pick(kind, usersCLBGroup, usersNLBGroup)+":80",
 			"weight", "60"))},
 		{name: prefix + "graceful", kind: kind, edits: with(rig.ENI, rig.Annotate("graceful-shutdown", "true", "scheduler", "wrr"))},
 		{name: prefix + "preserved", kind: kind, edits: with(rig.Annotate("preserve-lb-on-delete", "true"))},
 		{name: prefix + "steered", kind: kind, edits: with(classless, rig.Annotate(
-			"alicloud-ccm.io/kind", pick(kind, "clb", "nlb"),
+			"alicloud-ccm.io/kind", rig.Pick(kind, "clb", "nlb"),
 			"alicloud-ccm.io/drift-policy", "report",
 			"alicloud-ccm.io/readiness-gate", "registered",
 			"alicloud-ccm.io/drain-time", "120",
@@ -193,7 +185,8 @@ func nlbSamples() []sample {
 			"alpn", "on",
 			"alpn-policy", "HTTP2Preferred",
 			"health-check-method", "head"), httpCheck())},
-		{name: "nlb-port-range", kind: nlb, edits: with(rig.ENI, rig.Annotate("listener-port-range", "1000-2000:80", "server-group-type", "Ip"))},
+		{name: "nlb-port-range", kind: nlb, edits: with(rig.ENI, rig.Annotate("listener-port-range", "1000-2000:80",
+			"server-group-type", "Ip"))},
 		{name: "nlb-dual-stack", kind: nlb, edits: with(rig.ENI, rig.Annotate(
 			"ip-version", "DualStack",
 			"ipv6-address-type", "Internet",
@@ -264,7 +257,8 @@ func heldRangesSamples() []sample {
 		{name: "clb-held-ranges", kind: clb, inherited: inSpec, holds: []string{"spec.sessionAffinity", drain}},
 		{name: "clb-held-annotated-ranges", kind: clb, inherited: inAnnotation, holds: []string{"spec.sessionAffinity", drain}},
 		{name: "nlb-held-annotated-ranges", kind: nlb, inherited: inAnnotation, holds: []string{"spec.sessionAffinity"}},
-		{name: "nlb-reused-held-ranges", kind: nlb, edits: with(reuse(nlb), override()), inherited: inSpec, holds: []string{"spec.sessionAffinity"}},
+		{name: "nlb-reused-held-ranges", kind: nlb, edits: with(reuse(nlb), override()), inherited: inSpec,
+			holds: []string{"spec.sessionAffinity"}},
 	}
 }
 

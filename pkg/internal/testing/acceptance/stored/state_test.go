@@ -23,7 +23,7 @@ type savedObject struct {
 
 // save writes the files of a sample that has none.
 func (w world) save() {
-	w.t.Helper()
+	w.T.Helper()
 	_, err := os.Stat(filepath.Join("testdata", w.name+".cloud.jsonl"))
 	if !errors.Is(err, fs.ErrNotExist) {
 		return
@@ -36,15 +36,15 @@ func (w world) save() {
 }
 
 func (w world) write(file string, text []byte) {
-	w.t.Helper()
+	w.T.Helper()
 	w.Must(os.WriteFile(filepath.Join("testdata", file), text, 0o644))
 }
 
 func (w world) clusterText() []byte {
-	w.t.Helper()
-	nodes, err := w.Client.CoreV1().Nodes().List(w.t.Context(), metav1.ListOptions{})
+	w.T.Helper()
+	nodes, err := w.Client.CoreV1().Nodes().List(w.T.Context(), metav1.ListOptions{})
 	w.Must(err)
-	endpointSlices, err := w.Client.DiscoveryV1().EndpointSlices("default").List(w.t.Context(), metav1.ListOptions{})
+	endpointSlices, err := w.Client.DiscoveryV1().EndpointSlices("default").List(w.T.Context(), metav1.ListOptions{})
 	w.Must(err)
 
 	var text bytes.Buffer
@@ -61,7 +61,7 @@ func (w world) clusterText() []byte {
 
 // load restores the state that the first release left. No controller runs yet.
 func (w world) load() {
-	w.t.Helper()
+	w.T.Helper()
 	w.Must(w.Cloud.Load(w.read(w.name + ".cloud.jsonl")))
 	w.addSecret()
 	for line := range bytes.Lines(w.read(w.name + ".cluster.jsonl")) {
@@ -69,7 +69,7 @@ func (w world) load() {
 		w.Must(json.Unmarshal(line, &object))
 		switch {
 		case object.Node != nil:
-			_, err := w.Client.CoreV1().Nodes().Create(w.t.Context(), object.Node, metav1.CreateOptions{})
+			_, err := w.Client.CoreV1().Nodes().Create(w.T.Context(), object.Node, metav1.CreateOptions{})
 			w.Must(err)
 		case object.Slice != nil:
 			w.SetSlice(object.Slice)

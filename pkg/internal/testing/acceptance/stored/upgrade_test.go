@@ -11,14 +11,13 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
 // upgrade starts the code under test, and gives it time for whatever it would do later.
 func (w world) upgrade() {
-	w.t.Helper()
+	w.T.Helper()
 	w.startWell()
 	time.Sleep(time.Minute)
 	w.Audit()
@@ -26,8 +25,8 @@ func (w world) upgrade() {
 }
 
 func (w world) expectNoWrites(when string) {
-	w.t.Helper()
-	w.equal("the cloud writes "+when, map[string]int{}, w.Cloud.CountByAction(sim.Match{Writes: true}))
+	w.T.Helper()
+	w.Equal("the cloud writes "+when, w.WriteCounts(), map[string]int{})
 }
 
 // withListeners leaves out the samples whose listeners are the user's.
@@ -47,11 +46,11 @@ func TestUpgradeChangesNothing(t *testing.T) {
 
 		after := w.service()
 		w.expectNoWrites("of the upgrade")
-		w.equal("the record", recorded, w.record())
-		w.equal("the finalizers", before.Finalizers, after.Finalizers)
-		w.equal("the instance label", before.Labels[instanceLabel], after.Labels[instanceLabel])
-		w.equal("the published address", before.Status.LoadBalancer, after.Status.LoadBalancer)
-		w.equal("the hash label, which keeps a rollback quiet", applied.Hash(after), after.Labels[hashLabel])
+		w.Equal("the record", w.record(), recorded)
+		w.Equal("the finalizers", after.Finalizers, before.Finalizers)
+		w.Equal("the instance label", after.Labels[rig.BalancerLabel], before.Labels[rig.BalancerLabel])
+		w.Equal("the published address", after.Status.LoadBalancer, before.Status.LoadBalancer)
+		w.Equal("the hash label, which keeps a rollback quiet", after.Labels[rig.HashLabel], rig.OfficialHash(after))
 	})
 }
 
@@ -80,9 +79,9 @@ func TestUpgradeRepairsDriftOnlyWhereThePolicySaysSo(t *testing.T) {
 		w.Converge()
 
 		onlyReports := w.inherited != nil || w.has("alicloud-ccm.io/drift-policy")
-		w.equal("whether the listener is still stopped", onlyReports, isStopped())
+		w.Equal("whether the listener is still stopped", isStopped(), onlyReports)
 		if onlyReports {
-			w.Expect(w.manifest(), inSync, metav1.ConditionFalse, "DriftDetected")
+			w.ExpectFalse(w.manifest(), rig.InSync, "DriftDetected")
 			w.expectNoWrites("beside drift")
 		}
 	})
@@ -127,21 +126,21 @@ func TestAnUnrelatedEditKeepsTheOldDefaults(t *testing.T) {
 				}
 			}
 		}
-		w.equal("the settings after the edit", want, w.settings())
+		w.Equal("the settings after the edit", w.settings(), want)
 		w.expectOldDefaults()
 	})
 }
 
 func (w world) expectOldDefaults() {
-	w.t.Helper()
+	w.T.Helper()
 	for _, listener := range w.ownListeners() {
 		if w.kind == clb && !w.has("scheduler") {
-			w.equal("the scheduler of "+listener.ID, "rr", listener.Attributes["Scheduler"])
+			w.Equal("the scheduler of "+listener.ID, listener.Attributes["Scheduler"], "rr")
 		}
 		secure := listener.Protocol == "https" || listener.Protocol == "TCPSSL"
 		if secure && !w.has("tls-cipher-policy") {
-			policy := listener.Attributes[pick(w.kind, "TLSCipherPolicy", "SecurityPolicyId")]
-			w.equal("the TLS policy of "+listener.ID, "tls_cipher_policy_1_0", policy)
+			policy := listener.Attributes[w.Pick("TLSCipherPolicy", "SecurityPolicyId")]
+			w.Equal("the TLS policy of "+listener.ID, policy, "tls_cipher_policy_1_0")
 		}
 	}
 }
@@ -151,7 +150,7 @@ func (w world) targets() map[string][]string {
 	all := map[string][]string{}
 	for _, group := range rig.Groups(w.Cloud.Snapshot()) {
 		for _, backend := range group.Backends {
-			if ours(backend.Description) {
+			if rig.Ours(backend.Description) {
 				all[group.ID] = append(all[group.ID], backend.IP)
 			}
 		}
@@ -172,14 +171,14 @@ func TestBackendsFollowAfterAnUpgrade(t *testing.T) {
 		recorded := w.record()
 		want := w.targets()
 		if len(want) == 0 {
-			w.t.Fatal("the sample has no backends")
+			w.T.Fatal("the sample has no backends")
 		}
 
 		// The pod moves to a new node and its old node goes, which concerns every sort of backend.
 		oldNode := w.nodeAddress("node-1")
 		newNode := w.AddNode("node-3", inPool).PrivateIP
 		w.placePod("node-3", "10.1.0.3", "fd00::3")
-		w.Must(w.Client.CoreV1().Nodes().Delete(w.t.Context(), "node-1", metav1.DeleteOptions{}))
+		w.Must(w.Client.CoreV1().Nodes().Delete(w.T.Context(), "node-1", metav1.DeleteOptions{}))
 		w.Converge()
 
 		successors := map[string]string{oldNode: newNode, "10.1.0.1": "10.1.0.3", "fd00::1": "fd00::3"}
@@ -191,8 +190,8 @@ func TestBackendsFollowAfterAnUpgrade(t *testing.T) {
 			}
 			slices.Sort(addresses)
 		}
-		w.equal("the backends", want, w.targets())
-		w.equal("the record", recorded, w.record())
+		w.Equal("the backends", w.targets(), want)
+		w.Equal("the record", w.record(), recorded)
 	})
 }
 
@@ -200,20 +199,20 @@ func TestDeletionAfterAnUpgradeLeavesNothing(t *testing.T) {
 	forSamples(t, samples(), func(w world) {
 		w.load()
 		made := w.Cloud.Leftovers()
-		usersListeners := slices.DeleteFunc(listenersIn(w.Cloud.Snapshot()), func(l sim.Listener) bool { return ours(l.Description) })
+		usersListeners := slices.DeleteFunc(rig.Listeners(w.Cloud.Snapshot()), func(l sim.Listener) bool { return rig.Ours(l.Description) })
 		w.upgrade()
 		w.Delete(w.manifest())
 		w.Converge()
 
-		w.equal("the Service", (*v1.Service)(nil), w.service())
+		w.Equal("the Service", w.service(), (*v1.Service)(nil))
 		if w.has("preserve-lb-on-delete") {
-			w.equal("what is preserved", made, w.Cloud.Leftovers())
+			w.Equal("what is preserved", w.Cloud.Leftovers(), made)
 			return
 		}
-		w.equal("what is left", "", strings.Join(w.Cloud.Leftovers(), ", "))
-		w.equal("the backends in the user's groups", map[string][]string{}, w.targets())
+		w.Equal("what is left", strings.Join(w.Cloud.Leftovers(), ", "), "")
+		w.Equal("the backends in the user's groups", w.targets(), map[string][]string{})
 		if w.has("id") {
-			w.equal("the user's listeners", usersListeners, listenersIn(w.Cloud.Snapshot()))
+			w.Equal("the user's listeners", rig.Listeners(w.Cloud.Snapshot()), usersListeners)
 		}
 	})
 }

@@ -5,33 +5,20 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	v1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
-)
-
-// These names are spelt out because no release may change them.
-const (
-	recordKey     = "alicloud-ccm.io/applied"
-	hashLabel     = "service.beta.kubernetes.io/hash"
-	instanceLabel = "service.k8s.alibaba/loadbalancer-id"
-	ready         = "LoadBalancerReady"
-	inSync        = "LoadBalancerInSync"
 )
 
 // world is the cluster and the account of one sample.
 type world struct {
 	*rig.Rig
 	sample
-	t *testing.T
 }
 
 // forSamples runs a test for each sample, in an empty world with no controller.
@@ -39,7 +26,7 @@ func forSamples(t *testing.T, list []sample, test func(world)) {
 	t.Helper()
 	t.Parallel()
 	for _, s := range list {
-		configure := func(o *loadbalancer.Options) {
+		configure := func(o *rig.ProviderOptions) {
 			o.Settings.Features.IPv6DualStack = true
 			o.Settings.Features.LoadBalancerTypeAnnotation = true
 			if s.nlbByDefault {
@@ -47,9 +34,9 @@ func forSamples(t *testing.T, list []sample, test func(world)) {
 			}
 		}
 		t.Run(s.name, func(t *testing.T) {
-			t.Parallel()
+			rig.SampleIfShort(t, 4)
 			options := rig.Options{NoController: true, TLSSecrets: true, Configure: configure}
-			rig.Bubble(t, options, func(t *testing.T, r *rig.Rig) { test(world{r, s, t}) })
+			rig.Run(t, s.kind, options, func(r *rig.Rig) { test(world{r, s}) })
 		})
 	}
 }
@@ -82,23 +69,23 @@ type record struct {
 }
 
 func (w world) record() record {
-	w.t.Helper()
+	w.T.Helper()
 	var r record
-	w.Must(json.Unmarshal([]byte(w.service().Annotations[recordKey]), &r))
+	w.Must(json.Unmarshal([]byte(w.service().Annotations[rig.RecordAnnotation]), &r))
 	return r
 }
 
 // startWell starts the controller, and expects the Service to be served.
 func (w world) startWell() {
-	w.t.Helper()
+	w.T.Helper()
 	w.Start()
 	w.Converge()
-	w.Expect(w.manifest(), ready, metav1.ConditionTrue, "")
+	w.ExpectTrue(w.manifest(), rig.Ready)
 }
 
 // placePod gives the Service one pod, with an address of each family.
 func (w world) placePod(node, ipv4, ipv6 string) {
-	w.t.Helper()
+	w.T.Helper()
 	w.SetEndpoints(w.manifest(), w.Pod(node, ipv4))
 	if w.has("ip-version") {
 		slice := rig.Slice(w.manifest(), "ipv6", w.Pod(node, ipv6))
@@ -109,35 +96,13 @@ func (w world) placePod(node, ipv4, ipv6 string) {
 
 func inPool(node *v1.Node) { node.Labels["pool"] = "web" }
 
-// ours tells the listeners, groups and backends of the Service from the user's, by name or description.
-func ours(text string) bool { return strings.HasPrefix(text, "k8s") }
-
-func listenersIn(s sim.Snapshot) []sim.Listener {
-	var all []sim.Listener
-	for _, instance := range s.CLBs {
-		all = append(all, instance.Listeners...)
-	}
-	for _, instance := range s.NLBs {
-		all = append(all, instance.Listeners...)
-	}
-	return all
-}
-
 func (w world) ownListeners() []sim.Listener {
-	return slices.DeleteFunc(listenersIn(w.Cloud.Snapshot()), func(l sim.Listener) bool { return !ours(l.Description) })
+	return slices.DeleteFunc(rig.Listeners(w.Cloud.Snapshot()), func(l sim.Listener) bool { return !rig.Ours(l.Description) })
 }
 
 func (w world) read(file string) []byte {
-	w.t.Helper()
+	w.T.Helper()
 	text, err := os.ReadFile(filepath.Join("testdata", file))
 	w.Must(err)
 	return text
-}
-
-func (w world) equal(what string, want, got any) {
-	w.t.Helper()
-	diff := cmp.Diff(want, got)
-	if diff != "" {
-		w.t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
 }

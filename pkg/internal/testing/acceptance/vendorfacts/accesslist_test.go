@@ -5,10 +5,7 @@ import (
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/service"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
@@ -18,15 +15,15 @@ func serviceWithManyRanges(count int) *v1.Service {
 	for i := range ranges {
 		ranges[i] = fmt.Sprintf("198.18.%d.%d/32", i/200, i%200)
 	}
-	return rig.Service(alibaba.CLB, "web", rig.SourceRanges(ranges...))
+	return rig.Service(rig.CLB, "web", rig.SourceRanges(ranges...))
 }
 
 func TestTheQuotaOfAnAccessListIsNamedBeforeAnyWrite(t *testing.T) {
-	rig.Bubble(t, rig.Options{Nodes: 1}, func(t *testing.T, r *rig.Rig) {
+	rig.Run(t, rig.CLB, rig.Options{Nodes: 1}, func(r *rig.Rig) {
 		for count, want := range map[int]int{300: 0, 301: 1} {
 			web := serviceWithManyRanges(count)
 			web.UID = "11111111-2222-3333-4444-555555555555"
-			reports, err := r.Provider.Preview(t.Context(), web)
+			reports, err := r.Provider.Preview(r.T.Context(), web)
 			r.Must(err)
 			warnings := 0
 			for _, found := range reports[0].Problems {
@@ -34,30 +31,30 @@ func TestTheQuotaOfAnAccessListIsNamedBeforeAnyWrite(t *testing.T) {
 					warnings++
 				}
 			}
-			demandEqual(t, fmt.Sprint("warnings about ", count, " ranges"), warnings, want)
+			r.Equal(fmt.Sprint("warnings about ", count, " ranges"), warnings, want)
 		}
 	})
 }
 
 func TestMoreRangesThanAnAccessListHoldsWaitForTheQuota(t *testing.T) {
-	rig.Bubble(t, rig.Options{Nodes: 1}, func(t *testing.T, r *rig.Rig) {
-		web := endsRefused(t, r, r.Create(serviceWithManyRanges(320)), "QuotaExceeded", "no room for 20 more source ranges", "300 entries")
-		demandEqual(t, "listeners", len(r.CLB(web).Listeners), 0)
+	rig.Run(t, rig.CLB, rig.Options{Nodes: 1}, func(r *rig.Rig) {
+		web := endsRefused(r, r.Create(serviceWithManyRanges(320)), "QuotaExceeded", "no room for 20 more source ranges", "300 entries")
+		r.Equal("listeners", len(r.CLB(web).Listeners), 0)
 
 		r.Cloud.SetQuota(sim.QuotaACLEntries, 500)
 		r.Converge()
-		endsReady(t, r, web)
-		demandEqual(t, "entries", len(r.Cloud.Snapshot().ACLs[0].Entries), 320)
-		r.Expect(web, service.SettingsEffective, metav1.ConditionTrue, "")
+		endsReady(r, web)
+		r.Equal("entries", len(r.Cloud.Snapshot().ACLs[0].Entries), 320)
+		r.ExpectTrue(web, rig.SettingsEffective)
 	})
 }
 
 func TestARaisedQuotaTakesMoreRangesWithoutAWarning(t *testing.T) {
 	cloud := sim.Options{Quotas: map[sim.Quota]int{sim.QuotaACLEntries: 500}}
-	rig.Bubble(t, rig.Options{Nodes: 1, Cloud: cloud}, func(t *testing.T, r *rig.Rig) {
-		web := endsReady(t, r, r.Create(serviceWithManyRanges(320)))
-		demandEqual(t, "entries", len(r.Cloud.Snapshot().ACLs[0].Entries), 320)
-		r.Expect(web, service.SettingsEffective, metav1.ConditionTrue, "")
-		demandEqual(t, "warnings", len(r.Events(web, "LimitExceeded")), 0)
+	rig.Run(t, rig.CLB, rig.Options{Nodes: 1, Cloud: cloud}, func(r *rig.Rig) {
+		web := endsReady(r, r.Create(serviceWithManyRanges(320)))
+		r.Equal("entries", len(r.Cloud.Snapshot().ACLs[0].Entries), 320)
+		r.ExpectTrue(web, rig.SettingsEffective)
+		r.Equal("warnings", len(r.Events(web, "LimitExceeded")), 0)
 	})
 }

@@ -6,17 +6,15 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
 // checkTarget says what the health check of port 80 asks.
-func (s *settingsScene) checkTarget() string {
-	s.t.Helper()
-	service := s.Get(s.web)
-	switch check := strings.ToLower(s.attribute(80, "HealthCheckType")) + ":" + s.attribute(80, "HealthCheckConnectPort"); check {
+func checkTarget(r *rig.Rig) string {
+	r.T.Helper()
+	service := r.Get(r.Web)
+	switch check := strings.ToLower(r.Attribute(80, "HealthCheckType")) + ":" + r.Attribute(80, "HealthCheckConnectPort"); check {
 	case "http:" + strconv.Itoa(int(service.Spec.HealthCheckNodePort)):
 		return "kube-proxy"
 	case "tcp:", "tcp:0", "tcp:" + strconv.Itoa(int(service.Spec.Ports[0].NodePort)):
@@ -27,9 +25,9 @@ func (s *settingsScene) checkTarget() string {
 }
 
 // forbidHeadersOnHTTPChecks fails the test if a listener ever has both the PROXY header and an HTTP check.
-func (s *settingsScene) forbidHeadersOnHTTPChecks() {
+func forbidHeadersOnHTTPChecks(r *rig.Rig) {
 	var seen atomic.Bool
-	stop := s.Cloud.OnChange(func(cloud sim.Snapshot) {
+	stop := r.Cloud.OnChange(func(cloud sim.Snapshot) {
 		for _, instance := range cloud.CLBs {
 			for _, l := range instance.Listeners {
 				seen.CompareAndSwap(false, l.Attributes["ProxyProtocolV2Enabled"] == "true" && l.Attributes["HealthCheckType"] == "http")
@@ -42,39 +40,37 @@ func (s *settingsScene) forbidHeadersOnHTTPChecks() {
 			}
 		}
 	})
-	s.t.Cleanup(func() {
+	r.T.Cleanup(func() {
 		stop()
-		s.equal("whether kube-proxy was ever checked beside the PROXY protocol", false, seen.Load())
+		r.Equal("whether kube-proxy was ever checked beside the PROXY protocol", seen.Load(), false)
 	})
 }
 
 func TestKubeProxyIsNotCheckedBesideTheProxyProtocol(t *testing.T) {
-	t.Parallel()
-	inSettingsScenes(t, "", func(s *settingsScene) {
-		s.forbidHeadersOnHTTPChecks()
-		s.serve(rig.Local, rig.Annotate("proxy-protocol", "on"))
-		s.equal("what is checked", "the node port", s.checkTarget())
-		s.equal("the pace of the check", "2 2", s.attribute(80, "HealthCheckInterval")+" "+s.attribute(80, "HealthyThreshold"))
-		s.expectSteady()
+	rig.RunBoth(t, gated(), func(r *rig.Rig) {
+		forbidHeadersOnHTTPChecks(r)
+		serveWeb(r, rig.Local, rig.Annotate("proxy-protocol", "on"))
+		r.Equal("what is checked", checkTarget(r), "the node port")
+		r.Equal("the pace of the check", r.Attribute(80, "HealthCheckInterval")+" "+r.Attribute(80, "HealthyThreshold"), "2 2")
+		expectSteady(r)
 	})
 }
 
 func TestKubeProxyIsNotCheckedBesideTheProxyProtocolOnANodePortThatUDPShares(t *testing.T) {
-	t.Parallel()
-	inSettingsScene(t, "", alibaba.CLB, func(s *settingsScene) {
+	rig.Run(t, rig.CLB, gated(), func(r *rig.Rig) {
 		udp, tcp := rig.UDP(53), rig.TCP(80)
 		udp.NodePort, tcp.NodePort = 31053, 31053
-		s.serve(rig.Local, rig.Ports(udp, tcp), rig.Annotate("proxy-protocol", "on"))
-		s.equal("what is checked", "the node port", s.checkTarget())
+		serveWeb(r, rig.Local, rig.Ports(udp, tcp), rig.Annotate("proxy-protocol", "on"))
+		r.Equal("what is checked", checkTarget(r), "the node port")
 	})
 }
 
 func TestTheCheckMovesWithTheProxyProtocol(t *testing.T) {
 	t.Parallel()
 	underBothDriftPolicies(func(policy string, stated rig.Edit) {
-		inSettingsScenes(t, policy, func(s *settingsScene) {
-			s.forbidHeadersOnHTTPChecks()
-			s.serve(rig.Local, stated)
+		rig.CaseBoth(t, policy, gated(), func(r *rig.Rig) {
+			forbidHeadersOnHTTPChecks(r)
+			serveWeb(r, rig.Local, stated)
 			for _, step := range []struct {
 				name   string
 				edit   rig.Edit
@@ -86,26 +82,25 @@ func TestTheCheckMovesWithTheProxyProtocol(t *testing.T) {
 				{"on again", rig.Annotate("proxy-protocol", "on"), "the node port"},
 				{"removed", rig.Unannotate("proxy-protocol"), "kube-proxy"},
 			} {
-				s.edit(step.edit)
-				s.equal("what is checked with the header "+step.name, step.target, s.checkTarget())
-				s.expectSteady()
+				editWeb(r, step.edit)
+				r.Equal("what is checked with the header "+step.name, checkTarget(r), step.target)
+				expectSteady(r)
 			}
 		})
 	})
 }
 
 func TestTheHeaderWaitsForTheCheckToMove(t *testing.T) {
-	t.Parallel()
-	inSettingsScene(t, "", alibaba.NLB, func(s *settingsScene) {
-		s.forbidHeadersOnHTTPChecks()
-		s.serve(rig.Local)
+	rig.Run(t, rig.NLB, gated(), func(r *rig.Rig) {
+		forbidHeadersOnHTTPChecks(r)
+		serveWeb(r, rig.Local)
 		for _, step := range []struct{ header, refused, target string }{
 			{"on", "UpdateServerGroupAttribute", "the node port"},
 			{"off", "UpdateListenerAttribute", "kube-proxy"},
 		} {
-			s.Cloud.Inject(sim.Fault{Match: sim.Match{Action: step.refused}, FailJob: true, Times: 1})
-			s.edit(rig.Annotate("proxy-protocol", step.header))
-			s.equal("what is checked", step.target, s.checkTarget())
+			r.Cloud.Inject(sim.Fault{Match: sim.Match{Action: step.refused}, FailJob: true, Times: 1})
+			editWeb(r, rig.Annotate("proxy-protocol", step.header))
+			r.Equal("what is checked", checkTarget(r), step.target)
 		}
 	})
 }
@@ -113,33 +108,32 @@ func TestTheHeaderWaitsForTheCheckToMove(t *testing.T) {
 func TestAnUpgradeTakesTheCheckOffKubeProxyBesideTheProxyProtocol(t *testing.T) {
 	t.Parallel()
 	underBothDriftPolicies(func(policy string, stated rig.Edit) {
-		inSettingsScenes(t, policy, func(s *settingsScene) {
-			s.serve(rig.Local, stated, rig.Annotate("proxy-protocol", "on"))
-			record, port := s.web.Annotations[annotation.Record], strconv.Itoa(int(s.web.Spec.HealthCheckNodePort))
+		rig.CaseBoth(t, policy, gated(), func(r *rig.Rig) {
+			serveWeb(r, rig.Local, stated, rig.Annotate("proxy-protocol", "on"))
+			record, port := r.Web.Annotations[rig.RecordAnnotation], strconv.Itoa(int(r.Web.Spec.HealthCheckNodePort))
 			mend := "SetLoadBalancerTCPListenerAttribute"
-			s.upgradeFrom(func() {
-				if s.kind == alibaba.CLB {
-					s.setListener(80, "HealthCheckType", "http", "HealthCheckConnectPort", port, "HealthCheckURI", "/healthz")
+			upgradeFrom(r, func() {
+				if r.Kind == rig.CLB {
+					r.EditListener(r.Listener(80), "HealthCheckType", "http", "HealthCheckConnectPort", port, "HealthCheckURI", "/healthz")
 					return
 				}
 				mend = "UpdateServerGroupAttribute"
-				s.setGroup(80, "HealthCheckConfig.HealthCheckType", "HTTP", "HealthCheckConfig.HealthCheckConnectPort", port,
+				setGroup(r, 80, "HealthCheckConfig.HealthCheckType", "HTTP", "HealthCheckConfig.HealthCheckConnectPort", port,
 					"HealthCheckConfig.HealthCheckUrl", "/healthz")
 			})
-			s.equal("what is checked", "the node port", s.checkTarget())
-			s.equal("the writes of the upgrade", map[string]int{mend: 1}, s.writes())
-			s.equal("the record", record, s.Get(s.web).Annotations[annotation.Record])
-			s.expectSteady()
+			r.Equal("what is checked", checkTarget(r), "the node port")
+			r.Equal("the writes of the upgrade", r.WriteCounts(), map[string]int{mend: 1})
+			r.Equal("the record", r.Get(r.Web).Annotations[rig.RecordAnnotation], record)
+			expectSteady(r)
 		})
 	})
 }
 
 func TestAHeaderFromTheConsoleTakesTheCheckOffKubeProxy(t *testing.T) {
-	t.Parallel()
-	inSettingsScene(t, "", alibaba.CLB, func(s *settingsScene) {
-		s.serve(rig.Local)
-		s.upgradeFrom(func() { s.setListener(80, "ProxyProtocolV2Enabled", "true") })
-		s.equal("what is checked", "the node port", s.checkTarget())
-		s.expectSteady()
+	rig.Run(t, rig.CLB, gated(), func(r *rig.Rig) {
+		serveWeb(r, rig.Local)
+		upgradeFrom(r, func() { r.EditListener(r.Listener(80), "ProxyProtocolV2Enabled", "true") })
+		r.Equal("what is checked", checkTarget(r), "the node port")
+		expectSteady(r)
 	})
 }

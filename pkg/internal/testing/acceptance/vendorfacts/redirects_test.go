@@ -4,9 +4,6 @@ import (
 	"fmt"
 	"testing"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
@@ -18,109 +15,111 @@ const (
 )
 
 // withRedirect serves a redirect from port 80 to 443, on a cloud that can change it and on one that cannot.
-func withRedirect(t *testing.T, test func(*settingsScene)) {
+func withRedirect(t *testing.T, test func(*rig.Rig)) {
 	t.Helper()
 	t.Parallel()
 	for _, frozen := range []bool{false, true} {
-		inSettingsScene(t, fmt.Sprint("frozen ", frozen), alibaba.CLB, func(s *settingsScene) {
-			s.Cloud.Configure(func(o *sim.Options) { o.Answers.FrozenRedirects = frozen })
-			certificate := s.Cloud.AddCertificate(sim.Certificate{Product: sim.ProductSLB, Name: "shop"})
-			s.serve(rig.Ports(rig.TCP(80), rig.TCP(443)), rig.Annotate("protocol-port", "http:80,https:443", "forward-port", "80:443", "cert-id", certificate.ID))
-			s.Cloud.ResetCalls()
-			test(s)
+		rig.Case(t, fmt.Sprint("frozen ", frozen), rig.CLB, gated(), func(r *rig.Rig) {
+			r.Cloud.Configure(func(o *sim.Options) { o.Answers.FrozenRedirects = frozen })
+			certificate := r.Cloud.AddCertificate(sim.Certificate{Product: sim.ProductSLB, Name: "shop"})
+			serveWeb(r, rig.TCPPorts(80, 443),
+				rig.Annotate("protocol-port", "http:80,https:443", "forward-port", "80:443", "cert-id", certificate.ID))
+			r.Cloud.ResetCalls()
+			test(r)
 		})
 	}
 }
 
 // expectRedirect fails unless port 80 redirects, and admits just these of the two clients.
-func (s *settingsScene) expectRedirect(clients ...string) {
-	s.t.Helper()
-	listener := s.listener(80)
-	s.equal("the redirect", "running to 443", listener.Status+" to "+listener.Attributes["ForwardPort"])
+func expectRedirect(r *rig.Rig, clients ...string) {
+	r.T.Helper()
+	listener := r.Listener(80)
+	r.Equal("the redirect", listener.Status+" to "+listener.Attributes["ForwardPort"], "running to 443")
 	var admitted []string
 	for _, client := range []string{admittedClient, otherClient} {
-		if rig.Admits(s.Cloud.Snapshot(), listener, client) {
+		if rig.Admits(r.Cloud.Snapshot(), listener, client) {
 			admitted = append(admitted, client)
 		}
 	}
-	s.equal("who is admitted", clients, admitted)
+	r.Equal("who is admitted", admitted, clients)
 }
 
 func TestSourceRangesComeAndGoOnARedirect(t *testing.T) {
-	withRedirect(t, func(s *settingsScene) {
-		s.edit(rig.SourceRanges(admittedRange))
-		s.expectRedirect(admittedClient)
-		s.Expect(s.web, "LoadBalancerReady", metav1.ConditionTrue, "")
-		s.expectSteady()
+	withRedirect(t, func(r *rig.Rig) {
+		editWeb(r, rig.SourceRanges(admittedRange))
+		expectRedirect(r, admittedClient)
+		r.ExpectTrue(r.Web, rig.Ready)
+		expectSteady(r)
 
-		s.edit(rig.SourceRanges("198.51.100.0/24"))
-		s.expectRedirect(otherClient)
-		s.equal("the writes of other ranges", map[string]int{"AddAccessControlListEntry": 1, "RemoveAccessControlListEntry": 1}, s.writes())
+		editWeb(r, rig.SourceRanges("198.51.100.0/24"))
+		expectRedirect(r, otherClient)
+		r.Equal("the writes of other ranges", r.WriteCounts(),
+			map[string]int{"AddAccessControlListEntry": 1, "RemoveAccessControlListEntry": 1})
 
-		s.edit(rig.SourceRanges())
-		s.expectRedirect(admittedClient, otherClient)
-		s.equal("the access lists", 0, len(s.Cloud.Snapshot().ACLs))
-		s.expectSteady()
+		editWeb(r, rig.SourceRanges())
+		expectRedirect(r, admittedClient, otherClient)
+		r.Equal("the access lists", len(r.Cloud.Snapshot().ACLs), 0)
+		expectSteady(r)
 	})
 }
 
 func TestSourceRangesReachARedirectDespiteAMistake(t *testing.T) {
-	withRedirect(t, func(s *settingsScene) {
-		s.Update(s.web, rig.SourceRanges(admittedRange), rig.Annotate("protocol-port", "htp:80,https:443"))
-		s.OutlastLag()
-		s.Expect(s.web, "LoadBalancerReady", metav1.ConditionFalse, "InvalidAnnotation")
-		s.expectRedirect(admittedClient)
+	withRedirect(t, func(r *rig.Rig) {
+		r.Update(r.Web, rig.SourceRanges(admittedRange), rig.Annotate("protocol-port", "htp:80,https:443"))
+		r.OutlastLag()
+		r.ExpectFalse(r.Web, rig.Ready, "InvalidAnnotation")
+		expectRedirect(r, admittedClient)
 	})
 }
 
 func TestSourceRangesReachARedirectAtTheTakeover(t *testing.T) {
-	withRedirect(t, func(s *settingsScene) {
-		s.takeOver(func() { s.Update(s.web, rig.SourceRanges(admittedRange)) })
-		s.expectRedirect(admittedClient)
-		s.expectSteady()
+	withRedirect(t, func(r *rig.Rig) {
+		takeOver(r, func() { r.Update(r.Web, rig.SourceRanges(admittedRange)) })
+		expectRedirect(r, admittedClient)
+		expectSteady(r)
 	})
 }
 
 func TestAStoppedRedirectIsRestrictedAndStaysStoppedAtTheTakeover(t *testing.T) {
-	withRedirect(t, func(s *settingsScene) {
-		s.takeOver(func() {
-			s.Update(s.web, rig.SourceRanges(admittedRange))
-			s.Console(sim.ProductSLB, "StopLoadBalancerListener", "LoadBalancerId", s.CLB(s.web).ID, "ListenerPort", "80")
+	withRedirect(t, func(r *rig.Rig) {
+		takeOver(r, func() {
+			r.Update(r.Web, rig.SourceRanges(admittedRange))
+			r.StopListener(r.Listener(80))
 		})
-		s.equal("the listener", "stopped on", s.listener(80).Status+" "+s.attribute(80, "AclStatus"))
+		r.Equal("the listener", r.Listener(80).Status+" "+r.Attribute(80, "AclStatus"), "stopped on")
 	})
 }
 
 func TestARedirectStaysWhileItsAccessListCannotBeHad(t *testing.T) {
-	withRedirect(t, func(s *settingsScene) {
-		s.Update(s.web, rig.Annotate("acl-status", "on", "acl-type", "white", "acl-id", "acl-missing"))
-		s.OutlastLag()
-		s.Expect(s.web, "LoadBalancerReady", metav1.ConditionFalse, "", "acl-missing")
-		s.equal("the deletions", 0, s.writes()["DeleteLoadBalancerListener"])
+	withRedirect(t, func(r *rig.Rig) {
+		r.Update(r.Web, rig.Annotate("acl-status", "on", "acl-type", "white", "acl-id", "acl-missing"))
+		r.OutlastLag()
+		r.ExpectFalse(r.Web, rig.Ready, "", "acl-missing")
+		r.Equal("the deletions", r.WriteCounts()["DeleteLoadBalancerListener"], 0)
 	})
 }
 
 func TestARedirectComesBackRestrictedAfterARefusal(t *testing.T) {
-	withRedirect(t, func(s *settingsScene) {
-		s.Cloud.Inject(sim.Fault{Match: sim.Match{Action: "CreateLoadBalancerHTTPListener"}, Code: "InvalidParameter", Times: 1})
-		s.edit(rig.SourceRanges(admittedRange))
-		s.expectRedirect(admittedClient)
-		s.expectSteady()
+	withRedirect(t, func(r *rig.Rig) {
+		r.Cloud.Inject(sim.Fault{Match: sim.Match{Action: "CreateLoadBalancerHTTPListener"}, Code: "InvalidParameter", Times: 1})
+		editWeb(r, rig.SourceRanges(admittedRange))
+		expectRedirect(r, admittedClient)
+		expectSteady(r)
 	})
 }
 
 func TestARedirectStaysWhileTheCloudRefusesToAttachItsAccessList(t *testing.T) {
-	withRedirect(t, func(s *settingsScene) {
+	withRedirect(t, func(r *rig.Rig) {
 		for _, action := range []string{"SetLoadBalancerHTTPSListenerAttribute", "CreateLoadBalancerHTTPListener"} {
-			s.Cloud.Inject(sim.Fault{Match: sim.Match{Action: action}, Code: "InvalidParameter"})
+			r.Cloud.Inject(sim.Fault{Match: sim.Match{Action: action}, Code: "InvalidParameter"})
 		}
-		s.Update(s.web, rig.SourceRanges(admittedRange))
-		s.OutlastLag()
-		s.Expect(s.web, "LoadBalancerReady", metav1.ConditionFalse, "", "InvalidParameter")
-		s.equal("the deletions", 0, s.writes()["DeleteLoadBalancerListener"])
+		r.Update(r.Web, rig.SourceRanges(admittedRange))
+		r.OutlastLag()
+		r.ExpectFalse(r.Web, rig.Ready, "", "InvalidParameter")
+		r.Equal("the deletions", r.WriteCounts()["DeleteLoadBalancerListener"], 0)
 
-		s.Cloud.ClearFaults()
-		s.Converge()
-		s.expectRedirect(admittedClient)
+		r.Cloud.ClearFaults()
+		r.Converge()
+		expectRedirect(r, admittedClient)
 	})
 }

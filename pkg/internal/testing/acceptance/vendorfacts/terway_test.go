@@ -7,10 +7,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/service"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
@@ -28,7 +25,7 @@ func addPrefixInterface(r *rig.Rig, id string, prefixes ...string) string {
 
 // interfaceMembers lists the backends of the only group, as interface and address.
 func interfaceMembers(r *rig.Rig) (members []string) {
-	outlastLag(r)
+	r.Wait(pastLag)
 	for _, backend := range rig.Groups(r.Cloud.Snapshot())[0].Backends {
 		members = append(members, backend.ServerID+" "+backend.IP)
 	}
@@ -56,90 +53,88 @@ func interfaceLookups(r *rig.Rig) (all, scans int) {
 	return all, scans
 }
 
-func onPodBackends(t *testing.T, test func(*testing.T, *rig.Rig, *v1.Service)) {
-	for _, kind := range []alibaba.Kind{alibaba.CLB, alibaba.NLB} {
-		t.Run(string(kind), func(t *testing.T) {
-			rig.Bubble(t, rig.Options{Nodes: 1}, func(t *testing.T, r *rig.Rig) {
-				web := r.Create(rig.Service(kind, "web", rig.ENI))
-				outlastLag(r)
-				test(t, r, web)
-			})
-		})
-	}
+func onPodBackends(t *testing.T, test func(*rig.Rig, *v1.Service)) {
+	rig.RunBoth(t, rig.Options{Nodes: 1}, func(r *rig.Rig) {
+		web := r.CreateWeb(rig.ENI)
+		r.Wait(pastLag)
+		test(r, web)
+	})
 }
 
 func TestPodsInAPrefixBecomeBackends(t *testing.T) {
-	onPodBackends(t, func(t *testing.T, r *rig.Rig, web *v1.Service) {
-		first, second, third := podWithoutInterface(r, "10.1.0.17"), podWithoutInterface(r, "10.1.0.18"), podWithoutInterface(r, "10.1.0.19")
+	onPodBackends(t, func(r *rig.Rig, web *v1.Service) {
+		first, second, third := podWithoutInterface(r, "10.1.0.17"), podWithoutInterface(r, "10.1.0.18"),
+			podWithoutInterface(r, "10.1.0.19")
 		addPrefixInterface(r, "eni-a", "10.1.0.0/28", "10.1.0.16/28")
 		r.SetEndpoints(web, first)
-		demandEqual(t, "backends", interfaceMembers(r), []string{"eni-a 10.1.0.17"})
-		r.Expect(web, service.BackendsSynced, metav1.ConditionTrue, "")
+		r.Equal("backends", interfaceMembers(r), []string{"eni-a 10.1.0.17"})
+		r.ExpectTrue(web, rig.BackendsSynced)
 
 		r.Cloud.ResetCalls()
 		r.SetEndpoints(web, first, second)
-		demandEqual(t, "backends", interfaceMembers(r), []string{"eni-a 10.1.0.17", "eni-a 10.1.0.18"})
+		r.Equal("backends", interfaceMembers(r), []string{"eni-a 10.1.0.17", "eni-a 10.1.0.18"})
 		all, scans := interfaceLookups(r)
-		demandEqual(t, "lookups and scans for a pod in a known prefix", []int{all, scans}, []int{1, 0})
+		r.Equal("lookups and scans for a pod in a known prefix", []int{all, scans}, []int{1, 0})
 
 		addPrefixInterface(r, "eni-a", "10.1.0.0/28")
 		addPrefixInterface(r, "eni-b", "10.1.0.16/28")
 		r.SetEndpoints(web, third)
-		demandEqual(t, "backends once the prefix has moved", interfaceMembers(r), []string{"eni-b 10.1.0.19"})
+		r.Equal("backends once the prefix has moved", interfaceMembers(r), []string{"eni-b 10.1.0.19"})
 	})
 }
 
 func TestARefusedPodInAPrefixNamesTheRemedy(t *testing.T) {
-	rig.Bubble(t, rig.Options{Nodes: 1}, func(t *testing.T, r *rig.Rig) {
-		web, pod := rig.Service(alibaba.NLB, "web", rig.ENI), podWithoutInterface(r, "10.1.0.17")
+	rig.Run(t, rig.NLB, rig.Options{Nodes: 1}, func(r *rig.Rig) {
+		web, pod := rig.Service(rig.NLB, "web", rig.ENI), podWithoutInterface(r, "10.1.0.17")
 		addPrefixInterface(r, "eni-a", "10.1.0.16/28")
 		byInterface := sim.Match{Action: "AddServersToServerGroup", Params: map[string]string{"Servers.1.ServerType": "Eni"}}
 		r.Cloud.Inject(sim.Fault{Match: byInterface, Code: "ResourceNotFound.Eni"})
 		r.SetEndpoints(web, pod)
 		web = r.Create(web)
-		outlastLag(r)
-		r.Expect(web, service.BackendsSynced, metav1.ConditionFalse, "", "10.1.0.17", "prefix", "server-group-type: Ip")
+		r.Wait(pastLag)
+		r.ExpectFalse(web, rig.BackendsSynced, "", "10.1.0.17", "prefix", "server-group-type: Ip")
 	})
 }
 
 func TestPodsOnTrunkMembersBecomeBackends(t *testing.T) {
+	t.Parallel()
 	for name, hidden := range map[string]bool{"listed": false, "hidden": true} {
 		t.Run(name, func(t *testing.T) {
-			onPodBackends(t, func(t *testing.T, r *rig.Rig, web *v1.Service) {
+			onPodBackends(t, func(r *rig.Rig, web *v1.Service) {
 				r.Cloud.Configure(func(o *sim.Options) { o.Answers.HiddenTrunkMembers = hidden })
 				pod := podWithoutInterface(r, "10.1.0.17")
 				r.Cloud.AddENI(sim.ENI{ID: "eni-member", Type: "Member", InstanceID: r.InstanceID("node-1"), IPs: pod.Addresses})
 				r.SetEndpoints(web, pod)
-				demandEqual(t, "backends", interfaceMembers(r), []string{"eni-member 10.1.0.17"})
+				r.Equal("backends", interfaceMembers(r), []string{"eni-member 10.1.0.17"})
 				all, _ := interfaceLookups(r)
 				want := map[bool]int{false: 1, true: 2}[hidden]
 				if hidden && r.Cloud.Answers().OmitsEmptyLists {
 					want++ // An answer without a list is believed only when it has come twice.
 				}
-				demandEqual(t, "lookups", all, want)
+				r.Equal("lookups", all, want)
 			})
 		})
 	}
 }
 
 func TestAFailedSearchForOnePodHoldsUpNoOther(t *testing.T) {
-	onPodBackends(t, func(t *testing.T, r *rig.Rig, web *v1.Service) {
+	onPodBackends(t, func(r *rig.Rig, web *v1.Service) {
 		r.Cloud.Inject(sim.Fault{Match: sim.Match{Params: map[string]string{"Type": "Member"}}, Code: "InternalError"})
 		usual := r.Pod("node-1", "10.1.0.5")
 		holder := r.Cloud.AddPodAddress(r.InstanceID("node-1"), "10.1.0.5")
 		r.SetEndpoints(web, usual, podWithoutInterface(r, "10.1.0.17"))
-		demandEqual(t, "backends", interfaceMembers(r), []string{holder + " 10.1.0.5"})
+		r.Equal("backends", interfaceMembers(r), []string{holder + " 10.1.0.5"})
 	})
 }
 
 func TestASlowScanHoldsUpNoRemoval(t *testing.T) {
-	onPodBackends(t, func(t *testing.T, r *rig.Rig, web *v1.Service) {
+	onPodBackends(t, func(r *rig.Rig, web *v1.Service) {
 		staying, leaving := r.Pod("node-1", "10.1.0.5"), r.Pod("node-1", "10.1.0.6")
 		late := podWithoutInterface(r, "10.1.0.17")
 		addPrefixInterface(r, "eni-a", "10.1.0.16/28")
-		outlastLag(r)
+		r.Wait(pastLag)
 		r.SetEndpoints(web, staying, leaving)
-		outlastLag(r)
+		r.Wait(pastLag)
 		slowScans(r)
 		r.Cloud.ResetCalls()
 
@@ -149,23 +144,23 @@ func TestASlowScanHoldsUpNoRemoval(t *testing.T) {
 			return !slices.ContainsFunc(rig.Groups(r.Cloud.Snapshot())[0].Backends, func(b sim.Backend) bool { return b.IP == "10.1.0.6" })
 		})
 		if took := time.Since(start); took > 10*time.Second {
-			t.Errorf("the removal took %v", took)
+			r.T.Errorf("the removal took %v", took)
 		}
-		demandEqual(t, "the pod in the prefix is a backend", slices.Contains(interfaceMembers(r), "eni-a 10.1.0.17"), true)
+		r.Equal("the pod in the prefix is a backend", slices.Contains(interfaceMembers(r), "eni-a 10.1.0.17"), true)
 		_, scans := interfaceLookups(r)
-		demandEqual(t, "scans", scans, 1)
+		r.Equal("scans", scans, 1)
 	})
 }
 
 func TestAPreviewWaitsForASlowScan(t *testing.T) {
-	onPodBackends(t, func(t *testing.T, r *rig.Rig, web *v1.Service) {
+	onPodBackends(t, func(r *rig.Rig, web *v1.Service) {
 		pod := podWithoutInterface(r, "10.1.0.17")
 		addPrefixInterface(r, "eni-a", "10.1.0.16/28")
-		outlastLag(r)
+		r.Wait(pastLag)
 		slowScans(r)
 		r.SetEndpoints(web, pod)
-		reports, err := r.Provider.Preview(t.Context(), r.Get(web))
+		reports, err := r.Provider.Preview(r.T.Context(), r.Get(web))
 		r.Must(err)
-		demandEqual(t, "the pod's interface", reports[0].Desired.Groups[0].Backends[0].InterfaceID, "eni-a")
+		r.Equal("the pod's interface", reports[0].Desired.Groups[0].Backends[0].InterfaceID, "eni-a")
 	})
 }

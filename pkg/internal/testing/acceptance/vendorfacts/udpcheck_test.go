@@ -6,55 +6,29 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/podinfo"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
 // udpCheck describes the health check of port 53.
-func (s *settingsScene) udpCheck() string {
-	return s.attribute(53, "HealthCheckType") + " every " + s.attribute(53, "HealthCheckInterval") + " for " + s.attribute(53, "HealthCheckConnectTimeout")
+func udpCheck(r *rig.Rig) string {
+	return r.Attribute(53, "HealthCheckType") + " every " + r.Attribute(53, "HealthCheckInterval") + " for " + r.Attribute(53,
+		"HealthCheckConnectTimeout")
 }
 
-func (s *settingsScene) leaveTCPCheck() { s.setGroup(53, "HealthCheckConfig.HealthCheckType", "TCP") }
+func leaveTCPCheck(r *rig.Rig) { setGroup(r, 53, "HealthCheckConfig.HealthCheckType", "TCP") }
 
 // gateOfFailingPod starts a gated pod that fails the balancer's check, and returns its gate two minutes later.
-func (s *settingsScene) gateOfFailingPod() string {
-	s.t.Helper()
-	endpoint := s.gatedPod(2)
-	s.Cloud.SetHealth(endpoint.Addresses[0], false)
-	s.SetEndpoints(s.web, endpoint)
+func gateOfFailingPod(r *rig.Rig) string {
+	r.T.Helper()
+	endpoint := r.GatedPod("node-1", "10.1.0.2")
+	r.Cloud.SetHealth(endpoint.Addresses[0], false)
+	r.SetEndpoints(r.Web, endpoint)
 	time.Sleep(2 * time.Minute)
-	return s.gateOf(endpoint).Reason
-}
-
-// gatedPod starts a pod that waits for its gate alone, and returns its endpoint.
-func (s *settingsScene) gatedPod(n int) discoveryv1.Endpoint {
-	s.t.Helper()
-	endpoint, gate := s.numberedPod(n), podinfo.Gate("web")
-	address := endpoint.Addresses[0]
-	pod, err := s.Client.CoreV1().Pods("default").Create(s.t.Context(), &v1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: endpoint.TargetRef.Name, Labels: map[string]string{"app": "web"}},
-		Spec:       v1.PodSpec{NodeName: "node-1", ReadinessGates: []v1.PodReadinessGate{{ConditionType: gate}}},
-		Status: v1.PodStatus{Phase: v1.PodRunning, PodIP: address, PodIPs: []v1.PodIP{{IP: address}},
-			Conditions: []v1.PodCondition{{Type: v1.ContainersReady, Status: v1.ConditionTrue}}},
-	}, metav1.CreateOptions{})
-	s.Must(err)
-	endpoint.TargetRef = &v1.ObjectReference{Kind: "Pod", Name: pod.Name, UID: pod.UID}
-	endpoint.Conditions = discoveryv1.EndpointConditions{Ready: new(false), Serving: new(false), Terminating: new(false)}
-	return endpoint
-}
-
-func (s *settingsScene) gateOf(endpoint discoveryv1.Endpoint) v1.PodCondition {
-	s.t.Helper()
-	pod, err := s.Client.CoreV1().Pods("default").Get(s.t.Context(), endpoint.TargetRef.Name, metav1.GetOptions{})
-	s.Must(err)
-	return rig.Find(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == podinfo.Gate("web") })
+	return r.GateOf(endpoint).Reason
 }
 
 func onBackendPort(port v1.ServicePort, target int32) v1.ServicePort {
@@ -69,37 +43,35 @@ func TestANewUDPGroupIsCheckedOverUDP(t *testing.T) {
 		"UDP every 2 for 2": rig.Annotate("health-check-interval", "2"),
 		"UDP every 8 for 8": rig.Annotate("health-check-connect-timeout", "8"),
 	} {
-		inSettingsScene(t, want, alibaba.NLB, func(s *settingsScene) {
-			s.serve(rig.Ports(rig.TCP(80), rig.UDP(53)), stated)
-			s.equal("the check", want, s.udpCheck())
-			s.equal("the check of the TCP port", "TCP", s.attribute(80, "HealthCheckType"))
-			s.equal("the later changes", 0, s.writes()["UpdateServerGroupAttribute"])
-			s.Expect(s.web, "LoadBalancerSettingsEffective", metav1.ConditionTrue, "")
-			s.expectSteady()
+		rig.Case(t, want, rig.NLB, gated(), func(r *rig.Rig) {
+			serveWeb(r, rig.Ports(rig.TCP(80), rig.UDP(53)), stated)
+			r.Equal("the check", udpCheck(r), want)
+			r.Equal("the check of the TCP port", r.Attribute(80, "HealthCheckType"), "TCP")
+			r.Equal("the later changes", r.WriteCounts()["UpdateServerGroupAttribute"], 0)
+			r.ExpectTrue(r.Web, rig.SettingsEffective)
+			expectSteady(r)
 		})
 	}
 }
 
 func TestACheckThatIsTurnedOnLaterGoesOverUDP(t *testing.T) {
-	t.Parallel()
-	inSettingsScene(t, "", alibaba.NLB, func(s *settingsScene) {
-		s.serve(rig.Ports(rig.UDP(53)), rig.Annotate("health-check-flag", "off"))
-		s.edit(rig.Annotate("health-check-flag", "on"))
-		s.equal("the check", "UDP every 5 for 5", s.udpCheck())
-		s.expectSteady()
+	rig.Run(t, rig.NLB, gated(), func(r *rig.Rig) {
+		serveWeb(r, rig.Ports(rig.UDP(53)), rig.Annotate("health-check-flag", "off"))
+		editWeb(r, rig.Annotate("health-check-flag", "on"))
+		r.Equal("the check", udpCheck(r), "UDP every 5 for 5")
+		expectSteady(r)
 	})
 }
 
 func TestAnUpgradeMendsATCPCheckOnAUDPPort(t *testing.T) {
-	t.Parallel()
-	inSettingsScene(t, "", alibaba.NLB, func(s *settingsScene) {
-		s.serve(rig.Ports(rig.UDP(53)))
-		record := s.web.Annotations[annotation.Record]
-		s.upgradeFrom(s.leaveTCPCheck)
-		s.equal("the check", "UDP every 5 for 5", s.udpCheck())
-		s.equal("the writes of the upgrade", map[string]int{"UpdateServerGroupAttribute": 1}, s.writes())
-		s.equal("the record", record, s.Get(s.web).Annotations[annotation.Record])
-		s.expectSteady()
+	rig.Run(t, rig.NLB, gated(), func(r *rig.Rig) {
+		serveWeb(r, rig.Ports(rig.UDP(53)))
+		record := r.Web.Annotations[rig.RecordAnnotation]
+		upgradeFrom(r, func() { leaveTCPCheck(r) })
+		r.Equal("the check", udpCheck(r), "UDP every 5 for 5")
+		r.Equal("the writes of the upgrade", r.WriteCounts(), map[string]int{"UpdateServerGroupAttribute": 1})
+		r.Equal("the record", r.Get(r.Web).Annotations[rig.RecordAnnotation], record)
+		expectSteady(r)
 	})
 }
 
@@ -109,95 +81,90 @@ func TestATCPCheckThatCanPassStaysAndHoldsGates(t *testing.T) {
 		"TCP on the same port": rig.Ports(onBackendPort(rig.UDP(53), 5353), onBackendPort(rig.TCP(80), 5353)),
 		"a port of its own":    rig.Annotate("health-check-connect-port", "8081"),
 	} {
-		inSettingsScene(t, name, alibaba.NLB, func(s *settingsScene) {
-			s.serve(rig.ENI, rig.Ports(rig.UDP(53)), stated)
-			s.upgradeFrom(s.leaveTCPCheck)
-			s.equal("the writes of the upgrade", map[string]int{}, s.writes())
-			s.Expect(s.web, "LoadBalancerSettingsEffective", metav1.ConditionTrue, "")
-			s.equal("the gate", "ServerUnhealthy", s.gateOfFailingPod())
+		rig.Case(t, name, rig.NLB, gated(), func(r *rig.Rig) {
+			serveWeb(r, rig.ENI, rig.Ports(rig.UDP(53)), stated)
+			upgradeFrom(r, func() { leaveTCPCheck(r) })
+			r.Equal("the writes of the upgrade", r.WriteCounts(), map[string]int{})
+			r.ExpectTrue(r.Web, rig.SettingsEffective)
+			r.Equal("the gate", gateOfFailingPod(r), "ServerUnhealthy")
 		})
 	}
 }
 
 func TestGatesWaitForAUDPCheck(t *testing.T) {
-	t.Parallel()
-	inSettingsScene(t, "", alibaba.NLB, func(s *settingsScene) {
-		s.serve(rig.ENI, rig.Ports(rig.UDP(53)))
-		s.equal("the gate", "ServerUnhealthy", s.gateOfFailingPod())
+	rig.Run(t, rig.NLB, gated(), func(r *rig.Rig) {
+		serveWeb(r, rig.ENI, rig.Ports(rig.UDP(53)))
+		r.Equal("the gate", gateOfFailingPod(r), "ServerUnhealthy")
 	})
 }
 
-func (s *settingsScene) expectGatesToSkipTheCheck() {
-	s.t.Helper()
-	s.equal("the gate", "ServerRegistered", s.gateOfFailingPod())
-	s.Expect(s.web, "LoadBalancerSettingsEffective", metav1.ConditionFalse, "NoEffect", "health-check-type", "cannot pass", "gates wait for it only briefly")
+func expectGatesToSkipTheCheck(r *rig.Rig) {
+	r.T.Helper()
+	r.Equal("the gate", gateOfFailingPod(r), "ServerRegistered")
+	r.ExpectFalse(r.Web, rig.SettingsEffective, "NoEffect", "health-check-type", "cannot pass", "gates wait for it only briefly")
 }
 
 func TestGatesGiveUpOnAnAnnotatedCheckThatCannotPass(t *testing.T) {
 	t.Parallel()
 	for _, checkType := range []string{"TCP", "HTTP"} {
-		inSettingsScene(t, checkType, alibaba.NLB, func(s *settingsScene) {
-			s.serve(rig.ENI, rig.Ports(rig.UDP(53)), rig.Annotate("health-check-flag", "on", "health-check-type", checkType))
-			s.equal("the check", checkType+" every 5 for 5", s.udpCheck())
-			s.expectGatesToSkipTheCheck()
-			s.expectSteady()
+		rig.Case(t, checkType, rig.NLB, gated(), func(r *rig.Rig) {
+			serveWeb(r, rig.ENI, rig.Ports(rig.UDP(53)), rig.Annotate("health-check-flag", "on", "health-check-type", checkType))
+			r.Equal("the check", udpCheck(r), checkType+" every 5 for 5")
+			expectGatesToSkipTheCheck(r)
+			expectSteady(r)
 		})
 	}
 }
 
 func TestGatesWaitForTheTCPPortBesideACheckThatCannotPass(t *testing.T) {
-	t.Parallel()
-	inSettingsScene(t, "", alibaba.NLB, func(s *settingsScene) {
-		s.serve(rig.ENI, rig.Ports(onBackendPort(rig.UDP(53), 5353), rig.TCP(80)), rig.Annotate("health-check-type", "TCP"))
-		s.equal("the gate", "ServerUnhealthy", s.gateOfFailingPod())
+	rig.Run(t, rig.NLB, gated(), func(r *rig.Rig) {
+		serveWeb(r, rig.ENI, rig.Ports(onBackendPort(rig.UDP(53), 5353), rig.TCP(80)), rig.Annotate("health-check-type", "TCP"))
+		r.Equal("the gate", gateOfFailingPod(r), "ServerUnhealthy")
 	})
 }
 
 func TestAnAdoptedCheckThatCannotPassStaysUntilAnEdit(t *testing.T) {
-	t.Parallel()
-	inSettingsScene(t, "", alibaba.NLB, func(s *settingsScene) {
-		s.serve(rig.ENI, rig.Ports(rig.UDP(53)), rig.Annotate(string(annotation.GateMode), "healthy"))
-		s.takeOver(s.leaveTCPCheck)
-		s.equal("the writes of the takeover", map[string]int{}, s.writes())
-		s.expectGatesToSkipTheCheck()
-		s.expectSteady()
+	rig.Run(t, rig.NLB, gated(), func(r *rig.Rig) {
+		serveWeb(r, rig.ENI, rig.Ports(rig.UDP(53)), rig.Annotate(string(annotation.GateMode), "healthy"))
+		takeOver(r, func() { leaveTCPCheck(r) })
+		r.Equal("the writes of the takeover", r.WriteCounts(), map[string]int{})
+		expectGatesToSkipTheCheck(r)
+		expectSteady(r)
 
-		s.edit(rig.Annotate("idle-timeout", "15"))
-		s.equal("the check after an edit", "UDP every 5 for 5", s.udpCheck())
-		s.Expect(s.web, "LoadBalancerSettingsEffective", metav1.ConditionTrue, "")
+		editWeb(r, rig.Annotate("idle-timeout", "15"))
+		r.Equal("the check after an edit", udpCheck(r), "UDP every 5 for 5")
+		r.ExpectTrue(r.Web, rig.SettingsEffective)
 	})
 }
 
 // A DNS server listens on TCP too, whatever its Service lists.
 func TestGatesWaitForATCPCheckThatPassesOnAUDPPort(t *testing.T) {
-	t.Parallel()
-	inSettingsScene(t, "", alibaba.NLB, func(s *settingsScene) {
-		s.serve(rig.ENI, rig.Ports(rig.UDP(53)), rig.Annotate("health-check-type", "TCP"))
-		pod := s.gatedPod(2)
-		s.Cloud.SetHealth(pod.Addresses[0], false)
-		s.Hurry(func() { s.SetEndpoints(s.web, pod) })
+	rig.Run(t, rig.NLB, gated(), func(r *rig.Rig) {
+		serveWeb(r, rig.ENI, rig.Ports(rig.UDP(53)), rig.Annotate("health-check-type", "TCP"))
+		pod := r.GatedPod("node-1", "10.1.0.2")
+		r.Cloud.SetHealth(pod.Addresses[0], false)
+		r.Hurry(func() { r.SetEndpoints(r.Web, pod) })
 		time.Sleep(20 * time.Second)
-		s.equal("whether the gate is open before the check passes", false, s.gateOf(pod).Status == v1.ConditionTrue)
+		r.Equal("whether the gate is open before the check passes", r.GateOf(pod).Status == v1.ConditionTrue, false)
 
-		s.Cloud.SetHealth(pod.Addresses[0], true)
+		r.Cloud.SetHealth(pod.Addresses[0], true)
 		time.Sleep(time.Minute)
-		s.equal("the gate", "Registered, and healthy on every port", s.gateOf(pod).Message)
+		r.Equal("the gate", r.GateOf(pod).Message, "Registered, and healthy on every port")
 	})
 }
 
 func TestGatesGiveUpOnACheckThatCannotPassThoughTheHealthListIsCutShort(t *testing.T) {
-	t.Parallel()
-	inSettingsScene(t, "", alibaba.NLB, func(s *settingsScene) {
-		s.Cloud.Configure(func(o *sim.Options) { o.Answers.HealthListLimit = 2 })
-		s.serve(rig.ENI, rig.Ports(rig.UDP(53)), rig.Annotate("health-check-type", "TCP"))
-		pods := []discoveryv1.Endpoint{s.gatedPod(2), s.gatedPod(3), s.gatedPod(4)}
+	rig.Run(t, rig.NLB, gated(), func(r *rig.Rig) {
+		r.Cloud.Configure(func(o *sim.Options) { o.Answers.HealthListLimit = 2 })
+		serveWeb(r, rig.ENI, rig.Ports(rig.UDP(53)), rig.Annotate("health-check-type", "TCP"))
+		pods := []discoveryv1.Endpoint{r.GatedPod("node-1", "10.1.0.2"), r.GatedPod("node-1", "10.1.0.3"), r.GatedPod("node-1", "10.1.0.4")}
 		for _, pod := range pods {
-			s.Cloud.SetHealth(pod.Addresses[0], false)
+			r.Cloud.SetHealth(pod.Addresses[0], false)
 		}
-		s.SetEndpoints(s.web, pods...)
+		r.SetEndpoints(r.Web, pods...)
 		time.Sleep(2 * time.Minute)
 		for _, pod := range pods {
-			s.equal("the gate", v1.ConditionTrue, s.gateOf(pod).Status)
+			r.Equal("the gate", r.GateOf(pod).Status, v1.ConditionTrue)
 		}
 	})
 }

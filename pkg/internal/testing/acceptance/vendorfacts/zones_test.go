@@ -6,8 +6,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
@@ -24,19 +22,19 @@ func addVSwitchWithRoom(r *rig.Rig, zone, cidr string, free int) string {
 }
 
 func startWithVSwitches(r *rig.Rig, ids ...string) {
-	r.Options.Configure = func(o *loadbalancer.Options) { o.Settings.VSwitchIDs = ids }
-	r.Start()
+	r.StartWith(func(s *rig.Settings) { s.VSwitchIDs = ids })
 }
 
-func vSwitchesOf(t *testing.T, r *rig.Rig, s *v1.Service) (ids []string) {
-	t.Helper()
-	for _, zone := range r.NLB(endsReady(t, r, s)).Zones {
+func vSwitchesOf(r *rig.Rig, s *v1.Service) (ids []string) {
+	r.T.Helper()
+	for _, zone := range r.NLB(endsReady(r, s)).Zones {
 		ids = append(ids, zone.VSwitchID)
 	}
 	return ids
 }
 
 func TestAnNLBFindsZonesThatCanHoldIt(t *testing.T) {
+	t.Parallel()
 	for name, arrange := range map[string]func(*rig.Rig) (configured, want []string){
 		"the emptiest vSwitch of a zone": func(r *rig.Rig) (_, _ []string) {
 			fuller, emptier := addVSwitchWithRoom(r, zoneJ, "10.32.0.0/28", 4), addVSwitchWithRoom(r, zoneJ, "10.32.1.0/28", 9)
@@ -59,67 +57,70 @@ func TestAnNLBFindsZonesThatCanHoldIt(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			rig.Bubble(t, rig.Options{Nodes: 1, NoController: true}, func(t *testing.T, r *rig.Rig) {
+			rig.Run(t, rig.NLB, rig.Options{Nodes: 1, NoController: true}, func(r *rig.Rig) {
 				configured, want := arrange(r)
 				startWithVSwitches(r, configured...)
-				demandEqual(t, "vSwitches", vSwitchesOf(t, r, r.Create(rig.Service(alibaba.NLB, "web"))), want)
-				demandEqual(t, "creations", r.Cloud.Count(sim.Match{Action: "CreateLoadBalancer"}), 1)
+				r.Equal("vSwitches", vSwitchesOf(r, r.CreateWeb()), want)
+				r.Equal("creations", r.Calls("CreateLoadBalancer"), 1)
 			})
 		})
 	}
 }
 
 func TestTooFewZonesAreExplainedBeforeTheCall(t *testing.T) {
-	rig.Bubble(t, rig.Options{Nodes: 1, NoController: true}, func(t *testing.T, r *rig.Rig) {
+	rig.Run(t, rig.NLB, rig.Options{Nodes: 1, NoController: true}, func(r *rig.Rig) {
 		full := addVSwitchWithRoom(r, zoneJ, "10.32.0.0/28", 2)
 		startWithVSwitches(r, sim.VSwitchH, full, addVSwitchWithRoom(r, "cn-hangzhou-b", "10.32.1.0/28", 12))
-		web := r.Create(rig.Service(alibaba.NLB, "web"))
-		endsRefused(t, r, web, "", "zone-maps", "only "+sim.ZoneH, full+" has 2 free addresses", "cn-hangzhou-b has no NLB")
-		demandEqual(t, "creations", r.Cloud.Count(sim.Match{Action: "CreateLoadBalancer"}), 0)
+		web := r.CreateWeb()
+		endsRefused(r, web, "", "zone-maps", "only "+sim.ZoneH, full+" has 2 free addresses", "cn-hangzhou-b has no NLB")
+		r.Equal("creations", r.Calls("CreateLoadBalancer"), 0)
 
 		r.AddNode("node-2", func(n *v1.Node) { n.Labels[v1.LabelTopologyZone] = sim.ZoneI })
 		r.Audit()
-		demandEqual(t, "vSwitches", vSwitchesOf(t, r, web), []string{sim.VSwitchH, sim.VSwitchI})
+		r.Equal("vSwitches", vSwitchesOf(r, web), []string{sim.VSwitchH, sim.VSwitchI})
 	})
 }
 
 func TestARefusedZoneIsExplained(t *testing.T) {
-	run := func(name string, test func(t *testing.T, r *rig.Rig, zoneMaps rig.Edit)) {
+	t.Parallel()
+	run := func(name string, test func(r *rig.Rig, zoneMaps rig.Edit)) {
 		t.Run(name, func(t *testing.T) {
-			rig.Bubble(t, rig.Options{Nodes: 1}, func(t *testing.T, r *rig.Rig) {
+			rig.Run(t, rig.NLB, rig.Options{Nodes: 1}, func(r *rig.Rig) {
 				r.Cloud.SetNLBZones(sim.ZoneH, sim.ZoneI)
 				inJ := addVSwitchWithRoom(r, zoneJ, "10.32.0.0/28", 12)
 				startWithVSwitches(r, sim.VSwitchH, sim.VSwitchI, inJ)
-				test(t, r, rig.Annotate("zone-maps", sim.ZoneH+":"+sim.VSwitchH+","+sim.ZoneI+":"+sim.VSwitchI+","+zoneJ+":"+inJ))
+				test(r, rig.Annotate("zone-maps", sim.ZoneH+":"+sim.VSwitchH+","+sim.ZoneI+":"+sim.VSwitchI+","+zoneJ+":"+inJ))
 			})
 		})
 	}
 	const explanation = zoneJ + " has no NLB; the zones that do are " + sim.ZoneH + ", " + sim.ZoneI
-	run("of a new instance", func(t *testing.T, r *rig.Rig, zoneMaps rig.Edit) {
-		endsRefused(t, r, r.Create(rig.Service(alibaba.NLB, "web", zoneMaps)), "", explanation)
+	run("of a new instance", func(r *rig.Rig, zoneMaps rig.Edit) {
+		endsRefused(r, r.CreateWeb(zoneMaps), "", explanation)
 	})
-	run("of an edit", func(t *testing.T, r *rig.Rig, zoneMaps rig.Edit) {
-		web := endsReady(t, r, r.Create(rig.Service(alibaba.NLB, "web")))
-		endsRefused(t, r, r.Update(web, zoneMaps), "", explanation)
+	run("of an edit", func(r *rig.Rig, zoneMaps rig.Edit) {
+		web := endsReady(r, r.CreateWeb())
+		endsRefused(r, r.Update(web, zoneMaps), "", explanation)
 	})
-	run("under an older role", func(t *testing.T, r *rig.Rig, _ rig.Edit) {
+	run("under an older role", func(r *rig.Rig, _ rig.Edit) {
 		r.Cloud.Deny("nlb:DescribeZones")
-		endsRefused(t, r, r.Create(rig.Service(alibaba.NLB, "web")), "", zoneJ, "zone-maps", "nlb:DescribeZones")
+		endsRefused(r, r.CreateWeb(), "", zoneJ, "zone-maps", "nlb:DescribeZones")
 	})
 }
 
 // The first instance makes its vSwitch the fuller one, so a second attempt asks for something else under the same token.
 func TestAnotherChoiceOfVSwitchMakesNoSecondInstance(t *testing.T) {
 	options := rig.Options{Nodes: 1, NoController: true, Cloud: sim.Options{VisibilityDelay: 90 * time.Second}}
-	rig.Bubble(t, options, func(t *testing.T, r *rig.Rig) {
-		startWithVSwitches(r, sim.VSwitchH, addVSwitchWithRoom(r, zoneJ, "10.32.0.0/28", 12), addVSwitchWithRoom(r, zoneJ, "10.32.1.0/28", 11))
-		r.Cloud.Inject(sim.Fault{Match: sim.Match{Action: "CreateLoadBalancer"}, Times: 1, After: func(sim.Call) { r.Crash() }, LoseReply: true})
-		web := r.Create(rig.Service(alibaba.NLB, "web"))
+	rig.Run(t, rig.NLB, options, func(r *rig.Rig) {
+		startWithVSwitches(r, sim.VSwitchH, addVSwitchWithRoom(r, zoneJ, "10.32.0.0/28", 12),
+			addVSwitchWithRoom(r, zoneJ, "10.32.1.0/28", 11))
+		r.Cloud.Inject(sim.Fault{Match: sim.Match{Action: "CreateLoadBalancer"}, Times: 1,
+			After: func(sim.Call) { r.Crash() }, LoseReply: true})
+		web := r.CreateWeb()
 		r.Eventually("the crash", r.Crashed)
 		r.Start()
 		r.Converge()
-		endsReady(t, r, web)
-		demandEqual(t, "instances", len(r.Cloud.NLBs()), 1)
-		demandWarned(t, r, web, "an earlier attempt with other vSwitches")
+		endsReady(r, web)
+		r.Equal("instances", len(r.Cloud.NLBs()), 1)
+		expectWarned(r, web, "an earlier attempt with other vSwitches")
 	})
 }
