@@ -25,6 +25,7 @@ func (a *app) planCommand() *cobra.Command {
 		Use:   "plan [SERVICE...]",
 		Short: "Show what the controller would create, change and delete",
 		Long: `Shows what the controller would create, change and delete, field by field. It writes nothing.
+With -f, it asks the API server for a dry run, which needs the permission to create or patch those Services.
 
 The exit status is 1 if something would change, or a Service has an error.`,
 		Example:           "  ccmctl plan -A\n  ccmctl plan -f service.yaml\n  ccmctl plan --delete web",
@@ -110,7 +111,7 @@ func (a *app) visitManifests(ctx context.Context, files []string, asLive bool) (
 		live := s.view.Service(name)
 		service := manifest.Stored{Service: live}
 		if !asLive {
-			if service, err = source.Apply(live); err != nil {
+			if service, err = source.DryRun(ctx, s.view.Client.CoreV1(), live); err != nil {
 				return nil, nil, fmt.Errorf("%s:%d: %w", source.File, source.Line(""), err)
 			}
 			if err := preview.AssumeEndpoints(ctx, s.view, service.Service, live); err != nil {

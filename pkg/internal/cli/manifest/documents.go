@@ -48,20 +48,25 @@ func text(input io.Reader) (string, error) {
 }
 
 // split cuts a stream at each "---", as kubectl does, so that one broken document hides no other.
+// The reader that kubectl uses does not tell at which line a document starts.
 func split(source string, each func(document string, firstLine int) error) error {
-	start, end, firstLine, number := 0, 0, 1, 0
+	var start, end, number int
+	firstLine := 1
 	for line := range strings.Lines(source) {
 		number++
-		if rest, ok := strings.CutPrefix(line, "---"); ok && (rest == "" || strings.ContainsAny(rest[:1], " \t\n")) {
+		if separator.MatchString(line) {
 			if err := each(source[start:end], firstLine); err != nil {
 				return err
 			}
-			start, firstLine = end, number
+			start = end
+			firstLine = number
 		}
 		end += len(line)
 	}
 	return each(source[start:], firstLine)
 }
+
+var separator = regexp.MustCompile(`^---(\s|$)`)
 
 // syntaxError has a line that counts from the start of its document.
 type syntaxError struct {
@@ -73,20 +78,69 @@ func (e *syntaxError) Error() string { return e.reason }
 
 // parse returns the values of one document: several if it is a stream of JSON. Their lines count from firstLine.
 func parse(document string, firstLine int) ([]*yaml.Node, error) {
-	var roots []*yaml.Node
-	var err error
-	// No JSON starts with two braces, but many a template does.
-	if trimmed := strings.TrimSpace(document); !strings.HasPrefix(trimmed, "{") && !strings.HasPrefix(trimmed, "[") || strings.HasPrefix(trimmed, "{{") {
-		roots, err = parseYAML(document)
-	} else if roots, err = parseJSON(document); err != nil && !errors.Is(err, ErrLimit) {
-		if flow, flowErr := parseYAML(document); flowErr == nil {
-			roots, err = flow, nil
-		}
+	roots, jsonErr := parseJSON(document, firstLine)
+	if jsonErr == nil {
+		return roots, nil
 	}
-	for _, root := range roots {
-		err = errors.Join(err, renumber(root, firstLine-1, 1))
+	roots, err := parseYAML(document, firstLine)
+	if err != nil && !errors.Is(err, ErrLimit) && meantAsJSON.MatchString(document) {
+		return nil, jsonErr
 	}
 	return roots, err
+}
+
+var (
+	// No JSON starts with two braces, but many a template does.
+	meantAsJSON = regexp.MustCompile(`^\s*(\[|\{[^{]|\{$)`)
+	// jsonString matches a string, and the colon after it if it is a key.
+	jsonString = regexp.MustCompile(`"([^"\\]|\\.)*"(\s*:)?`)
+)
+
+// parseJSON hands each value of a stream to the YAML library, which is the one that reports lines.
+func parseJSON(document string, firstLine int) ([]*yaml.Node, error) {
+	var roots []*yaml.Node
+	decoder := json.NewDecoder(strings.NewReader(document))
+	for line := firstLine; ; {
+		start := decoder.InputOffset()
+		var value json.RawMessage
+		err := decoder.Decode(&value)
+		if errors.Is(err, io.EOF) {
+			return roots, nil
+		}
+		if err != nil {
+			return nil, invalidJSON(document, start, err)
+		}
+		line += strings.Count(document[start:decoder.InputOffset()], "\n")
+		asYAML := jsonString.ReplaceAllStringFunc(string(value), requote)
+		parsed, err := parseYAML(asYAML, line-strings.Count(asYAML, "\n"))
+		if err != nil {
+			return nil, err
+		}
+		roots = append(roots, parsed...)
+	}
+}
+
+// requote rewrites a match of jsonString, because YAML lacks some of JSON's escapes and wants a key's colon on the same line.
+func requote(match string) string {
+	end := strings.LastIndexByte(match, '"') + 1
+	var text string
+	_ = json.Unmarshal([]byte(match[:end]), &text) // The decoder has checked it.
+	if space, isKey := strings.CutSuffix(match[end:], ":"); isKey {
+		return strconv.Quote(text) + ": " + space
+	}
+	return strconv.Quote(text)
+}
+
+// invalidJSON finds the line at which the value that starts at an offset goes wrong.
+func invalidJSON(document string, start int64, err error) error {
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return &syntaxError{1 + strings.Count(strings.TrimSpace(document), "\n"), "not valid JSON: it ends too early"}
+	}
+	// The offset in a decoder's own error does not count from the start of its input.
+	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(document[start:]), new(any))); ok {
+		start += syntax.Offset - 1
+	}
+	return &syntaxError{1 + strings.Count(document[:start], "\n"), "not valid JSON: " + err.Error()}
 }
 
 func renumber(node *yaml.Node, offset, depth int) error {
@@ -104,35 +158,43 @@ func renumber(node *yaml.Node, offset, depth int) error {
 
 var yamlError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
 
-func parseYAML(document string) ([]*yaml.Node, error) {
+func parseYAML(document string, firstLine int) ([]*yaml.Node, error) {
 	var roots []*yaml.Node
-	for decoder := yaml.NewDecoder(strings.NewReader(document)); ; {
+	decoder := yaml.NewDecoder(strings.NewReader(document))
+	for {
 		var root yaml.Node
 		err := decoder.Decode(&root)
 		if errors.Is(err, io.EOF) {
 			return roots, nil
 		}
-		if err == nil {
-			roots = append(roots, root.Content...)
-			continue
+		if err != nil {
+			return nil, invalidYAML(document, err)
 		}
-		// The library has no typed errors.
-		parts := yamlError.FindStringSubmatch(err.Error())
-		if parts == nil {
+		if err := renumber(&root, firstLine-1, 0); err != nil {
 			return nil, err
 		}
-		if strings.HasPrefix(parts[2], "exceeded max depth") {
-			return nil, errTooDeep
-		}
-		line, _ := strconv.Atoi(parts[1]) // Without one, it is the first.
-		return nil, explain(document, max(line, 1), "not valid YAML: "+parts[2])
+		roots = append(roots, root.Content...)
 	}
+}
+
+// invalidYAML reads the text of the library's error, which has no type.
+func invalidYAML(document string, err error) error {
+	parts := yamlError.FindStringSubmatch(err.Error())
+	switch {
+	case parts == nil:
+		return err
+	case strings.HasPrefix(parts[2], "exceeded max depth"):
+		return errTooDeep
+	}
+	line, _ := strconv.Atoi(parts[1]) // Without one, it is the first.
+	return explain(document, max(line, 1), "not valid YAML: "+parts[2])
 }
 
 // explain names the usual causes of a syntax error, which the library does not.
 func explain(document string, line int, reason string) error {
 	for i, text := range strings.Split(document, "\n") {
-		switch trimmed := strings.TrimLeft(text, " "); {
+		trimmed := strings.TrimLeft(text, " ")
+		switch {
 		case strings.HasPrefix(trimmed, "//"):
 			return &syntaxError{i + 1, reason + "; remove the // comment"}
 		case strings.HasPrefix(trimmed, "\u00a0") || strings.Contains(trimmed, ":\u00a0"):
@@ -150,68 +212,3 @@ func explain(document string, line int, reason string) error {
 }
 
 const renderFirst = "if this is a template, render it first, as with helm template"
-
-// jsonParser builds the same tree as the YAML library, which refuses some valid JSON.
-type jsonParser struct {
-	*json.Decoder
-	source       string
-	offset, line int
-}
-
-func parseJSON(document string) ([]*yaml.Node, error) {
-	p := &jsonParser{Decoder: json.NewDecoder(strings.NewReader(document)), source: document, line: 1}
-	p.UseNumber()
-	var roots []*yaml.Node
-	for strings.TrimSpace(document[p.offset:]) != "" {
-		root, err := p.value(1)
-		switch {
-		case errors.Is(err, ErrLimit):
-			return nil, err
-		case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
-			return nil, &syntaxError{p.line, "not valid JSON: it ends too early"}
-		case err != nil:
-			return nil, &syntaxError{p.line, "not valid JSON: " + err.Error()}
-		}
-		roots = append(roots, root)
-	}
-	return roots, nil
-}
-
-func (p *jsonParser) next() (json.Token, error) {
-	token, err := p.Token()
-	offset := int(p.InputOffset())
-	p.line, p.offset = p.line+strings.Count(p.source[p.offset:offset], "\n"), offset
-	return token, err
-}
-
-func (p *jsonParser) value(depth int) (*yaml.Node, error) {
-	if depth > MaxDepth {
-		return nil, errTooDeep
-	}
-	token, err := p.next()
-	if err != nil {
-		return nil, err
-	}
-	node := &yaml.Node{Kind: yaml.ScalarNode, Line: p.line}
-	switch token := token.(type) {
-	case nil:
-		node.Value = "null"
-	case string:
-		node.Value, node.Style = token, yaml.DoubleQuotedStyle
-	case json.Delim:
-		if node.Kind = yaml.SequenceNode; token == '{' {
-			node.Kind = yaml.MappingNode
-		}
-		for p.More() {
-			child, err := p.value(depth + 1)
-			if err != nil {
-				return nil, err
-			}
-			node.Content = append(node.Content, child)
-		}
-		_, err = p.next()
-	default:
-		node.Value = fmt.Sprint(token)
-	}
-	return node, err
-}

@@ -1,4 +1,4 @@
-// Package manifest finds the Services in Kubernetes manifests, and works out what an API server would make of them.
+// Package manifest finds the Services in Kubernetes manifests, and remembers the line of each field.
 package manifest
 
 import (
@@ -141,14 +141,17 @@ func (r *reader) document(document string, firstLine int) error {
 
 // object looks for Services in a value. The items of a ServiceList need not say what they are.
 func (r *reader) object(node *yaml.Node, inServiceList bool, depth int) error {
-	if r.visited++; r.visited > MaxValues {
+	r.visited++
+	if r.visited > MaxValues {
 		return fmt.Errorf("%w of %d objects", ErrLimit, MaxValues)
 	}
 	if depth > MaxDepth {
 		return errTooDeep
 	}
 	node = resolve(node)
-	kind, version, items := member(node, "kind"), member(node, "apiVersion"), member(node, "items")
+	kind := member(node, "kind")
+	version := member(node, "apiVersion")
+	items := member(node, "items")
 	switch {
 	case node.Kind == yaml.SequenceNode:
 		for _, item := range node.Content {

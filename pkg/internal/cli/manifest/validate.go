@@ -63,9 +63,11 @@ func (c *converter) validatePorts() {
 	if len(ports) == 0 {
 		c.mistake("spec.ports", "is missing; a LoadBalancer Service needs at least one port")
 	}
-	seen, named := map[string]bool{}, map[string]bool{}
+	seen := map[string]bool{}
+	named := map[string]bool{}
 	for i, port := range ports {
-		path, id := fmt.Sprintf("spec.ports[%d]", i), fmt.Sprintf("%d/%s", port.Port, cmp.Or(port.Protocol, v1.ProtocolTCP))
+		path := fmt.Sprintf("spec.ports[%d]", i)
+		id := fmt.Sprintf("%d/%s", port.Port, cmp.Or(port.Protocol, v1.ProtocolTCP))
 		c.oneOf(path+".protocol", string(port.Protocol), "TCP", "UDP", "SCTP")
 		c.portNumber(path+".port", port.Port)
 		if port.NodePort != 0 {
@@ -83,7 +85,8 @@ func (c *converter) validatePorts() {
 		case port.Name != "":
 			c.refuse(path+".name", port.Name, validation.IsDNS1123Label(port.Name))
 		}
-		seen[id], named[port.Name] = true, true
+		seen[id] = true
+		named[port.Name] = true
 	}
 }
 

@@ -41,6 +41,7 @@ func newClient() (*fake.Clientset, *store) {
 		}
 		return handled, object, err
 	})
+	client.PrependReactor("*", "services", s.dryRun)
 	return client, s
 }
 
