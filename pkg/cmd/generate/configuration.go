@@ -14,7 +14,8 @@ func configurationPage() (string, error) {
 }
 
 func keyTables() string {
-	used, ignored := [][]string{{"Key", "Default", "Meaning"}}, [][]string{{"Accepted with a warning", "Why it has no effect"}}
+	used := [][]string{{"Key", "Default", "Meaning"}}
+	ignored := [][]string{{"Accepted with a warning", "Why it has no effect"}}
 	for _, key := range config.Keys() {
 		if key.Ignored() {
 			ignored = append(ignored, []string{code(key.Name), key.Help})

@@ -45,7 +45,8 @@ func fill(path string, sections map[string]string) (string, error) {
 	}
 	page := string(data)
 	for name, text := range sections {
-		start, end := "<!-- generated: "+name+" -->\n", "<!-- end generated -->"
+		start := "<!-- generated: " + name + " -->\n"
+		end := "<!-- end generated -->"
 		before, rest, _ := strings.Cut(page, start)
 		_, after, found := strings.Cut(rest, end)
 		if !found {

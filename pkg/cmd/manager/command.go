@@ -22,8 +22,9 @@ func NewCommand() *cobra.Command {
 	f := newFlags()
 	sets := f.sets()
 	cmd := &cobra.Command{
-		Use:           "cloud-controller-manager",
-		Long:          "Connects a Kubernetes cluster to Alibaba Cloud: load balancers for Services, identity for Nodes, VPC routes for pods.",
+		Use: "cloud-controller-manager",
+		Long: "Connects a Kubernetes cluster to Alibaba Cloud: " +
+			"load balancers for Services, identity for Nodes, VPC routes for pods.",
 		Version:       version.Get().String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,

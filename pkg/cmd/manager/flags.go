@@ -99,7 +99,8 @@ func (f *flags) addGeneral(fs *pflag.FlagSet) {
 		"Controllers to run: node, route, service (CLB) and nlb. '*' means all, and -name leaves one out.")
 	fs.StringVar(&f.network, "network", "vpc", "Which cloud API endpoints to use: vpc, which needs no Internet access, or public.")
 	fs.BoolVar(&f.imdsV2, "enable-imdsv2", true, "Read instance metadata with a session token, as hardened instances require.")
-	fs.IntVar(&f.throttleAttempts, "max-throttling-retry-times", 10, "Attempts at a throttled cloud call before its sync fails and is queued again.")
+	fs.IntVar(&f.throttleAttempts, "max-throttling-retry-times", 10,
+		"Attempts at a throttled cloud call before its sync fails and is queued again.")
 	fs.BoolVar(&f.dryRun, "dry-run", false, "Report what would change, change nothing, and exit. Takes no lease and opens no port.")
 	fs.Bool("version", false, "Print the version and exit.")
 }
@@ -107,21 +108,28 @@ func (f *flags) addGeneral(fs *pflag.FlagSet) {
 func (f *flags) addNodes(fs *pflag.FlagSet) {
 	fs.IntVar(&f.nodeBatchSize, "node-reconcile-batch-size", maxNodeBatch, "Instances in one lookup, 1 to 100.")
 	fs.IntVar(&f.nodeWorkers, "concurrent-node-syncs", 0, "Nodes that are synced at once. 0 means two full batches.")
-	fs.Float64Var(&f.aggregationSeconds, "node-event-aggregation-wait-seconds", 1, "Seconds between instance lookups while nodes keep joining, unless a batch is full. A lone node does not wait.")
-	fs.DurationVar(&f.nodeMonitorPeriod, "node-monitor-period", time.Minute, "Longest time between checks on the instance of a node that is not ready or not initialised. The first check is immediate.")
-	fs.DurationVar(&f.nodeStatusPeriod, "node-status-update-frequency", 5*time.Minute, "How often the addresses and labels of nodes are refreshed.")
-	fs.BoolVar(&f.skipDisableSourceDestCheck, "skip-disable-source-dest-check", false, "Leave the source/destination check of each node's primary ENI as it is.")
+	fs.Float64Var(&f.aggregationSeconds, "node-event-aggregation-wait-seconds", 1,
+		"Seconds between instance lookups while nodes keep joining, unless a batch is full. A lone node does not wait.")
+	fs.DurationVar(&f.nodeMonitorPeriod, "node-monitor-period", time.Minute,
+		"Longest time between checks on the instance of a node that is not ready or not initialised. The first check is immediate.")
+	fs.DurationVar(&f.nodeStatusPeriod, "node-status-update-frequency", 5*time.Minute,
+		"How often the addresses and labels of nodes are refreshed.")
+	fs.BoolVar(&f.skipDisableSourceDestCheck, "skip-disable-source-dest-check", false,
+		"Leave the source/destination check of each node's primary ENI as it is.")
 }
 
 func (f *flags) addRoutes(fs *pflag.FlagSet) {
 	fs.BoolVar(&f.configureRoutes, "configure-cloud-routes", true, "Keep a VPC route to each node's pod range.")
-	fs.StringVar(&f.clusterCIDR, "cluster-cidr", "", "The range of all pods, or one per address family with a comma between. Required for routes.")
-	fs.DurationVar(&f.routePeriod, "route-reconciliation-period", 5*time.Minute, "How often the route tables are read again, to repair changes from outside.")
+	fs.StringVar(&f.clusterCIDR, "cluster-cidr", "",
+		"The range of all pods, or one per address family with a comma between. Required for routes.")
+	fs.DurationVar(&f.routePeriod, "route-reconciliation-period", 5*time.Minute,
+		"How often the route tables are read again, to repair changes from outside.")
 	fs.IntVar(&f.routeBatchSize, "route-reconcile-batch-size", maxRouteBatch, "Routes in one call, 1 to 50.")
 }
 
 func (f *flags) addKubernetes(fs *pflag.FlagSet) {
-	fs.StringVar(&f.kubeconfig, "kubeconfig", "", "Path of a kubeconfig. Without it: $KUBECONFIG, the pod's service account, then ~/.kube/config.")
+	fs.StringVar(&f.kubeconfig, "kubeconfig", "",
+		"Path of a kubeconfig. Without it: $KUBECONFIG, the pod's service account, then ~/.kube/config.")
 	fs.StringVar(&f.master, "master", "", "Address of the API server, in place of the kubeconfig's.")
 	fs.Float32Var(&f.kubeQPS, "kube-api-qps", 200, "Requests a second that each controller may send to the API server.")
 	fs.Int32Var(&f.kubeBurst, "kube-api-burst", 400, "Requests that each controller may send to the API server in a burst.")
@@ -129,10 +137,12 @@ func (f *flags) addKubernetes(fs *pflag.FlagSet) {
 	e := &f.election
 	fs.BoolVar(&e.enabled, "leader-elect", true, "Run the controllers only while holding the lease.")
 	fs.StringVar(&e.lock, "leader-elect-resource-lock", "leases", "Kind of lock. Only leases is supported.")
-	fs.StringVar(&e.name, "leader-elect-resource-name", "ccm", "Name of the lease. The default is shared with the official controller, so the two never act together.")
+	fs.StringVar(&e.name, "leader-elect-resource-name", "ccm",
+		"Name of the lease. The default is shared with the official controller, so the two never act together.")
 	fs.StringVar(&e.namespace, "leader-elect-resource-namespace", "kube-system", "Namespace of the lease.")
 	fs.DurationVar(&e.leaseDuration, "leader-elect-lease-duration", 15*time.Second, "How long a standby waits for a silent leader.")
-	fs.DurationVar(&e.renewDeadline, "leader-elect-renew-deadline", 10*time.Second, "How long the leader tries to renew the lease before it exits.")
+	fs.DurationVar(&e.renewDeadline, "leader-elect-renew-deadline", 10*time.Second,
+		"How long the leader tries to renew the lease before it exits.")
 	fs.DurationVar(&e.retryPeriod, "leader-elect-retry-period", time.Second, "Time between attempts to take or renew the lease.")
 }
 

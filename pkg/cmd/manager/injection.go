@@ -86,8 +86,11 @@ func (m *manager) serveInjection(ctx context.Context) (stop func(), err error) {
 	keeper := injector.NewKeeper(client, f.secret())
 	m.readiness.add("webhook", keeper.Started)
 	go keeper.Run(ctx)
-	server := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, ErrorLog: klog.NewStandardLogger("WARNING"),
-		TLSConfig: &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: keeper.GetCertificate}}
+	server := &http.Server{
+		Handler: mux, ReadTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
+		ErrorLog:  klog.NewStandardLogger("WARNING"),
+		TLSConfig: &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: keeper.GetCertificate},
+	}
 	go func() {
 		if err := server.ServeTLS(listener, "", ""); !errors.Is(err, http.ErrServerClosed) {
 			klog.ErrorS(err, "Stopped serving", "flag", "gate-webhook-bind-addr")

@@ -27,20 +27,24 @@ func frameworkConfig(f *flags) (*appconfig.CompletedConfig, error) {
 	o.Generic.LeaderElection.LeaderElect = false
 	o.Generic.Controllers = []string{"*"}
 	o.SecureServing.BindPort = 0
-	o.Webhook, o.WebhookServing = nil, nil
+	o.Webhook = nil
+	o.WebhookServing = nil
 
 	o.Master = f.master
 	connection := &o.Generic.ClientConnection
 	if connection.Kubeconfig, err = findKubeconfig(f); err != nil {
 		return nil, err
 	}
-	connection.QPS, connection.Burst = f.kubeQPS, f.kubeBurst
+	connection.QPS = f.kubeQPS
+	connection.Burst = f.kubeBurst
 	connection.ContentType = runtime.ContentTypeProtobuf
 	connection.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
 
 	shared := o.KubeCloudShared
-	shared.CloudProvider.Name, shared.CloudProvider.CloudConfigFile = provider.Name, f.cloudConfig
-	shared.ConfigureCloudRoutes, shared.ClusterCIDR = f.selected.route, f.clusterCIDR
+	shared.CloudProvider.Name = provider.Name
+	shared.CloudProvider.CloudConfigFile = f.cloudConfig
+	shared.ConfigureCloudRoutes = f.selected.route
+	shared.ClusterCIDR = f.clusterCIDR
 	shared.RouteReconciliationPeriod.Duration = f.routePeriod
 	o.NodeController.ConcurrentNodeSyncs = int32(f.nodeWorkers)
 	o.NodeController.ConcurrentNodeStatusUpdates = int32(f.nodeWorkers)

@@ -37,9 +37,10 @@ func (m *manager) wireNodes(ctx context.Context, w *wiring) error {
 	if err != nil {
 		return err
 	}
+	routesIPv6 := slices.ContainsFunc(f.clusterCIDRs, func(p netip.Prefix) bool { return p.Addr().Is6() })
 	options := instances.Options{
 		ECS: machines, Client: shared.Client.CoreV1().Nodes(), Nodes: shared.Nodes.Lister(), Recorder: shared.Recorder, Metrics: m.metrics,
-		IPv6:        m.settings.Features.IPv6DualStack || slices.ContainsFunc(f.clusterCIDRs, func(p netip.Prefix) bool { return p.Addr().Is6() }),
+		IPv6:        m.settings.Features.IPv6DualStack || routesIPv6,
 		CloudRoutes: f.configureRoutes, KeepSourceDestCheck: f.skipDisableSourceDestCheck,
 		BatchSize: f.nodeBatchSize, Aggregation: f.aggregationWait,
 	}
@@ -50,10 +51,14 @@ func (m *manager) wireNodes(ctx context.Context, w *wiring) error {
 	known := instances.New(options)
 	w.parts.Instances = known
 	if f.selected.node {
-		w.controllers[names.CloudNodeController] = starter(w, shared, func(o node.Options) (node.Runner, error) { return node.NewInitializer(o, known) })
+		w.controllers[names.CloudNodeController] = starter(w, shared, func(o node.Options) (node.Runner, error) {
+			return node.NewInitializer(o, known)
+		})
 	}
 	if f.selected.nodeLifecycle {
-		w.controllers[names.CloudNodeLifecycleController] = starter(w, shared, func(o node.Options) (node.Runner, error) { return node.NewLifecycle(o, known) })
+		w.controllers[names.CloudNodeLifecycleController] = starter(w, shared, func(o node.Options) (node.Runner, error) {
+			return node.NewLifecycle(o, known)
+		})
 	}
 	return nil
 }
@@ -86,7 +91,9 @@ func (m *manager) wireRoutes(ctx context.Context, w *wiring) error {
 	}
 	tables := routes.New(options)
 	w.parts.Routes = tables
-	w.controllers[names.NodeRouteController] = starter(w, shared, func(o node.Options) (node.Runner, error) { return node.NewRouter(o, tables) })
+	w.controllers[names.NodeRouteController] = starter(w, shared, func(o node.Options) (node.Runner, error) {
+		return node.NewRouter(o, tables)
+	})
 	return nil
 }
 
@@ -108,7 +115,8 @@ func (m *manager) nodeOptions(ctx context.Context, component string) (node.Optio
 // starter builds a controller in the leader, when the cloud provider has all its parts.
 func starter(w *wiring, options node.Options, build func(node.Options) (node.Runner, error)) app.InitFunc {
 	return func(ctx context.Context, c controllermanager.ControllerContext) (controller.Interface, bool, error) {
-		options.Cloud, options.StockMetrics = provider.New(w.parts), c.ControllerManagerMetrics
+		options.Cloud = provider.New(w.parts)
+		options.StockMetrics = c.ControllerManagerMetrics
 		run, err := build(options)
 		if err != nil {
 			return nil, false, err

@@ -31,8 +31,8 @@ func (m *manager) checkPermissions(ctx context.Context) error {
 		}
 	}
 	if len(essential) > 0 {
-		return fmt.Errorf("the controller's Kubernetes role may not %s: add that to its ClusterRole, as in manifests/cloud-controller-manager.yaml",
-			strings.Join(essential, "; nor "))
+		return fmt.Errorf("the controller's Kubernetes role may not %s: "+
+			"add that to its ClusterRole, as in manifests/cloud-controller-manager.yaml", strings.Join(essential, "; nor "))
 	}
 	return nil
 }
@@ -70,7 +70,8 @@ func (m *manager) awaitMissingGrants(ctx context.Context) ([]needs.Grant, error)
 }
 
 func (m *manager) features() needs.Features {
-	selected, election := m.flags.selected, m.flags.election
+	selected := m.flags.selected
+	election := m.flags.election
 	features := needs.Features{
 		Services: selected.clb || selected.nlb, TLSSecrets: m.flags.services.tlsSecrets,
 		Nodes: selected.node, NodeLifecycle: selected.nodeLifecycle, Routes: selected.route,

@@ -48,7 +48,8 @@ func run(ctx context.Context, f *flags) error {
 	if err != nil {
 		return err
 	}
-	m.api, m.settings = cloud.API, cloud.Settings
+	m.api = cloud.API
+	m.settings = cloud.Settings
 	f.applySettings(m.settings)
 	if m.kube, err = frameworkConfig(f); err != nil {
 		return err

@@ -76,7 +76,9 @@ func (m *manager) serve() (stop func(), err error) {
 		routes        map[string]http.Handler
 	}{
 		{"health-probe-bind-addr", m.flags.healthAddress, map[string]http.Handler{"/healthz": &m.liveness, "/readyz": &m.readiness}},
-		{"metrics-bind-addr", m.flags.metricsAddress, map[string]http.Handler{"/metrics": promhttp.HandlerFor(gatherers, promhttp.HandlerOpts{})}},
+		{"metrics-bind-addr", m.flags.metricsAddress, map[string]http.Handler{
+			"/metrics": promhttp.HandlerFor(gatherers, promhttp.HandlerOpts{}),
+		}},
 		{"pprof-bind-addr", m.flags.pprofAddress, map[string]http.Handler{
 			"/debug/pprof/":        http.HandlerFunc(pprof.Index),
 			"/debug/pprof/profile": http.HandlerFunc(pprof.Profile),

@@ -43,7 +43,8 @@ func (f *flags) complete(given *pflag.FlagSet) error {
 	f.election.check(&mistakes)
 
 	if f.cloudProvider != provider.Name {
-		f.warnings = append(f.warnings, fmt.Sprintf("--cloud-provider=%s has no effect: the provider is %s", f.cloudProvider, provider.Name))
+		f.warnings = append(f.warnings,
+			fmt.Sprintf("--cloud-provider=%s has no effect: the provider is %s", f.cloudProvider, provider.Name))
 	}
 	Flags().FlagSets[ignoredFlags].VisitAll(func(flag *pflag.Flag) {
 		if given.Changed(flag.Name) {
@@ -106,12 +107,13 @@ func (f *flags) parseClusterCIDR(mistakes *config.Mistakes) {
 	}
 	for item := range strings.SplitSeq(f.clusterCIDR, ",") {
 		cidr, err := netip.ParsePrefix(strings.TrimSpace(item))
+		sameFamily := func(p netip.Prefix) bool { return p.Addr().Is4() == cidr.Addr().Is4() }
 		switch {
 		case err != nil && !f.selected.route:
 			f.warnings = append(f.warnings, fmt.Sprintf("--cluster-cidr: %q is not a range, and is ignored since routes are off", item))
 		case err != nil:
 			mistakes.Addf("--cluster-cidr: %q is not a range such as 172.16.0.0/16", item)
-		case f.selected.route && slices.ContainsFunc(f.clusterCIDRs, func(p netip.Prefix) bool { return p.Addr().Is4() == cidr.Addr().Is4() }):
+		case f.selected.route && slices.ContainsFunc(f.clusterCIDRs, sameFamily):
 			mistakes.Addf("--cluster-cidr takes at most one range per address family")
 		default:
 			f.clusterCIDRs = append(f.clusterCIDRs, cidr.Masked())
@@ -174,7 +176,8 @@ func (e electionFlags) check(mistakes *config.Mistakes) {
 		mistakes.Addf("--leader-elect-lease-duration must be at least 1s, and longer than --leader-elect-renew-deadline")
 	}
 	if e.retryPeriod <= 0 || float64(e.renewDeadline) <= leaderelection.JitterFactor*float64(e.retryPeriod) {
-		mistakes.Addf("--leader-elect-retry-period must be positive, and --leader-elect-renew-deadline over %v times as long", leaderelection.JitterFactor)
+		mistakes.Addf("--leader-elect-retry-period must be positive, and --leader-elect-renew-deadline over %v times as long",
+			leaderelection.JitterFactor)
 	}
 }
 

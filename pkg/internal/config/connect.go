@@ -68,13 +68,15 @@ func connectWith(ctx context.Context, file *File, options Options, locate func(c
 
 	env := &environment{getenv: options.Getenv}
 	instance := env.metadata(!options.DisableIMDSv2)
-	endpoints, stsEndpoint := env.endpoints(), env.host(credential.STS().EndpointVariable)
+	endpoints := env.endpoints()
+	stsEndpoint := env.host(credential.STS().EndpointVariable)
 	source := env.credentialSource(options.Path, file, instance)
 	if err := env.mistakes.Err(); err != nil {
 		return nil, err
 	}
 	if force := options.Getenv("SERVICE_FORCE_BACKEND_ENI"); force != "" {
-		if file.PodBackends = force == "true"; !file.PodBackends && force != "false" {
+		file.PodBackends = force == "true"
+		if !file.PodBackends && force != "false" {
 			file.warnf(`SERVICE_FORCE_BACKEND_ENI=%q means nodes: only "true" means pods`, force)
 		}
 	}
@@ -136,7 +138,8 @@ func (f *File) locate(ctx context.Context, instance *metadata.Client) error {
 		return nil
 	}
 	ownVPC, err := instance.Value(ctx, "vpc-id")
-	if f.VPCID = cmp.Or(f.VPCID, ownVPC); f.VPCID == "" {
+	f.VPCID = cmp.Or(f.VPCID, ownVPC)
+	if f.VPCID == "" {
 		return fmt.Errorf("vpcid is not in the cloud config, and %w", err)
 	}
 	switch {

@@ -86,7 +86,8 @@ func (e *environment) accessKey() (openapi.Credential, bool) {
 // back to another: that could mean acting in a different account. The result
 // takes the STS endpoint, which is known only once the region is.
 func (e *environment) credentialSource(path string, file *File, instance *metadata.Client) func(stsEndpoint string) credential.Source {
-	provider, tokenFile := e.get("ALIBABA_CLOUD_OIDC_PROVIDER_ARN"), e.get("ALIBABA_CLOUD_OIDC_TOKEN_FILE")
+	provider := e.get("ALIBABA_CLOUD_OIDC_PROVIDER_ARN")
+	tokenFile := e.get("ALIBABA_CLOUD_OIDC_TOKEN_FILE")
 	oidc := provider != "" || tokenFile != ""
 	role := credential.Role{
 		ARN:         cmp.Or(file.role, e.get("ALIBABA_CLOUD_ROLE_ARN")),
@@ -103,7 +104,8 @@ func (e *environment) credentialSource(path string, file *File, instance *metada
 		if file.accountID != "" && !assume {
 			e.mistakes.Addf("uid asks for a role to be assumed: name it in roleARN, or remove uid to use the AccessKey itself")
 		}
-		if source = configAccessKey(path); path == "" {
+		source = configAccessKey(path)
+		if path == "" {
 			source.Load = credential.Fixed(file.accessKey).Load
 		}
 	} else if key, ok := e.accessKey(); ok {

@@ -40,7 +40,8 @@ func Keys() []Key {
 		{"certificateRegion", "`cn-hangzhou` in `cn-*` regions, else `ap-southeast-1`",
 			"The [certificate store](#certificate-stores) that gets the TLS Secrets of NLBs: one of those two.",
 			field(certificateStore, func(f *File) *string { return &f.CertificateStore })},
-		{"kubernetesClusterTag", "`ack.aliyun.com`", "Tag key that an instance must carry to be matched to a node by address. The default is not required.",
+		{"kubernetesClusterTag", "`ack.aliyun.com`",
+			"Tag key that an instance must carry to be matched to a node by address. The default is not required.",
 			field(text, func(f *File) *string { return &f.ClusterTagKey })},
 
 		{"defaultLoadBalancerKind", "`clb`", "`clb` or `nlb`: what a new Service without a `loadBalancerClass` gets.",
@@ -48,12 +49,16 @@ func Keys() []Key {
 		{"serviceBackendType", "nodes", "`eni` makes pods the default backends; `ecs` means nodes.", setBackendType},
 		{"disablePublicSLB", "`false`", "Refuse to create load balancers with a public address.",
 			field(boolean, func(f *File) *bool { return &f.DisablePublicSLB })},
-		{"reuseNamespaces", "all", "List of namespaces whose Services may claim an existing instance, server group or address. `[]` allows none.",
+		{"reuseNamespaces", "all",
+			"List of namespaces whose Services may claim an existing instance, server group or address. `[]` allows none.",
 			field(namespaces, func(f *File) *[]string { return &f.ReuseNamespaces })},
-		{"featureGates", "", "`Name=true,Name=false`, of `IPv6DualStack`, `LoadBalancerTypeAnnotation` and `FilterServiceOnNodeChange`, all off by default.", setFeatures},
+		{"featureGates", "",
+			"`Name=true,Name=false`, of `IPv6DualStack`, `LoadBalancerTypeAnnotation` and `FilterServiceOnNodeChange`, all off by default.",
+			setFeatures},
 		{"nodeMaxConcurrentReconciles", "`1`", "Batches of nodes that are initialised at once, unless `--concurrent-node-syncs` is given.",
 			field(count, func(f *File) *int { return &f.NodeWorkers })},
-		{"apiRates", "the documented rates", "Fixed call rates, such as `{\"slb:write\": \"30/m\"}`. A key is an action, or a product with `:read`, `:write` or `:*`.",
+		{"apiRates", "the documented rates",
+			"Fixed call rates, such as `{\"slb:write\": \"30/m\"}`. A key is an action, or a product with `:read`, `:write` or `:*`.",
 			field(rates, func(f *File) *openapi.FixedRates { return &f.APIRates })},
 
 		{"accessKeyID", "", "AccessKey ID, in base64.",
@@ -89,7 +94,8 @@ func field[T any](parse func(*yaml.Node) (T, error), target func(*File) *T) sett
 func setBackendType(f *File, node *yaml.Node) error {
 	value, err := word(node)
 	// Any other spelling has always meant nodes, and an upgrade must not move traffic.
-	if f.PodBackends = value == "eni"; err == nil && !f.PodBackends && value != "ecs" {
+	f.PodBackends = value == "eni"
+	if err == nil && !f.PodBackends && value != "ecs" {
 		f.warnf(`serviceBackendType %q means nodes: only "eni", in lower case, means pods`, value)
 	}
 	return err
@@ -102,13 +108,15 @@ func setFeatures(f *File, node *yaml.Node) error {
 	}
 	endpointSlices := true
 	names := []string{"IPv6DualStack", "LoadBalancerTypeAnnotation", "FilterServiceOnNodeChange", "EndpointSlice"}
-	gates := []*bool{&f.Features.IPv6DualStack, &f.Features.LoadBalancerTypeAnnotation, &f.Features.FilterServiceOnNodeChange, &endpointSlices}
+	features := &f.Features
+	gates := []*bool{&features.IPv6DualStack, &features.LoadBalancerTypeAnnotation, &features.FilterServiceOnNodeChange, &endpointSlices}
 	var mistakes Mistakes
 	for _, pair := range all {
 		on, err := parseBool(pair[1])
 		i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, pair[0]) })
 		meant, restricts := meantRestriction(pair[0])
-		switch nearest, near := suggest.Nearest(pair[0], names); {
+		nearest, near := suggest.Nearest(pair[0], names)
+		switch {
 		case restricts:
 			mistakes.Addf(`the gate %q would restrict nothing: did you mean %s, directly inside "Global"?`, pair[0], meant)
 		case err != nil:

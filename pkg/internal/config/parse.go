@@ -54,7 +54,8 @@ func Parse(data []byte) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := parser{file: &File{Settings: Settings{ClusterTagKey: DefaultClusterTagKey, DefaultLoadBalancerKind: KindCLB}}, keys: Keys(), seen: map[string]*yaml.Node{}}
+	defaults := Settings{ClusterTagKey: DefaultClusterTagKey, DefaultLoadBalancerKind: KindCLB}
+	p := parser{file: &File{Settings: defaults}, keys: Keys(), seen: map[string]*yaml.Node{}}
 	p.topLevel(root)
 	p.crossCheck()
 	if len(p.mistakes) > 0 {
@@ -84,7 +85,8 @@ func document(data []byte) (*yaml.Node, error) {
 	decoder := yaml.NewDecoder(strings.NewReader(source))
 	for {
 		var doc yaml.Node
-		switch err := decoder.Decode(&doc); {
+		err := decoder.Decode(&doc)
+		switch {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
@@ -106,7 +108,8 @@ func document(data []byte) (*yaml.Node, error) {
 func likelyCause(source string) string {
 	for i, line := range strings.Split(source, "\n") {
 		cause := ""
-		switch trimmed := strings.TrimSpace(line); {
+		trimmed := strings.TrimSpace(line)
+		switch {
 		case strings.HasPrefix(trimmed, "```"):
 			cause = "is a Markdown fence"
 		case strings.HasPrefix(trimmed, "//"):

@@ -36,8 +36,10 @@ func ConnectRemote(ctx context.Context, controllers *File, options Options, node
 	return connectWith(ctx, &file, options, func(ctx context.Context, instance *metadata.Client) error {
 		if file.Region == "" {
 			var err error
-			if file.Region, err = nodeRegion(); file.Region == "" && !onInstance {
-				return fmt.Errorf("the region is not in the cloud config, so set ALIBABA_CLOUD_REGION_ID: %w", cmp.Or(err, errors.New("no Node tells it")))
+			file.Region, err = nodeRegion()
+			if file.Region == "" && !onInstance {
+				err = cmp.Or(err, errors.New("no Node tells it"))
+				return fmt.Errorf("the region is not in the cloud config, so set ALIBABA_CLOUD_REGION_ID: %w", err)
 			}
 		}
 		return file.locateRegion(ctx, instance)

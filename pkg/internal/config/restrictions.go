@@ -26,8 +26,9 @@ func restrictions() []restriction {
 }
 
 var (
-	likeDisablePublicSLB = regexp.MustCompile(`(disable|forbid|deny|block|allow|enable|^no)(public|internet)|(public|internet)([scn]?lb|loadbalancer)`)
-	likeReuseNamespaces  = regexp.MustCompile(`^reuse|reus.*namespace|namespace.*reus`)
+	likeDisablePublicSLB = regexp.MustCompile(
+		`(disable|forbid|deny|block|allow|enable|^no)(public|internet)|(public|internet)([scn]?lb|loadbalancer)`)
+	likeReuseNamespaces = regexp.MustCompile(`^reuse|reus.*namespace|namespace.*reus`)
 
 	// notInAName matches the marks between words, and a value that a missing space has joined to its key.
 	notInAName = regexp.MustCompile(`(?s)[:=].*|[^a-z]`)
@@ -49,7 +50,8 @@ func meantRestriction(name string) (string, bool) {
 func (p *parser) refuseLookalike(name *yaml.Node) (refused bool) {
 	meant, alike := meantRestriction(name.Value)
 	if alike {
-		p.mistakes.Addf(`line %d: %q would restrict nothing: did you mean %s, directly inside "Global"?`, name.Line, identifier.FindString(name.Value), meant)
+		p.mistakes.Addf(`line %d: %q would restrict nothing: did you mean %s, directly inside "Global"?`,
+			name.Line, identifier.FindString(name.Value), meant)
 	}
 	return alike
 }

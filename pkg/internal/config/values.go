@@ -43,7 +43,8 @@ var regionID = regexp.MustCompile(`^[a-z0-9]+(-[a-z0-9]+)*$`)
 
 func region(node *yaml.Node) (string, error) {
 	value, err := word(node)
-	if value = strings.ToLower(value); err == nil && !regionID.MatchString(value) {
+	value = strings.ToLower(value)
+	if err == nil && !regionID.MatchString(value) {
 		return "", fmt.Errorf("%q is not a region ID such as cn-hangzhou", value)
 	}
 	return value, err
@@ -59,7 +60,8 @@ func certificateStore(node *yaml.Node) (string, error) {
 
 func kind(node *yaml.Node) (string, error) {
 	value, err := word(node)
-	if value = strings.ToLower(value); err == nil && value != KindCLB && value != KindNLB {
+	value = strings.ToLower(value)
+	if err == nil && value != KindCLB && value != KindNLB {
 		return "", fmt.Errorf("%q is neither clb nor nlb", value)
 	}
 	return value, err
@@ -112,7 +114,8 @@ func secret(node *yaml.Node) (string, error) {
 
 // items takes a list, or a text with commas. The result is never nil.
 func items(node *yaml.Node) ([]string, error) {
-	nodes, all := []*yaml.Node{node}, []string{}
+	nodes := []*yaml.Node{node}
+	all := []string{}
 	if node.Kind == yaml.SequenceNode {
 		nodes = node.Content
 	}
@@ -122,7 +125,8 @@ func items(node *yaml.Node) ([]string, error) {
 			return nil, errors.New("expected a list, or a text with commas")
 		}
 		for item := range strings.SplitSeq(value, ",") {
-			if item = strings.TrimSpace(item); item != "" && !isNull(n) {
+			item = strings.TrimSpace(item)
+			if item != "" && !isNull(n) {
 				all = append(all, item)
 			}
 		}

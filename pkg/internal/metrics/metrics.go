@@ -83,7 +83,8 @@ func New() *Metrics {
 	m.CloudRate = m.NewGaugeVec("ccm_cloud_budget_calls_per_second",
 		"Rate that the controller allowed itself at the action's latest call.", "product", "action")
 	m.CloudBudgetWait = m.NewHistogramVec("ccm_cloud_budget_wait_seconds",
-		"Time that a cloud request waited for its action's budget.", []float64{.01, .1, .5, 1, 2.5, 5, 15, 30, 60, 180, 600}, "product", "priority")
+		"Time that a cloud request waited for its action's budget.",
+		[]float64{.01, .1, .5, 1, 2.5, 5, 15, 30, 60, 180, 600}, "product", "priority")
 	m.CloudBudgetQueue = m.NewGaugeVec("ccm_cloud_budget_waiting_calls",
 		"Cloud requests that are waiting for budget.", "product", "priority")
 

@@ -14,7 +14,7 @@ import (
 type Options struct {
 	// MaxSize is the most keys in one call; 0 means no limit.
 	MaxSize int
-	// Window is how long a key waits for company.
+	// Window is how long a key waits for others to join its batch.
 	Window time.Duration
 }
 
@@ -87,11 +87,15 @@ func (b *Batcher[K, V]) leave(r *request[K, V]) {
 	defer b.mu.Unlock()
 	if r.flight == nil {
 		b.pending = slices.DeleteFunc(b.pending, func(other *request[K, V]) bool { return other == r })
-		if b.keys[r.key]--; b.keys[r.key] == 0 {
+		b.keys[r.key]--
+		if b.keys[r.key] == 0 {
 			delete(b.keys, r.key)
 		}
-	} else if r.flight.members--; r.flight.members == 0 {
-		r.flight.cancel()
+	} else {
+		r.flight.members--
+		if r.flight.members == 0 {
+			r.flight.cancel()
+		}
 	}
 	b.dispatch()
 }
@@ -110,7 +114,8 @@ func (b *Batcher[K, V]) dispatch() {
 			lead = r
 		}
 	}
-	if full := b.options.MaxSize > 0 && len(b.keys) >= b.options.MaxSize; !full {
+	full := b.options.MaxSize > 0 && len(b.keys) >= b.options.MaxSize
+	if !full {
 		if slices.ContainsFunc(b.running, func(f *flight) bool { return f.members > 0 && f.priority <= lead.priority }) {
 			return // The end of that call dispatches again.
 		}
@@ -139,13 +144,15 @@ func (b *Batcher[K, V]) start(lead *request[K, V]) {
 			delete(b.keys, r.key)
 		}
 	}
-	b.pending, b.running = nil, append(b.running, f)
+	b.pending = nil
+	b.running = append(b.running, f)
 
 	go func() {
 		defer cancel()
 		values, err := b.call(ctx, keys)
 		for _, r := range members {
-			if r.err = err; err == nil {
+			r.err = err
+			if err == nil {
 				r.value, r.found = values[r.key]
 			}
 			close(r.done)

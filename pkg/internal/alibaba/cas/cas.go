@@ -120,7 +120,8 @@ func (c *Client) list(ctx context.Context, store string, params openapi.Params) 
 		if err := c.api.RPCIn(ctx, store, openapi.Call{Action: listCertificates}, params, &reply); err != nil {
 			return nil, err
 		}
-		if all = append(all, reply.CertificateOrderList...); len(reply.CertificateOrderList) < pageSize {
+		all = append(all, reply.CertificateOrderList...)
+		if len(reply.CertificateOrderList) < pageSize {
 			return all, nil
 		}
 	}

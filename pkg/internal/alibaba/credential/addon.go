@@ -55,10 +55,11 @@ func parseAddonToken(data []byte) (openapi.Credential, error) {
 		{"access.key.secret", token.Secret, &key.AccessKeySecret},
 		{"security.token", token.Token, &key.SecurityToken},
 	} {
-		var ok bool
-		if *field.plain, ok = decrypt(block, field.sealed); !ok {
+		plain, ok := decrypt(block, field.sealed)
+		if !ok {
 			return openapi.Credential{}, fmt.Errorf("%s is missing, or cannot be decrypted with keyring", field.name)
 		}
+		*field.plain = plain
 	}
 	// A token without a readable expiry is used until the cloud rejects it.
 	if expires, err := time.Parse(time.RFC3339, token.Expiration); err == nil {

@@ -5,10 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"time"
 
 	"k8s.io/klog/v2"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
@@ -46,7 +49,7 @@ type Cache struct {
 	loaded   time.Time // when the last load ended
 	due      time.Time
 	loading  chan struct{}
-	failures int
+	backoff  wait.Backoff
 	err      error
 }
 
@@ -65,11 +68,13 @@ func (c *Cache) Credential(ctx context.Context) (openapi.Credential, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	needed := c.rejected || !usable(c.current)
-	if c.loading == nil && (needed && time.Since(c.loaded) >= minGap || !time.Now().Before(c.due)) {
+	due := !time.Now().Before(c.due) || needed && time.Since(c.loaded) >= minGap
+	if due && c.loading == nil {
 		c.loading = make(chan struct{})
 		go c.load(context.WithoutCancel(ctx), c.rejected)
 	}
-	if loading := c.loading; needed && loading != nil {
+	loading := c.loading
+	if needed && loading != nil {
 		c.mu.Unlock()
 		select {
 		case <-loading:
@@ -110,23 +115,31 @@ func (c *Cache) load(ctx context.Context, rejected bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	close(c.loading)
-	c.loading, c.loaded, c.err = nil, time.Now(), err
+	wasFailing := c.err != nil
+	c.loading = nil
+	c.loaded = time.Now()
+	c.err = err
 	c.rejected = c.rejected && !rejected
-	next, outcome := c.source.Every, "success"
+	next := c.source.Every
+	outcome := "success"
 	if err != nil {
-		if c.failures == 0 && c.current.AccessKeyID != "" {
+		if !wasFailing && c.current.AccessKeyID != "" {
 			klog.ErrorS(err, "Cannot refresh the cloud credential; keeping the last good one until it expires", "source", c.source.Name)
 		}
-		c.failures++
-		next, outcome = min(maxBackoff, minGap<<min(c.failures, 10)), "failure"
+		if !wasFailing {
+			c.backoff = wait.Backoff{Duration: 2 * minGap, Factor: 2, Cap: maxBackoff, Steps: math.MaxInt}
+		}
+		next = c.backoff.Step()
+		outcome = "failure"
 	} else {
-		if c.failures > 0 {
+		if wasFailing {
 			klog.InfoS("The cloud credential can be refreshed again", "source", c.source.Name)
 		}
 		if fresh != c.current {
-			c.current, c.changed, c.rejected = fresh, c.loaded, false
+			c.current = fresh
+			c.changed = c.loaded
+			c.rejected = false
 		}
-		c.failures = 0
 	}
 	if expires := c.current.Expires; !expires.IsZero() {
 		next = min(next, time.Until(expires)/2)

@@ -57,7 +57,8 @@ func InstanceRole(instance *metadata.Client, name string) Source {
 			AccessKeySecret, SecurityToken string
 			Expiration                     time.Time
 		}
-		if json.Unmarshal([]byte(body), &answer) != nil || answer.AccessKeyID == "" || answer.AccessKeySecret == "" || answer.SecurityToken == "" {
+		err = json.Unmarshal([]byte(body), &answer)
+		if err != nil || answer.AccessKeyID == "" || answer.AccessKeySecret == "" || answer.SecurityToken == "" {
 			return openapi.Credential{}, fmt.Errorf("instance metadata gave no complete credential for the RAM role %.64q", role)
 		}
 		return openapi.Credential{AccessKeyID: answer.AccessKeyID, AccessKeySecret: answer.AccessKeySecret,

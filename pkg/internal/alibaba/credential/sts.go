@@ -80,7 +80,9 @@ type session struct {
 	last     openapi.Credential
 }
 
-func (s *session) get(proof openapi.Credential, rejected bool, build func() (providers.CredentialsProvider, error)) (_ openapi.Credential, err error) {
+type buildProvider func() (providers.CredentialsProvider, error)
+
+func (s *session) get(proof openapi.Credential, rejected bool, build buildProvider) (_ openapi.Credential, err error) {
 	defer func() {
 		if recover() != nil { // The library dereferences a missing Expiration.
 			err = errors.New("the answer is incomplete")
@@ -94,7 +96,8 @@ func (s *session) get(proof openapi.Credential, rejected bool, build func() (pro
 		if err != nil {
 			return openapi.Credential{}, err
 		}
-		s.provider, s.proof = provider, proof
+		s.provider = provider
+		s.proof = proof
 	}
 	asked := time.Now()
 	got, err := s.provider.GetCredentials()

@@ -79,7 +79,7 @@ func New(api *openapi.Client, vpcID string) (*Client, error) {
 // Region is the controller's own region.
 func (c *Client) Region() string { return c.api.Region() }
 
-// do sends one request through the client.
+// do makes one call of the generated module, under the rules of openapi.Client.
 func do[Request, Response any](ctx context.Context, c *Client, call openapi.Call,
 	method func(*sdk.Client, context.Context, *Request, *dara.RuntimeOptions) (*Response, error), request *Request,
 ) (response *Response, err error) {

@@ -46,7 +46,8 @@ func (c *Client) instancesByID(ctx context.Context, region string, ids []string,
 		if err != nil {
 			return nil, fmt.Errorf("encoding instance IDs: %w", err)
 		}
-		found, err := c.listInstances(ctx, end.orAfter(len(chunk)), &sdk.DescribeInstancesRequest{RegionId: &region, InstanceIds: new(string(list))})
+		request := &sdk.DescribeInstancesRequest{RegionId: &region, InstanceIds: new(string(list))}
+		found, err := c.listInstances(ctx, end.orAfter(len(chunk)), request)
 		if err != nil {
 			return nil, err
 		}

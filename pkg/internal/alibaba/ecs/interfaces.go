@@ -99,7 +99,8 @@ func (c *Client) InterfacesAtHand(ctx context.Context, addresses []netip.Addr) (
 }
 
 func (c *Client) lookUp(ctx context.Context, addresses []netip.Addr, s *search) (map[netip.Addr]string, error) {
-	s.missing, s.found = make(map[netip.Addr]bool, len(addresses)), make(map[netip.Addr]string, len(addresses))
+	s.missing = make(map[netip.Addr]bool, len(addresses))
+	s.found = make(map[netip.Addr]string, len(addresses))
 	for _, address := range addresses {
 		if address.IsValid() {
 			s.missing[address] = true
@@ -151,7 +152,8 @@ func (c *Client) findByAddress(ctx context.Context, s *search, filter openapi.Pa
 // SourceDestChecks reports, for each of the interfaces that exists, whether its source/destination check is on.
 func (c *Client) SourceDestChecks(ctx context.Context, region string, ids []string) (map[string]bool, error) {
 	checks := make(map[string]bool, len(ids))
-	err := c.eachInterface(ctx, openapi.Params{"RegionId": region}, "NetworkInterfaceId", ids, func(eni networkInterface) { checks[eni.ID] = eni.SourceDestCheck })
+	note := func(eni networkInterface) { checks[eni.ID] = eni.SourceDestCheck }
+	err := c.eachInterface(ctx, openapi.Params{"RegionId": region}, "NetworkInterfaceId", ids, note)
 	if err != nil {
 		return nil, err
 	}
@@ -160,13 +162,16 @@ func (c *Client) SourceDestChecks(ctx context.Context, region string, ids []stri
 
 // DisableSourceDestCheck lets an interface carry traffic for addresses that are not its own.
 func (c *Client) DisableSourceDestCheck(ctx context.Context, region, id string) error {
-	_, err := do(ctx, c, openapi.Call{Action: modifyInterface, Resource: id, Idempotent: true}, (*sdk.Client).ModifyNetworkInterfaceAttributeWithContext,
+	call := openapi.Call{Action: modifyInterface, Resource: id, Idempotent: true}
+	_, err := do(ctx, c, call, (*sdk.Client).ModifyNetworkInterfaceAttributeWithContext,
 		&sdk.ModifyNetworkInterfaceAttributeRequest{RegionId: &region, NetworkInterfaceId: &id, SourceDestCheck: new(false)})
 	return err
 }
 
 // eachInterface visits the interfaces that pass a filter and match one of the values of a list parameter.
-func (c *Client) eachInterface(ctx context.Context, filter openapi.Params, list string, values []string, visit func(networkInterface)) error {
+func (c *Client) eachInterface(ctx context.Context, filter openapi.Params, list string, values []string,
+	visit func(networkInterface),
+) error {
 	for chunk := range slices.Chunk(values, MaxBatch) {
 		params := maps.Clone(filter)
 		for i, item := range chunk {

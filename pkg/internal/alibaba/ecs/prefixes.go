@@ -117,7 +117,8 @@ func (c *Client) currentScan() *scan {
 func (c *Client) runScan(ctx context.Context, s *scan) {
 	defer close(s.done)
 	count, err := c.scanPrefixes(openapi.WithPriority(ctx, openapi.PriorityUrgent))
-	s.err, s.next = err, time.Now().Add(scanInterval)
+	s.err = err
+	s.next = time.Now().Add(scanInterval)
 	if err == nil && count == 0 {
 		s.next = time.Now().Add(scanIntervalWithoutPrefixes)
 	}

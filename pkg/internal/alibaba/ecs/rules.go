@@ -40,7 +40,8 @@ func (c *Client) Rules(ctx context.Context, id string) ([]Rule, error) {
 	var rules []Rule
 	err := openapi.EachPage(describeGroupRules, func(token string) (string, error) {
 		request.NextToken = optional(token)
-		response, err := do(ctx, c, openapi.Call{Action: describeGroupRules}, (*sdk.Client).DescribeSecurityGroupAttributeWithContext, request)
+		call := openapi.Call{Action: describeGroupRules}
+		response, err := do(ctx, c, call, (*sdk.Client).DescribeSecurityGroupAttributeWithContext, request)
 		if err != nil {
 			return "", err
 		}
@@ -57,14 +58,16 @@ func (c *Client) Rules(ctx context.Context, id string) ([]Rule, error) {
 }
 
 func toRule(raw sdk.DescribeSecurityGroupAttributeResponseBodyPermissionsPermission) Rule {
-	rule := Rule{ID: value(raw.SecurityGroupRuleId), Description: value(raw.Description), Accept: strings.EqualFold(value(raw.Policy), "accept")}
+	rule := Rule{ID: value(raw.SecurityGroupRuleId), Description: value(raw.Description)}
+	rule.Accept = strings.EqualFold(value(raw.Policy), "accept")
 	if priority, err := strconv.Atoi(value(raw.Priority)); err == nil {
 		rule.Priority = priority
 	}
 	if cmp.Or(value(raw.SourcePortRange), allPorts) != allPorts || value(raw.DestCidrIp)+value(raw.Ipv6DestCidrIp) != "" {
 		return rule
 	}
-	switch protocol := strings.ToUpper(value(raw.IpProtocol)); {
+	protocol := strings.ToUpper(value(raw.IpProtocol))
+	switch {
 	case protocol == "TCP" || protocol == "UDP":
 		if _, err := fmt.Sscanf(value(raw.PortRange), "%d/%d", &rule.FromPort, &rule.ToPort); err != nil {
 			return rule
@@ -89,7 +92,8 @@ func (r Rule) permission() *sdk.AuthorizeSecurityGroupRequestPermissions {
 		Priority: new(strconv.Itoa(r.Priority)), Description: optional(r.Description),
 	}
 	if r.Protocol != "" {
-		permission.IpProtocol, permission.PortRange = &r.Protocol, new(fmt.Sprintf("%d/%d", r.FromPort, r.ToPort))
+		permission.IpProtocol = &r.Protocol
+		permission.PortRange = new(fmt.Sprintf("%d/%d", r.FromPort, r.ToPort))
 	}
 	if r.Accept {
 		permission.Policy = new("accept")

@@ -44,7 +44,8 @@ func (c *Client) SecurityGroupsByID(ctx context.Context, ids []string) ([]Securi
 }
 
 func (c *Client) securityGroups(ctx context.Context, request *sdk.DescribeSecurityGroupsRequest) ([]SecurityGroup, error) {
-	request.RegionId, request.MaxResults = new(c.Region()), new(int32(MaxBatch))
+	request.RegionId = new(c.Region())
+	request.MaxResults = new(int32(MaxBatch))
 	var groups []SecurityGroup
 	err := openapi.EachPage(describeGroups, func(token string) (string, error) {
 		request.NextToken = optional(token)

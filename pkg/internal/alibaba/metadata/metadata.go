@@ -92,7 +92,8 @@ func (c *Client) get(ctx context.Context, item string) (string, error) {
 		} else if err != nil {
 			return "", err
 		}
-		c.token, c.tokenExpiry = token, time.Now().Add(tokenLifetime/2)
+		c.token = token
+		c.tokenExpiry = time.Now().Add(tokenLifetime / 2)
 	}
 	body, err := c.do(ctx, http.MethodGet, "/latest/meta-data/"+item, "X-aliyun-ecs-metadata-token", c.token)
 	if errors.Is(err, statusError(http.StatusUnauthorized)) || errors.Is(err, statusError(http.StatusForbidden)) {

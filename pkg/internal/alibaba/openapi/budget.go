@@ -44,7 +44,8 @@ type budget struct {
 
 func newBudget(limit Rate, fixed bool) *budget {
 	b := &budget{base: limit.callsPerSecond(), window: limit.Window, updated: time.Now()}
-	b.rate, b.ceiling = b.base, b.base*ceilingFactor
+	b.rate = b.base
+	b.ceiling = b.base * ceilingFactor
 	if fixed {
 		b.ceiling = b.base
 	}
@@ -94,7 +95,8 @@ func (b *budget) throttled(granted time.Time) {
 		b.throttledAt = b.updated
 		if b.rate > b.base {
 			// A probe failed, which says nothing against the base rate.
-			b.rate, b.tokens = max(b.rate/2, b.base), -max(1, b.base*jitterAllowance.Seconds())
+			b.rate = max(b.rate/2, b.base)
+			b.tokens = -max(1, b.base*jitterAllowance.Seconds())
 		} else {
 			b.rate = max(b.rate/2, b.base*floorFactor)
 		}

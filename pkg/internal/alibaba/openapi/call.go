@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 )
 
@@ -54,7 +56,7 @@ func (c *Client) Do(ctx context.Context, call Call, send func(context.Context) e
 	ctx, release := c.untilClosed(ctx)
 	defer release()
 
-	attempts := map[class]int{}
+	retries := map[class]*retry{}
 	maybeApplied := false
 	for {
 		failure, final := c.attempt(ctx, call, budget, send)
@@ -64,11 +66,14 @@ func (c *Client) Do(ctx context.Context, call Call, send func(context.Context) e
 		class := failure.class()
 		maybeApplied = maybeApplied || failure.maybeApplied || class == classUnknown && !call.Action.IsRead()
 		failure.maybeApplied = maybeApplied
-		attempts[class]++
-		if final || attempts[class] >= c.attemptLimit(call, class) {
+		if retries[class] == nil {
+			retries[class] = newRetry()
+		}
+		retries[class].attempts++
+		if final || retries[class].attempts >= c.attemptLimit(call, class) {
 			return failure
 		}
-		delay := backoff(attempts[class], failure.retryAfter)
+		delay := retries[class].delay(failure.retryAfter)
 		klog.FromContext(ctx).V(3).Info("Retrying a cloud call", "after", delay, "err", failure)
 		select {
 		case <-time.After(delay):
@@ -133,7 +138,8 @@ func (c *Client) attempt(ctx context.Context, call Call, budget *budget, send fu
 	if failure == nil {
 		return c.settle(ctx, call), true
 	}
-	switch class := failure.class(); {
+	class := failure.class()
+	switch {
 	case failure.unsent:
 		budget.refund()
 	case class == classThrottled:
@@ -147,7 +153,8 @@ func (c *Client) attempt(ctx context.Context, call Call, budget *budget, send fu
 }
 
 func (c *Client) takeToken(ctx context.Context, action Action, budget *budget) error {
-	priority, start := PriorityOf(ctx).String(), time.Now()
+	priority := PriorityOf(ctx).String()
+	start := time.Now()
 	waiting := c.metrics.CloudBudgetQueue.WithLabelValues(action.Product(), priority)
 	waiting.Inc()
 	err := budget.take(ctx)
@@ -162,7 +169,8 @@ func (c *Client) send(ctx context.Context, action Action, send func(context.Cont
 	defer cancel()
 	start := time.Now()
 	failure := translate(action, send(ctx))
-	took, outcome := time.Since(start), classSuccess
+	took := time.Since(start)
+	outcome := classSuccess
 	if failure != nil {
 		outcome = failure.class()
 		failure.permission = c.Permission(action)
@@ -194,16 +202,28 @@ func (c *Client) attemptLimit(call Call, kind class) int {
 		return c.options.ThrottleAttempts
 	case kind == classBusy:
 		return busyAttempts
-	case kind == classUnreachable, kind == classAuthentication, kind == classUnknown && (call.Idempotent || call.Action.IsRead()):
+	case kind == classUnreachable, kind == classAuthentication:
+		return failureAttempts
+	case kind == classUnknown && (call.Idempotent || call.Action.IsRead()):
 		return failureAttempts
 	}
 	return 1
 }
 
-// backoff doubles with each attempt. The cloud's own hint is a lower bound, within reason.
-func backoff(attempt int, hint time.Duration) time.Duration {
-	delay := min(maxBackoff, firstBackoff<<min(attempt-1, 10))
-	return max(delay*3/4, min(hint, 4*maxBackoff)) + rand.N(delay/2)
+// retry follows a call's failures of one class.
+type retry struct {
+	attempts int
+	backoff  wait.Backoff
+}
+
+func newRetry() *retry {
+	return &retry{backoff: wait.Backoff{Duration: firstBackoff, Factor: 2, Cap: maxBackoff, Steps: math.MaxInt}}
+}
+
+// delay is the next step of the backoff, give or take a quarter. The cloud's own hint is a lower bound, within reason.
+func (r *retry) delay(hint time.Duration) time.Duration {
+	step := r.backoff.Step()
+	return max(step*3/4, min(hint, 4*maxBackoff)) + rand.N(step/2)
 }
 
 func (c *Client) interrupted(ctx context.Context, action Action) *Error {

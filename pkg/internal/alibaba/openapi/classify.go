@@ -56,19 +56,22 @@ var (
 		// These states do not end within a call's retries.
 		{classRefused, "^incorrectstatus.eni$ ^incorrectstatus.ecs$ ^incorrectstatus.eci$ cennotassociated rsbypasstoas"},
 		{classBusy, "busy configuring processing increating isstopping beingcreated migrating inmiddlestatus ^incorrect routeentrystatus"},
-		{classBusy, "conflict.lock distibutelock operationlocked taskconflict operationconflict invalidoperation.conflict concurrentmodification"},
-		{classBusy, "innerratelimiting listenerstatusnotsupport lbstatusnotsupport ^dependencyviolation$ signaturenonceused"},
+		{classBusy, "conflict.lock distibutelock operationlocked taskconflict operationconflict invalidoperation.conflict"},
+		{classBusy, "concurrentmodification innerratelimiting signaturenonceused"},
+		{classBusy, "listenerstatusnotsupport lbstatusnotsupport ^dependencyviolation$"},
 	}
 	rulesForRefusals = []rule{
 		// These only sound like the codes below.
 		{classRefused, "querytokennotexist entryrulequota.notfound emptyregion ^region.notsupport$"},
 		// A service behind the API has failed, though the status is 400.
-		{classUnknown, "serviceunavailable unknownerror internalerror systemerror servicetimeout serverunreachable invokeerror operationfailed.invoke"},
+		{classUnknown, "serviceunavailable unknownerror internalerror systemerror servicetimeout serverunreachable"},
+		{classUnknown, "invokeerror operationfailed.invoke"},
 		{classUnknown, "^query operationfailed.query resourcequeryerror operationfailed.get operationfailed.notify"},
 		{classUnknown, "allocatevpcinstancefailed associateipfail createorder inquiryfailed rateaccountfailed tradesync"},
 		{classAuthentication, "accesskey securitytoken signaturedoesnotmatch incompletesignature invalidtimestamp"},
 		{classAccount, "insufficientbalance insufficientavailablequota cashbookinsufficient moneyvalidate withholdingagreement"},
-		{classAccount, "unpaidbill arrearage financiallocked bizdisabled invalidaccount accountrisk highrisk securityrisk distributoraudit"},
+		{classAccount, "unpaidbill arrearage financiallocked bizdisabled invalidaccount"},
+		{classAccount, "accountrisk highrisk securityrisk distributoraudit"},
 		// No RAM policy grants these.
 		{classRefused, "unauthorizedregion securitygroupnotauthorized nopermission.aliyunservicerole"},
 		{classParameter, "unauthorizedzone"},
@@ -93,7 +96,8 @@ var (
 		// What state a resource is in is not the Service's choice.
 		{classRefused, "^invalidoperation. ^invalidstatus. status$ ^operation.notallowed$"},
 		{classParameter, "param ^invalid illegal malformed mismatch missmatch dismatch notsupport unsupport notallow"},
-		{classParameter, "invalid$ .invalidtype .invalidnexthop idnotequal supported$ tcpsslonly onlyipv4 paybyclcu paybyspec lcutospec haltsales"},
+		{classParameter, "invalid$ .invalidtype .invalidnexthop idnotequal supported$ tcpsslonly onlyipv4"},
+		{classParameter, "paybyclcu paybyspec lcutospec haltsales"},
 		{classParameter, "intranetloadbalancer nondualstackinstance zonevswitchchanged ipv4addresschanged denied.protocol notavailableiz"},
 	}
 )
@@ -159,7 +163,8 @@ var subjects = []struct{ action, resources string }{
 }
 
 // missingResource takes "acl" from AclNotExist, and "listener" from ResourceNotFound.Listener.
-var missingResource = regexp.MustCompile(`^(?:resourcenotfound\.|invalidparameter\.|invalid|resource)?(.*?)(?:id)?\.?(?:notfound|notexists?)?$`)
+var missingResource = regexp.MustCompile(
+	`^(?:resourcenotfound\.|invalidparameter\.|invalid|resource)?(.*?)(?:id)?\.?(?:notfound|notexists?)?$`)
 
 // lacksSubject tells the call's own resource from another one that it names. A code that names none can only mean the former.
 func (e *Error) lacksSubject() bool {

@@ -89,7 +89,7 @@ func New(options Options) (*Client, error) {
 		metrics:  options.Metrics,
 		http:     newHTTPClient(options.Transport, options.Timeout),
 		products: map[string]*connection{},
-		locks:    locks{held: map[string]*queue{}},
+		locks:    locks{taken: map[string]*queue{}},
 		budgets:  map[Action]*budget{},
 	}
 	for _, product := range options.Products {

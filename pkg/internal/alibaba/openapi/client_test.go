@@ -117,8 +117,8 @@ func TestCancellation(t *testing.T) {
 		synctest.Wait()
 		endsAtOnce(t, g, call, succeed, false)
 		mustDo(t, g, call, succeed)
-		if len(g.locks.held) != 0 {
-			t.Errorf("locks left behind: %v", g.locks.held)
+		if len(g.locks.taken) != 0 {
+			t.Errorf("locks left behind: %v", g.locks.taken)
 		}
 	})
 	inBubble(t, "backing off after a lost reply", Options{}, func(t *testing.T, g *Client) {

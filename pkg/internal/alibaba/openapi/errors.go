@@ -71,7 +71,8 @@ func find(err error) *Error {
 		if !ok {
 			return found
 		}
-		found, err = next, next.cause
+		found = next
+		err = next.cause
 	}
 }
 
@@ -90,7 +91,7 @@ func HasCode(err error, codes ...string) bool {
 // be a backend or a certificate as well as the call's subject: see IsGone.
 func IsNotFound(err error) bool { return is(err, classNotFound) }
 
-// IsGone reports that the resource which the call acts on does not exist, or the one that held it.
+// IsGone reports that the resource which the call acts on does not exist, or the one that it was part of.
 func IsGone(err error) bool { return IsNotFound(err) && find(err).lacksSubject() }
 
 // IsBadServer reports that one of the backend servers in the call does not exist, or cannot serve.

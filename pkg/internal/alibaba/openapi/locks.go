@@ -7,8 +7,9 @@ import (
 
 // locks serialises the writes to each cloud resource.
 type locks struct {
-	mu   sync.Mutex
-	held map[string]*queue
+	mu sync.Mutex
+	// taken has the waiters for each resource that is locked.
+	taken map[string]*queue
 }
 
 func (l *locks) lock(ctx context.Context, resource string) error {
@@ -16,9 +17,9 @@ func (l *locks) lock(ctx context.Context, resource string) error {
 		return nil
 	}
 	l.mu.Lock()
-	q, held := l.held[resource]
-	if !held {
-		l.held[resource] = &queue{}
+	q, taken := l.taken[resource]
+	if !taken {
+		l.taken[resource] = &queue{}
 		l.mu.Unlock()
 		return nil
 	}
@@ -37,9 +38,9 @@ func (l *locks) unlock(resource string) {
 }
 
 func (l *locks) handOver(resource string) {
-	if q := l.held[resource]; !q.empty() {
+	if q := l.taken[resource]; !q.empty() {
 		q.grant()
 		return
 	}
-	delete(l.held, resource)
+	delete(l.taken, resource)
 }

@@ -18,7 +18,8 @@ func EachPage(action Action, read func(token string) (next string, err error)) e
 		if seen[next] {
 			return fmt.Errorf("%s returns the same page again", action)
 		}
-		seen[next], token = true, next
+		seen[next] = true
+		token = next
 	}
 }
 

@@ -51,7 +51,8 @@ func (q *queue) grant() {
 	case next == 0 || time.Since(q.waiters[0].since) < agedAfter:
 		q.overtakes, q.urgentOvertakes = 0, 0
 	case urgent && q.urgentOvertakes >= maxUrgentOvertakes, !urgent && q.overtakes >= maxOvertakes:
-		next, q.overtakes, q.urgentOvertakes = 0, 0, 0
+		next = 0
+		q.overtakes, q.urgentOvertakes = 0, 0
 	case urgent:
 		q.overtakes++
 		q.urgentOvertakes++
@@ -64,7 +65,7 @@ func (q *queue) grant() {
 }
 
 // wait blocks, without mu, until w has its turn or ctx ends. If both happen at
-// once, it calls giveBack with mu held so that the turn is not lost.
+// once, it calls giveBack with mu locked so that the turn is not lost.
 func (q *queue) wait(ctx context.Context, w *waiter, mu *sync.Mutex, giveBack func()) error {
 	select {
 	case <-w.turn:

@@ -138,7 +138,8 @@ func answerError(request *http.Request, response *http.Response, body []byte) *E
 		e.Message = fmt.Sprintf("HTTP %d from %s, without an API error code", response.StatusCode, request.Host)
 		return e
 	}
-	e.Code, e.RequestID = Scrub(refusal.Code), Scrub(refusal.RequestID)
+	e.Code = Scrub(refusal.Code)
+	e.RequestID = Scrub(refusal.RequestID)
 	e.Message = Scrub(refusal.Message, secretsOf(request)...)
 	if e.Code == "SignatureDoesNotMatch" || e.Code == "IncompleteSignature" {
 		e.Message = "the AccessKey secret is wrong, or a proxy altered the request" // The cloud's text quotes the whole request.
@@ -194,7 +195,8 @@ func translate(action Action, err error) *Error {
 	if ours, ok := errors.AsType[*Error](err); ok {
 		e = *ours
 	} else if theirs, ok := errors.AsType[*tea.SDKError](err); ok {
-		e = Error{Code: tea.StringValue(theirs.Code), Status: tea.IntValue(theirs.StatusCode), Message: Scrub(tea.StringValue(theirs.Message))}
+		e = Error{Code: tea.StringValue(theirs.Code), Status: tea.IntValue(theirs.StatusCode)}
+		e.Message = Scrub(tea.StringValue(theirs.Message))
 	} else if errors.Is(err, context.DeadlineExceeded) {
 		e.Message = "no answer in time"
 	}

@@ -88,10 +88,8 @@ func (c *Client) VSwitches(ctx context.Context) ([]VSwitch, error) {
 		body := value(response.Body)
 		var found []VSwitch
 		for _, raw := range present(value(body.VSwitches).VSwitch) {
-			vSwitch := VSwitch{ID: text(raw.VSwitchId), Zone: text(raw.ZoneId), FreeAddresses: int(ptr.Deref(raw.AvailableIpAddressCount, 0))}
-			if raw.RouteTable != nil {
-				vSwitch.RouteTableID = text(raw.RouteTable.RouteTableId)
-			}
+			vSwitch := VSwitch{ID: text(raw.VSwitchId), Zone: text(raw.ZoneId), FreeAddresses: int(value(raw.AvailableIpAddressCount))}
+			vSwitch.RouteTableID = text(value(raw.RouteTable).RouteTableId)
 			found = append(found, vSwitch)
 		}
 		return found, body.TotalCount, nil
@@ -110,14 +108,10 @@ func (c *Client) CIDRs(ctx context.Context) ([]netip.Prefix, error) {
 		return nil, openapi.Incomplete(describeVPC)
 	}
 	blocks := []*string{body.CidrBlock}
-	if body.SecondaryCidrBlocks != nil {
-		blocks = append(blocks, body.SecondaryCidrBlocks.SecondaryCidrBlock...)
-	}
+	blocks = append(blocks, value(body.SecondaryCidrBlocks).SecondaryCidrBlock...)
 	blocks = append(blocks, body.Ipv6CidrBlock)
-	if body.Ipv6CidrBlocks != nil {
-		for _, block := range present(body.Ipv6CidrBlocks.Ipv6CidrBlock) {
-			blocks = append(blocks, block.Ipv6CidrBlock)
-		}
+	for _, block := range present(value(body.Ipv6CidrBlocks).Ipv6CidrBlock) {
+		blocks = append(blocks, block.Ipv6CidrBlock)
 	}
 	var ranges []netip.Prefix
 	for _, block := range blocks {
@@ -130,8 +124,8 @@ func (c *Client) CIDRs(ctx context.Context) ([]netip.Prefix, error) {
 
 func (c *Client) region() *string { return new(c.api.Region()) }
 
-// do sends one request through the client. The generated calls take no context;
-// the timeout in the client's client settings bounds them.
+// do makes one call of the generated module, under the rules of openapi.Client.
+// These calls take no context, so the timeout in SDKConfig bounds them.
 func do[Request, Response any](ctx context.Context, c *Client, call openapi.Call,
 	method func(*sdk.Client, *Request, *dara.RuntimeOptions) (*Response, error), request *Request,
 ) (response *Response, err error) {

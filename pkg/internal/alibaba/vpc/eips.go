@@ -22,7 +22,8 @@ func (c *Client) EIPsOfCLB(ctx context.Context, lbID string) ([]EIP, error) {
 	if lbID == "" {
 		return nil, nil
 	}
-	eips, err := c.listEIPs(ctx, &sdk.DescribeEipAddressesRequest{AssociatedInstanceType: new(InstanceTypeCLB), AssociatedInstanceId: &lbID})
+	request := &sdk.DescribeEipAddressesRequest{AssociatedInstanceType: new(InstanceTypeCLB), AssociatedInstanceId: &lbID}
+	eips, err := c.listEIPs(ctx, request)
 	return slices.DeleteFunc(eips, func(eip EIP) bool { return eip.InstanceID != lbID }), err
 }
 
@@ -42,24 +43,29 @@ func (c *Client) EIPByAddress(ctx context.Context, address string) (EIP, bool, e
 
 // AssociateEIPWithCLB starts to bind an EIP to a private CLB. The EIP's status shows the progress.
 func (c *Client) AssociateEIPWithCLB(ctx context.Context, eipID, lbID string) error {
-	_, err := do(ctx, c, openapi.Call{Action: associateEIP, Resource: eipID, Idempotent: true}, (*sdk.Client).AssociateEipAddressWithOptions,
+	call := openapi.Call{Action: associateEIP, Resource: eipID, Idempotent: true}
+	_, err := do(ctx, c, call, (*sdk.Client).AssociateEipAddressWithOptions,
 		&sdk.AssociateEipAddressRequest{
-			RegionId: c.region(), ClientToken: new(openapi.NewToken()), AllocationId: &eipID, InstanceId: &lbID, InstanceType: new(InstanceTypeCLB),
+			RegionId: c.region(), ClientToken: new(openapi.NewToken()),
+			AllocationId: &eipID, InstanceId: &lbID, InstanceType: new(InstanceTypeCLB),
 		})
 	return err
 }
 
 // UnassociateEIPFromCLB starts to unbind an EIP from a CLB.
 func (c *Client) UnassociateEIPFromCLB(ctx context.Context, eipID, lbID string) error {
-	_, err := do(ctx, c, openapi.Call{Action: unassociateEIP, Resource: eipID, Idempotent: true}, (*sdk.Client).UnassociateEipAddressWithOptions,
+	call := openapi.Call{Action: unassociateEIP, Resource: eipID, Idempotent: true}
+	_, err := do(ctx, c, call, (*sdk.Client).UnassociateEipAddressWithOptions,
 		&sdk.UnassociateEipAddressRequest{
-			RegionId: c.region(), ClientToken: new(openapi.NewToken()), AllocationId: &eipID, InstanceId: &lbID, InstanceType: new(InstanceTypeCLB),
+			RegionId: c.region(), ClientToken: new(openapi.NewToken()),
+			AllocationId: &eipID, InstanceId: &lbID, InstanceType: new(InstanceTypeCLB),
 		})
 	return err
 }
 
 func (c *Client) listEIPs(ctx context.Context, request *sdk.DescribeEipAddressesRequest) ([]EIP, error) {
-	request.RegionId, request.PageSize = c.region(), new(int32(pageSize))
+	request.RegionId = c.region()
+	request.PageSize = new(int32(pageSize))
 	return pages(func(page int32) ([]EIP, *int32, error) {
 		request.PageNumber = &page
 		response, err := do(ctx, c, openapi.Call{Action: describeEIPs}, (*sdk.Client).DescribeEipAddressesWithOptions, request)

@@ -147,7 +147,8 @@ func (c *Client) CreateRoutes(ctx context.Context, tableID string, routes []Rout
 	request := &sdk.CreateRouteEntriesRequest{RegionId: c.region()}
 	for _, route := range routes {
 		entry := &sdk.CreateRouteEntriesRequestRouteEntries{
-			RouteTableId: &tableID, DstCidrBlock: new(route.Destination.String()), NextHopType: new(nextHopInstance), NextHop: &route.InstanceID,
+			RouteTableId: &tableID, DstCidrBlock: new(route.Destination.String()),
+			NextHopType: new(nextHopInstance), NextHop: &route.InstanceID,
 		}
 		if route.Description != "" {
 			entry.Description = &route.Description
@@ -158,14 +159,16 @@ func (c *Client) CreateRoutes(ctx context.Context, tableID string, routes []Rout
 		request.RouteEntries = append(request.RouteEntries, entry)
 	}
 	// A repeat is harmless: a table holds one route per destination.
-	response, err := do(ctx, c, openapi.Call{Action: createRoutes, Resource: c.vpcID, Idempotent: true}, (*sdk.Client).CreateRouteEntriesWithOptions, request)
+	call := openapi.Call{Action: createRoutes, Resource: c.vpcID, Idempotent: true}
+	response, err := do(ctx, c, call, (*sdk.Client).CreateRouteEntriesWithOptions, request)
 	if err != nil || response.Body == nil {
 		return nil, err
 	}
 	refused = map[netip.Prefix]error{}
 	for _, failed := range present(response.Body.FailedRouteEntries) {
 		refuse(refused, routes, text(failed.DstCidrBlock), text(failed.NextHop), &openapi.Error{
-			Action: createRoutes, Code: text(failed.FailedCode), Message: text(failed.FailedMessage), RequestID: text(response.Body.RequestId),
+			Action: createRoutes, Code: text(failed.FailedCode), Message: text(failed.FailedMessage),
+			RequestID: text(response.Body.RequestId),
 		})
 	}
 	return refused, nil
@@ -180,14 +183,16 @@ func (c *Client) DeleteRoutes(ctx context.Context, tableID string, routes []Rout
 			RouteTableId: &tableID, DstCidrBlock: new(route.Destination.String()), NextHop: &route.InstanceID,
 		})
 	}
-	response, err := do(ctx, c, openapi.Call{Action: deleteRoutes, Resource: c.vpcID, Idempotent: true}, (*sdk.Client).DeleteRouteEntriesWithOptions, request)
+	call := openapi.Call{Action: deleteRoutes, Resource: c.vpcID, Idempotent: true}
+	response, err := do(ctx, c, call, (*sdk.Client).DeleteRouteEntriesWithOptions, request)
 	if err != nil || response.Body == nil {
 		return nil, err
 	}
 	refused = map[netip.Prefix]error{}
 	for _, failed := range present(response.Body.FailedRouteEntries) {
 		refuse(refused, routes, text(failed.DstCidrBlock), text(failed.NextHop), &openapi.Error{
-			Action: deleteRoutes, Code: text(failed.FailedCode), Message: text(failed.FailedMessage), RequestID: text(response.Body.RequestId),
+			Action: deleteRoutes, Code: text(failed.FailedCode), Message: text(failed.FailedMessage),
+			RequestID: text(response.Body.RequestId),
 		})
 	}
 	return refused, nil

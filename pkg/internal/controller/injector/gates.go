@@ -38,7 +38,8 @@ func (i *Injector) missingGates(ctx context.Context, pod *v1.Pod) ([]v1.PodReadi
 	var gates []v1.PodReadinessGate
 	for _, service := range services {
 		selector := service.Spec.Selector
-		if len(selector) == 0 || !labels.SelectorFromValidatedSet(selector).Matches(labels.Set(pod.Labels)) || podinfo.HasGate(pod, service.Name) {
+		selected := len(selector) > 0 && labels.SelectorFromValidatedSet(selector).Matches(labels.Set(pod.Labels))
+		if !selected || podinfo.HasGate(pod, service.Name) {
 			continue
 		}
 		traits, ours := i.options.Kinds[i.options.Policy.Select(&service).Kind]
@@ -96,7 +97,8 @@ func newNodeInformer(client kubernetes.Interface) (cache.SharedIndexInformer, er
 		}
 		slim := &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, ResourceVersion: node.ResourceVersion}}
 		if nodeinfo.IsVirtual(node) {
-			slim.Labels, slim.Spec.Taints = node.Labels, node.Spec.Taints
+			slim.Labels = node.Labels
+			slim.Spec.Taints = node.Spec.Taints
 		}
 		return slim, nil
 	})

@@ -76,12 +76,16 @@ func (i *Injector) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), limit)
 	defer cancel()
 
-	response, outcome := &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true}, "unchanged"
+	response := &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true}
+	outcome := "unchanged"
 	if patch, err := i.patch(ctx, review.Request); err != nil {
 		klog.FromContext(ctx).Error(err, "Admitting a pod without readiness gates", "namespace", review.Request.Namespace)
-		response.Warnings, outcome = []string{"no load balancer readiness gate was added; see the cloud-controller-manager's log"}, "failed"
+		response.Warnings = []string{"no load balancer readiness gate was added; see the cloud-controller-manager's log"}
+		outcome = "failed"
 	} else if patch != nil {
-		response.Patch, response.PatchType, outcome = patch, new(admissionv1.PatchTypeJSONPatch), "injected"
+		response.Patch = patch
+		response.PatchType = new(admissionv1.PatchTypeJSONPatch)
+		outcome = "injected"
 	}
 	i.reviews.WithLabelValues(outcome).Inc()
 	w.Header().Set("Content-Type", "application/json")

@@ -18,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
+	admissionclient "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/klog/v2"
 )
@@ -34,9 +35,10 @@ const (
 // Keeper keeps the webhook's certificates in a Secret that all replicas share, and has the API server
 // trust them. Each write is conditional on the version that was read, so replicas need no leader.
 type Keeper struct {
-	client kubernetes.Interface
-	secret types.NamespacedName
-	// known is what the Secret last held, oldest first.
+	client         kubernetes.Interface
+	configurations admissionclient.MutatingWebhookConfigurationInterface
+	secret         types.NamespacedName
+	// known has the certificates last seen in the Secret, oldest first.
 	known   []certificate
 	serving atomic.Pointer[tls.Certificate]
 	tried   atomic.Bool
@@ -44,7 +46,7 @@ type Keeper struct {
 
 // NewKeeper returns a Keeper for a Secret that exists, and may be empty.
 func NewKeeper(client kubernetes.Interface, secret types.NamespacedName) *Keeper {
-	return &Keeper{client: client, secret: secret}
+	return &Keeper{client: client, configurations: client.AdmissionregistrationV1().MutatingWebhookConfigurations(), secret: secret}
 }
 
 // GetCertificate is for tls.Config.
@@ -65,10 +67,12 @@ func (k *Keeper) Started(context.Context) error {
 
 // Run calls Sync until the context ends.
 func (k *Keeper) Run(ctx context.Context) {
-	for logged := (time.Time{}); ; {
+	var logged time.Time
+	for {
 		wait := checkPeriod
 		if err := k.Sync(ctx); err != nil && ctx.Err() == nil {
-			if wait = retryPeriod; time.Since(logged) > time.Minute {
+			wait = retryPeriod
+			if time.Since(logged) > time.Minute {
 				klog.FromContext(ctx).Error(err, "Cannot maintain the gate webhook's certificate; new pods may get no readiness gates")
 				logged = time.Now()
 			}
@@ -88,7 +92,7 @@ func (k *Keeper) Sync(ctx context.Context) error {
 	defer cancel()
 	return retry.OnError(retry.DefaultRetry, apierrors.IsConflict, func() error {
 		// This is read before the Secret, so a bundle from an outdated Secret meets a conflict.
-		configuration, err := k.client.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(ctx, ConfigurationName, metav1.GetOptions{})
+		configuration, err := k.configurations.Get(ctx, ConfigurationName, metav1.GetOptions{})
 		if err != nil {
 			return fmt.Errorf("read the MutatingWebhookConfiguration %s: %w", ConfigurationName, err)
 		}
@@ -175,7 +179,7 @@ func (k *Keeper) publish(ctx context.Context, configuration *registrationv1.Muta
 	}
 	body, err := json.Marshal(patch)
 	if err == nil {
-		_, err = k.client.AdmissionregistrationV1().MutatingWebhookConfigurations().Patch(ctx, ConfigurationName, types.StrategicMergePatchType, body, metav1.PatchOptions{})
+		_, err = k.configurations.Patch(ctx, ConfigurationName, types.StrategicMergePatchType, body, metav1.PatchOptions{})
 	}
 	if err != nil {
 		return fmt.Errorf("write the caBundle of %s: %w", ConfigurationName, err)

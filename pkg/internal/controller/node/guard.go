@@ -98,9 +98,11 @@ func (n guardedNodes) Update(ctx context.Context, node *v1.Node, _ metav1.Update
 	if err != nil {
 		return nil, err
 	}
-	patch.Metadata.ResourceVersion, patch.Metadata.Labels = node.ResourceVersion, maps.Clone(node.Labels)
+	patch.Metadata.ResourceVersion = node.ResourceVersion
+	patch.Metadata.Labels = maps.Clone(node.Labels)
 	maps.DeleteFunc(patch.Metadata.Labels, func(key, value string) bool { return cached.Labels[key] == value })
-	patch.Spec.ProviderID, patch.Spec.Taints = node.Spec.ProviderID, node.Spec.Taints
+	patch.Spec.ProviderID = node.Spec.ProviderID
+	patch.Spec.Taints = node.Spec.Taints
 	body, err := json.Marshal(patch)
 	if err != nil {
 		return nil, fmt.Errorf("encoding the patch of node %s: %w", node.Name, err)
@@ -129,7 +131,8 @@ func (n guardedNodes) Delete(ctx context.Context, name string, _ metav1.DeleteOp
 		if err != nil {
 			return err
 		}
-		if _, managed := nodeinfo.ManagedInstance(fresh); !managed || fresh.UID != judged.UID || nodeinfo.Condition(fresh, v1.NodeReady) != v1.ConditionUnknown {
+		_, managed := nodeinfo.ManagedInstance(fresh)
+		if !managed || fresh.UID != judged.UID || nodeinfo.Condition(fresh, v1.NodeReady) != v1.ConditionUnknown {
 			return errChanged
 		}
 		return n.NodeInterface.Delete(ctx, name, metav1.DeleteOptions{
@@ -138,7 +141,8 @@ func (n guardedNodes) Delete(ctx context.Context, name string, _ metav1.DeleteOp
 	})
 	switch {
 	case err == nil:
-		n.options.Recorder.Eventf(judged, v1.EventTypeNormal, "DeletedNode", "Deleted the node, because instance %s no longer exists", judged.Spec.ProviderID)
+		n.options.Recorder.Eventf(judged, v1.EventTypeNormal, "DeletedNode",
+			"Deleted the node, because instance %s no longer exists", judged.Spec.ProviderID)
 	case apierrors.IsNotFound(err):
 		return nil
 	case !errors.Is(err, errChanged) && ctx.Err() == nil:

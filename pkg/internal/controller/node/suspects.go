@@ -2,12 +2,15 @@ package node
 
 import (
 	"fmt"
+	"math"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	cloudapi "k8s.io/cloud-provider/api"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/instances"
@@ -31,9 +34,9 @@ type suspects struct {
 	halted func() bool
 
 	// Written only between the controller's passes.
-	known map[string]*v1.Node
-	delay time.Duration
-	next  time.Time
+	known   map[string]*v1.Node
+	backoff wait.Backoff
+	next    time.Time
 }
 
 // due returns the nodes of the controller's next pass.
@@ -43,7 +46,8 @@ func (s *suspects) due() ([]*v1.Node, error) {
 		return nil, fmt.Errorf("listing nodes: %w", err)
 	}
 	var due []*v1.Node
-	current, changed := map[string]*v1.Node{}, false
+	current := map[string]*v1.Node{}
+	changed := false
 	for _, node := range all {
 		ready := nodeinfo.Condition(node, v1.NodeReady)
 		if ready == v1.ConditionTrue && !nodeinfo.HasTaint(node, cloudapi.TaintNodeShutdown) {
@@ -54,24 +58,27 @@ func (s *suspects) due() ([]*v1.Node, error) {
 		if _, managed := nodeinfo.ManagedInstance(node); !managed || starting || node.DeletionTimestamp != nil {
 			continue
 		}
-		current[node.Name], due = node, append(due, node)
+		current[node.Name] = node
+		due = append(due, node)
 		changed = changed || differs(s.known[node.Name], node)
 	}
 	s.known = current
 
 	switch {
 	case changed:
-		s.delay = firstRecheck
+		s.backOffFrom(firstRecheck)
 	case time.Now().Before(s.next):
 		return nil, nil
-	default:
-		s.delay = min(max(2*s.delay, firstRecheck), s.longest)
 	}
 	if s.halted() {
-		s.delay = min(s.delay, haltedRecheck)
+		s.backOffFrom(min(s.backoff.Duration, haltedRecheck))
 	}
-	s.next = time.Now().Add(s.delay)
+	s.next = time.Now().Add(s.backoff.Step())
 	return due, nil
+}
+
+func (s *suspects) backOffFrom(delay time.Duration) {
+	s.backoff = wait.Backoff{Duration: delay, Factor: 2, Cap: s.longest, Steps: math.MaxInt}
 }
 
 func differs(before, now *v1.Node) bool {

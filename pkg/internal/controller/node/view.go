@@ -41,7 +41,8 @@ func filteredView(nodes coreinformers.NodeInformer, show func(*v1.Node) *v1.Node
 			if err != nil {
 				return nil, err
 			}
-			if node = show(node); node == nil {
+			node = show(node)
+			if node == nil {
 				return nil, apierrors.NewNotFound(v1.Resource("nodes"), name)
 			}
 			return node, nil

@@ -104,7 +104,7 @@ func (w workload) keeps(pod *v1.Pod) bool {
 		return false
 	}
 	// Another party to the hook may have taken the pod apart already.
-	fit := w.Spec.Lifecycle.PreDelete.oursAlone() && !podinfo.HeldUnready(pod)
+	fit := w.Spec.Lifecycle.PreDelete.oursAlone() && !podinfo.KeptUnready(pod)
 	unwanted := w.Status.Replicas > w.Spec.Replicas || pod.Labels[specifiedDeleteLabel] != ""
 	// An ordered workload would only ask for an outdated pod again, and stall again.
 	outdated := w.ordered() && pod.Labels[appsv1.ControllerRevisionHashLabelKey] != w.Status.UpdateRevision

@@ -14,10 +14,12 @@ import (
 // GatePrefix, followed by a Service's name, is that Service's readiness gate.
 const GatePrefix = "service.readiness.alibabacloud.com/"
 
-// KruiseMarkerLabel, with the value "true", is what a workload names in its lifecycle hooks. While a pod has it, OpenKruise leaves the pod as it is.
+// KruiseMarkerLabel, with the value "true", is what a workload names in its lifecycle hooks.
+// While a pod has it, OpenKruise leaves the pod as it is.
 const KruiseMarkerLabel = annotation.OwnPrefix + "load-balancer"
 
-// DrainingCondition is True on a held pod since it gets no new connections. The drain time counts from then, also across a restart.
+// DrainingCondition turns True when a pod that OpenKruise is about to change gets no more new connections.
+// The drain time counts from then, even if the controller restarts.
 const DrainingCondition v1.PodConditionType = annotation.OwnPrefix + "draining"
 
 // What OpenKruise shows on a pod.
@@ -83,11 +85,11 @@ func Withheld(pod *v1.Pod) bool {
 			return true
 		}
 	}
-	return HeldUnready(pod)
+	return KeptUnready(pod)
 }
 
-// HeldUnready reports whether one of OpenKruise's gates keeps a pod from being ready.
-func HeldUnready(pod *v1.Pod) bool {
+// KeptUnready reports whether one of OpenKruise's gates keeps a pod from being ready.
+func KeptUnready(pod *v1.Pod) bool {
 	return Status(pod, kruiseInPlaceGate) == v1.ConditionFalse || Status(pod, kruisePodGate) == v1.ConditionFalse
 }
 
@@ -100,10 +102,11 @@ func UpdatingWithoutRestart(pod *v1.Pod) bool {
 // KeepsUpdateMark reports whether a pod is still unready for an update that is no longer under way.
 // OpenKruise lifts the mark of markPodNotReady only on entering Updated, and a rollback can skip that state.
 func KeepsUpdateMark(pod *v1.Pod) bool {
-	state, gate := pod.Labels[KruiseStateLabel], Condition(pod, kruisePodGate)
-	// The message is a JSON list of those who hold the gate.
-	held := gate.Status == v1.ConditionFalse && strings.Contains(gate.Message, `"preUpdateHook"`)
-	return held && (state == KruiseNormal || state == KruiseUpdated)
+	state := pod.Labels[KruiseStateLabel]
+	gate := Condition(pod, kruisePodGate)
+	// The message is a JSON list of those who keep the gate closed.
+	closedForUpdate := gate.Status == v1.ConditionFalse && strings.Contains(gate.Message, `"preUpdateHook"`)
+	return closedForUpdate && (state == KruiseNormal || state == KruiseUpdated)
 }
 
 // Ordinary reports whether EndpointSlices say all that matters of a pod: it belongs to one of

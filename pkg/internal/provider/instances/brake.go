@@ -48,7 +48,8 @@ type brake struct {
 
 	mu      sync.Mutex
 	allowed map[types.UID]time.Time
-	held    map[types.UID]bool
+	// kept has the nodes whose deletion the brake has halted.
+	kept map[types.UID]bool
 	// missingSince is when the surveys first missed each instance that the latest one missed.
 	missingSince map[types.UID]time.Time
 }
@@ -57,7 +58,7 @@ func newBrake(options Options) *brake {
 	b := &brake{
 		options: options,
 		allowed: map[types.UID]time.Time{},
-		held:    map[types.UID]bool{},
+		kept:    map[types.UID]bool{},
 		gauge: options.Metrics.NewGaugeVec("ccm_nodes_deletion_halted",
 			"Nodes whose instances are gone, but that are kept because too many vanished at once.").WithLabelValues(),
 	}
@@ -81,7 +82,9 @@ func (b *brake) survey(ctx context.Context, candidates []types.UID) (map[types.U
 	// Each survey takes the same sample, or it could not tell for how long an instance has been missing.
 	slices.SortFunc(nodes, func(a, b *v1.Node) int { return cmp.Compare(a.UID, b.UID) })
 	var ids []string
-	surveyed, fleet, sampled := map[*v1.Node]string{}, map[types.UID]bool{}, 0
+	surveyed := map[*v1.Node]string{}
+	fleet := map[types.UID]bool{}
+	sampled := 0
 	for _, node := range nodes {
 		id, managed := nodeinfo.ManagedInstance(node)
 		if !managed || id.Region != b.options.ECS.Region() {
@@ -89,11 +92,13 @@ func (b *brake) survey(ctx context.Context, candidates []types.UID) (map[types.U
 		}
 		fleet[node.UID] = true
 		if nodeinfo.Condition(node, v1.NodeReady) == v1.ConditionTrue {
-			if sampled++; sampled > ecs.MaxBatch {
+			sampled++
+			if sampled > ecs.MaxBatch {
 				continue
 			}
 		}
-		surveyed[node], ids = id.InstanceID, append(ids, id.InstanceID)
+		surveyed[node] = id.InstanceID
+		ids = append(ids, id.InstanceID)
 	}
 	absent, err := b.options.ECS.AbsentInstances(ctx, ids)
 	if err != nil {
@@ -103,7 +108,8 @@ func (b *brake) survey(ctx context.Context, candidates []types.UID) (map[types.U
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	maps.DeleteFunc(b.allowed, func(_ types.UID, at time.Time) bool { return time.Since(at) > brakeMemory })
-	missing, lost := map[types.UID]*v1.Node{}, map[types.UID]bool{}
+	missing := map[types.UID]*v1.Node{}
+	lost := map[types.UID]bool{}
 	for node, id := range surveyed {
 		if absent[id] {
 			missing[node.UID] = node
@@ -113,7 +119,8 @@ func (b *brake) survey(ctx context.Context, candidates []types.UID) (map[types.U
 		}
 	}
 	for uid := range b.allowed {
-		lost[uid], fleet[uid] = true, true
+		lost[uid] = true
+		fleet[uid] = true
 	}
 	noneVisible := len(surveyed) > 1 && len(missing) == len(surveyed)
 	halted := noneVisible || len(lost) > max(brakeMinimum, len(fleet)/brakeShare)
@@ -122,17 +129,19 @@ func (b *brake) survey(ctx context.Context, candidates []types.UID) (map[types.U
 
 	deletable := map[types.UID]bool{}
 	for _, uid := range candidates {
-		delete(b.held, uid)
+		delete(b.kept, uid)
 		released := sound && time.Since(b.missingSince[uid]) >= brakeDelay
-		switch node := missing[uid]; {
+		node := missing[uid]
+		switch {
 		case node == nil:
 		case expectedToGo(node):
 			deletable[uid] = true
 		// A node that a person lets go still counts as lost, or that would release the others too.
 		case !halted || released || node.Annotations[AnnotationAllowDeletion] == "true":
-			deletable[uid], b.allowed[uid] = true, time.Now()
+			deletable[uid] = true
+			b.allowed[uid] = time.Now()
 		default:
-			b.held[uid] = true
+			b.kept[uid] = true
 			b.options.Recorder.Eventf(node, v1.EventTypeWarning, reasonDeletionHalted,
 				"Instance %s is gone, but the node is kept, because the instances of %d of %d nodes vanished at once. "+
 					"It goes after %s if the instances of the ready nodes are visible. "+
@@ -167,10 +176,10 @@ func (b *brake) seesReadyNodes(surveyed map[*v1.Node]string) bool {
 	return seesSome
 }
 
-func (b *brake) holds() bool {
+func (b *brake) keepsSome() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return len(b.held) > 0
+	return len(b.kept) > 0
 }
 
 // expectedToGo reports whether the node is being deleted, or the cluster autoscaler has announced its end.
@@ -181,20 +190,20 @@ func expectedToGo(node *v1.Node) bool {
 func (b *brake) forget(node *v1.Node) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	delete(b.held, node.UID)
+	delete(b.kept, node.UID)
 	delete(b.missingSince, node.UID)
 }
 
-// updateGauge drops the held nodes that have since recovered, or were deleted or excluded.
+// updateGauge drops the kept nodes that have since recovered, or were deleted or excluded.
 func (b *brake) updateGauge(nodes []*v1.Node) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	still := map[types.UID]bool{}
 	for _, node := range nodes {
-		if b.held[node.UID] && !nodeinfo.IsExcluded(node) && nodeinfo.Condition(node, v1.NodeReady) == v1.ConditionUnknown {
+		if b.kept[node.UID] && !nodeinfo.IsExcluded(node) && nodeinfo.Condition(node, v1.NodeReady) == v1.ConditionUnknown {
 			still[node.UID] = true
 		}
 	}
-	b.held = still
+	b.kept = still
 	b.gauge.Set(float64(len(still)))
 }

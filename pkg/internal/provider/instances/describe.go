@@ -109,7 +109,8 @@ func providedAddresses(node *v1.Node) ([]netip.Addr, error) {
 	for item := range strings.SplitSeq(text, ",") {
 		address, err := netip.ParseAddr(strings.TrimSpace(item))
 		if err != nil || slices.ContainsFunc(addresses, func(a netip.Addr) bool { return a.Is4() == address.Is4() }) {
-			return nil, fmt.Errorf("annotation %s is %q, but must be one IP address, or one of each family", cloudapi.AnnotationAlphaProvidedIPAddr, text)
+			return nil, fmt.Errorf("annotation %s is %q, but must be one IP address, or one of each family",
+				cloudapi.AnnotationAlphaProvidedIPAddr, text)
 		}
 		addresses = append(addresses, address)
 	}

@@ -33,7 +33,8 @@ func (i *Instances) allowForwarding(ctx context.Context, node *v1.Node, instance
 	case openapi.IsPermission(err):
 		// Many existing roles lack this permission, and it must not keep every new node out of the cluster.
 		i.options.Recorder.Eventf(node, v1.EventTypeWarning, reasonSourceDestCheck,
-			"The source/destination check of %s is left as it is; while it is on, it can drop pod traffic: %v", instance.PrimaryInterfaceID, err)
+			"The source/destination check of %s is left as it is; while it is on, it can drop pod traffic: %v",
+			instance.PrimaryInterfaceID, err)
 		return i.setCheckPending(ctx, node, true)
 	}
 	return fmt.Errorf("turning off the source/destination check of %s: %w", instance.PrimaryInterfaceID, err)

@@ -231,4 +231,4 @@ func (i *Instances) CountHalted() error {
 }
 
 // DeletionHalted reports whether the brake keeps some node.
-func (i *Instances) DeletionHalted() bool { return i.brake.holds() }
+func (i *Instances) DeletionHalted() bool { return i.brake.keepsSome() }

@@ -33,7 +33,7 @@ type outcome[V any] struct {
 type primaryInterface struct{ region, id string }
 
 // pacedBatcher answers a lone question quickly, but spaces out the calls of a
-// steady trickle; while one call is held back, the next batch fills.
+// steady trickle; while one call waits, the next batch fills.
 func pacedBatcher[K comparable, V any](options Options, call func(context.Context, []K) (map[K]V, error)) *batch.Batcher[K, V] {
 	pace := rate.NewLimiter(rate.Every(options.Aggregation), unpacedCalls)
 	return batch.New(batch.Options{MaxSize: options.BatchSize, Window: gatherWindow}, func(ctx context.Context, keys []K) (map[K]V, error) {
@@ -125,9 +125,11 @@ func (i *Instances) findByAddress(ctx context.Context, addresses []netip.Addr) (
 	case len(ids) == 1:
 		return matches[ids[0]], nil
 	case len(ids) > 1:
-		return ecs.Instance{}, fmt.Errorf("the node has no provider ID, and its addresses %v match several instances, %v: give the kubelet --provider-id", addresses, ids)
+		return ecs.Instance{}, fmt.Errorf("the node has no provider ID, and its addresses %v match several instances, %v: "+
+			"give the kubelet --provider-id", addresses, ids)
 	case i.options.ClusterTag != "":
-		return ecs.Instance{}, fmt.Errorf("the node has no provider ID, and no instance in the VPC with the tag %q has the address %v", i.options.ClusterTag, addresses)
+		return ecs.Instance{}, fmt.Errorf("the node has no provider ID, and no instance in the VPC with the tag %q has the address %v",
+			i.options.ClusterTag, addresses)
 	}
 	return ecs.Instance{}, fmt.Errorf("the node has no provider ID, and no instance in the VPC has the address %v", addresses)
 }

@@ -66,6 +66,6 @@ func (i *Instances) instancesNamed(ctx context.Context, name string) ([]ecs.Inst
 }
 
 func unmatched(format string, args ...any) error {
-	return fmt.Errorf("the node has neither a provider ID nor an internal IPv4 address, and %s: give the kubelet --provider-id or --node-ip",
-		fmt.Sprintf(format, args...))
+	return fmt.Errorf("the node has neither a provider ID nor an internal IPv4 address, and %s: "+
+		"give the kubelet --provider-id or --node-ip", fmt.Sprintf(format, args...))
 }

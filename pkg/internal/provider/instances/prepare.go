@@ -126,7 +126,8 @@ func (i *Instances) statusChanges(node *v1.Node, addresses []v1.NodeAddress) []s
 	if len(addresses) > 0 && !slices.Equal(node.Status.Addresses, addresses) {
 		changes = append(changes, set("/status/addresses", addresses))
 	}
-	if !i.options.CloudRoutes || !nodeinfo.IsUninitialized(node) || nodeinfo.IsExcluded(node) || nodeinfo.Condition(node, v1.NodeNetworkUnavailable) != "" {
+	awaitsRoute := i.options.CloudRoutes && nodeinfo.IsUninitialized(node) && !nodeinfo.IsExcluded(node)
+	if !awaitsRoute || nodeinfo.Condition(node, v1.NodeNetworkUnavailable) != "" {
 		return changes
 	}
 	now := metav1.Now()

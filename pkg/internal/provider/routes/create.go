@@ -24,7 +24,8 @@ func (w *writer) createBatch(ctx context.Context, changes []change) {
 	}
 	refused, err := w.options.VPC.CreateRoutes(ctx, w.table.ID, routes)
 	if openapi.IsPermission(err) {
-		refused, err = w.createSingly(ctx, routes), nil
+		refused = w.createSingly(ctx, routes)
+		err = nil
 	}
 	if len(changes) > 1 && blamesOneRoute(err) {
 		w.createBatch(ctx, changes[:len(changes)/2])

@@ -100,7 +100,8 @@ func (c claims) around(p netip.Prefix) []*v1.Node {
 // destination. It is nil for a conflict, which is replaced.
 func (c claims) protection(route vpc.Route) error {
 	var why string
-	switch holder := c.holder(route); {
+	holder := c.holder(route)
+	switch {
 	case route.InstanceID == "":
 		why = "does not lead to one ECS instance"
 	case c.markedByOther(route):

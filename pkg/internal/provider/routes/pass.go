@@ -183,7 +183,8 @@ func (p *pass) planNode(node *v1.Node) (routed bool) {
 		p.planned.postponed[c] = p.failing[c].err
 	}
 	for _, podRange := range have {
-		p.listed = append(p.listed, &cloudprovider.Route{Name: node.Name, TargetNode: types.NodeName(node.Name), DestinationCIDR: podRange.String()})
+		route := &cloudprovider.Route{Name: node.Name, TargetNode: types.NodeName(node.Name), DestinationCIDR: podRange.String()}
+		p.listed = append(p.listed, route)
 	}
 	return routed
 }
@@ -197,7 +198,8 @@ func (p *pass) rangesToRoute(node *v1.Node) []netip.Prefix {
 	for _, podRange := range ranges {
 		if !p.covers(podRange) {
 			p.warn(node, reasonOutside, podRange.String(),
-				"The pod range %s lies outside --cluster-cidr %v. It is routed, but conflicting and stale routes there may be left", podRange, p.ranges)
+				"The pod range %s lies outside --cluster-cidr %v. It is routed, but conflicting and stale routes there may be left",
+				podRange, p.ranges)
 		}
 	}
 	return ranges
@@ -214,12 +216,14 @@ func (p *pass) planRemovals(ctx context.Context) {
 			case stale:
 				p.listRemoval(removal)
 			case staleIfInstanceGone:
-				doubtful, nextHops = append(doubtful, removal), append(nextHops, route.InstanceID)
+				doubtful = append(doubtful, removal)
+				nextHops = append(nextHops, route.InstanceID)
 			case keep:
 				for _, node := range p.around(route.Destination) {
 					if id, managed := nodeinfo.ManagedInstance(node); managed && t.wanted && id.InstanceID != route.InstanceID {
 						p.warn(node, reasonOverlap, t.ID+route.Destination.String(),
-							"Route table %s sends %s, a part of this node's pod range, to %s. That route is left alone", t.ID, route.Destination, route.NextHops)
+							"Route table %s sends %s, a part of this node's pod range, to %s. That route is left alone",
+							t.ID, route.Destination, route.NextHops)
 					}
 				}
 			}
@@ -295,6 +299,7 @@ func (p *pass) reportTable(ctx context.Context, nodes []*v1.Node, subject string
 
 func waitingNodes(nodes []*v1.Node) []*v1.Node {
 	return slices.DeleteFunc(slices.Clone(nodes), func(node *v1.Node) bool {
-		return !routable(node) || len(nodeinfo.PodCIDRs(node)) == 0 || nodeinfo.Condition(node, v1.NodeNetworkUnavailable) == v1.ConditionFalse
+		routed := nodeinfo.Condition(node, v1.NodeNetworkUnavailable) == v1.ConditionFalse
+		return routed || !routable(node) || len(nodeinfo.PodCIDRs(node)) == 0
 	})
 }

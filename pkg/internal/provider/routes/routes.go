@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net/netip"
 	"slices"
 	"sync"
@@ -23,6 +24,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 	cloudprovider "k8s.io/cloud-provider"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/ecs"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
@@ -205,12 +208,15 @@ func (r *Routes) CreateRoute(ctx context.Context, _, _ string, route *cloudprovi
 	case errors.Is(err, context.Canceled):
 	case openapi.IsQuota(err):
 		r.options.Recorder.Eventf(node, v1.EventTypeWarning, reasonCreateFailed,
-			"No route from %s to %s, because the quota of custom routes is used up; raise it or remove unused routes: %v", destination, id.InstanceID, err)
+			"No route from %s to %s, because the quota of custom routes is used up; raise it or remove unused routes: %v",
+			destination, id.InstanceID, err)
 	case err != nil:
-		r.options.Recorder.Eventf(node, v1.EventTypeWarning, reasonCreateFailed, "No route from %s to %s: %v", destination, id.InstanceID, err)
+		r.options.Recorder.Eventf(node, v1.EventTypeWarning, reasonCreateFailed,
+			"No route from %s to %s: %v", destination, id.InstanceID, err)
 	case r.noteCreated(wanted.link) || nodeinfo.Condition(node, v1.NodeNetworkUnavailable) == v1.ConditionFalse:
 		// For a new node, the change of its condition says the same.
-		r.options.Recorder.Eventf(node, v1.EventTypeNormal, reasonCreated, "Created the missing route from %s to %s", destination, id.InstanceID)
+		r.options.Recorder.Eventf(node, v1.EventTypeNormal, reasonCreated,
+			"Created the missing route from %s to %s", destination, id.InstanceID)
 	}
 	return err
 }
@@ -241,11 +247,15 @@ const (
 // failure is the latest of a run of errors, and when to try again.
 type failure struct {
 	err     error
-	delay   time.Duration
+	backoff wait.Backoff
 	retryAt time.Time
 }
 
 func (f failure) again(err error) failure {
-	delay := min(max(firstRetry, 2*f.delay), lastRetry)
-	return failure{err: err, delay: delay, retryAt: time.Now().Add(delay)}
+	if f.err == nil {
+		f.backoff = wait.Backoff{Duration: firstRetry, Factor: 2, Cap: lastRetry, Steps: math.MaxInt}
+	}
+	f.err = err
+	f.retryAt = time.Now().Add(f.backoff.Step())
+	return f
 }

@@ -232,7 +232,8 @@ func (ts *tables) usedVSwitches(ctx context.Context, nodes []*v1.Node) (map[stri
 			continue
 		}
 		vSwitch, known := ts.vSwitches[id.InstanceID]
-		if current[id.InstanceID] = vSwitch; !known {
+		current[id.InstanceID] = vSwitch
+		if !known {
 			unknown = append(unknown, id.InstanceID)
 		}
 	}

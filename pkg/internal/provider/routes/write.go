@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"net/netip"
 	"slices"
 	"sync"
@@ -13,6 +14,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
@@ -45,7 +48,8 @@ func (r *Routes) write(ctx context.Context, changes []change) map[change]error {
 		writers = append(writers, w)
 		running.Go(func() {
 			w.run(ctx, slices.DeleteFunc(slices.Clone(changes), func(c change) bool {
-				return c.removeFrom != t.ID && (c.removeFrom != "" || !t.wanted)
+				concernsTable := c.removeFrom == t.ID || c.removeFrom == "" && t.wanted
+				return !concernsTable
 			}))
 		})
 	}
@@ -73,7 +77,7 @@ func (w *writer) run(ctx context.Context, changes []change) {
 	// A creation can run into a route that the cache lacked. The second round deals with that.
 	for range 2 {
 		changes = w.unfinished(changes)
-		// Nothing is deleted, or waited for, on the word of the cache.
+		// The cache may be stale, so each route that stands in the way is read again first.
 		w.await(ctx, slices.DeleteFunc(slices.Clone(changes), func(c change) bool { return !w.occupied(c) }), 0,
 			func(_ change, route vpc.Route, found bool) bool { return !found || route.Available() })
 		w.clear(ctx, w.unfinished(changes))
@@ -110,11 +114,15 @@ func (w *writer) fail(err error, changes ...change) {
 	}
 }
 
+// settledBy reports whether a read shows the end of a change.
+type settledBy func(c change, route vpc.Route, found bool) bool
+
 // await reads the changes' destinations until each is settled, and caches what it found.
-func (w *writer) await(ctx context.Context, changes []change, delay time.Duration, settled func(c change, route vpc.Route, found bool) bool) {
+func (w *writer) await(ctx context.Context, changes []change, delay time.Duration, settled settledBy) {
 	changes = slices.Clone(changes)
 	begun := map[change]bool{}
-	for start := time.Now(); len(changes) > 0; delay = min(max(firstPoll, delay*5/4), lastPoll) {
+	polls := wait.Backoff{Duration: max(firstPoll, delay*5/4), Factor: 1.25, Cap: lastPoll, Steps: math.MaxInt}
+	for start := time.Now(); len(changes) > 0; delay = polls.Step() {
 		select {
 		case <-time.After(delay):
 		case <-ctx.Done():
@@ -206,7 +214,8 @@ func (w *writer) deletable(ctx context.Context, claims claims, changes []change)
 		case stale:
 			certain = append(certain, c)
 		case staleIfInstanceGone:
-			doubtful, nextHops = append(doubtful, c), append(nextHops, c.instanceID)
+			doubtful = append(doubtful, c)
+			nextHops = append(nextHops, c.instanceID)
 		case keep:
 			w.fail(errNotStale, c)
 		}
@@ -225,7 +234,8 @@ func (w *writer) deletable(ctx context.Context, claims claims, changes []change)
 func (w *writer) delete(ctx context.Context, changes []change, doomed []vpc.Route) {
 	refused, err := w.options.VPC.DeleteRoutes(ctx, w.table.ID, doomed)
 	if openapi.IsPermission(err) {
-		refused, err = w.deleteSingly(ctx, doomed), nil
+		refused = w.deleteSingly(ctx, doomed)
+		err = nil
 	}
 	var accepted []change
 	nextHops := map[change]string{}
@@ -233,7 +243,8 @@ func (w *writer) delete(ctx context.Context, changes []change, doomed []vpc.Rout
 		if failed := cmp.Or(err, refused[c.destination]); failed != nil && !alreadyUnderWay(failed) {
 			w.fail(failed, c)
 		} else {
-			accepted, nextHops[c] = append(accepted, c), doomed[i].InstanceID
+			accepted = append(accepted, c)
+			nextHops[c] = doomed[i].InstanceID
 		}
 	}
 	w.await(ctx, accepted, firstPoll, func(c change, route vpc.Route, _ bool) bool { return route.InstanceID != nextHops[c] })
@@ -245,9 +256,11 @@ func alreadyUnderWay(err error) bool {
 }
 
 func (w *writer) reportDeletion(ctx context.Context, claims claims, c change, route vpc.Route) {
-	why, subject := "no node uses it", claims.departed[linkOf(route)].node
+	why := "no node uses it"
+	subject := claims.departed[linkOf(route)].node
 	if users := claims.byRange[c.destination]; len(users) > 0 {
-		why, subject = "the range belongs to node "+users[0].Name, referenceTo(users[0])
+		why = "the range belongs to node " + users[0].Name
+		subject = referenceTo(users[0])
 	}
 	if subject == nil {
 		// The node went while nobody was watching, so its name is lost.
@@ -255,11 +268,13 @@ func (w *writer) reportDeletion(ctx context.Context, claims claims, c change, ro
 	}
 	if err := w.errs[c]; err != nil {
 		if ctx.Err() == nil {
-			w.options.Recorder.Eventf(subject, v1.EventTypeWarning, reasonDeleteFailed, "Cannot delete the route from %s to %s: %v", c.destination, route.InstanceID, err)
+			w.options.Recorder.Eventf(subject, v1.EventTypeWarning, reasonDeleteFailed,
+				"Cannot delete the route from %s to %s: %v", c.destination, route.InstanceID, err)
 		}
 		return
 	}
-	klog.FromContext(ctx).Info("Deleted a route", "table", w.table.ID, "destination", c.destination, "nextHop", route.InstanceID, "why", why)
+	klog.FromContext(ctx).Info("Deleted a route",
+		"table", w.table.ID, "destination", c.destination, "nextHop", route.InstanceID, "why", why)
 	w.options.Recorder.Eventf(subject, v1.EventTypeNormal, reasonDeleted,
 		"Deleted the route from %s to %s in %s, because %s", c.destination, route.InstanceID, w.table.ID, why)
 	w.retryQuotaFailures()
