@@ -106,7 +106,7 @@ func (c *Client) lookUp(ctx context.Context, addresses []netip.Addr, s *search) 
 			s.missing[address] = true
 		}
 	}
-	// Each way is tried for what the earlier ones have left, so most lookups take one call.
+	// Each kind of query asks only for the addresses that are still missing, so most lookups take one call.
 	for _, find := range []func(context.Context, *search) error{c.findInKnownPrefixes, c.findListed, c.findOnTrunks, c.findInNewPrefixes} {
 		if len(s.missing) == 0 {
 			break

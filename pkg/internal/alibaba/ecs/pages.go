@@ -2,7 +2,7 @@ package ecs
 
 import "github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 
-// listEnd says when a list may be left although its page has a token. ECS may send one with the last page too.
+// listEnd says when to stop reading a list whose page has a token. ECS may send one with the last page too.
 type listEnd struct {
 	atShortPage bool
 	// most, if set, is how many items the request can match.
@@ -10,9 +10,9 @@ type listEnd struct {
 }
 
 var (
-	// shortPage is for lookups, in which a miss is only asked for again.
+	// shortPage ends the list at a page that is not full. It suits lookups, which ask again for whatever they missed.
 	shortPage = listEnd{atShortPage: true}
-	// lastToken is for reads in which a miss does harm, since the vendor does not promise that pages are full.
+	// lastToken follows every token, because the vendor does not promise full pages. It suits reads that must miss nothing.
 	lastToken = listEnd{}
 )
 

@@ -17,7 +17,7 @@ const (
 	scanIntervalWithoutPrefixes = 2 * time.Minute
 )
 
-// briefScan is how long after its start a scan holds up hurried lookups.
+// briefScan is how long after the start of a scan a hurried lookup still waits for it.
 const briefScan = time.Second
 
 // prefixIndex remembers which interface was last seen with each prefix. Terway's prefix mode gives pods

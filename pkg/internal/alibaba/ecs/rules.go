@@ -127,7 +127,7 @@ func (c *Client) Authorize(ctx context.Context, id string, rules []Rule) error {
 // Revoke removes rules from a group. A rule without an ID is named by what it says, as a read may not show it yet.
 // One that is already gone is no error.
 func (c *Client) Revoke(ctx context.Context, id string, rules []Rule) error {
-	// A call names its rules in one way or the other.
+	// One call names its rules either by ID or by content, never both.
 	withID := slices.DeleteFunc(slices.Clone(rules), func(rule Rule) bool { return rule.ID == "" })
 	withoutID := slices.DeleteFunc(slices.Clone(rules), func(rule Rule) bool { return rule.ID != "" })
 	for _, alike := range [][]Rule{withID, withoutID} {
@@ -140,7 +140,7 @@ func (c *Client) Revoke(ctx context.Context, id string, rules []Rule) error {
 	return nil
 }
 
-// revokePresent halves a call that names an absent rule, as the cloud then refuses all of it.
+// revokePresent splits a call in two if it names an absent rule, because the cloud then refuses the whole call.
 func (c *Client) revokePresent(ctx context.Context, id string, rules []Rule) error {
 	err := c.revoke(ctx, id, rules)
 	if !openapi.HasCode(err, "InvalidParam.SecurityGroupRuleId", "InvalidSecurityGroupRuleId.NotFound",

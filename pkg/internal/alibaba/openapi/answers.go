@@ -11,9 +11,9 @@ import (
 	"time"
 )
 
-// This file keeps an answer that has status 200, and lacks its result, from passing for an empty account.
+// The cloud can answer with status 200 and leave out the result. This file makes sure that nobody takes that for an empty account.
 
-// bareMemory is how long a bare answer waits for the next one to confirm it.
+// bareMemory is how long an answer without a list is remembered, so that a second one can confirm it.
 const bareMemory = 20 * time.Second
 
 // question is a request as far as its answer depends on it.

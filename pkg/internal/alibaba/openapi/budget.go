@@ -94,7 +94,7 @@ func (b *budget) throttled(granted time.Time) {
 	if granted.After(b.throttledAt) {
 		b.throttledAt = b.updated
 		if b.rate > b.base {
-			// A probe failed, which says nothing against the base rate.
+			// Only the trial of a higher rate has failed, so the rate falls no lower than the base rate.
 			b.rate = max(b.rate/2, b.base)
 			b.tokens = -max(1, b.base*jitterAllowance.Seconds())
 		} else {

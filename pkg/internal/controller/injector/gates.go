@@ -82,7 +82,8 @@ func (i *Injector) mayRunVirtually(ctx context.Context, pod *v1.Pod) (bool, erro
 	return len(virtual) > 0 && (pod.Spec.NodeName == "" || slices.Contains(virtual, pod.Spec.NodeName)), err
 }
 
-// newNodeInformer indexes the virtual nodes, and keeps no more of a node than tells them apart. No selector can, as taints count too.
+// newNodeInformer indexes the virtual nodes, and keeps only what marks them as virtual.
+// A selector cannot pick them, because a taint alone can mark a node as virtual.
 func newNodeInformer(client kubernetes.Interface) (cache.SharedIndexInformer, error) {
 	informer := coreinformers.NewNodeInformer(client, 0, cache.Indexers{byVirtual: func(object any) ([]string, error) {
 		if node, ok := object.(*v1.Node); ok && nodeinfo.IsVirtual(node) {

@@ -69,7 +69,7 @@ func (i *Injector) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	limit := longestLookup
-	// An answer in time carries a warning, where a late one would be dropped without a word.
+	// Answer before the API server's timeout: it drops a late answer silently, while one in time can carry a warning.
 	if patience, err := time.ParseDuration(r.URL.Query().Get("timeout")); err == nil && patience > 0 {
 		limit = min(limit, patience/3*2)
 	}

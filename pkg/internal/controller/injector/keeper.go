@@ -108,7 +108,7 @@ func (k *Keeper) Sync(ctx context.Context) error {
 	})
 }
 
-// renew leaves the Secret, and known, with the certificates that have not expired, of which one is far from it.
+// renew drops the expired certificates from the Secret and from known, and makes sure that one is far from expiry.
 func (k *Keeper) renew(ctx context.Context, hosts []string) error {
 	secrets := k.client.CoreV1().Secrets(k.secret.Namespace)
 	secret, err := secrets.Get(ctx, k.secret.Name, metav1.GetOptions{})

@@ -136,7 +136,7 @@ func (b *brake) survey(ctx context.Context, candidates []types.UID) (map[types.U
 		case node == nil:
 		case expectedToGo(node):
 			deletable[uid] = true
-		// A node that a person lets go still counts as lost, or that would release the others too.
+		// A node that a person has released still counts as lost. Otherwise its release would free the others too.
 		case !halted || released || node.Annotations[AnnotationAllowDeletion] == "true":
 			deletable[uid] = true
 			b.allowed[uid] = time.Now()

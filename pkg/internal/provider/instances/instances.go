@@ -119,7 +119,7 @@ func (i *Instances) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloud
 	start := time.Now()
 	metadata, err := i.sync(ctx, node)
 	i.options.Metrics.NodeLatency.WithLabelValues(metrics.VerbReconcile).Observe(metrics.Milliseconds(time.Since(start)))
-	// An initialised node whose instance is gone is the lifecycle controller's to report.
+	// If the instance of an initialised node is gone, the lifecycle controller reports that.
 	leaving := apierrors.IsNotFound(err) || errors.Is(err, cloudprovider.InstanceNotFound) && !nodeinfo.IsUninitialized(node)
 	if err != nil && ctx.Err() == nil && !leaving {
 		i.options.Recorder.Event(node, v1.EventTypeWarning, reasonSyncFailed, err.Error())

@@ -37,7 +37,7 @@ func (w *writer) createBatch(ctx context.Context, changes []change) {
 	for i, c := range changes {
 		failed := cmp.Or(err, refused[c.destination])
 		if failed == nil || openapi.OutcomeUnknown(failed) {
-			// Without a status it counts as no route, but is read again before anything else is done about it.
+			// This entry has no status, so it does not count as a route. It makes the writer read that destination before acting on it.
 			w.table.routes[c.destination] = routes[i]
 		}
 		if failed == nil || mayExist(failed) {

@@ -144,7 +144,7 @@ func (c claims) judge(route vpc.Route, wantedTable bool) verdict {
 	case route.InstanceID == "", c.markedByOther(route), c.unmanaged[route.InstanceID], known && !left.managed, c.holder(route) != nil:
 		return keep
 	case wantedTable && slices.ContainsFunc(c.byRange[route.Destination], routable):
-		return keep // for the node's own turn, which replaces it
+		return keep // It is replaced when that node's route is created.
 	case known, c.marked(route) && c.covers(route.Destination):
 		return stale
 	case c.marked(route):

@@ -121,7 +121,7 @@ func (p *pass) plan(ctx context.Context, nodes []*v1.Node) {
 	}
 	p.unrouted.Set(float64(unrouted))
 	if len(p.shown)+len(p.listed) > 0 {
-		p.dirty.Store(true) // to see what came of it, and to go on with the rest
+		p.dirty.Store(true) // The next pass checks the result, and goes on with the rest.
 	}
 
 	p.mu.Lock()
@@ -130,7 +130,7 @@ func (p *pass) plan(ctx context.Context, nodes []*v1.Node) {
 	maps.DeleteFunc(p.created, func(_ link, at time.Time) bool { return p.now.Sub(at) > cacheLag })
 	maps.DeleteFunc(p.failures, func(c change, _ failure) bool { return !p.wanted[c] })
 	maps.DeleteFunc(p.Routes.departed, func(l link, left departure) bool {
-		// Until every table has been read since, the route may exist unseen.
+		// The node's route may exist unseen until every table has been read since the node went.
 		return p.now.Sub(left.at) > 2*p.options.Period && !slices.ContainsFunc(p.tables.all, func(t *table) bool {
 			return t.read.err != nil || t.routes[l.destination].InstanceID == l.instanceID
 		})
@@ -151,7 +151,7 @@ func (p *pass) planNode(node *v1.Node) (routed bool) {
 	for _, podRange := range ranges {
 		wanted := change{link: link{podRange, id.InstanceID}}
 		lacking := slices.ContainsFunc(p.tables.all, func(t *table) bool {
-			// A table that cannot be read proves nothing against a node that was routed.
+			// A node that had its route keeps its condition while a table cannot be read.
 			return t.wanted && !t.has(wanted.link) && (t.routes != nil || unavailable != v1.ConditionFalse)
 		})
 		switch {

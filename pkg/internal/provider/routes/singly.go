@@ -53,7 +53,7 @@ func (w *writer) singly(ctx context.Context, routes []vpc.Route,
 	return refused
 }
 
-// awaitTurn only spares the next write a busy table, so it cannot fail.
+// awaitTurn waits so that the next write does not meet a busy table. That only saves retries, so it returns no error.
 func (w *writer) awaitTurn(ctx context.Context, route vpc.Route, settled func(shown []vpc.Route) bool) {
 	_ = wait.PollUntilContextTimeout(ctx, turnPoll, turnTimeout, false, func(context.Context) (bool, error) {
 		shown, err := w.options.VPC.RoutesTo(ctx, w.table.ID, []netip.Prefix{route.Destination})

@@ -75,7 +75,7 @@ type tables struct {
 	nodes map[types.UID]bool
 	// vSwitches maps nodes' instances to their vSwitches, or to "" if ECS does not list them.
 	vSwitches map[string]string
-	// gone says, of the next hops that were asked about in this period, whether they no longer exist.
+	// gone has each next hop that was looked up in this period, and is true if that instance no longer exists.
 	gone map[string]bool
 }
 
