@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/selftest"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
@@ -89,8 +90,8 @@ func TestTheFiguresAreTheClouds(t *testing.T) {
 		o.expectAnswer("health-list-cut", "yes: it names 20 of 40 servers")
 		for _, id := range []string{"clb-read-lag", "nlb-read-lag"} {
 			var least, most int
-			if _, err := fmt.Sscanf(o.answer(id), "yes: by %d to %d s", &least, &most); err != nil ||
-				least > 12 || most < 11 || most-least > 4 {
+			_, err := fmt.Sscanf(o.answer(id), "yes: by %d to %d s", &least, &most)
+			if err != nil || least > 12 || most < 11 || most-least > 4 {
 				t.Errorf("%s is %q, with reads 12 s behind", id, o.answer(id))
 			}
 		}
@@ -143,6 +144,7 @@ func TestWhatARunCannotSettleIsNotGuessed(t *testing.T) {
 			"parallel-clb-writes": "slb:CreateVServerGroup"}},
 	} {
 		t.Run(name, func(t *testing.T) {
+			rig.SampleIfShort(t, 4)
 			t.Parallel()
 			inAccount(t, test.options, func(t *testing.T, a *account) {
 				p := a.start()

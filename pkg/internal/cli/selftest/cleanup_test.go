@@ -15,6 +15,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/selftest"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
@@ -86,7 +87,8 @@ func TestKilledAtAnyWriteItLeavesNothingAfterTheCleanup(t *testing.T) {
 					_, _ = send() // The reply is lost.
 					return nil, errKilled
 				})
-				if a.run(p); !p.dead.Load() {
+				a.run(p)
+				if !p.dead.Load() {
 					t.Fatal("the run did not make that write")
 				}
 				// Every other time, the user has lost the run's id.
@@ -169,6 +171,9 @@ func TestTheCleanupTakesOnlyWhatSelftestsMade(t *testing.T) {
 	t.Parallel()
 	for name, answers := range profiles() {
 		t.Run(name, func(t *testing.T) {
+			if name == "harsh" {
+				rig.SkipIfShort(t)
+			}
 			t.Parallel()
 			inAccount(t, sim.Options{Answers: answers}, func(t *testing.T, a *account) {
 				first, second := a.start(), a.start()

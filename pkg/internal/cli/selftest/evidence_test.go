@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/selftest"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
@@ -43,6 +44,7 @@ func TestACheckDoesNotPassOnRepliesThatShowNothing(t *testing.T) {
 			map[string]string{"CLB delete": "failed: search does not find the certificate"}},
 	} {
 		t.Run(name, func(t *testing.T) {
+			rig.SampleIfShort(t, 4)
 			t.Parallel()
 			inAccount(t, sim.Options{}, func(_ *testing.T, a *account) {
 				p := a.start()
@@ -87,6 +89,7 @@ func TestAnAnswerRestsOnWhatRepliesShow(t *testing.T) {
 		}, map[string]string{"clb-read-lag": "skipped: reads showed the old value"}},
 	} {
 		t.Run(name, func(t *testing.T) {
+			rig.SampleIfShort(t, 4)
 			t.Parallel()
 			inAccount(t, sim.Options{Answers: test.answers}, func(_ *testing.T, a *account) {
 				p := a.start()

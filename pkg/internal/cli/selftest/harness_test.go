@@ -112,8 +112,10 @@ func (a *account) start() *process {
 		endpoints[product] = strings.TrimPrefix(a.URL(), "http://")
 	}
 	var err error
-	p.API, err = openapi.New(openapi.Options{Products: products.All(), Region: sim.Region, Endpoints: endpoints, PlainHTTP: true, Transport: p.Recorder,
-		Credentials: openapi.Credential{AccessKeyID: sim.AccessKeyID, AccessKeySecret: sim.AccessKeySecret}})
+	p.API, err = openapi.New(openapi.Options{
+		Products: products.All(), Region: sim.Region, Endpoints: endpoints, PlainHTTP: true, Transport: p.Recorder,
+		Credentials: openapi.Credential{AccessKeyID: sim.AccessKeyID, AccessKeySecret: sim.AccessKeySecret},
+	})
 	a.must(err)
 	return p
 }
@@ -160,7 +162,8 @@ func (a *account) expectClean(cleanup selftest.Cleanup) {
 	a.t.Helper()
 	left := a.Leftovers()
 	time.Sleep(10 * time.Minute)
-	if left = append(left, a.Leftovers()...); len(left) > 0 || !cleanup.Complete {
+	left = append(left, a.Leftovers()...)
+	if len(left) > 0 || !cleanup.Complete {
 		a.t.Errorf("left in the account: %v; the clean-up says %+v", left, cleanup)
 	}
 }

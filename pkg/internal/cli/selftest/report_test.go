@@ -15,6 +15,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/products"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
@@ -55,6 +56,9 @@ func TestTheReportHasEveryExchangeAndNothingPrivate(t *testing.T) {
 	t.Parallel()
 	for name, answers := range profiles() {
 		t.Run(name, func(t *testing.T) {
+			if name == "harsh" {
+				rig.SkipIfShort(t)
+			}
 			t.Parallel()
 			inAccount(t, sim.Options{Answers: answers}, func(t *testing.T, a *account) {
 				p, private := a.start(), &privateValues{values: map[string]bool{}}
@@ -68,7 +72,8 @@ func TestTheReportHasEveryExchangeAndNothingPrivate(t *testing.T) {
 					return send()
 				}
 				// This message becomes that of a check too.
-				message := "user " + sim.AccountID + " (" + sim.RoleARN + ") from 47.96.0.17, source:2001:db8:0:100::17 and Shop.Example.org"
+				message := "user " + sim.AccountID + " (" + sim.RoleARN + ")" +
+					" from 47.96.0.17, source:2001:db8:0:100::17 and Shop.Example.org"
 				a.Inject(sim.Fault{Match: sim.Match{Action: "DescribeHealthStatus"}, Code: "InvalidParameter", Message: message})
 				private.add("Shop.Example.org")
 
@@ -137,8 +142,8 @@ func TestTheReportIsScrubbedOfWhatARefusalQuotes(t *testing.T) {
 				p.around = func(request *http.Request, _ func() (*http.Response, error)) (*http.Response, error) {
 					quoted, _ := json.Marshal(fmt.Sprint(request.Header, request.URL.RawQuery,
 						strings.Fields(request.URL.Query().Get("PrivateKey"))[4:]))
-					return &http.Response{StatusCode: http.StatusBadRequest, Body: io.NopCloser(strings.NewReader(reply(string(quoted))))},
-						nil
+					body := io.NopCloser(strings.NewReader(reply(string(quoted))))
+					return &http.Response{StatusCode: http.StatusBadRequest, Body: body}, nil
 				}
 				key := base64.StdEncoding.EncodeToString(x509.MarshalPKCS1PrivateKey(a.key))
 				pem := "-----BEGIN RSA PRIVATE KEY-----\n" + key[:64] + "\n" + key[64:128] + "\n-----END RSA PRIVATE KEY-----\n"

@@ -14,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/selftest"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
@@ -50,6 +51,9 @@ func TestARunIsPrivateMarkedAndTouchesNothingElse(t *testing.T) {
 	t.Parallel()
 	for name, answers := range profiles() {
 		t.Run(name, func(t *testing.T) {
+			if name == "harsh" {
+				rig.SkipIfShort(t)
+			}
 			t.Parallel()
 			inAccount(t, sim.Options{Answers: answers}, func(t *testing.T, a *account) {
 				p := a.start()
@@ -199,6 +203,7 @@ func TestAFailureIsNamedHoldsUpOnlyWhatNeedsItAndLeavesNothing(t *testing.T) {
 			map[string]string{"CLB delete": "failed: slb:DeleteAccessControlList"}},
 	} {
 		t.Run(name, func(t *testing.T) {
+			rig.SampleIfShort(t, 4)
 			t.Parallel()
 			inAccount(t, sim.Options{Answers: sim.ProfileOfTest(t)}, func(t *testing.T, a *account) {
 				p := a.start()

@@ -143,7 +143,8 @@ func TestQueueStarvesNeitherSideOfAChurningService(t *testing.T) {
 				time.Sleep(100 * time.Millisecond)
 			}
 			_, times := q.after(0)
-			if q.stop(); left > 0 {
+			q.stop()
+			if left > 0 {
 				q.t.Errorf("%d writes of the full sync are left", left)
 			}
 			for i := 1; i < len(times); i++ {
@@ -191,7 +192,8 @@ func TestQueueBacksOffForEachObstacleAlone(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			runs := 0
 			withQueue(t, func(context.Context, job) verdict {
-				if runs++; runs > len(test.obstacles) {
+				runs++
+				if runs > len(test.obstacles) {
 					return verdict{}
 				}
 				return verdict{failed: true, obstacles: test.obstacles[runs-1]}

@@ -38,12 +38,15 @@ func CaseBoth(t *testing.T, name string, options Options, test func(*Rig)) {
 	}
 }
 
-// Each runs a subtest for each row of a table.
+// Each runs a subtest for each row of a table, or for about half of them under "go test -short".
 func Each[T any](t *testing.T, rows map[string]T, test func(*testing.T, T)) {
 	t.Helper()
 	t.Parallel()
 	for name, row := range rows {
-		t.Run(name, func(t *testing.T) { test(t, row) })
+		t.Run(name, func(t *testing.T) {
+			SampleIfShort(t, 2)
+			test(t, row)
+		})
 	}
 }
 
@@ -52,5 +55,13 @@ func SampleIfShort(t *testing.T, oneIn uint32) {
 	t.Helper()
 	if testing.Short() && crc32.ChecksumIEEE([]byte(t.Name()))%oneIn != 0 {
 		t.Skip("not in the sample of a short run")
+	}
+}
+
+// SkipIfShort skips a slow test that has no cases to sample from.
+func SkipIfShort(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("too slow for a short run")
 	}
 }

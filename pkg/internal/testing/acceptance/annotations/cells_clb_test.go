@@ -94,14 +94,16 @@ func clbInstanceCells() []cell {
 		{key: "name", probe: ofCLB(func(lb sim.CLB) string { return nameOf(lb.Name, lb.Tags) }).setBy("SetLoadBalancerName",
 			"LoadBalancerName"),
 			first: same("Shop_1"), second: same("商店.2"), removal: resetTo("the default name")},
-		{key: "instance-charge-type", probe: ofCLB(func(lb sim.CLB) string { return lb.InstanceChargeType }).setBy("ModifyLoadBalancerInstanceChargeType", "InstanceChargeType"),
+		{key: "instance-charge-type", probe: ofCLB(func(lb sim.CLB) string { return lb.InstanceChargeType }).
+			setBy("ModifyLoadBalancerInstanceChargeType", "InstanceChargeType"),
 			prepare: (*subject).sellSpecs, first: same("PayBySpec"), second: same("PayByCLCU"), removal: kept()},
 		{key: "spec", probe: ofCLB(func(lb sim.CLB) string { return lb.Spec }).setBy("ModifyLoadBalancerInstanceSpec", "LoadBalancerSpec"),
 			prepare: (*subject).sellSpecs, with: []string{"instance-charge-type", "PayBySpec"},
 			first: same("slb.s2.small"), second: same("slb.s3.large"), removal: kept()},
 		{key: "charge-type", probe: chargeTypeTomorrow(),
 			with: []string{"bandwidth", "45"}, idles: true, first: same("paybybandwidth"), second: same("paybytraffic"), removal: kept()},
-		{key: "bandwidth", probe: ofCLB(func(lb sim.CLB) string { return strconv.Itoa(lb.Bandwidth) }).setBy("ModifyLoadBalancerInternetSpec", "Bandwidth"),
+		{key: "bandwidth", probe: ofCLB(func(lb sim.CLB) string { return strconv.Itoa(lb.Bandwidth) }).
+			setBy("ModifyLoadBalancerInternetSpec", "Bandwidth"),
 			with: []string{"charge-type", "paybybandwidth"}, first: same("45"), second: same("100"), removal: kept()},
 		{key: "delete-protection", probe: ofCLB(func(lb sim.CLB) string {
 			return map[bool]string{true: "on", false: "off"}[lb.DeleteProtection]

@@ -55,7 +55,8 @@ func nlbInstanceCells() []cell {
 					"BandwidthPackageId", "{package1}")
 				r.console("AttachCommonBandwidthPackageToLoadBalancer", "LoadBalancerId", r.BalancerID(r.Web), "BandwidthPackageId", id)
 			})},
-		{key: "cross-zone-enabled", probe: ofNLB(func(lb sim.NLB) string { return strconv.FormatBool(lb.CrossZone) }).setBy("UpdateLoadBalancerAttribute", "CrossZoneEnabled"),
+		{key: "cross-zone-enabled", probe: ofNLB(func(lb sim.NLB) string { return strconv.FormatBool(lb.CrossZone) }).
+			setBy("UpdateLoadBalancerAttribute", "CrossZoneEnabled"),
 			first: value{"off", "false"}, second: value{"on", "true"}, removal: kept()},
 	}
 }
@@ -84,8 +85,8 @@ func nlbListenerCells() []cell {
 		return edited(key, all, field, "ProxyProtocolV2Config", `{"`+field+`":%s}`, "on", "off", kept(), "proxy-protocol", "on")
 	}
 	mutual, alpn := []string{"cacert", "on", "cacert-id", "{cert2}"}, []string{"alpn", "on", "alpn-policy", "HTTP2Preferred"}
-	caSwitch, alpnSwitch := plain("cacert", "tcpssl", "CaEnabled", "on", "off", kept(), mutual...),
-		plain("alpn", "tcpssl", "AlpnEnabled", "on", "off", kept(), alpn...)
+	caSwitch := plain("cacert", "tcpssl", "CaEnabled", "on", "off", kept(), mutual...)
+	alpnSwitch := plain("alpn", "tcpssl", "AlpnEnabled", "on", "off", kept(), alpn...)
 	caSwitch.idles, alpnSwitch.idles = true, true
 
 	idle := plain("idle-timeout", all, "IdleTimeout", "15", "10", resetTo("the longest"))
@@ -151,8 +152,8 @@ func nlbGroupCells() []cell {
 	}, nil).read
 	checkType.second.typed = "" // No one other value suits both TCP and UDP.
 	checkType.edit = onListeners(all, nil, func(r *subject, l sim.Listener, _ string) {
-		r.console("UpdateServerGroupAttribute", "ServerGroupId", l.GroupID, "HealthCheckConfig.HealthCheckType",
-			strings.TrimSuffix(l.Protocol, "SSL"))
+		r.console("UpdateServerGroupAttribute", "ServerGroupId", l.GroupID,
+			"HealthCheckConfig.HealthCheckType", strings.TrimSuffix(l.Protocol, "SSL"))
 	}).edit
 
 	return []cell{

@@ -36,31 +36,16 @@ func weights(group sim.ServerGroup) string {
 	return sorted(items...)
 }
 
-func (r *subject) tags() map[string]string {
-	if r.Kind == rig.CLB {
-		return r.CLB(r.Web).Tags
-	}
-	return r.NLB(r.Web).Tags
-}
+func (r *subject) tags() map[string]string { return r.BalancerOf(r.Web).Tags }
 
-func (r *subject) tag(key, value string) {
-	r.console("TagResources", "ResourceType", r.Pick("instance", "loadbalancer"), "ResourceId.1",
-		r.BalancerID(r.Web), "Tag.1.Key", key, "Tag.1.Value", value)
-}
+func (r *subject) tag(key, value string) { r.Tag(r.BalancerID(r.Web), key, value) }
 
 // reweigh gives the first backend the weight 7 at the console, and audits.
 func reweigh(r *subject) string {
 	group := r.firstGroup()
 	backend := group.Backends[0]
-	if r.Kind == rig.CLB {
-		r.console("SetVServerGroupAttribute", "VServerGroupId", group.ID, "BackendServers",
-			fmt.Sprintf(`[{"ServerId":%q,"Port":"%d","Weight":"7","Type":"ecs","Description":%q}]`,
-				backend.ServerID, backend.Port, backend.Description))
-	} else {
-		r.console("UpdateServerGroupServersAttribute", "ServerGroupId", group.ID, "Servers.1.ServerId",
-			backend.ServerID, "Servers.1.ServerType", "Ecs",
-			"Servers.1.Port", strconv.Itoa(backend.Port), "Servers.1.Weight", "7", "Servers.1.Description", backend.Description)
-	}
+	backend.Weight = 7
+	r.OnBackend(r.ReweighAction(), group.ID, backend)
 	r.Audit()
 	return weights(r.firstGroup())
 }
@@ -102,10 +87,8 @@ func followsPorts(r *subject) string {
 // sharedCells are the annotations that mean the same for both kinds.
 func sharedCells(kind rig.Kind) []cell {
 	members := one(func(r *subject) string { return r.members(r.firstGroup()) })
-	tags := one(func(r *subject) string { return r.tags()["team"] }).editedBy(func(r *subject,
-		cloudValue string) {
-		r.tag("team", cloudValue)
-	})
+	tags := one(func(r *subject) string { return r.tags()["team"] }).
+		editedBy(func(r *subject, cloudValue string) { r.tag("team", cloudValue) })
 	tags.drifted = "tag team: wanted shop, found a=b"
 	released := one(release)
 	released.replaces = true

@@ -63,7 +63,8 @@ func TestUDPCheckIsFittedToItsInterval(t *testing.T) {
 			byProtocol := map[string]string{}
 			for _, listener := range r.BalancerOf(r.Web).Listeners {
 				check := r.Group(listener.GroupID).Attributes
-				byProtocol[strings.ToLower(listener.Protocol)] = "every " + check["HealthCheckInterval"] + " for " + check["HealthCheckConnectTimeout"]
+				pace := "every " + check["HealthCheckInterval"] + " for " + check["HealthCheckConnectTimeout"]
+				byProtocol[strings.ToLower(listener.Protocol)] = pace
 			}
 			return byProtocol
 		}

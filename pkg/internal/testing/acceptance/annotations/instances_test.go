@@ -273,12 +273,12 @@ func TestWhichServicesAreHandled(t *testing.T) {
 				if kind != c.want[column] {
 					r.T.Errorf("%s, gate %t: want the kind %q, got %q: %+v", c.what, gate, c.want[column], kind, r.Web.Status.Conditions)
 				}
-				if touched := r.Cloud.Count() + len(r.Web.Finalizers) + len(r.Web.Status.Conditions) + len(r.Events(r.Web,
-					"")); c.want[column] == "" && touched > 0 {
+				touched := r.Cloud.Count() + len(r.Web.Finalizers) + len(r.Web.Status.Conditions) + len(r.Events(r.Web, ""))
+				if c.want[column] == "" && touched > 0 {
 					r.T.Errorf("%s, gate %t: the Service was not left alone: %+v", c.what, gate, r.Web)
 				}
-				if other := map[string]string{"lb": sim.ProductNLB, "nlb": sim.ProductSLB}[kind]; other != "" &&
-					r.Cloud.Count(sim.Match{Product: other}) > 0 {
+				other := map[string]string{"lb": sim.ProductNLB, "nlb": sim.ProductSLB}[kind]
+				if other != "" && r.Cloud.Count(sim.Match{Product: other}) > 0 {
 					r.T.Errorf("%s, gate %t: the other product was called", c.what, gate)
 				}
 			}

@@ -123,7 +123,7 @@ func TestMatrix(t *testing.T) {
 					t.Fatal("the table has this annotation, but the matrix has no cell for it")
 				}
 				c.checkDescription(t, rule)
-				rig.SampleIfShort(t, 8)
+				rig.SampleIfShort(t, 12)
 				c.runBothWays(t, kind)
 			})
 		}
@@ -183,7 +183,8 @@ func (c cell) run(r *subject) (conditions []string) {
 	}
 	expectWell := func() {
 		t.Helper()
-		if r.expectReady(); !c.idles {
+		r.expectReady()
+		if !c.idles {
 			r.ExpectTrue(r.Web, rig.SettingsEffective)
 		}
 	}

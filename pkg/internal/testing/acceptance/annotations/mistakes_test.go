@@ -293,8 +293,8 @@ func TestFailedKubernetesWritesAreAnnounced(t *testing.T) {
 				failed := false
 				r.Stop()
 				r.Client.PrependReactor("patch", "services", func(action clienttesting.Action) (bool, runtime.Object, error) {
-					if patch, ok := action.(clienttesting.PatchAction); failed || !ok ||
-						!strings.Contains(string(patch.GetPatch()), c.patchHas) {
+					patch, ok := action.(clienttesting.PatchAction)
+					if failed || !ok || !strings.Contains(string(patch.GetPatch()), c.patchHas) {
 						return false, nil, nil
 					}
 					failed = true

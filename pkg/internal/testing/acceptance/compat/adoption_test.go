@@ -193,8 +193,9 @@ func TestRollbackAndSecondTakeover(t *testing.T) {
 		// The official controller knows nothing of the record, and leaves it when the Service gets another instance.
 		r.Stop()
 		id := r.MakeBalancer()
-		group, port := r.MakeGroup(id, officialName(r, "web", s.Spec.Ports[0].NodePort), "Tag.1.Key",
-			rig.OwnerTag, "Tag.1.Value", takeover.DefaultName(string(s.UID))), s.Spec.Ports[0].NodePort
+		port := s.Spec.Ports[0].NodePort
+		group := r.MakeGroup(id, officialName(r, "web", port),
+			"Tag.1.Key", rig.OwnerTag, "Tag.1.Value", takeover.DefaultName(string(s.UID)))
 		writeNode(r, r.AddAction(), group, "node-1", port, 100, officialName(r, "web", port))
 		r.MakeListener(id, 80, group, officialName(r, "web", 80))
 		markOfficial(r, r.Update(s, rig.Annotate("id", id, rig.Override, "true")), id)
@@ -237,7 +238,8 @@ func TestForgedRecordHarmsNothing(t *testing.T) {
 				forged := fmt.Sprintf(`{"v":1,"uid":%q,%s,"sharedGroups":[%q,%q],"tags":["team",%q,%q],"settings":["name","scheduler"]}`,
 					s.UID, claim, ssh, r.GroupOf(victim).ID, rig.OwnerTag, rig.ClusterTag)
 				r.Update(s, rig.Annotate(rig.RecordAnnotation, forged))
-				if r.Delete(s); deletedAtOnce {
+				r.Delete(s)
+				if deletedAtOnce {
 					r.Start()
 				}
 				r.Converge()

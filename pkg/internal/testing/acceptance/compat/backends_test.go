@@ -99,8 +99,8 @@ func TestNodeFilters(t *testing.T) {
 		r.AddNode("steady", pooled)
 		r.AddNode("virtual", pooled, rig.Virtual)
 		subject := r.AddNode("subject", pooled)
-		all, filters := r.PodsOn("steady", "subject", "virtual"),
-			rig.Annotate("backend-label", "pool=a,tier=web", "remove-unscheduled-backend", "on")
+		all := r.PodsOn("steady", "subject", "virtual")
+		filters := rig.Annotate("backend-label", "pool=a,tier=web", "remove-unscheduled-backend", "on")
 		filtered := []*v1.Service{r.CreateWithPods("cluster", all, filters), r.CreateWithPods("local", all, filters, rig.Local)}
 		plain, direct := r.CreateWithPods("plain", all), r.CreateWithPods("direct", all, filters, rig.ENI)
 		gets := func(s *v1.Service, server string) bool {
@@ -122,8 +122,8 @@ func TestNodeFilters(t *testing.T) {
 					[]bool{row.node, row.virtual})
 				r.ExpectTrue(s, rig.BackendsSynced)
 			}
-			r.Equal(row.name+": node without annotations", gets(plain, subject.ID), row.node ||
-				row.name == "cordoned" || row.name == "another pool")
+			r.Equal(row.name+": node without annotations", gets(plain, subject.ID),
+				row.node || row.name == "cordoned" || row.name == "another pool")
 			r.Equal(row.name+": pod backends", len(r.GroupOf(direct).Backends), 3)
 		}
 		r.Cloud.ResetCalls()

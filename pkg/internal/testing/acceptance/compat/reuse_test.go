@@ -15,8 +15,8 @@ func TestHandMadeThingsSurvive(t *testing.T) {
 		id := r.MakeBalancer("Tag.1.Key", "team", "Tag.1.Value", "a")
 		ssh := makeSSH(r, id)
 		listener := r.Balancer(id).Listener(22)
-		web, api := r.CreateWithPods("web", nil, rig.Reuse(id), rig.Annotate("additional-resource-tags", "web=1")),
-			r.CreateWithPods("api", nil, rig.Reuse(id), rig.TCPPorts(81, 82), rig.Annotate("additional-resource-tags", "api=1"))
+		web := r.CreateWithPods("web", nil, rig.Reuse(id), rig.Annotate("additional-resource-tags", "web=1"))
+		api := r.CreateWithPods("api", nil, rig.Reuse(id), rig.TCPPorts(81, 82), rig.Annotate("additional-resource-tags", "api=1"))
 		group := r.GroupOf(web).ID
 		writeNode(r, r.AddAction(), group, "node-1", 2222, 7, "by-hand")
 		r.ExpectNoWrite(r.Start)
@@ -131,8 +131,8 @@ func TestReuseIsRefused(t *testing.T) {
 func TestServiceStaysWithItsInstance(t *testing.T) {
 	rig.RunBoth(t, rig.Options{Nodes: 1}, func(r *rig.Rig) {
 		first, second := r.MakeBalancer(), r.MakeBalancer()
-		own, reused := r.CreateWithPods("own", nil),
-			r.CreateWithPods("reused", nil, rig.Reuse(first), rig.Annotate("hostname", "example.com"))
+		own := r.CreateWithPods("own", nil)
+		reused := r.CreateWithPods("reused", nil, rig.Reuse(first), rig.Annotate("hostname", "example.com"))
 		r.ExpectNoWrite(func() {
 			r.ExpectFalse(r.Update(own, rig.Reuse(second)), rig.Ready, "ImmutableSetting")
 			r.ExpectFalse(r.Update(reused, rig.Reuse(second)), rig.Ready, "ImmutableSetting", first)
@@ -208,8 +208,8 @@ func TestListenerMovesToASharedGroupAndBack(t *testing.T) {
 func TestReusedInstanceInAnotherVPC(t *testing.T) {
 	rig.Run(t, rig.NLB, rig.Options{Nodes: 1}, func(r *rig.Rig) {
 		vpc := r.Cloud.AddVPC(sim.VPC{})
-		h, i := r.Cloud.AddVSwitch(sim.VSwitch{VPCID: vpc.ID, CIDR: "192.168.0.0/24"}),
-			r.Cloud.AddVSwitch(sim.VSwitch{VPCID: vpc.ID, Zone: sim.ZoneI, CIDR: "192.168.1.0/24"})
+		h := r.Cloud.AddVSwitch(sim.VSwitch{VPCID: vpc.ID, CIDR: "192.168.0.0/24"})
+		i := r.Cloud.AddVSwitch(sim.VSwitch{VPCID: vpc.ID, Zone: sim.ZoneI, CIDR: "192.168.1.0/24"})
 		id := r.MakeBalancer("VpcId", vpc.ID, "ZoneMappings.1.VSwitchId", h.ID, "ZoneMappings.2.VSwitchId", i.ID)
 		s := r.CreateWithPods("web", r.PodsOn("node-1"), rig.Reuse(id), rig.ENI, rig.Annotate("server-group-type", "Ip"))
 		r.Equal("the group's VPC", r.GroupOf(s).VPCID, vpc.ID)

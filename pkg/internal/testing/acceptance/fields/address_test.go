@@ -109,7 +109,8 @@ func TestPrivateAddress(t *testing.T) {
 			rig.Annotate("address-type", "intranet", "zone-maps", sim.ZoneH+":"+sim.VSwitchH+":"+ip+","+sim.ZoneI+":"+sim.VSwitchI))
 		web := r.CreateWeb(address(ip))
 		r.ExpectFalse(web, rig.Ready, "AddressUnavailable", r.Pick("vswitch-id", "zone-maps"))
-		if r.AwaitReady(r.Update(web, place)); r.Kind == rig.CLB {
+		r.AwaitReady(r.Update(web, place))
+		if r.Kind == rig.CLB {
 			r.Equal("the address", ingressOf(r, web).IP, ip)
 		} else {
 			r.Equal("the address", r.NLB(web).Zones[0].PrivateIP, ip)
@@ -132,7 +133,8 @@ func TestIPFamiliesChooseTheVersionOfANewInstance(t *testing.T) {
 		six := r.AwaitReady(r.Create(rig.Service(r.Kind, "six", families(v1.IPv6Protocol))))
 		r.Equal("IPv6", version(six), r.Pick("ipv6", "DualStack"))
 		both := r.AwaitReady(r.Create(rig.Service(r.Kind, "both", families(v1.IPv4Protocol, v1.IPv6Protocol))))
-		if r.Equal("both", version(both), r.Pick("ipv4", "DualStack")); r.Kind == rig.CLB {
+		r.Equal("both", version(both), r.Pick("ipv4", "DualStack"))
+		if r.Kind == rig.CLB {
 			r.ExpectFalse(both, rig.SettingsEffective, "NoEffect", "spec.ipFamilies")
 		} else {
 			r.ExpectFalse(both, rig.SettingsEffective, "NoEffect", "the IPv6 address of this public balancer is private")

@@ -52,6 +52,7 @@ func TestAdoptedServiceStartsNothingUnasked(t *testing.T) {
 	t.Parallel()
 	for _, way := range []string{"edit", "annotation", "annotation at once", "flag"} {
 		t.Run(way, func(t *testing.T) {
+			rig.SampleIfShort(t, 2)
 			rig.RunBoth(t, oneNode(), func(r *rig.Rig) {
 				for _, field := range heldFields(r) {
 					adopt(r, field, way)

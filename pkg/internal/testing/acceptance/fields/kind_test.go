@@ -5,7 +5,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
@@ -15,7 +14,7 @@ func TestDefaultKindIsForNewServices(t *testing.T) {
 		old := r.AwaitReady(r.CreateWeb())
 		inherited := r.AwaitReady(r.Create(rig.Service(rig.CLB, "inherited")))
 		inherit(r, inherited, func(*v1.Service) {})
-		r.StartWith(func(s *rig.Settings) { s.DefaultLoadBalancerKind = config.KindNLB })
+		r.StartWith(func(s *rig.Settings) { s.DefaultLoadBalancerKind = "nlb" })
 		r.Equal("writes", r.Cloud.Count(sim.Match{Writes: true}), 0)
 
 		fresh := r.AwaitReady(r.Create(rig.Service(rig.CLB, "fresh")))

@@ -33,7 +33,8 @@ func TestSessionAffinity(t *testing.T) {
 	rig.RunBoth(t, oneNode(), func(r *rig.Rig) {
 		web := r.AwaitReady(r.CreateWeb(affinity(600)))
 		r.ExpectTrue(web, rig.SettingsEffective)
-		if r.Equal("sticky", isSticky(r), true); r.Kind == rig.CLB {
+		r.Equal("sticky", isSticky(r), true)
+		if r.Kind == rig.CLB {
 			r.Equal("the timeout", r.Attribute(80, "PersistenceTimeout"), "600")
 			r.Update(web, affinity(10800))
 			r.Equal("the longest timeout", r.Attribute(80, "PersistenceTimeout"), "3600")
@@ -67,8 +68,8 @@ func TestHealthCheckNodePortAndTheWayBack(t *testing.T) {
 					want = rig.PodPort
 				}
 				r.Equal("the check", checkOf(r), "tcp:"+r.Pick(number(want), "0"))
-				if r.AwaitReady(r.Update(web, rig.Local,
-					rig.Unannotate("service.beta.kubernetes.io/backend-type"))); checkOf(r) != "http:"+number(r.Get(web).Spec.HealthCheckNodePort) {
+				r.AwaitReady(r.Update(web, rig.Local, rig.Unannotate(rig.BackendType)))
+				if checkOf(r) != "http:"+number(r.Get(web).Spec.HealthCheckNodePort) {
 					r.T.Errorf("back under Local, the check is %s", checkOf(r))
 				}
 			})

@@ -58,7 +58,8 @@ func TestRangesHoldWhenAWriteFails(t *testing.T) {
 					return guards && tries[c.Action]%7 != 0
 				}}
 				injection := r.Cloud.Inject(fault)
-				if changeRanges(r); injection.Hits() < 6 {
+				changeRanges(r)
+				if injection.Hits() < 6 {
 					r.T.Errorf("only %d calls failed", injection.Hits())
 				}
 			})

@@ -95,8 +95,7 @@ func TestRefusedReplacementIsTriedEverMoreRarely(t *testing.T) {
 func TestRestoredListenerKeepsItsCertificateAndGetsTheNewRanges(t *testing.T) {
 	rig.RunBoth(t, oneNode(), func(r *rig.Rig) {
 		pair := r.IssueSecret(month)
-		web := r.AwaitReady(r.CreateWeb(rig.Annotate("alicloud-ccm.io/tls-secret", "web-tls",
-			"protocol-port", r.Pick("https:80", "tcpssl:80"))))
+		web := r.AwaitReady(r.CreateWeb(rig.Annotate(rig.TLSSecret, "web-tls"), r.EndTLS(80)))
 		refuseListeners(r, "InvalidParameter", false)
 		r.Update(web, rig.Unannotate("alicloud-ccm.io/tls-secret", "protocol-port"), rig.SourceRanges(office))
 		r.ExpectFalse(web, rig.Ready, "CloudRefused")

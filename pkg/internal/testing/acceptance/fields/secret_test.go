@@ -25,8 +25,7 @@ func store(r *rig.Rig, namespace string, pair rig.KeyPair) rig.KeyPair {
 
 func createSecure(r *rig.Rig) *v1.Service {
 	r.T.Helper()
-	return r.CreateWeb(rig.TCPPorts(443, 8443), rig.Annotate("alicloud-ccm.io/tls-secret", "web-tls",
-		"protocol-port", r.Pick("https:443,https:8443", "tcpssl:443,tcpssl:8443")))
+	return r.CreateWeb(rig.TCPPorts(443, 8443), rig.Annotate(rig.TLSSecret, "web-tls"), r.EndTLS(443, 8443))
 }
 
 // served lists the certificate of each running listener.
@@ -123,6 +122,7 @@ func TestBrokenSecretLeavesTheOldCertificate(t *testing.T) {
 }
 
 func TestFailedRenewalIsFinishedLater(t *testing.T) {
+	rig.SkipIfShort(t)
 	rig.RunBoth(t, oneNode(), func(r *rig.Rig) {
 		old := r.IssueSecret(month)
 		web := r.AwaitReady(createSecure(r))

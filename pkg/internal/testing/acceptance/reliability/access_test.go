@@ -24,7 +24,8 @@ func admitted(s sim.Snapshot, b rig.Balancer, l sim.Listener) (sources []string)
 			continue
 		}
 		for _, rule := range group.Rules {
-			if restricted = restricted || rule.Policy == "Drop" && rule.Source == everyone; rule.Policy == "Accept" {
+			restricted = restricted || rule.Policy == "Drop" && rule.Source == everyone
+			if rule.Policy == "Accept" {
 				sources = append(sources, rule.Source)
 			}
 		}

@@ -186,8 +186,8 @@ func TestServicePolicyWinsOverTheClusterAndSurvivesARestart(t *testing.T) {
 	options := audited()
 	options.Configure = func(o *rig.ProviderOptions) { o.ReportDrift = true }
 	rig.RunBoth(t, options, func(r *rig.Rig) {
-		reporting, repairing := r.Create(rig.Service(r.Kind, "reporting")),
-			r.Create(rig.Service(r.Kind, "repairing", rig.Annotate(rig.DriftPolicy, "repair")))
+		reporting := r.Create(rig.Service(r.Kind, "reporting"))
+		repairing := r.Create(rig.Service(r.Kind, "repairing", rig.Annotate(rig.DriftPolicy, "repair")))
 		time.Sleep(time.Minute)
 		r.Stop()
 		for _, service := range []*v1.Service{reporting, repairing} {
@@ -322,8 +322,8 @@ func TestPauseStopsARunningSync(t *testing.T) {
 		r.Eventually("the first write", func() bool { return len(r.CloudWrites()) > 0 })
 		pausedAt := time.Now()
 		r.Update(service, rig.Annotate(paused, "true"))
-		if late := r.Cloud.Calls(sim.Match{Writes: true,
-			Where: func(call sim.Call) bool { return call.Time.After(pausedAt) }}); len(late) > 0 {
+		late := r.Cloud.Calls(sim.Match{Writes: true, Where: func(call sim.Call) bool { return call.Time.After(pausedAt) }})
+		if len(late) > 0 {
 			r.T.Errorf("sent after the pause: %v", late)
 		}
 		r.Update(service, rig.Unannotate(paused))
@@ -376,10 +376,12 @@ func TestAuditOfAnUnchangedFleetOnlyReadsAndInBulk(t *testing.T) {
 			}
 		}
 		r.Cloud.ResetCalls()
-		if time.Sleep(period * 8 / 10); r.Cloud.Count() > 0 {
+		time.Sleep(period * 8 / 10)
+		if r.Cloud.Count() > 0 {
 			r.T.Errorf("between audits it called %v", r.Cloud.CountByAction())
 		}
-		if time.Sleep(period * 2 / 10); r.Metric("ccm_audits_total", "outcome=clean") != 2*fleet {
+		time.Sleep(period * 2 / 10)
+		if r.Metric("ccm_audits_total", "outcome=clean") != 2*fleet {
 			r.T.Error("no clean audit of every Service is counted within the period")
 		}
 	})

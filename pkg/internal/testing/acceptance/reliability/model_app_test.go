@@ -8,7 +8,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
@@ -110,7 +109,7 @@ func (a *app) wish(service *v1.Service) {
 	service.Spec.LoadBalancerSourceRanges = a.ranges
 	service.Spec.ExternalTrafficPolicy = v1.ServiceExternalTrafficPolicyCluster
 	rig.Unannotate(schedulerKey, proxyKey, persistenceKey, tagsKey, preserveKey, addressTypeKey)(service)
-	rig.Unannotate(string(annotation.BackendType), "protocol-port", "cert-id")(service)
+	rig.Unannotate(rig.BackendType, "protocol-port", "cert-id")(service)
 	for key, value := range a.settings {
 		rig.Annotate(key, value)(service)
 	}

@@ -113,7 +113,8 @@ func (s *story) suffer(p point, w way, meanwhile func()) {
 	seen := 0
 	fault := w.fault
 	fault.Times, fault.Match = 1, sim.Match{Product: p.product, Action: p.action, Where: func(call sim.Call) bool {
-		if seen++; seen == p.nth {
+		seen++
+		if seen == p.nth {
 			first = call.Params
 		}
 		return maps.Equal(first, call.Params)
@@ -179,7 +180,8 @@ func cleanRun(t *testing.T, kind rig.Kind, l life) (points []point, names []stri
 			s.rest()
 			count := map[string]int{}
 			for _, call := range s.CloudWrites() {
-				if count[call.Action]++; call.Code != "" {
+				count[call.Action]++
+				if call.Code != "" {
 					s.T.Errorf("the clean run has a failed call: %s", call)
 				}
 				points = append(points, point{i, call.Product, call.Action, count[call.Action]})

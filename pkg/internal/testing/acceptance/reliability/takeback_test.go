@@ -53,8 +53,9 @@ func (s *story) takeBack(p point, w way) {
 	})
 	s.Expect(s.service, rig.Ready, metav1.ConditionTrue, "Ready")
 	cloud := s.Cloud.Snapshot()
-	listeners, groups, firewalls := len(s.BalancerOf(s.service).Listeners), len(rig.Groups(cloud)),
-		len(cloud.ACLs)+len(cloud.SecurityGroups)
+	listeners := len(s.BalancerOf(s.service).Listeners)
+	groups := len(rig.Groups(cloud))
+	firewalls := len(cloud.ACLs) + len(cloud.SecurityGroups)
 	if listeners != 1 || groups != 1 || firewalls != 0 || len(cloud.Certificates) != 0 {
 		s.T.Errorf("there are %d listeners, %d groups, %d firewalls and %d certificates, want 1, 1, 0 and 0, after %v",
 			listeners, groups, firewalls, len(cloud.Certificates), s.CloudWrites())

@@ -34,8 +34,8 @@ func TestNewPodIsAddedBeforeAnOldOneLeaves(t *testing.T) {
 		refusal.Remove()
 		r.Converge()
 		writes := r.CloudWrites()
-		if last := len(writes) - 1; slices.IndexFunc(writes, withdrawals.Where) != last || r.Weights(80)[old] != 0 ||
-			r.Weights(80)["10.1.0.2"] != 100 {
+		last := len(writes) - 1
+		if slices.IndexFunc(writes, withdrawals.Where) != last || r.Weights(80)[old] != 0 || r.Weights(80)["10.1.0.2"] != 100 {
 			r.T.Errorf("writes %v, members %v", writes, r.Weights(80))
 		}
 	})

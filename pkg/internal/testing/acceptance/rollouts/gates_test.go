@@ -201,7 +201,8 @@ func TestNoPodIsStranded(t *testing.T) {
 						r.Stop()
 						r.Cloud.Inject(sim.Fault{Hang: true}) // No sync ever reports.
 					}
-					if change(r); restart {
+					change(r)
+					if restart {
 						r.Launch()
 					}
 					awaitPod(r, pod, rig.Gate, yes, "NoLoadBalancer")

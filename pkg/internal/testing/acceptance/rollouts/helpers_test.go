@@ -12,10 +12,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
-const (
-	gatePrefix = "service.readiness.alibabacloud.com/"
-	yes, no    = v1.ConditionTrue, v1.ConditionFalse
-)
+const yes, no = v1.ConditionTrue, v1.ConditionFalse
 
 func gated() rig.Options { return rig.Options{Nodes: 2, Readiness: true} }
 

@@ -18,7 +18,8 @@ import (
 const (
 	marker                       = "alicloud-ccm.io/load-balancer"
 	draining v1.PodConditionType = "alicloud-ccm.io/draining"
-	hooked                       = `{"spec": {"lifecycle": {"inPlaceUpdate": {"labelsHandler": {"` + marker + `": "true", "example.com/other": "x"}}}}}`
+
+	hooked = `{"spec": {"lifecycle": {"inPlaceUpdate": {"labelsHandler": {"` + marker + `": "true", "example.com/other": "x"}}}}}`
 )
 
 func state(name string) rig.PodEdit {
@@ -43,7 +44,8 @@ func startHooked(r *rig.Rig, node, address string, edits ...rig.PodEdit) string 
 	r.T.Helper()
 	r.Workload.Set(hooked)
 	pod := startPod(r, node, address, append(edits, state("Normal"))...)
-	if awaitMarker(r, pod, true); len(r.GetPod(pod).Spec.ReadinessGates) > 0 {
+	awaitMarker(r, pod, true)
+	if len(r.GetPod(pod).Spec.ReadinessGates) > 0 {
 		admit(r, pod)
 	}
 	return pod
@@ -113,7 +115,8 @@ func TestRollbackBeforeTheRelease(t *testing.T) {
 		r.UpdatePod(pod, rig.SetCondition(v1.PodReady, no), state("Normal"))
 		admit(r, pod)
 		awaitPod(r, pod, draining, no, "NotHeld")
-		if r.ExpectWeights(80, members{pod: 100}); !marked(r, pod) {
+		r.ExpectWeights(80, members{pod: 100})
+		if !marked(r, pod) {
 			r.T.Error("the marker is gone")
 		}
 	})

@@ -81,6 +81,7 @@ func TestServiceThatComesBackIsRestrictedBeforeItServes(t *testing.T) {
 }
 
 func TestFullListenerQuotaTakesNoBackendAway(t *testing.T) {
+	rig.SkipIfShort(t)
 	rig.Run(t, rig.NLB, rig.Options{Nodes: 20}, func(r *rig.Rig) {
 		r.Cloud.SetQuota(sim.QuotaNLBBackends, 2000)
 		web := r.Serve("web", manyPorts(50))
@@ -343,6 +344,7 @@ func TestEvictedPodsOfSilentNodesKeepServing(t *testing.T) {
 }
 
 func TestNodePortsChangeOnAFullBalancer(t *testing.T) {
+	rig.SkipIfShort(t)
 	rig.Each(t, map[string]int{"over half": 6, "full": 10, "over": 12}, func(t *testing.T, count int) {
 		rig.RunBoth(t, rig.Options{Nodes: 20}, func(r *rig.Rig) {
 			ports := rig.Pick(r.Kind, count, 2*count)
@@ -363,6 +365,7 @@ func TestNodePortsChangeOnAFullBalancer(t *testing.T) {
 }
 
 func TestFullBalancerMovesToPodsWithoutADarkPort(t *testing.T) {
+	rig.SkipIfShort(t)
 	rig.RunBoth(t, rig.Options{Nodes: 20}, func(r *rig.Rig) {
 		ports := rig.Pick(r.Kind, 10, 20)
 		web := r.Serve("web", manyPorts(ports))

@@ -8,7 +8,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
@@ -165,7 +164,7 @@ func TestNewLeaderLeadsNoPortToAGroupThatWasLeft(t *testing.T) {
 		r.SetEndpoints(web, r.Pod("node-1", "10.1.0.1"))
 		addLegacyBackend(r, r.GroupBehind(80).ID)
 		r.Rest()
-		r.Update(web, rig.Unannotate(string(annotation.BackendType)))
+		r.Update(web, rig.Unannotate(rig.BackendType))
 		r.Stop()
 		r.Update(web, rig.ENI, rig.Annotate(key, "300"))
 		neverLegacyAlone(r, 80)
@@ -201,7 +200,7 @@ func TestNewLeaderEmptiesNoGroupBehindAnUnseenListener(t *testing.T) {
 		r.Rest()
 		r.Update(web, rig.TCPPorts(81))
 		r.Stop()
-		r.Update(web, rig.Unannotate(string(annotation.BackendType)))
+		r.Update(web, rig.Unannotate(rig.BackendType))
 		neverLegacyAlone(r, 81)
 		r.Restart()
 		r.ExpectServing(81, "node-1", "node-2")

@@ -60,8 +60,8 @@ func TestRoleThatCannotFollowJobsIsServedAndToldSo(t *testing.T) {
 		web := r.Deploy("web")
 		r.Converge()
 		r.ExpectServing(80, "node-1", "node-2")
-		if failures := fmt.Sprint(r.Events(web, "SyncLoadBalancerFailed")); !strings.Contains(failures,
-			"lacks the RAM permission nlb:GetJobStatus") {
+		failures := fmt.Sprint(r.Events(web, "SyncLoadBalancerFailed"))
+		if !strings.Contains(failures, "lacks the RAM permission nlb:GetJobStatus") {
 			r.T.Errorf("no event names the permission: %s", failures)
 		}
 	})

@@ -31,6 +31,7 @@ func manyPorts(count int) rig.Edit {
 }
 
 func TestNLBServes500Ports(t *testing.T) {
+	rig.SkipIfShort(t)
 	rig.Run(t, rig.NLB, rig.Options{Cloud: sim.Options{LiftQuotas: true}}, func(r *rig.Rig) {
 		game := r.Serve("game", rig.ENI, manyPorts(500))
 		r.Equal("the listeners", len(r.NLB(game).Listeners), 500)
@@ -38,6 +39,7 @@ func TestNLBServes500Ports(t *testing.T) {
 }
 
 func TestCloudsQuotaDecidesHowManyPortsOpen(t *testing.T) {
+	rig.SkipIfShort(t)
 	rig.Run(t, rig.NLB, rig.Options{}, func(r *rig.Rig) {
 		game := r.Deploy("game", rig.ENI, manyPorts(201))
 		r.ExpectFalse(game, rig.Ready, "QuotaExceeded")

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
@@ -98,7 +97,7 @@ func TestReplaceEndsTheNodeCheckWithTheLocalPolicy(t *testing.T) {
 
 func TestReplaceKeepsAnNLBThatCameFromTheDefaultKind(t *testing.T) {
 	options := twoNodes()
-	options.Configure = func(o *rig.ProviderOptions) { o.Settings.DefaultLoadBalancerKind = config.KindNLB }
+	options.Configure = func(o *rig.ProviderOptions) { o.Settings.DefaultLoadBalancerKind = "nlb" }
 	rig.Each(t, allWays(), func(t *testing.T, edit way) {
 		rig.Run(t, rig.NLB, options, func(r *rig.Rig) {
 			web := r.Serve("web", func(s *v1.Service) { s.Spec.LoadBalancerClass = nil })

@@ -46,7 +46,8 @@ func slowScans(r *rig.Rig) {
 // interfaceLookups counts the answered lookups, and the scans among them.
 func interfaceLookups(r *rig.Rig) (all, scans int) {
 	for _, call := range r.Cloud.Calls(sim.Match{Action: "DescribeNetworkInterfaces", Where: func(c sim.Call) bool { return !c.Hollow }}) {
-		if all++; isScan(call) {
+		all++
+		if isScan(call) {
 			scans++
 		}
 	}
@@ -63,8 +64,9 @@ func onPodBackends(t *testing.T, test func(*rig.Rig, *v1.Service)) {
 
 func TestPodsInAPrefixBecomeBackends(t *testing.T) {
 	onPodBackends(t, func(r *rig.Rig, web *v1.Service) {
-		first, second, third := podWithoutInterface(r, "10.1.0.17"), podWithoutInterface(r, "10.1.0.18"),
-			podWithoutInterface(r, "10.1.0.19")
+		first := podWithoutInterface(r, "10.1.0.17")
+		second := podWithoutInterface(r, "10.1.0.18")
+		third := podWithoutInterface(r, "10.1.0.19")
 		addPrefixInterface(r, "eni-a", "10.1.0.0/28", "10.1.0.16/28")
 		r.SetEndpoints(web, first)
 		r.Equal("backends", interfaceMembers(r), []string{"eni-a 10.1.0.17"})

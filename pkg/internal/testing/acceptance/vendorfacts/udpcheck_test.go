@@ -8,7 +8,6 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
@@ -125,7 +124,7 @@ func TestGatesWaitForTheTCPPortBesideACheckThatCannotPass(t *testing.T) {
 
 func TestAnAdoptedCheckThatCannotPassStaysUntilAnEdit(t *testing.T) {
 	rig.Run(t, rig.NLB, gated(), func(r *rig.Rig) {
-		serveWeb(r, rig.ENI, rig.Ports(rig.UDP(53)), rig.Annotate(string(annotation.GateMode), "healthy"))
+		serveWeb(r, rig.ENI, rig.Ports(rig.UDP(53)), rig.Annotate("alicloud-ccm.io/readiness-gate", "healthy"))
 		takeOver(r, func() { leaveTCPCheck(r) })
 		r.Equal("the writes of the takeover", r.WriteCounts(), map[string]int{})
 		expectGatesToSkipTheCheck(r)
