@@ -23,7 +23,9 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/version"
 )
 
@@ -146,7 +148,7 @@ func (a *app) nodeVPC(ctx context.Context, cloud *config.Cloud) (string, error) 
 // site is a cluster and its cloud at one moment.
 type site struct {
 	view     *kubeview.View
-	provider *loadbalancer.Provider
+	provider *reconcile.Reconciler
 }
 
 // visit reads a namespace, or all for "". Its client to the cloud refuses writes.
@@ -172,10 +174,10 @@ func (a *app) visit(ctx context.Context, namespace string) (*site, error) {
 	return &site{view: view, provider: provider}, err
 }
 
-func (a *app) newProvider(cloud *config.Cloud, view *kubeview.View) (*loadbalancer.Provider, error) {
+func (a *app) newProvider(cloud *config.Cloud, view *kubeview.View) (*reconcile.Reconciler, error) {
 	f := a.controller
-	return loadbalancer.New(loadbalancer.Options{API: cloud.API, View: view, Settings: cloud.Settings, BatchSize: f.batchSize,
-		ReportDrift: f.driftPolicy == "report", CompleteAdoption: f.adoption == "complete"})
+	return reconcile.New(reconcile.Options{API: cloud.API, View: view, Settings: cloud.Settings, BatchSize: f.batchSize,
+		Defaults: setting.Settings{annotation.DriftPolicy: f.driftPolicy, annotation.Adoption: f.adoption}})
 }
 
 // visitServices returns the named Services, or else all of ours in the chosen namespaces.

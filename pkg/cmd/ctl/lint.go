@@ -14,7 +14,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/preview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/terminal"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
 func (a *app) lintCommand() *cobra.Command {
@@ -51,7 +51,7 @@ func (a *app) lint(paths []string, errorsOnly bool) error {
 	if err != nil {
 		return err
 	}
-	report := lint.Check(set, loadbalancer.PolicyOf(file.Settings))
+	report := lint.Check(set, services.PolicyOf(file.Settings))
 	report.Findings = slices.DeleteFunc(report.Findings, func(f lint.Finding) bool { return errorsOnly && f.Severity != preview.Error })
 	return cmp.Or(a.print(report, func(paint terminal.Palette) {
 		counts := map[preview.Severity]int{}

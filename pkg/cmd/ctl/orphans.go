@@ -16,8 +16,8 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/orphans"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/terminal"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 )
 
 func (a *app) orphansCommand() *cobra.Command {
@@ -111,7 +111,7 @@ func (a *app) newFinder(ctx context.Context, writable bool) (*orphans.Finder, er
 		return nil, err
 	}
 	return &orphans.Finder{Client: a.client, Settings: cloud.Settings, ECS: machines, VPC: network, ClusterCIDRs: a.controller.clusterCIDRs, APIServer: a.apiServer,
-		Engines: []*lb.Engine{provider.Engine(alibaba.CLB), provider.Engine(alibaba.NLB)}}, nil
+		Engines: map[alibaba.Kind]*engine.Engine{alibaba.CLB: provider.Engine(alibaba.CLB), alibaba.NLB: provider.Engine(alibaba.NLB)}}, nil
 }
 
 func (a *app) askClusterID(ctx context.Context, found []orphans.Orphan, count int, clusterID string) string {

@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
@@ -31,7 +31,7 @@ func TestStatusSaysEachErrorOnce(t *testing.T) {
 	s.Console(sim.ProductSLB, "DeleteLoadBalancer", "LoadBalancerId", s.CLB(lost).ID)
 	s.Start()
 	s.Eventually("the controller to miss the balancer", func() bool {
-		return meta.IsStatusConditionFalse(s.Get(lost).Status.Conditions, desired.ReadyCondition)
+		return meta.IsStatusConditionFalse(s.Get(lost).Status.Conditions, applied.ReadyCondition)
 	})
 	s.run(exitFindings, "status", "lost").saysOnce("is gone")
 

@@ -11,10 +11,10 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/preflight/clusterid"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
 // awaitClusterID returns nil once the configured id is known to be the one in use.
@@ -61,7 +61,7 @@ func (m *manager) newClusterIDGuard() (clusterid.Guard, error) {
 		return clusterid.Guard{}, err
 	}
 	guard := clusterid.Guard{
-		Client: client, Policy: loadbalancer.PolicyOf(m.settings), Engines: map[alibaba.Kind]*lb.Engine{},
+		Client: client, Policy: services.PolicyOf(m.settings), Products: services.Products(0), Engines: map[alibaba.Kind]*engine.Engine{},
 		RouteTableIDs: m.settings.RouteTableIDs, ReadOnly: m.flags.dryRun,
 	}
 	if m.flags.selected.clb {

@@ -16,13 +16,9 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/clb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/nlb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/injector"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
 type injectionFlags struct{ address, service string }
@@ -62,15 +58,14 @@ func (m *manager) serveInjection(ctx context.Context) (stop func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	options := injector.Options{Client: client, Policy: loadbalancer.PolicyOf(m.settings), Kinds: map[alibaba.Kind]lb.Traits{},
+	options := injector.Options{Client: client, Policy: services.PolicyOf(m.settings), Kinds: services.Products(0),
 		Namespace: f.secret().Namespace, Metrics: m.metrics}
-	options.Policy.CompleteAdoption = m.flags.services.adoption == "complete"
-	table := annotation.NewTable()
-	if m.flags.selected.clb {
-		options.Kinds[alibaba.CLB] = clb.Traits(table, clb.DefaultBatchSize)
+	options.Policy.Defaults = options.Policy.Defaults.With(m.flags.services.defaults())
+	if !m.flags.selected.clb {
+		delete(options.Kinds, alibaba.CLB)
 	}
-	if m.flags.selected.nlb {
-		options.Kinds[alibaba.NLB] = nlb.Traits(table)
+	if !m.flags.selected.nlb {
+		delete(options.Kinds, alibaba.NLB)
 	}
 	handler, err := injector.New(ctx, options)
 	if err != nil {

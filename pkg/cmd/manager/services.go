@@ -16,9 +16,12 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/service"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
 )
 
 type serviceFlags struct {
@@ -53,12 +56,17 @@ func (f *serviceFlags) check(mistakes *config.Mistakes) {
 	}
 }
 
-func (m *manager) newBalancers(view *kubeview.View) (*loadbalancer.Provider, error) {
+// defaults are the flags that are part of the cluster's layer of settings.
+func (f *serviceFlags) defaults() setting.Settings {
+	return setting.Settings{annotation.DriftPolicy: f.driftPolicy, annotation.Adoption: f.adoption, annotation.GateMode: f.readinessGate}
+}
+
+func (m *manager) newBalancers(view *kubeview.View) (*reconcile.Reconciler, error) {
 	f := m.flags.services
-	return loadbalancer.New(loadbalancer.Options{
+	return reconcile.New(reconcile.Options{
 		API: m.api, View: view, Settings: m.settings, BatchSize: f.backendBatchSize,
-		ReportDrift: f.driftPolicy == "report", CompleteAdoption: f.adoption == "complete", GateOnRegistration: f.readinessGate == "registered",
-		Engine: lb.Options{Concurrency: f.maxConcurrentActions, MaxAge: f.driftPeriod},
+		Defaults: f.defaults(),
+		Engine:   engine.Options{Concurrency: f.maxConcurrentActions, MaxAge: f.driftPeriod},
 	})
 }
 
@@ -84,7 +92,7 @@ func (m *manager) wireServices(ctx context.Context, w *wiring) error {
 	if err != nil {
 		return err
 	}
-	w.parts.LoadBalancer = balancers
+	w.parts.LoadBalancer = loadbalancer.Adapter{Reconciler: balancers, Client: client}
 	m.readiness.add("endpointslices", view.Ready)
 
 	// Events have a client of their own, so that a flood of them delays no status.

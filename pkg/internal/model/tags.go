@@ -8,8 +8,11 @@ const (
 	ClusterTag = "ack.aliyun.com"
 	ReuseTag   = "kubernetes.reused.by.user"
 	// PreserveTag tells an instance that is to outlive its owner from an orphan. It comes and goes like a user's tag, so it is not reserved.
-	PreserveTag = "alicloud-ccm.io/preserve"
+	PreserveTag = OwnTagPrefix + "preserve"
 )
+
+// OwnTagPrefix starts the tags that only this controller knows.
+const OwnTagPrefix = "alicloud-ccm.io/"
 
 // IsReservedTag reports whether a tag belongs to the controller or the cloud.
 func IsReservedTag(key string) bool {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 )
 
 const (
@@ -128,8 +128,8 @@ func (c *Client) list(ctx context.Context, store string, params openapi.Params) 
 }
 
 // Uploaded lists the uploaded certificates whose name starts with a prefix, valid or expired.
-func (c *Client) Uploaded(ctx context.Context, prefix string) ([]lb.Certificate, error) {
-	var found []lb.Certificate
+func (c *Client) Uploaded(ctx context.Context, prefix string) ([]model.Certificate, error) {
+	var found []model.Certificate
 	// A list has only the valid ones, unless it asks for others. In this order, one that expires meanwhile is not missed.
 	for _, filter := range []openapi.Params{{"OrderType": "UPLOAD"}, {"OrderType": "UPLOAD", "Status": "EXPIRED"}} {
 		items, err := c.list(ctx, c.api.RegionOf(Name), filter)
@@ -137,7 +137,7 @@ func (c *Client) Uploaded(ctx context.Context, prefix string) ([]lb.Certificate,
 			return nil, err
 		}
 		for _, item := range items {
-			seen := slices.ContainsFunc(found, func(other lb.Certificate) bool { return other.Name == item.Name })
+			seen := slices.ContainsFunc(found, func(other model.Certificate) bool { return other.Name == item.Name })
 			if seen || !strings.HasPrefix(item.Name, prefix) {
 				continue
 			}
@@ -145,7 +145,7 @@ func (c *Client) Uploaded(ctx context.Context, prefix string) ([]lb.Certificate,
 			if err != nil {
 				return nil, err
 			}
-			found = append(found, lb.Certificate{ID: id, Name: item.Name, Expires: item.expiry()})
+			found = append(found, model.Certificate{ID: id, Name: item.Name, Expires: item.expiry()})
 		}
 	}
 	return found, nil
@@ -159,7 +159,7 @@ func (c *Client) Usable(ctx context.Context, id string) (bool, error) {
 }
 
 // Upload stores a certificate under a name that is unique in the account, and returns its id.
-func (c *Client) Upload(ctx context.Context, name string, pair *lb.KeyPair) (string, error) {
+func (c *Client) Upload(ctx context.Context, name string, pair *model.KeyPair) (string, error) {
 	var reply struct {
 		ID int64 `json:"CertId"`
 	}

@@ -11,27 +11,30 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 // maxACLEntries is the most entries in one call or page.
 const maxACLEntries = 50
 
-// aclName is the name of the list that enforces a Service's source ranges, and the comment of its entries.
-func aclName(owner lb.Owner) string { return aclPrefix + owner.DefaultName }
+// aclName is the name of the list that enforces an owner's source ranges, and the comment of its entries.
+func aclName(owner model.Owner) string { return aclPrefix + owner.DefaultName }
 
 const aclPrefix = "k8s-clb-"
 
-// readPredecessors finds, for a Service without an address, the lists that an earlier one of its name has left on a reused instance.
-func (d *Driver) readPredecessors(ctx context.Context, observed *lb.Observed, query lb.Query) {
+// readPredecessors finds, for an owner without an address, the lists that an earlier one of its name has left on a reused instance.
+func (d *Driver) readPredecessors(ctx context.Context, observed *model.Observed, query driver.Query) {
 	if query.ReuseID == "" || query.Expected || slices.Contains(query.Settings, setting.ACLID) {
 		return
 	}
 	var ids []string
 	for _, listener := range observed.Listeners {
-		if d.traits.Mine(query.Owner, listener.Description) && listener.Settings.IsOn(setting.ACLStatus) {
-			ids = lb.Union(ids, listener.Settings.List(setting.ACLID))
+		if query.Owner.Owns(listener.Description) && listener.Settings.IsOn(setting.ACLStatus) {
+			ids = lists.Union(ids, listener.Settings.List(setting.ACLID))
 		}
 	}
 	for _, id := range ids {
@@ -46,8 +49,8 @@ func (d *Driver) readPredecessors(ctx context.Context, observed *lb.Observed, qu
 	}
 }
 
-// Firewalls implements lb.Driver.
-func (d *Driver) Firewalls(ctx context.Context, owner lb.Owner) ([]lb.Firewall, error) {
+// Firewalls implements driver.Driver.
+func (d *Driver) Firewalls(ctx context.Context, owner model.Owner) ([]model.Firewall, error) {
 	var reply struct {
 		Acls struct {
 			ACL []struct {
@@ -66,14 +69,14 @@ func (d *Driver) Firewalls(ctx context.Context, owner lb.Owner) ([]lb.Firewall, 
 			if err != nil {
 				return nil, err
 			}
-			return []lb.Firewall{{ID: acl.ID, Rules: rules}}, nil
+			return []model.Firewall{{ID: acl.ID, Rules: rules}}, nil
 		}
 	}
 	return nil, nil
 }
 
-func (d *Driver) aclEntries(ctx context.Context, owner lb.Owner, id string) ([]lb.SourceRule, error) {
-	var rules []lb.SourceRule
+func (d *Driver) aclEntries(ctx context.Context, owner model.Owner, id string) ([]model.SourceRule, error) {
+	var rules []model.SourceRule
 	err := openapi.EachNumberedPage(describeACL, maxACLEntries, func(page int) (int, error) {
 		var reply struct {
 			Entries struct {
@@ -88,43 +91,43 @@ func (d *Driver) aclEntries(ctx context.Context, owner lb.Owner, id string) ([]l
 		}
 		for _, entry := range reply.Entries.Entry {
 			source, _ := netip.ParsePrefix(entry.Source) // What does not parse is reported by its text.
-			rules = append(rules, lb.SourceRule{ID: entry.Source, Source: source, Accept: true, Foreign: entry.Comment != aclName(owner)})
+			rules = append(rules, model.SourceRule{ID: entry.Source, Source: source, Accept: true, Foreign: entry.Comment != aclName(owner)})
 		}
 		return len(reply.Entries.Entry), nil
 	})
 	return rules, err
 }
 
-func (w writer) createACL(ctx context.Context, step lb.Step) (lb.Applied, error) {
-	params := wire.WithTags(openapi.Params{"AclName": aclName(w.owner), "AddressIPVersion": cmp.Or(step.Wanted[setting.IPVersion], "ipv4")}, w.owner.Tags())
+func (w writer) createACL(ctx context.Context, step *op.CreateFirewall) (op.Result, error) {
+	params := wire.WithTags(openapi.Params{"AclName": aclName(w.owner), "AddressIPVersion": cmp.Or(step.IPVersion, "ipv4")}, w.owner.Tags())
 	var reply struct {
 		ID string `json:"AclId"`
 	}
-	err := w.api.RPC(ctx, openapi.Call{Action: createACL}, wire.WithResourceGroup(params, step.Wanted), &reply)
-	return lb.Applied{ID: reply.ID}, err
+	err := w.api.RPC(ctx, openapi.Call{Action: createACL}, wire.WithResourceGroup(params, step.ResourceGroupID), &reply)
+	return op.Result{ID: reply.ID}, err
 }
 
-func (w writer) writeACLEntries(ctx context.Context, step lb.Step) error {
+func (w writer) writeACLEntries(ctx context.Context, step *op.WriteSources) error {
 	action := addACLEntries
-	if step.Op == lb.RemoveSources {
+	if step.Remove {
 		action = removeACLEntries
 	}
 	type entry struct {
 		Source  string `json:"entry"`
 		Comment string `json:"comment"`
 	}
-	left := len(step.Sources)
-	for rules := range slices.Chunk(step.Sources, maxACLEntries) {
+	left := len(step.Rules)
+	for rules := range slices.Chunk(step.Rules, maxACLEntries) {
 		entries := make([]entry, len(rules))
 		for i, rule := range rules {
 			entries[i] = entry{Source: cmp.Or(rule.ID, rule.Source.String()), Comment: aclName(w.owner)}
 		}
 		text, _ := json.Marshal(entries) // Strings always encode.
-		params := openapi.Params{"AclId": step.ID, "AclEntrys": string(text)}
-		err := w.api.RPC(ctx, openapi.Call{Action: action, Resource: step.ID}, params, nil)
+		params := openapi.Params{"AclId": step.FirewallID, "AclEntrys": string(text)}
+		err := w.api.RPC(ctx, openapi.Call{Action: action, Resource: step.FirewallID}, params, nil)
 		if openapi.IsQuota(err) {
 			return fmt.Errorf("the access control list has no room for %d more source ranges, as by default it holds %d entries: %w",
-				left, lb.AccessListQuota, err)
+				left, model.AccessListQuota, err)
 		}
 		if err != nil {
 			return err

@@ -6,13 +6,13 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
-// Assets implements lb.Inventory.
-func (d *Driver) Assets(ctx context.Context, clusterID string) ([]lb.Asset, error) {
+// Assets implements driver.Inventory.
+func (d *Driver) Assets(ctx context.Context, clusterID string) ([]driver.Asset, error) {
 	attachments, err := d.attachments(ctx, map[string]string{model.ClusterTag: clusterID})
 	if err != nil {
 		return nil, err
@@ -21,10 +21,10 @@ func (d *Driver) Assets(ctx context.Context, clusterID string) ([]lb.Asset, erro
 	if err != nil {
 		return nil, err
 	}
-	var assets []lb.Asset
+	var assets []driver.Asset
 	var ids []string
 	for _, i := range instances {
-		assets = append(assets, lb.Asset{Type: lb.InstanceAsset, ID: i.ID, Name: i.Settings[setting.Name], Tags: i.Tags, VPCID: i.VPCID, Address: i.Address})
+		assets = append(assets, driver.Asset{Type: driver.InstanceAsset, ID: i.ID, Name: i.Settings[setting.Name], Tags: i.Tags, VPCID: i.VPCID, Address: i.Address})
 		ids = append(ids, i.ID)
 	}
 	if len(attachments) == 0 {
@@ -52,7 +52,7 @@ func (d *Driver) Assets(ctx context.Context, clusterID string) ([]lb.Asset, erro
 }
 
 // attachments lists the certificates and access control lists that have the tags.
-func (d *Driver) attachments(ctx context.Context, tags map[string]string) ([]lb.Asset, error) {
+func (d *Driver) attachments(ctx context.Context, tags map[string]string) ([]driver.Asset, error) {
 	type tagged struct{ Tag []wire.Tag }
 	var certificates struct {
 		ServerCertificates struct {
@@ -65,9 +65,9 @@ func (d *Driver) attachments(ctx context.Context, tags map[string]string) ([]lb.
 	if err := d.read(ctx, describeCertificates, wire.WithTags(openapi.Params{}, tags), &certificates); err != nil {
 		return nil, err
 	}
-	var assets []lb.Asset
+	var assets []driver.Asset
 	for _, item := range certificates.ServerCertificates.ServerCertificate {
-		assets = append(assets, lb.Asset{Type: lb.CertificateAsset, ID: item.ID, Name: item.Name, Tags: wire.Tags(item.Tags.Tag)})
+		assets = append(assets, driver.Asset{Type: driver.CertificateAsset, ID: item.ID, Name: item.Name, Tags: wire.Tags(item.Tags.Tag)})
 	}
 	err := openapi.EachNumberedPage(describeACLs, maxACLEntries, func(page int) (int, error) {
 		var reply struct {
@@ -84,7 +84,7 @@ func (d *Driver) attachments(ctx context.Context, tags map[string]string) ([]lb.
 			return 0, err
 		}
 		for _, acl := range reply.Acls.ACL {
-			assets = append(assets, lb.Asset{Type: lb.AccessListAsset, ID: acl.ID, Name: acl.Name, Tags: wire.Tags(acl.Tags.Tag)})
+			assets = append(assets, driver.Asset{Type: driver.AccessListAsset, ID: acl.ID, Name: acl.Name, Tags: wire.Tags(acl.Tags.Tag)})
 		}
 		return len(reply.Acls.ACL), nil
 	})

@@ -6,15 +6,15 @@ import (
 	"time"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
 // A new charge type starts at the next midnight, and no read shows that it was ordered.
 // So the order is noted in a tag, which every replica and ccmctl can see, as "due/charge type/bandwidth".
 const (
-	billingOrderTag = annotation.OwnPrefix + "billing-order"
+	billingOrderTag = model.OwnTagPrefix + "billing-order"
 	dueLayout       = "20060102T1504Z"
 
 	// billingOffset is that of the time zone whose midnight starts a billing day.
@@ -47,7 +47,7 @@ func withBillingOrder(settings setting.Settings, tags map[string]string) setting
 }
 
 // noteBillingOrder follows an update of the instance, which has sent the given settings.
-func (w writer) noteBillingOrder(ctx context.Context, step lb.Step, sent setting.Settings) error {
+func (w writer) noteBillingOrder(ctx context.Context, step *op.UpdateInstance, sent setting.Settings) error {
 	chargeType := sent[setting.ChargeType]
 	unchanged := chargeType == step.Found[setting.ChargeType] && billingOrder(w.instance.Tags) == nil
 	if chargeType == "" || unchanged {
@@ -56,7 +56,7 @@ func (w writer) noteBillingOrder(ctx context.Context, step lb.Step, sent setting
 	const day = 24 * time.Hour
 	due := time.Now().UTC().Add(billingOffset).Truncate(day).Add(day - billingOffset + billingSlack)
 	order := strings.Join([]string{due.Format(dueLayout), chargeType, sent[setting.Bandwidth]}, "/")
-	err := w.retag(ctx, lb.Step{Op: lb.TagInstance, Tags: map[string]string{billingOrderTag: order}})
+	err := w.retag(ctx, op.Retag{Tags: map[string]string{billingOrderTag: order}})
 	if openapi.IsQuota(err) {
 		return nil // The order stands. Without room for the tag, audits repeat it until midnight.
 	}

@@ -7,10 +7,10 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
 type certificate struct {
@@ -51,27 +51,27 @@ func (d *Driver) readExpiries(ctx context.Context, _ []struct{}) (map[struct{}]m
 	return map[struct{}]map[string]time.Time{{}: expiries}, err
 }
 
-// Certificates implements lb.Driver.
-func (d *Driver) Certificates(ctx context.Context, owner lb.Owner) ([]lb.Certificate, error) {
+// Certificates implements driver.Driver.
+func (d *Driver) Certificates(ctx context.Context, owner model.Owner) ([]model.Certificate, error) {
 	listed, err := d.listCertificates(ctx)
-	var own []lb.Certificate
+	var own []model.Certificate
 	for _, item := range listed {
 		if strings.HasPrefix(item.Name, owner.CertificatePrefix()) {
-			own = append(own, lb.Certificate{ID: item.ID, Name: item.Name, Expires: item.expiry()})
+			own = append(own, model.Certificate{ID: item.ID, Name: item.Name, Expires: item.expiry()})
 		}
 	}
 	return own, err
 }
 
-func (w writer) uploadCertificate(ctx context.Context, step lb.Step) (lb.Applied, error) {
+func (w writer) uploadCertificate(ctx context.Context, step *op.UploadCertificate) (op.Result, error) {
 	params := wire.WithTags(openapi.Params{"ServerCertificateName": step.Name, "ServerCertificate": step.KeyPair.Chain, "PrivateKey": step.KeyPair.Key}, w.owner.Tags())
 	var reply certificate
-	err := w.api.RPC(ctx, openapi.Call{Action: uploadCertificate}, wire.WithResourceGroup(params, step.Wanted), &reply)
+	err := w.api.RPC(ctx, openapi.Call{Action: uploadCertificate}, wire.WithResourceGroup(params, step.ResourceGroupID), &reply)
 	if openapi.HasCode(err, "EccCertificateNotSupport") {
-		return lb.Applied{}, problem.New(problem.Fails, problem.InvalidCertificate, annotation.Of(annotation.TLSSecret),
+		return op.Result{}, problem.At(problem.Fails, problem.InvalidCertificate, problem.Secret,
 			"the Secret's certificate has an ECDSA key, which CLBs here do not take; issue it with an RSA key (%v)", err)
 	}
-	return lb.Applied{ID: reply.ID}, err
+	return op.Result{ID: reply.ID}, err
 }
 
 // verify refuses certificates that are missing or expired, and access lists that are missing.
@@ -87,16 +87,16 @@ func (w writer) verify(ctx context.Context, settings setting.Settings) error {
 			case err != nil:
 				return err
 			case !exists:
-				return problem.New(problem.Fails, problem.InvalidCertificate, annotation.Of(key), "the certificate %s does not exist among this region's CLB certificates", id)
+				return problem.At(problem.Fails, problem.InvalidCertificate, problem.Setting(key), "the certificate %s does not exist among this region's CLB certificates", id)
 			case !expiry.IsZero() && expiry.Before(time.Now()):
-				return problem.New(problem.Fails, problem.InvalidCertificate, annotation.Of(key), "the certificate %s expired on %s; name a valid one", id, expiry.UTC().Format(time.DateOnly))
+				return problem.At(problem.Fails, problem.InvalidCertificate, problem.Setting(key), "the certificate %s expired on %s; name a valid one", id, expiry.UTC().Format(time.DateOnly))
 			}
 		}
 	}
 	for _, id := range settings.List(setting.ACLID) {
 		err := w.read(ctx, describeACL, openapi.Params{"AclId": id}, nil)
 		if openapi.IsNotFound(err) {
-			return problem.New(problem.Fails, problem.InvalidAnnotation, annotation.Of(setting.ACLID), "the access control list %s does not exist", id)
+			return problem.At(problem.Fails, problem.InvalidAnnotation, problem.Setting(setting.ACLID), "the access control list %s does not exist", id)
 		}
 		if err != nil && !openapi.IsPermission(err) {
 			return err

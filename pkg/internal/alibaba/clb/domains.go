@@ -9,7 +9,8 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
@@ -47,7 +48,7 @@ func certificatesByDomain(settings setting.Settings) map[string]string {
 
 // updateDomains swaps certificates in place. Domains go before others come, as a listener may have only a few.
 // The step says what the listener has. A read may be behind that, but only a read gives the ids.
-func (w writer) updateDomains(ctx context.Context, step lb.Step) error {
+func (w writer) updateDomains(ctx context.Context, step *op.UpdateListener) error {
 	port := step.Listener.Number
 	wanted, present := certificatesByDomain(step.Settings), certificatesByDomain(step.Found)
 	ids := map[string]string{}
@@ -61,7 +62,7 @@ func (w writer) updateDomains(ctx context.Context, step lb.Step) error {
 			ids[strings.ToLower(item.Domain)] = item.ID
 		}
 	}
-	for _, name := range lb.Union(slices.Collect(maps.Keys(present)), slices.Collect(maps.Keys(ids))) {
+	for _, name := range lists.Union(slices.Collect(maps.Keys(present)), slices.Collect(maps.Keys(ids))) {
 		params := openapi.Params{"DomainExtensionId": ids[name]}
 		var err error
 		switch {
@@ -82,7 +83,7 @@ func (w writer) updateDomains(ctx context.Context, step lb.Step) error {
 			return err
 		}
 	}
-	for _, name := range wire.Missing(slices.Sorted(maps.Keys(wanted)), slices.Collect(maps.Keys(present))) {
+	for _, name := range lists.Missing(slices.Sorted(maps.Keys(wanted)), slices.Collect(maps.Keys(present))) {
 		params := openapi.Params{
 			"LoadBalancerId": w.instance.ID, "ListenerPort": wire.Number(port), "Domain": name, "ServerCertificateId": wanted[name],
 		}

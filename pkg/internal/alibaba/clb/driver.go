@@ -6,14 +6,14 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/batch"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
 // DefaultBatchSize is the documented limit on backends in one call.
@@ -23,9 +23,9 @@ const DefaultBatchSize = 20
 const maxIDs = 10
 
 // Traits describes a CLB to the engine.
-func Traits(table *annotation.Table, batchSize int) lb.Traits {
-	return lb.Traits{
-		Parser: table.Parser(alibaba.CLB), Kind: alibaba.CLB, Separator: "/", MaxNameLength: 80, MaxDescriptionLength: 80, BatchSize: batchSize, BackendQuota: 200,
+func Traits(rules *setting.Rules, batchSize int) model.Traits {
+	return model.Traits{
+		Rules: rules, MaxNameLength: 80, MaxDescriptionLength: 80, BatchSize: batchSize, BackendQuota: 200,
 		CreatedStopped: true, FirewallOn: setting.Listener, TagsReuse: true, BindsAddress: true, Verifies: true,
 		TLSProtocol: setting.HTTPS,
 	}
@@ -37,20 +37,20 @@ type Options struct {
 	VSwitchIDs []string
 }
 
-// Driver implements lb.Driver.
+// Driver implements driver.Driver.
 type Driver struct {
 	api     *openapi.Client
 	vpc     *vpc.Client
-	traits  lb.Traits
+	traits  model.Traits
 	options Options
 
-	instances    *batch.Batcher[string, *lb.Instance]
-	listeners    *batch.Batcher[string, []lb.Listener]
+	instances    *batch.Batcher[string, *model.Instance]
+	listeners    *batch.Batcher[string, []model.Listener]
 	certificates *batch.Batcher[struct{}, map[string]time.Time]
 }
 
 // New returns a driver. It makes no call.
-func New(api *openapi.Client, network *vpc.Client, traits lb.Traits, options Options) *Driver {
+func New(api *openapi.Client, network *vpc.Client, traits model.Traits, options Options) *Driver {
 	d := &Driver{api: api, vpc: network, traits: traits, options: options}
 	byID := batch.Options{MaxSize: maxIDs, Window: wire.BatchWindow}
 	d.instances, d.listeners = batch.New(byID, d.instancesByID), batch.New(byID, d.listenersOf)
@@ -58,13 +58,13 @@ func New(api *openapi.Client, network *vpc.Client, traits lb.Traits, options Opt
 	return d
 }
 
-// Read implements lb.Driver.
-func (d *Driver) Read(ctx context.Context, query lb.Query) (*lb.Observed, error) {
-	instance, err := lb.Finder{ByID: d.instanceByID, ByTag: d.instancesByTag, ByName: d.instancesByName}.Find(ctx, query)
+// Read implements driver.Driver.
+func (d *Driver) Read(ctx context.Context, query driver.Query) (*model.Observed, error) {
+	instance, err := driver.Finder{ByID: d.instanceByID, ByTag: d.instancesByTag, ByName: d.instancesByName}.Find(ctx, query)
 	if err != nil || instance == nil {
-		return &lb.Observed{}, err
+		return &model.Observed{}, err
 	}
-	observed := &lb.Observed{Instance: new(*instance)}
+	observed := &model.Observed{Instance: new(*instance)}
 	if err := d.readListeners(ctx, observed, query); err != nil {
 		return nil, err
 	}
@@ -78,67 +78,67 @@ func (d *Driver) Read(ctx context.Context, query lb.Query) (*lb.Observed, error)
 	return observed, nil
 }
 
-// Apply implements lb.Driver.
-func (d *Driver) Apply(ctx context.Context, owner lb.Owner, instance lb.Instance, step lb.Step) (lb.Applied, error) {
+// Apply implements driver.Driver.
+func (d *Driver) Apply(ctx context.Context, owner model.Owner, instance model.Instance, operation op.Op) (op.Result, error) {
 	w := writer{Driver: d, owner: owner, instance: instance}
-	switch step.Op {
-	case lb.CreateInstance:
+	var err error
+	switch step := operation.(type) {
+	case *op.CreateInstance:
 		return w.createInstance(ctx, step)
-	case lb.AwaitInstance: // A CLB is usable once it is created.
-		return lb.Applied{Instance: &instance}, nil
-	case lb.CreateGroup:
+	case *op.AwaitInstance: // A CLB is usable once it is created.
+		return op.Result{Instance: &instance}, nil
+	case *op.UpdateInstance:
+		err = w.updateInstance(ctx, step)
+	case *op.UnprotectInstance:
+		err = w.unprotect(ctx, step.Edits)
+	case *op.TagInstance:
+		err = w.retag(ctx, step.Retag)
+	case *op.DeleteInstance:
+		err = wire.IgnoreNotFound(w.onInstance(ctx, deleteLoadBalancer, openapi.Params{}))
+	case *op.BindAddress:
+		err = w.vpc.AssociateEIPWithCLB(ctx, step.ID, w.instance.ID)
+	case *op.UnbindAddress:
+		err = w.vpc.UnassociateEIPFromCLB(ctx, step.ID, w.instance.ID)
+
+	case *op.CreateGroup:
 		return w.createGroup(ctx, step)
-	case lb.CreateFirewall:
+	case *op.WriteMembers:
+		err = w.writeMembers(ctx, step)
+	case *op.DeleteGroup:
+		err = wire.IgnoreNotFound(w.set(ctx, deleteGroup, openapi.Params{"VServerGroupId": step.ID}))
+
+	case *op.VerifyListener:
+		err = w.verify(ctx, step.Settings)
+	case *op.CreateListener:
+		err = w.createListener(ctx, step)
+	case *op.UpdateListener:
+		err = w.updateListener(ctx, step)
+	case *op.StartListener:
+		err = w.create(ctx, startListener, w.listenerParams(step.Listener.Port), nil)
+	case *op.DeleteListener:
+		err = wire.IgnoreNotFound(w.set(ctx, deleteListener, w.listenerParams(step.Listener.Port)))
+
+	case *op.CreateFirewall:
 		return w.createACL(ctx, step)
-	case lb.UploadCertificate:
+	case *op.WriteSources:
+		err = w.writeACLEntries(ctx, step)
+	case *op.DeleteFirewall:
+		err = wire.IgnoreNotFound(w.set(ctx, deleteACL, openapi.Params{"AclId": step.ID}))
+	case *op.UploadCertificate:
 		return w.uploadCertificate(ctx, step)
+	case *op.DeleteCertificate:
+		err = wire.IgnoreNotFound(w.set(ctx, deleteCertificate, openapi.Params{"ServerCertificateId": step.ID}))
+	default:
+		err = fmt.Errorf("a CLB has no step %q", step.Verb())
 	}
-	return lb.Applied{}, w.change(ctx, step)
+	return op.Result{}, err
 }
 
 // writer carries out steps for one instance.
 type writer struct {
 	*Driver
-	owner    lb.Owner
-	instance lb.Instance
-}
-
-func (w writer) change(ctx context.Context, step lb.Step) error {
-	switch step.Op {
-	case lb.UpdateInstance:
-		return w.updateInstance(ctx, step)
-	case lb.UnprotectInstance:
-		return w.unprotect(ctx, step.All)
-	case lb.TagInstance, lb.UntagInstance:
-		return w.retag(ctx, step)
-	case lb.DeleteInstance:
-		return wire.IgnoreNotFound(w.onInstance(ctx, deleteLoadBalancer, openapi.Params{}))
-	case lb.BindAddress:
-		return w.vpc.AssociateEIPWithCLB(ctx, step.ID, w.instance.ID)
-	case lb.UnbindAddress:
-		return w.vpc.UnassociateEIPFromCLB(ctx, step.ID, w.instance.ID)
-	case lb.AddMembers, lb.UpdateMembers, lb.RemoveMembers:
-		return w.writeMembers(ctx, step)
-	case lb.DeleteGroup:
-		return wire.IgnoreNotFound(w.set(ctx, deleteGroup, openapi.Params{"VServerGroupId": step.Group.ID}))
-	case lb.VerifyListener:
-		return w.verify(ctx, step.Settings)
-	case lb.CreateListener:
-		return w.createListener(ctx, step)
-	case lb.UpdateListener:
-		return w.updateListener(ctx, step)
-	case lb.StartListener:
-		return w.create(ctx, startListener, w.listenerParams(step.Listener.Port), nil)
-	case lb.DeleteListener:
-		return wire.IgnoreNotFound(w.set(ctx, deleteListener, w.listenerParams(step.Listener.Port)))
-	case lb.AddSources, lb.RemoveSources:
-		return w.writeACLEntries(ctx, step)
-	case lb.DeleteFirewall:
-		return wire.IgnoreNotFound(w.set(ctx, deleteACL, openapi.Params{"AclId": step.ID}))
-	case lb.DeleteCertificate:
-		return wire.IgnoreNotFound(w.set(ctx, deleteCertificate, openapi.Params{"ServerCertificateId": step.ID}))
-	}
-	return fmt.Errorf("a CLB has no step %q", step.Op)
+	owner    model.Owner
+	instance model.Instance
 }
 
 func (d *Driver) read(ctx context.Context, action openapi.Action, params openapi.Params, reply any) error {

@@ -7,10 +7,11 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 )
 
-func (d *Driver) readGroups(ctx context.Context, observed *lb.Observed) error {
+func (d *Driver) readGroups(ctx context.Context, observed *model.Observed) error {
 	var reply struct {
 		VServerGroups struct {
 			VServerGroup []struct {
@@ -24,13 +25,13 @@ func (d *Driver) readGroups(ctx context.Context, observed *lb.Observed) error {
 		return err
 	}
 	for _, group := range reply.VServerGroups.VServerGroup {
-		observed.Groups = append(observed.Groups, lb.Group{ID: group.ID, Name: group.Name, UsedElsewhere: len(group.AssociatedObjects.Rules.Rule) > 0})
+		observed.Groups = append(observed.Groups, model.Group{ID: group.ID, Name: group.Name, UsedElsewhere: len(group.AssociatedObjects.Rules.Rule) > 0})
 	}
 	return nil
 }
 
-// Members implements lb.Driver.
-func (d *Driver) Members(ctx context.Context, group lb.Group) ([]lb.Member, error) {
+// Members implements driver.Driver.
+func (d *Driver) Members(ctx context.Context, group model.Group) ([]model.Member, error) {
 	var reply struct {
 		BackendServers struct {
 			BackendServer []struct {
@@ -45,15 +46,15 @@ func (d *Driver) Members(ctx context.Context, group lb.Group) ([]lb.Member, erro
 	if err := d.read(ctx, describeGroup, openapi.Params{"VServerGroupId": group.ID}, &reply); err != nil {
 		return nil, err
 	}
-	members := make([]lb.Member, len(reply.BackendServers.BackendServer))
+	members := make([]model.Member, len(reply.BackendServers.BackendServer))
 	for i, server := range reply.BackendServers.BackendServer {
-		members[i] = lb.Member{Target: lb.NewTarget(server.Type, server.ID, server.IP, server.Port), Weight: server.Weight, Description: server.Description}
+		members[i] = model.Member{Target: model.NewTarget(server.Type, server.ID, server.IP, server.Port), Weight: server.Weight, Description: server.Description}
 	}
 	return members, nil
 }
 
 // backendServers is the JSON text that the API takes, with its numbers in quotes as documented.
-func backendServers(members []lb.Member, withAttributes bool) string {
+func backendServers(members []model.Member, withAttributes bool) string {
 	type server struct {
 		ID          string `json:"ServerId"`
 		IP          string `json:"ServerIp,omitempty"`
@@ -72,7 +73,7 @@ func backendServers(members []lb.Member, withAttributes bool) string {
 	return string(text)
 }
 
-func (w writer) createGroup(ctx context.Context, step lb.Step) (lb.Applied, error) {
+func (w writer) createGroup(ctx context.Context, step *op.CreateGroup) (op.Result, error) {
 	params := openapi.Params{"LoadBalancerId": w.instance.ID, "VServerGroupName": step.Group.Name}
 	if len(step.Members) > 0 {
 		params["BackendServers"] = backendServers(step.Members, true)
@@ -81,15 +82,15 @@ func (w writer) createGroup(ctx context.Context, step lb.Step) (lb.Applied, erro
 		ID string `json:"VServerGroupId"`
 	}
 	err := w.create(ctx, createGroup, params, &reply)
-	return lb.Applied{ID: reply.ID}, err
+	return op.Result{ID: reply.ID}, err
 }
 
-func (w writer) writeMembers(ctx context.Context, step lb.Step) error {
-	params := openapi.Params{"VServerGroupId": step.Group.ID, "BackendServers": backendServers(step.Members, step.Op != lb.RemoveMembers)}
-	switch step.Op {
-	case lb.AddMembers:
+func (w writer) writeMembers(ctx context.Context, step *op.WriteMembers) error {
+	params := openapi.Params{"VServerGroupId": step.Group.ID, "BackendServers": backendServers(step.Members, step.Does != op.VerbRemoveMembers)}
+	switch step.Does {
+	case op.VerbAddMembers:
 		return w.create(ctx, addMembers, params, nil)
-	case lb.UpdateMembers:
+	case op.VerbUpdateMembers:
 		return w.set(ctx, updateMembers, params)
 	default:
 		return w.set(ctx, removeMembers, params)

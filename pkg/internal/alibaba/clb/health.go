@@ -5,12 +5,12 @@ import (
 	"strings"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
-// Health implements lb.HealthReader. One call covers all listeners.
-func (d *Driver) Health(ctx context.Context, instanceID string, _ []lb.Listener) (map[lb.Port]lb.ListenerHealth, error) {
+// Health implements driver.Driver. One call covers all listeners.
+func (d *Driver) Health(ctx context.Context, instanceID string, _ []model.Listener) (map[model.Port]model.ListenerHealth, error) {
 	var reply struct {
 		BackendServers struct {
 			BackendServer []struct {
@@ -25,12 +25,12 @@ func (d *Driver) Health(ctx context.Context, instanceID string, _ []lb.Listener)
 	if err := d.read(ctx, describeHealth, openapi.Params{"LoadBalancerId": instanceID}, &reply); err != nil {
 		return nil, err
 	}
-	states := map[string]lb.HealthState{"normal": lb.Healthy, "abnormal": lb.Unhealthy}
-	listeners := map[lb.Port]lb.ListenerHealth{}
+	states := map[string]model.HealthState{"normal": model.Healthy, "abnormal": model.Unhealthy}
+	listeners := map[model.Port]model.ListenerHealth{}
 	for _, server := range reply.BackendServers.BackendServer {
-		port := lb.Port{Protocol: setting.Protocol(strings.ToUpper(server.Protocol)), Number: server.ListenerPort}
+		port := model.Port{Protocol: setting.Protocol(strings.ToUpper(server.Protocol)), Number: server.ListenerPort}
 		health := listeners[port]
-		health.Members = append(health.Members, lb.NewMemberHealth(server.ID, server.IP, server.Port, states[server.Status], server.Status))
+		health.Members = append(health.Members, model.NewMemberHealth(server.ID, server.IP, server.Port, states[server.Status], server.Status))
 		listeners[port] = health
 	}
 	return listeners, nil

@@ -9,11 +9,12 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
 type instanceReply = wire.Item[struct {
@@ -21,7 +22,7 @@ type instanceReply = wire.Item[struct {
 	Tags struct{ Tag []wire.Tag }
 }]
 
-func (d *Driver) toInstance(reply instanceReply) *lb.Instance {
+func (d *Driver) toInstance(reply instanceReply) *model.Instance {
 	fields := reply.Fields
 	// Lists give the charge type as a number, and the word under another name.
 	fields["InternetChargeType"] = cmp.Or(fields["InternetChargeTypeAlias"], fields["InternetChargeType"])
@@ -29,17 +30,17 @@ func (d *Driver) toInstance(reply instanceReply) *lb.Instance {
 	return newInstance(reply.Known.ID, fields, withBillingOrder(d.traits.Decode(fields, setting.Instance, ""), tags), tags)
 }
 
-func newInstance(id string, fields wire.Fields, settings setting.Settings, tags map[string]string) *lb.Instance {
-	return &lb.Instance{
+func newInstance(id string, fields wire.Fields, settings setting.Settings, tags map[string]string) *model.Instance {
+	return &model.Instance{
 		ID: id, Address: fields["Address"], VPCID: fields["VpcId"], Settings: settings, Tags: tags,
 		DeleteProtected: settings.IsOn(setting.DeleteProtection),
 		EditProtected:   settings[setting.ModificationProtection] == "ConsoleProtection",
 	}
 }
 
-func (d *Driver) listInstances(ctx context.Context, filter openapi.Params) ([]*lb.Instance, error) {
+func (d *Driver) listInstances(ctx context.Context, filter openapi.Params) ([]*model.Instance, error) {
 	const pageSize = 100
-	var instances []*lb.Instance
+	var instances []*model.Instance
 	err := openapi.EachNumberedPage(describeLoadBalancers, pageSize, func(page int) (int, error) {
 		var reply struct {
 			LoadBalancers struct{ LoadBalancer []instanceReply }
@@ -56,13 +57,13 @@ func (d *Driver) listInstances(ctx context.Context, filter openapi.Params) ([]*l
 	return instances, err
 }
 
-func (d *Driver) instancesByID(ctx context.Context, ids []string) (map[string]*lb.Instance, error) {
+func (d *Driver) instancesByID(ctx context.Context, ids []string) (map[string]*model.Instance, error) {
 	instances, err := d.listInstances(ctx, openapi.Params{"LoadBalancerId": strings.Join(ids, ",")})
-	return lb.ByID(instances), err
+	return driver.ByID(instances), err
 }
 
 // instanceByID asks the instance itself before it believes that there is none, as lists can lag.
-func (d *Driver) instanceByID(ctx context.Context, id string) (*lb.Instance, error) {
+func (d *Driver) instanceByID(ctx context.Context, id string) (*model.Instance, error) {
 	if instance, found, err := d.instances.Get(ctx, id); found || err != nil {
 		return instance, err
 	}
@@ -73,11 +74,11 @@ func (d *Driver) instanceByID(ctx context.Context, id string) (*lb.Instance, err
 	return d.toInstance(reply), nil
 }
 
-func (d *Driver) instancesByTag(ctx context.Context, owner string) ([]*lb.Instance, error) {
+func (d *Driver) instancesByTag(ctx context.Context, owner string) ([]*model.Instance, error) {
 	return d.listInstances(ctx, wire.WithTags(openapi.Params{}, map[string]string{model.OwnerTag: owner}))
 }
 
-func (d *Driver) instancesByName(ctx context.Context, name string) ([]*lb.Instance, error) {
+func (d *Driver) instancesByName(ctx context.Context, name string) ([]*model.Instance, error) {
 	return d.listInstances(ctx, openapi.Params{"LoadBalancerName": name})
 }
 
@@ -87,16 +88,16 @@ func (d *Driver) publicIPs(ctx context.Context, id string) ([]string, error) {
 	for _, eip := range eips {
 		addresses = append(addresses, eip.Address)
 	}
-	return lb.Union(addresses), err
+	return lists.Union(addresses), err
 }
 
-func (w writer) createInstance(ctx context.Context, step lb.Step) (lb.Applied, error) {
+func (w writer) createInstance(ctx context.Context, step *op.CreateInstance) (op.Result, error) {
 	settings := step.Settings.With()
 	private, classic := settings[setting.AddressType] == "intranet", settings[setting.NetworkType] == "classic"
 	if classic {
 		delete(settings, setting.VSwitchID)
 	}
-	send := func(token string) (lb.Applied, error) {
+	send := func(token string) (op.Result, error) {
 		params := wire.WithTags(openapi.Params{"ClientToken": token}, step.Tags)
 		w.encodeInstance(settings, params)
 		if private {
@@ -104,10 +105,10 @@ func (w writer) createInstance(ctx context.Context, step lb.Step) (lb.Applied, e
 		}
 		var reply instanceReply
 		if err := w.api.RPC(ctx, openapi.Call{Action: createLoadBalancer, Idempotent: true}, params, &reply); err != nil {
-			return lb.Applied{}, err
+			return op.Result{}, err
 		}
 		settings = settings.With(w.traits.Decode(reply.Fields, setting.Instance, ""))
-		return lb.Applied{ID: reply.Known.ID, Instance: newInstance(reply.Known.ID, reply.Fields, settings, step.Tags)}, nil
+		return op.Result{ID: reply.Known.ID, Instance: newInstance(reply.Known.ID, reply.Fields, settings, step.Tags)}, nil
 	}
 	if !private || classic || settings.Has(setting.VSwitchID) {
 		return send(step.Token)
@@ -115,10 +116,10 @@ func (w writer) createInstance(ctx context.Context, step lb.Step) (lb.Applied, e
 
 	candidates := w.options.VSwitchIDs
 	if len(candidates) == 0 {
-		return lb.Applied{}, problem.New(problem.Fails, problem.InvalidAnnotation, annotation.Of(setting.VSwitchID),
-			"a private balancer needs a vSwitch; set this annotation, or vswitchid in the cloud config")
+		return op.Result{}, problem.At(problem.Fails, problem.InvalidAnnotation, problem.Setting(setting.VSwitchID),
+			"a private balancer needs a vSwitch").With(problem.StateVSwitch)
 	}
-	// Services spread over the vSwitches, yet a retry makes the same choice, as its token demands.
+	// owners spread over the vSwitches, yet a retry makes the same choice, as its token demands.
 	first := candidates[int(crc32.ChecksumIEEE([]byte(w.owner.DefaultName))>>1)%len(candidates)]
 	settings[setting.VSwitchID] = first
 	applied, err := send(step.Token)
@@ -138,11 +139,11 @@ func (w writer) createInstance(ctx context.Context, step lb.Step) (lb.Applied, e
 func (w writer) encodeInstance(settings setting.Settings, params openapi.Params) {
 	w.traits.Encode(settings, params)
 	if settings[setting.ModificationProtection] == "ConsoleProtection" {
-		params["ModificationProtectionReason"] = lb.ProtectionReason
+		params["ModificationProtectionReason"] = driver.ProtectionReason
 	}
 }
 
-func (w writer) updateInstance(ctx context.Context, step lb.Step) error {
+func (w writer) updateInstance(ctx context.Context, step *op.UpdateInstance) error {
 	action, settings := action(step.Action), step.Settings.With()
 	carry := func(key setting.Key, byDefault string) { settings[key] = cmp.Or(step.Wanted[key], byDefault) }
 	switch {

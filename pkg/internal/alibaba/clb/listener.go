@@ -8,7 +8,9 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
@@ -20,16 +22,16 @@ type listenerReply = wire.Item[struct {
 	Description, Status string
 }]
 
-func (d *Driver) listenersOf(ctx context.Context, ids []string) (map[string][]lb.Listener, error) {
+func (d *Driver) listenersOf(ctx context.Context, ids []string) (map[string][]model.Listener, error) {
 	replies, err := wire.ListAll[listenerReply](ctx, d.api, describeListeners, wire.WithList(openapi.Params{}, "LoadBalancerId", ids...), 100, "Listeners")
-	listeners := map[string][]lb.Listener{}
+	listeners := map[string][]model.Listener{}
 	for _, reply := range replies {
 		known, fields := reply.Known, reply.Fields
 		protocol := setting.Protocol(strings.ToUpper(known.ListenerProtocol))
 		fields.Lift(string(protocol) + "ListenerConfig")
 		fields["AclId"] = cmp.Or(fields["AclIds"], fields["AclId"])
-		listener := lb.Listener{
-			Port: lb.Port{Protocol: protocol, Number: known.ListenerPort}, Description: known.Description, GroupID: known.GroupID,
+		listener := model.Listener{
+			Port: model.Port{Protocol: protocol, Number: known.ListenerPort}, Description: known.Description, GroupID: known.GroupID,
 			Stopped: known.Status == "stopped", Settings: d.traits.Decode(fields, setting.Listener, protocol),
 		}
 		if fields["ListenerForward"] == setting.On {
@@ -40,7 +42,7 @@ func (d *Driver) listenersOf(ctx context.Context, ids []string) (map[string][]lb
 	return listeners, err
 }
 
-func (d *Driver) readListeners(ctx context.Context, observed *lb.Observed, query lb.Query) error {
+func (d *Driver) readListeners(ctx context.Context, observed *model.Observed, query driver.Query) error {
 	listeners, _, err := d.listeners.Get(ctx, observed.Instance.ID)
 	if err != nil {
 		return err
@@ -52,7 +54,7 @@ func (d *Driver) readListeners(ctx context.Context, observed *lb.Observed, query
 		if listener.Protocol != setting.HTTPS {
 			continue
 		}
-		servesTLS = servesTLS || d.traits.Mine(query.Owner, listener.Description)
+		servesTLS = servesTLS || query.Owner.Owns(listener.Description)
 		if slices.Contains(query.Settings, setting.DomainExtensions) {
 			domains, err := d.domains(ctx, observed.Instance.ID, listener.Number)
 			if err != nil {
@@ -68,11 +70,11 @@ func (d *Driver) readListeners(ctx context.Context, observed *lb.Observed, query
 }
 
 // listenerParams name a listener. Without the protocol, a TCP and a UDP listener on one port could not be told apart.
-func (w writer) listenerParams(port lb.Port) openapi.Params {
+func (w writer) listenerParams(port model.Port) openapi.Params {
 	return openapi.Params{"LoadBalancerId": w.instance.ID, "ListenerPort": wire.Number(port.Number), "ListenerProtocol": strings.ToLower(string(port.Protocol))}
 }
 
-func (w writer) attributeParams(listener lb.Listener, settings setting.Settings) openapi.Params {
+func (w writer) attributeParams(listener model.Listener, settings setting.Settings) openapi.Params {
 	params := openapi.Params{"LoadBalancerId": w.instance.ID, "ListenerPort": wire.Number(listener.Number)}
 	w.traits.Encode(settings, params)
 	if listener.Description != "" {
@@ -84,7 +86,7 @@ func (w writer) attributeParams(listener lb.Listener, settings setting.Settings)
 	return params
 }
 
-func (w writer) createListener(ctx context.Context, step lb.Step) error {
+func (w writer) createListener(ctx context.Context, step *op.CreateListener) error {
 	listener := step.Listener
 	params := w.attributeParams(listener, step.Settings)
 	if listener.Protocol != setting.HTTP {
@@ -100,7 +102,7 @@ func (w writer) createListener(ctx context.Context, step lb.Step) error {
 	return w.create(ctx, createListener(listener.Protocol), params, nil)
 }
 
-func (w writer) updateListener(ctx context.Context, step lb.Step) error {
+func (w writer) updateListener(ctx context.Context, step *op.UpdateListener) error {
 	listener := step.Listener
 	if step.Action == createDomain.Name() {
 		return w.updateDomains(ctx, step)

@@ -9,19 +9,19 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
 )
 
 // maxOlderTags is the most tags in one call of AddTags.
 const maxOlderTags = 5
 
 // retag falls back on the older calls, which are all that the official sample policy allows.
-func (w writer) retag(ctx context.Context, step lb.Step) error {
+func (w writer) retag(ctx context.Context, step op.Retag) error {
 	action, older := tagResources, addTags
-	if step.Op == lb.UntagInstance {
+	if step.Remove {
 		action, older = untagResources, removeTags
 	}
-	err := wire.Retag("instance", w.instance.ID, step.Tags, action == untagResources, func(params openapi.Params) error {
+	err := wire.Retag("instance", w.instance.ID, step, func(params openapi.Params) error {
 		return w.set(ctx, action, params)
 	})
 	if !openapi.IsPermission(err) {

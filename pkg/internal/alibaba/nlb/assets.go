@@ -5,13 +5,13 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
-// Assets implements lb.Inventory. It leaves out certificates, which have no tags.
-func (d *Driver) Assets(ctx context.Context, clusterID string) ([]lb.Asset, error) {
+// Assets implements driver.Inventory. It leaves out certificates, which have no tags.
+func (d *Driver) Assets(ctx context.Context, clusterID string) ([]driver.Asset, error) {
 	groups, err := d.listGroups(ctx, wire.WithTags(openapi.Params{}, map[string]string{model.ClusterTag: clusterID}))
 	if err != nil {
 		return nil, err
@@ -24,20 +24,20 @@ func (d *Driver) Assets(ctx context.Context, clusterID string) ([]lb.Asset, erro
 	if err != nil {
 		return nil, err
 	}
-	var assets []lb.Asset
+	var assets []driver.Asset
 	users := map[string][]string{}
 	for _, i := range instances {
-		assets = append(assets, lb.Asset{Type: lb.InstanceAsset, ID: i.ID, Name: i.Settings[setting.Name], Tags: i.Tags, VPCID: i.VPCID, Address: i.Hostname})
+		assets = append(assets, driver.Asset{Type: driver.InstanceAsset, ID: i.ID, Name: i.Settings[setting.Name], Tags: i.Tags, VPCID: i.VPCID, Address: i.Hostname})
 		for _, id := range i.Settings.List(setting.SecurityGroupIDs) {
 			users[id] = append(users[id], i.ID)
 		}
 	}
 	for _, group := range groups {
 		known := group.Known
-		assets = append(assets, lb.Asset{Type: lb.GroupAsset, ID: known.ID, Name: known.Name, Tags: wire.Tags(known.Tags), VPCID: group.Fields["VpcId"], UsedBy: known.Instances})
+		assets = append(assets, driver.Asset{Type: driver.GroupAsset, ID: known.ID, Name: known.Name, Tags: wire.Tags(known.Tags), VPCID: group.Fields["VpcId"], UsedBy: known.Instances})
 	}
 	for _, group := range securityGroups {
-		assets = append(assets, lb.Asset{Type: lb.SecurityGroupAsset, ID: group.ID, Name: group.Name, Tags: group.Tags, VPCID: group.VPCID, UsedBy: users[group.ID]})
+		assets = append(assets, driver.Asset{Type: driver.SecurityGroupAsset, ID: group.ID, Name: group.Name, Tags: group.Tags, VPCID: group.VPCID, UsedBy: users[group.ID]})
 	}
 	return assets, nil
 }

@@ -11,17 +11,16 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/batch"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/cas"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/ecs"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
 // The limits of the API.
@@ -32,9 +31,9 @@ const (
 )
 
 // Traits describes an NLB to the engine.
-func Traits(table *annotation.Table) lb.Traits {
-	return lb.Traits{
-		Parser: table.Parser(alibaba.NLB), Kind: alibaba.NLB, Separator: ".", NamesProtocol: true, MaxNameLength: 128, MaxDescriptionLength: 256,
+func Traits(rules *setting.Rules) model.Traits {
+	return model.Traits{
+		Rules: rules, MaxNameLength: 128, MaxDescriptionLength: 256,
 		BatchSize: maxMembers, BackendQuota: 400, StandaloneGroups: true, FirewallOn: setting.Instance, TLSProtocol: setting.TCPSSL,
 	}
 }
@@ -49,17 +48,17 @@ type Options struct {
 	FirstPoll time.Duration
 }
 
-// Driver implements lb.Driver.
+// Driver implements driver.Driver.
 type Driver struct {
 	api     *openapi.Client
 	ecs     *ecs.Client
 	cas     *cas.Client
-	traits  lb.Traits
+	traits  model.Traits
 	options Options
 
-	instances                      *batch.Batcher[string, *lb.Instance]
-	ownedInstances, namedInstances *batch.Batcher[string, []*lb.Instance]
-	listeners                      *batch.Batcher[string, []lb.Listener]
+	instances                      *batch.Batcher[string, *model.Instance]
+	ownedInstances, namedInstances *batch.Batcher[string, []*model.Instance]
+	listeners                      *batch.Batcher[string, []model.Listener]
 	ownedGroups                    *batch.Batcher[string, []groupReply]
 	jobs                           *batch.Batcher[string, string]
 	vSwitches                      *batch.Batcher[struct{}, []vpc.VSwitch]
@@ -69,13 +68,13 @@ type Driver struct {
 }
 
 // New returns a driver. It makes no call.
-func New(api *openapi.Client, compute *ecs.Client, network *vpc.Client, traits lb.Traits, options Options) *Driver {
+func New(api *openapi.Client, compute *ecs.Client, network *vpc.Client, traits model.Traits, options Options) *Driver {
 	d := &Driver{api: api, ecs: compute, cas: cas.New(api), traits: traits, options: options,
 		pace: newPace(cmp.Or(options.FirstPoll, 500*time.Millisecond))}
 	byID, unlimited := batch.Options{MaxSize: maxIDs, Window: wire.BatchWindow}, batch.Options{Window: wire.BatchWindow}
 	d.instances, d.namedInstances = batch.New(byID, d.instancesByID), batch.New(byID, d.instancesByName)
 	d.listeners, d.jobs = batch.New(byID, d.listenersOf), batch.New(byID, d.jobStatuses)
-	d.ownedInstances = batch.New(unlimited, byOwner(options.ClusterID, d.listInstances, func(i *lb.Instance) map[string]string { return i.Tags }))
+	d.ownedInstances = batch.New(unlimited, byOwner(options.ClusterID, d.listInstances, func(i *model.Instance) map[string]string { return i.Tags }))
 	d.ownedGroups = batch.New(unlimited, byOwner(options.ClusterID, d.listGroups, func(g groupReply) map[string]string { return wire.Tags(g.Known.Tags) }))
 	d.vSwitches = batch.New(unlimited, func(ctx context.Context, _ []struct{}) (map[struct{}][]vpc.VSwitch, error) {
 		vSwitches, err := network.VSwitches(ctx)
@@ -84,7 +83,7 @@ func New(api *openapi.Client, compute *ecs.Client, network *vpc.Client, traits l
 	return d
 }
 
-// byOwner lists by owner tag. For more Services than the whole cluster's list has pages, that list is cheaper.
+// byOwner lists by owner tag. For more owners than the whole cluster's list has pages, that list is cheaper.
 func byOwner[T any](clusterID string, list func(context.Context, openapi.Params) ([]T, error), tags func(T) map[string]string) func(context.Context, []string) (map[string][]T, error) {
 	var clusterSize atomic.Int64 // as last seen
 	return func(ctx context.Context, owners []string) (map[string][]T, error) {
@@ -121,24 +120,24 @@ func get[V any](ctx context.Context, batcher *batch.Batcher[string, V], key stri
 	return value, err
 }
 
-// Read implements lb.Driver.
-func (d *Driver) Read(ctx context.Context, query lb.Query) (*lb.Observed, error) {
-	instance, err := lb.Finder{
+// Read implements driver.Driver.
+func (d *Driver) Read(ctx context.Context, query driver.Query) (*model.Observed, error) {
+	instance, err := driver.Finder{
 		ByID: d.instanceByID,
-		ByTag: func(ctx context.Context, owner string) ([]*lb.Instance, error) {
+		ByTag: func(ctx context.Context, owner string) ([]*model.Instance, error) {
 			if query.Expected { // It may lack the cluster tag.
 				return d.listInstances(ctx, wire.WithTags(openapi.Params{}, map[string]string{model.OwnerTag: owner}))
 			}
 			return get(ctx, d.ownedInstances, owner)
 		},
-		ByName: func(ctx context.Context, name string) ([]*lb.Instance, error) {
+		ByName: func(ctx context.Context, name string) ([]*model.Instance, error) {
 			return get(ctx, d.namedInstances, name)
 		},
 	}.Find(ctx, query)
 	if err != nil {
 		return nil, err
 	}
-	observed := &lb.Observed{}
+	observed := &model.Observed{}
 	if instance != nil {
 		observed.Instance = new(*instance)
 		if err := d.readListeners(ctx, observed, query); err != nil {
@@ -152,88 +151,88 @@ func (d *Driver) Read(ctx context.Context, query lb.Query) (*lb.Observed, error)
 	return observed, nil
 }
 
-// Certificates implements lb.Driver.
-func (d *Driver) Certificates(ctx context.Context, owner lb.Owner) ([]lb.Certificate, error) {
+// Certificates implements driver.Driver.
+func (d *Driver) Certificates(ctx context.Context, owner model.Owner) ([]model.Certificate, error) {
 	return d.cas.Uploaded(ctx, owner.CertificatePrefix())
 }
 
 // writer carries out steps for one instance.
 type writer struct {
 	*Driver
-	owner    lb.Owner
-	instance lb.Instance
+	owner    model.Owner
+	instance model.Instance
 	// drains is set if the step removes members from a group that drains their connections.
 	drains bool
 }
 
-// Apply implements lb.Driver.
-func (d *Driver) Apply(ctx context.Context, owner lb.Owner, instance lb.Instance, step lb.Step) (lb.Applied, error) {
-	w := writer{Driver: d, owner: owner, instance: instance, drains: step.Op == lb.RemoveMembers && step.Group.Drains()}
+// Apply implements driver.Driver.
+func (d *Driver) Apply(ctx context.Context, owner model.Owner, instance model.Instance, operation op.Op) (op.Result, error) {
+	w := writer{Driver: d, owner: owner, instance: instance}
 	var id string
 	var err error
-	switch step.Op {
-	case lb.CreateInstance:
+	switch step := operation.(type) {
+	case *op.CreateInstance:
 		return w.createInstance(ctx, step)
-	case lb.AwaitInstance:
+	case *op.AwaitInstance:
 		return w.awaitInstance(ctx)
-	case lb.CreateGroup:
+	case *op.UpdateInstance:
+		err = w.updateInstance(ctx, step)
+	case *op.UnprotectInstance:
+		err = w.unprotect(ctx, step.Edits)
+	case *op.TagInstance:
+		err = w.retag(ctx, "loadbalancer", w.instance.ID, step.Retag)
+	case *op.DeleteInstance:
+		err = wire.IgnoreNotFound(w.onInstance(ctx, deleteLoadBalancer, openapi.Params{}))
+
+	case *op.CreateGroup:
 		id, err = w.createGroup(ctx, step)
-	case lb.CreateListener:
+	case *op.UpdateGroup:
+		err = w.updateGroup(ctx, step)
+	case *op.TagGroup:
+		err = w.retag(ctx, "servergroup", step.ID, step.Retag)
+	case *op.WriteMembers:
+		w.drains = step.Does == op.VerbRemoveMembers && step.Group.Drains()
+		err = w.writeMembers(ctx, step)
+	case *op.DeleteGroup:
+		err = wire.IgnoreNotFound(w.onGroup(ctx, deleteGroup, step.ID, openapi.Params{}))
+
+	case *op.VerifyListener:
+		err = w.verify(ctx, step.Settings[setting.CertID])
+	case *op.CreateListener:
 		id, err = w.createListener(ctx, step)
-	case lb.CreateFirewall:
+	case *op.UpdateListener:
+		err = w.updateListener(ctx, step)
+	case *op.StartListener:
+		err = w.onListener(ctx, startListener, step.Listener.ID, openapi.Params{})
+	case *op.DeleteListener:
+		err = wire.IgnoreNotFound(w.onListener(ctx, deleteListener, step.Listener.ID, openapi.Params{}))
+
+	case *op.CreateFirewall:
 		id, err = w.createSecurityGroup(ctx, step)
-	case lb.UploadCertificate:
+	case *op.WriteSources:
+		write := w.ecs.Authorize
+		if step.Remove {
+			write = w.ecs.Revoke
+		}
+		err = write(ctx, step.FirewallID, w.securityRules(step.Rules))
+	case *op.DeleteFirewall:
+		err = w.ecs.DeleteSecurityGroup(ctx, step.ID)
+	case *op.UploadCertificate:
 		id, err = w.cas.Upload(ctx, step.Name, step.KeyPair)
+	case *op.DeleteCertificate:
+		err = w.cas.Delete(ctx, step.ID)
 	default:
-		err = w.change(ctx, step)
+		err = fmt.Errorf("an NLB has no step %q", step.Verb())
 	}
-	return lb.Applied{ID: id}, err
+	return op.Result{ID: id}, err
 }
 
-func (w writer) change(ctx context.Context, step lb.Step) error {
-	switch step.Op {
-	case lb.UpdateInstance:
-		return w.updateInstance(ctx, step)
-	case lb.UnprotectInstance:
-		return w.unprotect(ctx, step.All)
-	case lb.TagInstance, lb.UntagInstance:
-		return w.retag(ctx, "loadbalancer", w.instance.ID, step.Tags, step.Op == lb.UntagInstance)
-	case lb.DeleteInstance:
-		return wire.IgnoreNotFound(w.onInstance(ctx, deleteLoadBalancer, openapi.Params{}))
-	case lb.UpdateGroup:
-		return w.updateGroup(ctx, step)
-	case lb.TagGroup, lb.UntagGroup:
-		return w.retag(ctx, "servergroup", step.Group.ID, step.Tags, step.Op == lb.UntagGroup)
-	case lb.DeleteGroup:
-		return wire.IgnoreNotFound(w.onGroup(ctx, deleteGroup, step.Group.ID, openapi.Params{}))
-	case lb.AddMembers, lb.UpdateMembers, lb.RemoveMembers:
-		return w.writeMembers(ctx, step)
-	case lb.VerifyListener:
-		return w.verify(ctx, step.Settings[setting.CertID])
-	case lb.UpdateListener:
-		return w.updateListener(ctx, step)
-	case lb.StartListener:
-		return w.onListener(ctx, startListener, step.Listener.ID, openapi.Params{})
-	case lb.DeleteListener:
-		return wire.IgnoreNotFound(w.onListener(ctx, deleteListener, step.Listener.ID, openapi.Params{}))
-	case lb.AddSources:
-		return w.ecs.Authorize(ctx, step.ID, w.securityRules(step.Sources))
-	case lb.RemoveSources:
-		return w.ecs.Revoke(ctx, step.ID, w.securityRules(step.Sources))
-	case lb.DeleteFirewall:
-		return w.ecs.DeleteSecurityGroup(ctx, step.ID)
-	case lb.DeleteCertificate:
-		return w.cas.Delete(ctx, step.ID)
-	}
-	return fmt.Errorf("an NLB has no step %q", step.Op)
-}
-
-func (w writer) retag(ctx context.Context, resourceType, id string, tags map[string]string, remove bool) error {
+func (w writer) retag(ctx context.Context, resourceType, id string, retag op.Retag) error {
 	action := tagResources
-	if remove {
+	if retag.Remove {
 		action = untagResources
 	}
-	return wire.Retag(resourceType, id, tags, remove, func(params openapi.Params) error {
+	return wire.Retag(resourceType, id, retag, func(params openapi.Params) error {
 		_, err := w.write(ctx, action, id, params, waitLocked)
 		return err
 	})

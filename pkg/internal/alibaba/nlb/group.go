@@ -8,7 +8,10 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
@@ -29,7 +32,7 @@ func (d *Driver) listGroups(ctx context.Context, filter openapi.Params) ([]group
 }
 
 // readGroups finds groups by owner tag, and by id those that are shared or that our listeners use.
-func (d *Driver) readGroups(ctx context.Context, observed *lb.Observed, query lb.Query) error {
+func (d *Driver) readGroups(ctx context.Context, observed *model.Observed, query driver.Query) error {
 	owned, err := get(ctx, d.ownedGroups, query.Owner.DefaultName)
 	if err != nil {
 		return err
@@ -41,7 +44,7 @@ func (d *Driver) readGroups(ctx context.Context, observed *lb.Observed, query lb
 	add := func(reply groupReply) {
 		known := reply.Known
 		protocol := setting.Protocol(strings.ToUpper(known.Protocol))
-		observed.Groups = append(observed.Groups, lb.Group{
+		observed.Groups = append(observed.Groups, model.Group{
 			ID: known.ID, Name: known.Name, Protocol: protocol, AnyPort: known.AnyPort, Tags: wire.Tags(known.Tags),
 			DualStack: strings.EqualFold(known.Family, "DualStack"), Affinity: known.Affinity == "Affinity",
 			UsedElsewhere: slices.ContainsFunc(known.Instances, func(id string) bool { return id != instanceID }),
@@ -59,13 +62,13 @@ func (d *Driver) readGroups(ctx context.Context, observed *lb.Observed, query lb
 	}
 	ids := slices.Clone(query.SharedGroups)
 	for _, listener := range observed.Listeners {
-		// A person's listener may lead to a group that the Service left untagged when it was last deleted.
-		_, named := d.traits.Named(listener.Description)
-		if d.traits.Mine(query.Owner, listener.Description) || !named && len(owned) == 0 && len(query.SharedGroups) == 0 {
+		// A person's listener may lead to a group that the owner left untagged when it was last deleted.
+		_, named := query.Owner.Naming.Parse(listener.Description)
+		if query.Owner.Owns(listener.Description) || !named && len(owned) == 0 && len(query.SharedGroups) == 0 {
 			ids = append(ids, listener.GroupID)
 		}
 	}
-	ids = slices.DeleteFunc(lb.Union(ids), func(id string) bool { return id == "" || observed.Group(id) != nil })
+	ids = slices.DeleteFunc(lists.Union(ids), func(id string) bool { return id == "" || observed.Group(id) != nil })
 	for some := range slices.Chunk(ids, maxIDs) {
 		replies, err := d.listGroups(ctx, wire.WithList(openapi.Params{}, "ServerGroupIds", some...))
 		if err != nil {
@@ -95,8 +98,8 @@ func (d *Driver) existing(ctx context.Context, ids []string) ([]string, error) {
 	return found, nil
 }
 
-// Members implements lb.Driver. A member that is being added counts as there, and one that is being removed as gone.
-func (d *Driver) Members(ctx context.Context, group lb.Group) ([]lb.Member, error) {
+// Members implements driver.Driver. A member that is being added counts as there, and one that is being removed as gone.
+func (d *Driver) Members(ctx context.Context, group model.Group) ([]model.Member, error) {
 	type server struct {
 		ID                  string `json:"ServerId"`
 		IP                  string `json:"ServerIp"`
@@ -106,19 +109,19 @@ func (d *Driver) Members(ctx context.Context, group lb.Group) ([]lb.Member, erro
 		Weight              int
 	}
 	servers, err := wire.ListAll[server](ctx, d.api, listMembers, openapi.Params{"ServerGroupId": group.ID}, maxPage, "Servers")
-	members := make([]lb.Member, 0, len(servers))
+	members := make([]model.Member, 0, len(servers))
 	for _, s := range servers {
 		if s.Type == "Ip" {
 			s.IP = cmp.Or(s.IP, s.ID)
 		}
 		if s.Status != "Removing" {
-			members = append(members, lb.Member{Target: lb.NewTarget(s.Type, s.ID, s.IP, s.Port), Weight: s.Weight, Description: s.Description})
+			members = append(members, model.Member{Target: model.NewTarget(s.Type, s.ID, s.IP, s.Port), Weight: s.Weight, Description: s.Description})
 		}
 	}
 	return members, err
 }
 
-func (w writer) groupParams(group lb.Group, settings setting.Settings) openapi.Params {
+func (w writer) groupParams(group model.Group, settings setting.Settings) openapi.Params {
 	params := openapi.Params{}
 	w.traits.Encode(settings, params)
 	if group.DualStack {
@@ -130,9 +133,9 @@ func (w writer) groupParams(group lb.Group, settings setting.Settings) openapi.P
 	return params
 }
 
-func (w writer) createGroup(ctx context.Context, step lb.Step) (string, error) {
+func (w writer) createGroup(ctx context.Context, step *op.CreateGroup) (string, error) {
 	group := step.Group
-	params := wire.WithResourceGroup(wire.WithTags(w.groupParams(group, group.Settings), group.Tags), step.Wanted)
+	params := wire.WithResourceGroup(wire.WithTags(w.groupParams(group, group.Settings), group.Tags), step.ResourceGroupID)
 	// The groups of a reused instance go into its VPC, which need not be the cluster's.
 	params["VpcId"], params["ServerGroupName"], params["Protocol"] = cmp.Or(w.instance.VPCID, w.options.VPCID), group.Name, string(group.Protocol.Transport())
 	if group.Protocol == setting.TCPSSL {
@@ -154,13 +157,13 @@ func (w writer) onGroup(ctx context.Context, action openapi.Action, id string, p
 	return err
 }
 
-func (w writer) updateGroup(ctx context.Context, step lb.Step) error {
+func (w writer) updateGroup(ctx context.Context, step *op.UpdateGroup) error {
 	settings := step.Wanted.With(step.Settings)
 	delete(settings, setting.ServerGroupType)
 	return w.onGroup(ctx, updateGroup, step.Group.ID, w.groupParams(step.Group, settings))
 }
 
-func (w writer) writeMembers(ctx context.Context, step lb.Step) error {
+func (w writer) writeMembers(ctx context.Context, step *op.WriteMembers) error {
 	params := openapi.Params{}
 	for i, member := range step.Members {
 		server := wire.Indexed("Servers", i) + "."
@@ -169,10 +172,10 @@ func (w writer) writeMembers(ctx context.Context, step lb.Step) error {
 		if member.IP != "" {
 			params[server+"ServerIp"] = member.IP
 		}
-		if step.Op != lb.RemoveMembers {
+		if step.Does != op.VerbRemoveMembers {
 			params[server+"Weight"], params[server+"Description"] = wire.Number(member.Weight), member.Description
 		}
 	}
-	action := map[lb.Op]openapi.Action{lb.AddMembers: addMembers, lb.UpdateMembers: updateMembers, lb.RemoveMembers: removeMembers}[step.Op]
+	action := map[op.Verb]openapi.Action{op.VerbAddMembers: addMembers, op.VerbUpdateMembers: updateMembers, op.VerbRemoveMembers: removeMembers}[step.Does]
 	return w.onGroup(ctx, action, step.Group.ID, params)
 }

@@ -8,11 +8,10 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/ecs"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
 // This file deals with the rule that the security groups of an instance are all basic or all enterprise.
@@ -37,7 +36,7 @@ func (w writer) isOwn(group ecs.SecurityGroup) bool {
 
 // resolveMix looks for a mix of types behind the refusal to join some groups, as the vendor documents no code for it.
 func (w writer) resolveMix(ctx context.Context, present, joining []string, refusal error) error {
-	ids := lb.Union(present, joining)
+	ids := lists.Union(present, joining)
 	if len(ids) < 2 || openapi.IsRetryable(refusal) || openapi.OutcomeUnknown(refusal) {
 		return refusal
 	}
@@ -53,7 +52,7 @@ func (w writer) resolveMix(ctx context.Context, present, joining []string, refus
 		}
 		return fmt.Errorf("the unused security group %s was not of the others' type, and is being replaced", groups[i].ID)
 	}
-	return problem.New(problem.Fails, problem.SettingConflict, annotation.Of(setting.SecurityGroupIDs),
+	return problem.At(problem.Fails, problem.SettingConflict, problem.Setting(setting.SecurityGroupIDs),
 		"the security groups of an NLB must be of one type, also while one replaces another, but these are basic: %s, and these "+
 			"enterprise: %s; name groups of one type, which on an instance that has groups is theirs", w.list(groups, true), w.list(groups, false))
 }

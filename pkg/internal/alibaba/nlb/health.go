@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 )
 
 type groupHealthReply struct {
@@ -20,9 +20,9 @@ type groupHealthReply struct {
 	} `json:"NonNormalServers"`
 }
 
-// Health implements lb.HealthReader, with one call for each listener.
-func (d *Driver) Health(ctx context.Context, _ string, listeners []lb.Listener) (map[lb.Port]lb.ListenerHealth, error) {
-	found := map[lb.Port]lb.ListenerHealth{}
+// Health implements driver.Driver, with one call for each listener.
+func (d *Driver) Health(ctx context.Context, _ string, listeners []model.Listener) (map[model.Port]model.ListenerHealth, error) {
+	found := map[model.Port]model.ListenerHealth{}
 	for _, listener := range listeners {
 		var reply struct {
 			NextToken            string
@@ -43,15 +43,15 @@ func (d *Driver) Health(ctx context.Context, _ string, listeners []lb.Listener) 
 }
 
 // health reads a group's part of a reply. The call takes no token, so what would follow one cannot be read.
-func (g groupHealthReply) health(hasToken bool) lb.ListenerHealth {
+func (g groupHealthReply) health(hasToken bool) model.ListenerHealth {
 	cutShort := hasToken && len(g.Servers) > 0
-	health := lb.ListenerHealth{OmitsHealthy: !cutShort, CutShort: cutShort, ChecksOff: g.Enabled != nil && !*g.Enabled}
+	health := model.ListenerHealth{OmitsHealthy: !cutShort, CutShort: cutShort, ChecksOff: g.Enabled != nil && !*g.Enabled}
 	for _, server := range g.Servers {
-		state := lb.Unchecked
+		state := model.Unchecked
 		if server.Status == "Unhealthy" {
-			state = lb.Unhealthy
+			state = model.Unhealthy
 		}
-		health.Members = append(health.Members, lb.NewMemberHealth(server.ID, server.IP, server.Port, state, strings.TrimSpace(server.Status+" "+server.Reason.ReasonCode)))
+		health.Members = append(health.Members, model.NewMemberHealth(server.ID, server.IP, server.Port, state, strings.TrimSpace(server.Status+" "+server.Reason.ReasonCode)))
 	}
 	return health
 }

@@ -7,7 +7,10 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
@@ -30,9 +33,9 @@ type instanceReply = wire.Item[struct {
 	}
 }]
 
-func (d *Driver) toInstance(reply instanceReply) *lb.Instance {
+func (d *Driver) toInstance(reply instanceReply) *model.Instance {
 	known, fields := reply.Known, reply.Fields
-	instance := &lb.Instance{
+	instance := &model.Instance{
 		ID: known.ID, VPCID: fields["VpcId"], Hostname: fields["DNSName"], Tags: wire.Tags(known.Tags),
 		Provisioning:    known.Status == "Provisioning" || known.Status == "CreateFailed",
 		Failed:          known.Status == "CreateFailed",
@@ -54,9 +57,9 @@ func (d *Driver) toInstance(reply instanceReply) *lb.Instance {
 	return instance
 }
 
-func (d *Driver) listInstances(ctx context.Context, filter openapi.Params) ([]*lb.Instance, error) {
+func (d *Driver) listInstances(ctx context.Context, filter openapi.Params) ([]*model.Instance, error) {
 	replies, err := wire.ListAll[instanceReply](ctx, d.api, listLoadBalancers, filter, maxPage, "LoadBalancers")
-	var instances []*lb.Instance
+	var instances []*model.Instance
 	for _, reply := range replies {
 		if reply.Known.Status != "Deleted" {
 			instances = append(instances, d.toInstance(reply))
@@ -65,14 +68,14 @@ func (d *Driver) listInstances(ctx context.Context, filter openapi.Params) ([]*l
 	return instances, err
 }
 
-func (d *Driver) instancesByID(ctx context.Context, ids []string) (map[string]*lb.Instance, error) {
+func (d *Driver) instancesByID(ctx context.Context, ids []string) (map[string]*model.Instance, error) {
 	instances, err := d.listInstances(ctx, wire.WithList(openapi.Params{}, "LoadBalancerIds", ids...))
-	return lb.ByID(instances), err
+	return driver.ByID(instances), err
 }
 
-func (d *Driver) instancesByName(ctx context.Context, names []string) (map[string][]*lb.Instance, error) {
+func (d *Driver) instancesByName(ctx context.Context, names []string) (map[string][]*model.Instance, error) {
 	instances, err := d.listInstances(ctx, wire.WithList(openapi.Params{}, "LoadBalancerNames", names...))
-	byName := map[string][]*lb.Instance{}
+	byName := map[string][]*model.Instance{}
 	for _, instance := range instances {
 		name := instance.Settings[setting.Name]
 		byName[name] = append(byName[name], instance)
@@ -81,7 +84,7 @@ func (d *Driver) instancesByName(ctx context.Context, names []string) (map[strin
 }
 
 // instanceByID asks the instance itself before it believes that there is none, as lists can lag.
-func (d *Driver) instanceByID(ctx context.Context, id string) (*lb.Instance, error) {
+func (d *Driver) instanceByID(ctx context.Context, id string) (*model.Instance, error) {
 	if instance, err := get(ctx, d.instances, id); instance != nil || err != nil {
 		return instance, err
 	}
@@ -93,24 +96,24 @@ func (d *Driver) instanceByID(ctx context.Context, id string) (*lb.Instance, err
 	return d.toInstance(reply), nil
 }
 
-func (w writer) createInstance(ctx context.Context, step lb.Step) (lb.Applied, error) {
+func (w writer) createInstance(ctx context.Context, step *op.CreateInstance) (op.Result, error) {
 	zones := setting.Zones(step.Settings[setting.ZoneMaps])
 	if len(zones) == 0 {
 		var err error
 		if zones, err = w.defaultZones(ctx); err != nil {
-			return lb.Applied{}, err
+			return op.Result{}, err
 		}
 	}
-	if step.ID != "" && !slices.ContainsFunc(zones, func(z setting.Zone) bool { return z.ElasticIP == step.ID }) {
+	if step.ElasticIPID != "" && !slices.ContainsFunc(zones, func(z setting.Zone) bool { return z.ElasticIP == step.ElasticIPID }) {
 		i := slices.IndexFunc(zones, func(z setting.Zone) bool { return z.ElasticIP == "" })
 		if i < 0 {
-			return lb.Applied{}, problem.New(problem.Fails, problem.AddressUnavailable, lb.AddressField, "every zone of %s has another elastic IP", setting.ZoneMaps)
+			return op.Result{}, problem.At(problem.Fails, problem.AddressUnavailable, problem.Address, "every zone of %s has another elastic IP", setting.ZoneMaps)
 		}
-		zones[i].ElasticIP = step.ID
+		zones[i].ElasticIP = step.ElasticIPID
 	}
 	params := wire.WithTags(openapi.Params{
 		"ClientToken": step.Token, "VpcId": w.options.VPCID, "DeletionProtectionConfig.Enabled": "true",
-		"ModificationProtectionConfig.Status": "ConsoleProtection", "ModificationProtectionConfig.Reason": lb.ProtectionReason,
+		"ModificationProtectionConfig.Status": "ConsoleProtection", "ModificationProtectionConfig.Reason": driver.ProtectionReason,
 	}, step.Tags)
 	w.traits.Encode(step.Settings, withZones(params, zones))
 	var reply struct {
@@ -120,12 +123,12 @@ func (w writer) createInstance(ctx context.Context, step lb.Step) (lb.Applied, e
 	named := step.Settings.Has(setting.ZoneMaps)
 	if !named && mayBeTokenMismatch(err) {
 		// The emptiest vSwitch changes, not least by the instance itself.
-		return lb.Applied{}, lb.TokenMismatch{Refusal: err}
+		return op.Result{}, driver.TokenMismatch{Refusal: err}
 	}
 	if err != nil {
-		return lb.Applied{}, w.explainZones(ctx, zones, named, err)
+		return op.Result{}, w.explainZones(ctx, zones, named, err)
 	}
-	return lb.Applied{ID: reply.ID, Instance: &lb.Instance{ID: reply.ID, VPCID: w.options.VPCID, Provisioning: true,
+	return op.Result{ID: reply.ID, Instance: &model.Instance{ID: reply.ID, VPCID: w.options.VPCID, Provisioning: true,
 		DeleteProtected: true, EditProtected: true, Settings: step.Settings, Tags: step.Tags}}, nil
 }
 
@@ -135,8 +138,8 @@ func mayBeTokenMismatch(err error) bool {
 	return openapi.HasCode(err, "IdempotenceSignatureMismatch", "IdempotentParameterMismatch", "InvalidParameter")
 }
 
-func (w writer) awaitInstance(ctx context.Context) (lb.Applied, error) {
-	var instance *lb.Instance
+func (w writer) awaitInstance(ctx context.Context) (op.Result, error) {
+	var instance *model.Instance
 	err := w.pace.poll(ctx, createLoadBalancer, func(ctx context.Context) (_ bool, err error) {
 		if instance, err = w.instanceByID(ctx, w.instance.ID); err != nil || instance == nil {
 			return false, err
@@ -146,7 +149,7 @@ func (w writer) awaitInstance(ctx context.Context) (lb.Applied, error) {
 		}
 		return !instance.Provisioning, nil
 	})
-	return lb.Applied{Instance: instance}, err
+	return op.Result{Instance: instance}, err
 }
 
 func (w writer) onInstance(ctx context.Context, action openapi.Action, params openapi.Params) error {
@@ -155,7 +158,7 @@ func (w writer) onInstance(ctx context.Context, action openapi.Action, params op
 	return err
 }
 
-func (w writer) updateInstance(ctx context.Context, step lb.Step) error {
+func (w writer) updateInstance(ctx context.Context, step *op.UpdateInstance) error {
 	action, params := openapi.Action("nlb:"+step.Action), openapi.Params{}
 	switch action {
 	case joinSecurityGroups:
@@ -184,7 +187,7 @@ func (w writer) updateInstance(ctx context.Context, step lb.Step) error {
 }
 
 // chosenAddresses lists all zones of an instance that turns public, if zone-maps names an elastic IP for any of them.
-func chosenAddresses(step lb.Step) []setting.Zone {
+func chosenAddresses(step *op.UpdateInstance) []setting.Zone {
 	zones, chosen := setting.Zones(step.Found[setting.ZoneMaps]), false
 	for i := range zones {
 		zones[i].PrivateIP = ""
@@ -203,7 +206,7 @@ func chosenAddresses(step lb.Step) []setting.Zone {
 // setSecurityGroups joins before it leaves, since an instance in no group admits everyone.
 func (w writer) setSecurityGroups(ctx context.Context, wanted []string) error {
 	present := w.instance.Settings.List(setting.SecurityGroupIDs)
-	join, leave := wire.Missing(wanted, present), wire.Missing(present, wanted)
+	join, leave := lists.Missing(wanted, present), lists.Missing(present, wanted)
 	send := func(action openapi.Action, ids []string) error {
 		for some := range slices.Chunk(ids, maxSecurityGroups) {
 			if err := w.onInstance(ctx, action, wire.WithList(openapi.Params{}, "SecurityGroupIds", some...)); err != nil {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
 )
 
 const (
@@ -18,7 +18,7 @@ const (
 	// denialMemory is how long it takes to notice that a permission has been granted.
 	denialMemory = 10 * time.Minute
 	// drainPatience is how long a removal from a draining group is waited for. A job that takes longer is waiting for
-	// connections to end, and the rest of the Service must not wait with it.
+	// connections to end, and the rest of the owner must not wait with it.
 	drainPatience = 30 * time.Second
 )
 
@@ -60,7 +60,7 @@ func (w writer) write(ctx context.Context, action openapi.Action, resource strin
 		ctx = context.WithoutCancel(ctx)
 	}
 	if err := await(ctx); err != nil {
-		return reply, fmt.Errorf("%w: %w", lb.ErrUnsettled, err)
+		return reply, fmt.Errorf("%w: %w", driver.ErrUnsettled, err)
 	}
 	return reply, nil
 }
@@ -72,7 +72,7 @@ func (d *Driver) awaitRemoval(ctx context.Context, id string) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, drainPatience, errDraining)
 	defer cancel()
 	err := d.awaitJob(ctx, removeMembers, id)
-	if errors.Is(context.Cause(ctx), errDraining) && !errors.Is(err, lb.ErrJobFailed) {
+	if errors.Is(context.Cause(ctx), errDraining) && !errors.Is(err, driver.ErrJobFailed) {
 		return nil
 	}
 	return err
@@ -87,7 +87,7 @@ func (d *Driver) awaitJob(ctx context.Context, action openapi.Action, id string)
 	return d.pace.poll(ctx, action, func(ctx context.Context) (bool, error) {
 		status, err := job.status(ctx)
 		if status == "Failed" {
-			return false, fmt.Errorf("the job %s of %s %w", id, action, lb.ErrJobFailed)
+			return false, fmt.Errorf("the job %s of %s %w", id, action, driver.ErrJobFailed)
 		}
 		return status == "Succeeded", err
 	})

@@ -8,10 +8,12 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
 // maxCertificates is the most additional certificates in one call.
@@ -27,17 +29,17 @@ type listenerReply = wire.Item[struct {
 	Port        int32  `json:"ListenerPort"`
 }]
 
-func (d *Driver) listenersOf(ctx context.Context, ids []string) (map[string][]lb.Listener, error) {
+func (d *Driver) listenersOf(ctx context.Context, ids []string) (map[string][]model.Listener, error) {
 	replies, err := wire.ListAll[listenerReply](ctx, d.api, listListeners, wire.WithList(openapi.Params{}, "LoadBalancerIds", ids...), maxPage, "Listeners")
-	listeners := map[string][]lb.Listener{}
+	listeners := map[string][]model.Listener{}
 	for _, reply := range replies {
 		known := reply.Known
-		port := lb.Port{Protocol: setting.Protocol(strings.ToUpper(known.Protocol)), Number: known.Port}
+		port := model.Port{Protocol: setting.Protocol(strings.ToUpper(known.Protocol)), Number: known.Port}
 		if port.Number == 0 {
 			port.Number, port.End = setting.PortNumber(reply.Fields["StartPort"]), setting.PortNumber(reply.Fields["EndPort"])
 		}
 		if known.Status != "Deleted" {
-			listeners[known.InstanceID] = append(listeners[known.InstanceID], lb.Listener{
+			listeners[known.InstanceID] = append(listeners[known.InstanceID], model.Listener{
 				Port: port, ID: known.ID, Description: known.Description, GroupID: known.GroupID,
 				Stopped: known.Status == "Stopped", Settings: d.traits.Decode(reply.Fields, setting.Listener, port.Protocol),
 			})
@@ -46,7 +48,7 @@ func (d *Driver) listenersOf(ctx context.Context, ids []string) (map[string][]lb
 	return listeners, err
 }
 
-func (d *Driver) readListeners(ctx context.Context, observed *lb.Observed, query lb.Query) error {
+func (d *Driver) readListeners(ctx context.Context, observed *model.Observed, query driver.Query) error {
 	listeners, err := get(ctx, d.listeners, observed.Instance.ID)
 	if err != nil {
 		return err
@@ -79,7 +81,7 @@ func (d *Driver) additionalCertificates(ctx context.Context, listenerID string) 
 	return ids, err
 }
 
-func (w writer) listenerParams(listener lb.Listener, settings setting.Settings) openapi.Params {
+func (w writer) listenerParams(listener model.Listener, settings setting.Settings) openapi.Params {
 	params := openapi.Params{"ListenerDescription": listener.Description, "ServerGroupId": listener.GroupID}
 	w.traits.Encode(settings, params)
 	// This is the one object that the API takes as JSON.
@@ -98,7 +100,7 @@ func (w writer) listenerParams(listener lb.Listener, settings setting.Settings) 
 	return params
 }
 
-func (w writer) createListener(ctx context.Context, step lb.Step) (string, error) {
+func (w writer) createListener(ctx context.Context, step *op.CreateListener) (string, error) {
 	listener := step.Listener
 	params := w.listenerParams(listener, step.Settings)
 	params["LoadBalancerId"], params["ListenerProtocol"], params["ListenerPort"] = w.instance.ID, string(listener.Protocol), wire.Number(listener.Number)
@@ -114,7 +116,7 @@ func (w writer) verify(ctx context.Context, certificateID string) error {
 	if usable, err := w.cas.Usable(ctx, certificateID); usable || err != nil {
 		return ctx.Err()
 	}
-	return problem.New(problem.Fails, problem.InvalidCertificate, annotation.Of(setting.CertID),
+	return problem.At(problem.Fails, problem.InvalidCertificate, problem.Setting(setting.CertID),
 		"the certificate %s does not exist in the Certificate Management Service, or has expired; name a valid one", certificateID)
 }
 
@@ -124,7 +126,7 @@ func (w writer) onListener(ctx context.Context, action openapi.Action, id string
 	return err
 }
 
-func (w writer) updateListener(ctx context.Context, step lb.Step) error {
+func (w writer) updateListener(ctx context.Context, step *op.UpdateListener) error {
 	listener := step.Listener
 	if step.Action == "" {
 		// Some settings are only valid together, so all that are asked for are sent.
@@ -134,7 +136,7 @@ func (w writer) updateListener(ctx context.Context, step lb.Step) error {
 	for _, change := range []struct {
 		action openapi.Action
 		ids    []string
-	}{{associateCertificates, wire.Missing(wanted, present)}, {disassociateCertificates, wire.Missing(present, wanted)}} {
+	}{{associateCertificates, lists.Missing(wanted, present)}, {disassociateCertificates, lists.Missing(present, wanted)}} {
 		for ids := range slices.Chunk(change.ids, maxCertificates) {
 			if err := w.onListener(ctx, change.action, listener.ID, wire.WithList(openapi.Params{}, "AdditionalCertificateIds", ids...)); err != nil {
 				return err

@@ -4,37 +4,27 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/ecs"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
-// unsetClusterID is the cluster id of a cloud config that has none.
-const unsetClusterID = "clusterid"
-
-// officialOwner is the owner as the official controller writes it on a security group: without the default cluster id.
-func officialOwner(owner lb.Owner) lb.Owner {
-	if owner.ClusterID == unsetClusterID {
-		owner.ClusterID = ""
-	}
-	return owner
+// description marks our security group and its rules.
+func description(owner model.Owner) string {
+	text, _ := owner.Naming.FirewallMarks(owner)
+	return text
 }
 
-// description marks our security group and its rules. Unlike in other names, the namespace comes first.
-func description(owner lb.Owner) string {
-	return strings.Join([]string{"k8s", owner.Namespace, owner.Service, officialOwner(owner).ClusterID}, ".")
-}
-
-// Firewalls implements lb.Driver.
-func (d *Driver) Firewalls(ctx context.Context, owner lb.Owner) ([]lb.Firewall, error) {
+// Firewalls implements driver.Driver.
+func (d *Driver) Firewalls(ctx context.Context, owner model.Owner) ([]model.Firewall, error) {
 	groups, err := d.ecs.SecurityGroupsByTag(ctx, model.OwnerTag, owner.DefaultName)
 	if err != nil {
 		return nil, err
 	}
-	firewalls := make([]lb.Firewall, len(groups))
+	firewalls := make([]model.Firewall, len(groups))
 	for i, group := range groups {
 		rules, err := d.ecs.Rules(ctx, group.ID)
 		if err != nil {
@@ -42,8 +32,8 @@ func (d *Driver) Firewalls(ctx context.Context, owner lb.Owner) ([]lb.Firewall, 
 		}
 		firewalls[i].ID = group.ID
 		for _, rule := range rules {
-			firewalls[i].Rules = append(firewalls[i].Rules, lb.SourceRule{ID: rule.ID, Source: rule.Source, Accept: rule.Accept,
-				Ports:    lb.Port{Protocol: setting.Protocol(rule.Protocol), Number: rule.FromPort, End: endOf(rule)},
+			firewalls[i].Rules = append(firewalls[i].Rules, model.SourceRule{ID: rule.ID, Source: rule.Source, Accept: rule.Accept,
+				Ports:    model.Port{Protocol: setting.Protocol(rule.Protocol), Number: rule.FromPort, End: endOf(rule)},
 				Priority: rule.Priority, Foreign: rule.Description != description(owner)})
 		}
 	}
@@ -58,8 +48,8 @@ func endOf(rule ecs.Rule) int32 {
 	return rule.ToPort
 }
 
-// readFirewallOwners finds out which security groups of a reused instance enforce the source ranges of this cluster's Services.
-func (d *Driver) readFirewallOwners(ctx context.Context, instance *lb.Instance, query lb.Query) {
+// readFirewallOwners finds out which security groups of a reused instance enforce the source ranges of this cluster's owners.
+func (d *Driver) readFirewallOwners(ctx context.Context, instance *model.Instance, query driver.Query) {
 	if query.ReuseID == "" || !query.FirewallOwners || instance.Settings[setting.SecurityGroupIDs] == "" {
 		return
 	}
@@ -76,18 +66,19 @@ func (d *Driver) readFirewallOwners(ctx context.Context, instance *lb.Instance, 
 	}
 }
 
-func (w writer) createSecurityGroup(ctx context.Context, step lb.Step) (string, error) {
-	basic, err := w.needsBasicGroup(ctx, step.Settings.List(setting.SecurityGroupIDs))
+func (w writer) createSecurityGroup(ctx context.Context, step *op.CreateFirewall) (string, error) {
+	basic, err := w.needsBasicGroup(ctx, step.Beside)
 	if err != nil {
 		return "", err
 	}
+	text, tags := w.owner.Naming.FirewallMarks(w.owner)
 	return w.ecs.CreateSecurityGroup(ctx, ecs.SecurityGroup{
-		Name: "k8s-nlb-" + w.owner.DefaultName, Description: description(w.owner), VPCID: cmp.Or(w.instance.VPCID, w.options.VPCID),
-		ResourceGroupID: step.Wanted[setting.ResourceGroupID], Tags: officialOwner(w.owner).Tags(), Basic: basic,
+		Name: "k8s-nlb-" + w.owner.DefaultName, Description: text, VPCID: cmp.Or(w.instance.VPCID, w.options.VPCID),
+		ResourceGroupID: step.ResourceGroupID, Tags: tags, Basic: basic,
 	})
 }
 
-func (w writer) securityRules(sources []lb.SourceRule) []ecs.Rule {
+func (w writer) securityRules(sources []model.SourceRule) []ecs.Rule {
 	rules := make([]ecs.Rule, len(sources))
 	for i, source := range sources {
 		rules[i] = ecs.Rule{ID: source.ID, Description: description(w.owner), Source: source.Source, Accept: source.Accept, Priority: source.Priority,

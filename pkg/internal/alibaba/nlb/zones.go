@@ -10,10 +10,9 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
 const (
@@ -38,7 +37,7 @@ func (d *Driver) offeredZones(ctx context.Context) ([]string, error) {
 	for _, zone := range reply.Zones {
 		ids = append(ids, zone.ID)
 	}
-	return lb.Union(ids), nil
+	return lists.Union(ids), nil
 }
 
 // zoneChoice collects one vSwitch for each zone, and why others were passed over.
@@ -70,11 +69,11 @@ func (c *zoneChoice) shortage() error {
 		found = "only " + c.zones[0].ID
 	}
 	if len(c.passedOver) > 0 {
-		found += " (" + lb.Some(c.passedOver) + ")"
+		found += " (" + lists.Some(c.passedOver) + ")"
 	}
-	return problem.New(problem.Fails, problem.InvalidAnnotation, annotation.Of(setting.ZoneMaps),
-		"an NLB needs two zones, each with a vSwitch that has %d free addresses, and the cloud config and the nodes give %s; "+
-			"set this annotation to zone:vSwitch,zone:vSwitch", addressesPerZone, found)
+	return problem.At(problem.Fails, problem.InvalidAnnotation, problem.Setting(setting.ZoneMaps),
+		"an NLB needs two zones, each with a vSwitch that has %d free addresses, and the cloud config and the nodes give %s",
+		addressesPerZone, found).With(problem.StateZones)
 }
 
 // defaultZones takes the emptiest of the configured vSwitches in each zone. If those zones are too few, it adds the nodes'.
@@ -118,7 +117,7 @@ func (d *Driver) explainZones(ctx context.Context, zones []setting.Zone, named b
 		ids = append(ids, zone.ID)
 	}
 	offered, _ := d.offeredZones(ctx) // Without them, there is less to say.
-	switch lacking := wire.Missing(ids, offered); {
+	switch lacking := lists.Missing(ids, offered); {
 	case len(offered) > 0 && len(lacking) > 0:
 		return fmt.Errorf("%s has no NLB; the zones that do are %s: %w", strings.Join(lacking, " and "), strings.Join(offered, ", "), refusal)
 	case len(ids) == 1 && named:

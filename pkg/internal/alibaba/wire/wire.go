@@ -12,16 +12,16 @@ import (
 	"time"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
 )
 
-// BatchWindow is how long a read waits for those of other Services, to share a call with them.
+// BatchWindow is how long a read waits for those of other owners, to share a call with them.
 const BatchWindow = 10 * time.Millisecond
 
 // maxTags is the most tags in one call.
 const maxTags = 20
 
-// Item is an object of a reply, both decoded into Known and as flat Fields for the annotation table to read.
+// Item is an object of a reply, both decoded into Known and as flat Fields for the rules of settings to read.
 type Item[T any] struct {
 	Known  T
 	Fields Fields
@@ -113,13 +113,13 @@ func WithTags(params openapi.Params, tags map[string]string) openapi.Params {
 func Number[T int | int32](n T) string { return strconv.Itoa(int(n)) }
 
 // Retag sets or removes tags of one resource, with as many calls of send as that takes.
-func Retag(resourceType, id string, tags map[string]string, remove bool, send func(openapi.Params) error) error {
-	for keys := range slices.Chunk(slices.Sorted(maps.Keys(tags)), maxTags) {
+func Retag(resourceType, id string, retag op.Retag, send func(openapi.Params) error) error {
+	for keys := range slices.Chunk(slices.Sorted(maps.Keys(retag.Tags)), maxTags) {
 		params := openapi.Params{"ResourceType": resourceType, "ResourceId.1": id}
-		if remove {
+		if retag.Remove {
 			WithList(params, "TagKey", keys...)
 		} else {
-			some := maps.Clone(tags)
+			some := maps.Clone(retag.Tags)
 			maps.DeleteFunc(some, func(key, _ string) bool { return !slices.Contains(keys, key) })
 			WithTags(params, some)
 		}
@@ -171,14 +171,9 @@ func IgnoreNotFound(err error) error {
 	return err
 }
 
-// Missing returns the items of a that b lacks.
-func Missing(a, b []string) []string {
-	return slices.DeleteFunc(slices.Clone(a), func(item string) bool { return slices.Contains(b, item) })
-}
-
-// WithResourceGroup puts a new resource into the resource group of an instance's settings.
-func WithResourceGroup(params openapi.Params, instance setting.Settings) openapi.Params {
-	if id := instance[setting.ResourceGroupID]; id != "" {
+// WithResourceGroup puts a new resource into a resource group, if one is named.
+func WithResourceGroup(params openapi.Params, id string) openapi.Params {
+	if id != "" {
 		params["ResourceGroupId"] = id
 	}
 	return params

@@ -15,9 +15,9 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
 const policyRemedy = "add it to the RAM policy; cloud-config/ram-policy.json has all that the controller needs"
@@ -126,7 +126,7 @@ func (c *cloudDoctor) checkRAM(ctx context.Context) {
 }
 
 func (c *cloudDoctor) isNLB(service v1.Service) bool {
-	return loadbalancer.PolicyOf(c.cloud.Settings).Select(&service).Kind == alibaba.NLB
+	return services.PolicyOf(c.cloud.Settings).Select(&service).Serving() == alibaba.NLB
 }
 
 // checkRefusals passes on what the controller has been refused, with its own credential.
@@ -141,6 +141,6 @@ func (c *cloudDoctor) checkRefusals(services []v1.Service) {
 		}
 	}
 	if len(names) > 0 {
-		c.note(Failed, policyRemedy, "the controller was refused a call for %s: %s", lb.Some(names), message)
+		c.note(Failed, policyRemedy, "the controller was refused a call for %s: %s", lists.Some(names), message)
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/terminal"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 )
 
 const (
@@ -53,7 +53,7 @@ func (c *cloudDoctor) checkVPC(ctx context.Context) {
 		}
 	}
 	if len(outside) > 0 {
-		c.note(Failed, "check vpcid, and that the credential is of the Nodes' account", "%s has no instance for these Nodes: %s", settings.VPCID, lb.Some(outside))
+		c.note(Failed, "check vpcid, and that the credential is of the Nodes' account", "%s has no instance for these Nodes: %s", settings.VPCID, lists.Some(outside))
 	}
 }
 
@@ -133,7 +133,7 @@ func (c *cloudDoctor) checkRoutes(ctx context.Context, tableID string) {
 		}
 	}
 	if len(unrouted) > 0 {
-		c.note(Warning, "a running controller adds them; if it does not, kubectl describe node says why", "%s has no route to the pods of %s", tableID, lb.Some(unrouted))
+		c.note(Warning, "a running controller adds them; if it does not, kubectl describe node says why", "%s has no route to the pods of %s", tableID, lists.Some(unrouted))
 	}
 	if len(routes)+len(unrouted) > routeQuota*9/10 {
 		c.note(Warning, "raise the quota in the Quota Center, if you have not yet", "%s has %d routes, and the default quota is %d", tableID, len(routes), routeQuota)
@@ -173,10 +173,10 @@ func (c *cloudDoctor) checkClusterCIDR(context.Context) {
 		}
 	}
 	if len(rangeless) > 0 {
-		c.note(Failed, "run kube-controller-manager with --allocate-node-cidrs=true, and a --cluster-cidr that is large enough", "these Nodes have no pod range: %s", lb.Some(rangeless))
+		c.note(Failed, "run kube-controller-manager with --allocate-node-cidrs=true, and a --cluster-cidr that is large enough", "these Nodes have no pod range: %s", lists.Some(rangeless))
 	}
 	if len(uncovered) > 0 {
-		c.note(Failed, "give the controller the same --cluster-cidr as kube-controller-manager", "%v does not cover the pod range of %s", c.ClusterCIDRs, lb.Some(uncovered))
+		c.note(Failed, "give the controller the same --cluster-cidr as kube-controller-manager", "%v does not cover the pod range of %s", c.ClusterCIDRs, lists.Some(uncovered))
 	}
 	if len(c.checks) == before {
 		c.note(OK, "", "%v covers the pod range of every Node", c.ClusterCIDRs)

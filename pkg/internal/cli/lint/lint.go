@@ -10,15 +10,14 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/clb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/nlb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/manifest"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/preview"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/plan"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
 // invalidManifest is the reason of a mistake that never reaches the controller.
@@ -41,18 +40,16 @@ type Finding struct {
 }
 
 type linter struct {
-	policy desired.Policy
+	policy services.Policy
 	table  *annotation.Table
-	traits map[alibaba.Kind]lb.Traits
 }
 
 // Check lists the findings by file and line.
-func Check(set *manifest.Set, policy desired.Policy) Report {
+func Check(set *manifest.Set, policy services.Policy) Report {
 	// What adoption would hold back depends on the live Service.
-	policy.CompleteAdoption = true
-	table := annotation.NewTable()
-	l := linter{policy: policy, table: table, traits: map[alibaba.Kind]lb.Traits{
-		alibaba.CLB: clb.Traits(table, clb.DefaultBatchSize), alibaba.NLB: nlb.Traits(table)}}
+	policy.Defaults = policy.Defaults.With(setting.Settings{annotation.Adoption: "complete"})
+	l := linter{policy: policy, table: annotation.NewTable()}
+	products := services.Products(0)
 
 	report := Report{Findings: []Finding{}}
 	for _, m := range set.Mistakes {
@@ -66,9 +63,9 @@ func Check(set *manifest.Set, policy desired.Policy) Report {
 		service := source.AsWritten()
 		delete(service.Annotations, annotation.Record)
 		problems := l.misplaced(service.Service)
-		if kind := policy.Select(service.Service).Kind; kind != "" {
+		if kind := policy.Select(service.Service).Serving(); kind != "" {
 			report.Checked++
-			problems.Append(l.plan(l.traits[kind], service.Service)...)
+			problems.Append(l.plan(products[kind], service.Service)...)
 		}
 		for _, p := range problems.With(problem.Blocks, problem.Waits, problem.Fails, problem.Warns) {
 			p.Message = service.Mask(p.Message)
@@ -83,19 +80,19 @@ func Check(set *manifest.Set, policy desired.Policy) Report {
 }
 
 // plan plans against a cloud that has nothing but what the Service names, and that in the best state.
-func (l linter) plan(traits lb.Traits, service *v1.Service) problem.List {
-	d := l.policy.Build(traits, service, nil, desired.EmptyCluster{})
-	observed := &lb.Observed{ElasticIPs: map[string]lb.ElasticIP{d.Address: {ID: "eip", Address: d.Address}}}
+func (l linter) plan(product services.Product, service *v1.Service) problem.List {
+	d := l.policy.BuildAlone(product, service)
+	observed := &model.Observed{ElasticIPs: map[string]model.ElasticIP{d.Address: {ID: "eip", Address: d.Address}}}
 	if d.ReuseID != "" || len(d.Published) > 0 {
-		observed.Instance = &lb.Instance{ID: cmp.Or(d.ReuseID, d.Hint), Settings: d.Defaults.With(d.Instance), PublicIPs: []string{d.Address}}
-		d.Hint = observed.Instance.ID
+		observed.Instance = &model.Instance{ID: cmp.Or(d.ReuseID, d.LastID), Settings: d.Defaults.With(d.Instance), PublicIPs: []string{d.Address}}
+		d.LastID = observed.Instance.ID
 	}
-	for _, group := range d.Groups {
+	for _, group := range d.Sets {
 		if group.SharedID != "" {
-			observed.Groups = append(observed.Groups, lb.Group{ID: group.SharedID, Protocol: group.Protocol, AnyPort: group.AnyPort, DualStack: group.DualStack, Settings: group.Settings})
+			observed.Groups = append(observed.Groups, model.Group{ID: group.SharedID, Protocol: group.Protocol, AnyPort: group.AnyPort, DualStack: group.DualStack, Settings: group.Settings})
 		}
 	}
-	return slices.Concat(d.Problems, lb.NewPlan(traits, &d.Desired, observed).Problems)
+	return slices.Concat(d.Problems, d.Worded(plan.New(product.Traits, &d.Balancer, observed).Problems...))
 }
 
 // misplaced finds what keeps settings from reaching the controller, which therefore cannot report it.
@@ -113,7 +110,7 @@ func (l linter) misplaced(service *v1.Service) problem.List {
 	if keys := ours(service.Annotations); len(keys) > 0 && service.Spec.Type != v1.ServiceTypeLoadBalancer {
 		problems.Add(problem.Warns, problem.NoEffect, "spec.type", "is not LoadBalancer, so %s does nothing; set the type, or remove the annotation", keys[0])
 	}
-	problems.Append(desired.MisspeltClass(service)...)
+	problems.Append(services.MisspeltClass(service)...)
 	return problems
 }
 

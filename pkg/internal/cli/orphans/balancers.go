@@ -10,8 +10,14 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/plan"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
 // defaultName is the owner tag that is made from a Service's UID. The API server's balancer has none of this form.
@@ -20,11 +26,12 @@ var defaultName = regexp.MustCompile(`^a[0-9a-f]{31}$`)
 // remains are what one Service left of one kind. As a driver, they show the engine these resources and no others:
 // its own search would also find a preserved instance, by its default name.
 type remains struct {
-	lb.Driver
+	driver.Driver
 	finder *Finder
-	traits lb.Traits
-	owner  lb.Owner
-	assets []lb.Asset
+	kind   alibaba.Kind
+	traits model.Traits
+	owner  model.Owner
+	assets []driver.Asset
 	kept   string
 
 	mu      sync.Mutex
@@ -32,8 +39,8 @@ type remains struct {
 }
 
 // unclaimed picks the assets that have both tags, and that no Service and no other instance has a use for.
-func (f *Finder) unclaimed(engine *lb.Engine, assets []lb.Asset, live *cluster) []*remains {
-	assets = slices.DeleteFunc(assets, func(a lb.Asset) bool {
+func (f *Finder) unclaimed(kind alibaba.Kind, assets []driver.Asset, live *cluster) []*remains {
+	assets = slices.DeleteFunc(assets, func(a driver.Asset) bool {
 		owner := a.Tags[model.OwnerTag]
 		_, reused := a.Tags[model.ReuseTag]
 		_, preserved := a.Tags[model.PreserveTag]
@@ -42,11 +49,11 @@ func (f *Finder) unclaimed(engine *lb.Engine, assets []lb.Asset, live *cluster) 
 	})
 	instanceOwners := map[string]string{}
 	for _, asset := range assets {
-		if asset.Type == lb.InstanceAsset {
+		if asset.Type == driver.InstanceAsset {
 			instanceOwners[asset.ID] = asset.Tags[model.OwnerTag]
 		}
 	}
-	byOwner := map[string][]lb.Asset{}
+	byOwner := map[string][]driver.Asset{}
 	for _, asset := range assets {
 		owner := asset.Tags[model.OwnerTag]
 		if !slices.ContainsFunc(asset.UsedBy, func(instance string) bool { return instanceOwners[instance] != owner }) {
@@ -55,17 +62,17 @@ func (f *Finder) unclaimed(engine *lb.Engine, assets []lb.Asset, live *cluster) 
 	}
 	var all []*remains
 	for _, owner := range slices.Sorted(maps.Keys(byOwner)) {
-		all = append(all, &remains{Driver: engine.Driver(), finder: f, traits: engine.Traits(), assets: byOwner[owner],
-			owner: lb.Owner{ClusterID: f.Settings.ClusterID, DefaultName: owner}, deleted: map[string]bool{}})
+		all = append(all, &remains{Driver: f.Engines[kind].Driver(), finder: f, kind: kind, traits: f.Engines[kind].Traits(), assets: byOwner[owner],
+			owner: services.Owner(kind, "", "", f.Settings.ClusterID, owner), deleted: map[string]bool{}})
 	}
 	return all
 }
 
 func (r *remains) has(id string) bool {
-	return slices.ContainsFunc(r.assets, func(a lb.Asset) bool { return a.ID == id })
+	return slices.ContainsFunc(r.assets, func(a driver.Asset) bool { return a.ID == id })
 }
 
-func (r *remains) ofType(types ...lb.AssetType) []string {
+func (r *remains) ofType(types ...driver.AssetType) []string {
 	var ids []string
 	for _, asset := range r.assets {
 		if slices.Contains(types, asset.Type) {
@@ -75,7 +82,7 @@ func (r *remains) ofType(types ...lb.AssetType) []string {
 	return ids
 }
 
-func (r *remains) Read(ctx context.Context, query lb.Query) (*lb.Observed, error) {
+func (r *remains) Read(ctx context.Context, query driver.Query) (*model.Observed, error) {
 	observed, err := r.Driver.Read(ctx, query)
 	if err != nil {
 		return nil, err
@@ -84,43 +91,53 @@ func (r *remains) Read(ctx context.Context, query lb.Query) (*lb.Observed, error
 		observed.Instance, observed.Listeners = nil, nil
 	}
 	if r.traits.StandaloneGroups || observed.Instance == nil {
-		observed.Groups = slices.DeleteFunc(observed.Groups, func(g lb.Group) bool { return !r.has(g.ID) })
+		observed.Groups = slices.DeleteFunc(observed.Groups, func(g model.Group) bool { return !r.has(g.ID) })
 	}
 	return observed, nil
 }
 
-func (r *remains) Firewalls(ctx context.Context, owner lb.Owner) ([]lb.Firewall, error) {
+func (r *remains) Firewalls(ctx context.Context, owner model.Owner) ([]model.Firewall, error) {
 	firewalls, err := r.Driver.Firewalls(ctx, owner)
-	return slices.DeleteFunc(firewalls, func(f lb.Firewall) bool { return !r.has(f.ID) }), err
+	return slices.DeleteFunc(firewalls, func(f model.Firewall) bool { return !r.has(f.ID) }), err
 }
 
-func (r *remains) Certificates(ctx context.Context, owner lb.Owner) ([]lb.Certificate, error) {
+func (r *remains) Certificates(ctx context.Context, owner model.Owner) ([]model.Certificate, error) {
 	certificates, err := r.Driver.Certificates(ctx, owner)
-	return slices.DeleteFunc(certificates, func(c lb.Certificate) bool { return !r.has(c.ID) }), err
+	return slices.DeleteFunc(certificates, func(c model.Certificate) bool { return !r.has(c.ID) }), err
 }
 
-func (r *remains) Apply(ctx context.Context, owner lb.Owner, instance lb.Instance, step lb.Step) (lb.Applied, error) {
-	applied, err := r.Driver.Apply(ctx, owner, instance, step)
-	gone := map[lb.Op]string{lb.DeleteInstance: instance.ID, lb.DeleteGroup: step.Group.ID, lb.DeleteFirewall: step.ID, lb.DeleteCertificate: step.ID}
+func (r *remains) Apply(ctx context.Context, owner model.Owner, instance model.Instance, operation op.Op) (op.Result, error) {
+	result, err := r.Driver.Apply(ctx, owner, instance, operation)
+	var id string
+	switch deletion := operation.(type) {
+	case *op.DeleteInstance:
+		id = instance.ID
+	case *op.DeleteGroup:
+		id = deletion.ID
+	case *op.DeleteFirewall:
+		id = deletion.ID
+	case *op.DeleteCertificate:
+		id = deletion.ID
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.deleted[gone[step.Op]] = err == nil
-	return applied, err
+	r.deleted[id] = err == nil
+	return result, err
 }
 
-func (r *remains) desired() *lb.Desired {
-	d := &lb.Desired{Owner: r.owner}
-	if instances := r.ofType(lb.InstanceAsset); len(instances) > 0 {
-		d.Hint = instances[0]
+func (r *remains) desired() *model.Balancer {
+	d := &model.Balancer{Owner: r.owner}
+	if instances := r.ofType(driver.InstanceAsset); len(instances) > 0 {
+		d.LastID = instances[0]
 	}
-	d.Record.Firewall = len(r.ofType(lb.AccessListAsset, lb.SecurityGroupAsset)) > 0
-	d.Record.Certificates = len(r.ofType(lb.CertificateAsset)) > 0
+	d.History.Firewall = len(r.ofType(driver.AccessListAsset, driver.SecurityGroupAsset)) > 0
+	d.History.Certificates = len(r.ofType(driver.CertificateAsset)) > 0
 	return d
 }
 
 // inspect learns the name of the former Service, and looks for signs that someone still uses what it left.
 func (r *remains) inspect(ctx context.Context, live *cluster) error {
-	observed, err := r.Read(ctx, lb.Query{Owner: r.owner, Hint: r.desired().Hint})
+	observed, err := r.Read(ctx, driver.Query{Owner: r.owner, LastID: r.desired().LastID})
 	if err != nil {
 		return err
 	}
@@ -138,7 +155,7 @@ func (r *remains) inspect(ctx context.Context, live *cluster) error {
 		}
 		texts["server group "+group.ID] = group.Name
 		for _, member := range members {
-			if texts["backend "+member.String()+" of "+group.ID] = member.Description; member.Type == lb.InstanceMember {
+			if texts["backend "+member.String()+" of "+group.ID] = member.Description; member.Type == model.InstanceMember {
 				machines = append(machines, member.ID)
 			} else if address, err := netip.ParseAddr(member.IP); err == nil {
 				addresses = append(addresses, address)
@@ -146,16 +163,16 @@ func (r *remains) inspect(ctx context.Context, live *cluster) error {
 		}
 	}
 	for _, what := range slices.Backward(slices.Sorted(maps.Keys(texts))) {
-		if named, ok := r.traits.Named(texts[what]); ok && !lb.IsShortened(named) && r.owner.Service == "" {
-			r.owner.Namespace, r.owner.Service = named.Namespace, named.Service
+		if named, ok := r.owner.Naming.Parse(texts[what]); ok && !services.IsShortened(named) && r.owner.Name == "" {
+			r.owner.Namespace, r.owner.Name = named.Namespace, named.Name
 		}
 		// A redirect has no description.
-		redirect := slices.ContainsFunc(observed.Listeners, func(l lb.Listener) bool { return l.RedirectTo != 0 && what == "listener "+l.String() })
-		if !r.traits.Mine(r.owner, texts[what]) && !redirect {
+		redirect := slices.ContainsFunc(observed.Listeners, func(l model.Listener) bool { return l.RedirectTo != 0 && what == "listener "+l.String() })
+		if !r.owner.Owns(texts[what]) && !redirect {
 			r.kept = "someone else added the " + what
 		}
 	}
-	if i := slices.IndexFunc(r.assets, func(a lb.Asset) bool { return a.VPCID != "" && a.VPCID != r.finder.Settings.VPCID }); i >= 0 {
+	if i := slices.IndexFunc(r.assets, func(a driver.Asset) bool { return a.VPCID != "" && a.VPCID != r.finder.Settings.VPCID }); i >= 0 {
 		r.kept = "it is in " + r.assets[i].VPCID + ", which is not the cluster's VPC"
 	}
 	place := live.mention(r.assets)
@@ -168,7 +185,7 @@ func (r *remains) inspect(ctx context.Context, live *cluster) error {
 	if len(machines) == 0 {
 		return r.keepIfServing(ctx, addresses)
 	}
-	machines = lb.Union(machines)
+	machines = lists.Union(machines)
 	absent, err := r.finder.ECS.AbsentInstances(ctx, machines)
 	if i := slices.IndexFunc(machines, func(id string) bool { return !absent[id] }); i >= 0 {
 		r.kept = "it serves " + machines[i] + " and no Node of this cluster, so another cluster may have the same id"
@@ -194,10 +211,10 @@ func (r *remains) keepIfServing(ctx context.Context, addresses []netip.Addr) err
 func (r *remains) orphans() []Orphan {
 	orphans := make([]Orphan, len(r.assets))
 	for i, asset := range r.assets {
-		orphans[i] = Orphan{Type: typeOf(r.traits.Kind, asset), ID: asset.ID, Name: asset.Name, Address: asset.Address,
+		orphans[i] = Orphan{Type: typeOf(r.kind, asset), ID: asset.ID, Name: asset.Name, Address: asset.Address,
 			Owner: r.owner.DefaultName, KeptBecause: r.kept, remains: r}
-		if r.owner.Service != "" {
-			orphans[i].Service = r.owner.Namespace + "/" + r.owner.Service
+		if r.owner.Name != "" {
+			orphans[i].Service = r.owner.Namespace + "/" + r.owner.Name
 		}
 	}
 	return orphans
@@ -205,7 +222,7 @@ func (r *remains) orphans() []Orphan {
 
 // delete runs the controller's own deletion.
 func (r *remains) delete(ctx context.Context) error {
-	result, err := lb.NewEngine(r.traits, r, nil, lb.Options{}).Delete(ctx, r.desired(), r)
+	result, err := engine.New(r.traits, r, nil, engine.Options{}).Delete(ctx, r.desired(), r)
 	if err != nil {
 		return err
 	}
@@ -215,20 +232,20 @@ func (r *remains) delete(ctx context.Context) error {
 	return err
 }
 
-// Confirm implements lb.Hooks. Earlier deletions take time, in which a Service may have come to name one of the resources.
-func (r *remains) Confirm(ctx context.Context) error {
+// Confirm implements engine.Hooks. Earlier deletions take time, in which a Service may have come to name one of the resources.
+func (r *remains) Confirm(ctx context.Context, _ *model.Balancer) error {
 	live, err := r.finder.readCluster(ctx)
 	if err != nil {
 		return err
 	}
-	named := slices.ContainsFunc(r.assets, func(a lb.Asset) bool { return live.named[a.ID] || live.named[a.Address] })
+	named := slices.ContainsFunc(r.assets, func(a driver.Asset) bool { return live.named[a.ID] || live.named[a.Address] })
 	if named || live.owners[r.owner.DefaultName] || live.mention(r.assets) != "" {
 		return errChanged
 	}
 	return nil
 }
 
-// Claim implements lb.Hooks. A deletion never needs it.
-func (r *remains) Claim(context.Context, lb.Intent) (string, error) {
+// Claim implements engine.Hooks. A deletion never needs it.
+func (r *remains) Claim(context.Context, plan.Intent) (string, error) {
 	return "", fmt.Errorf("the Service of %s is gone", r.owner.DefaultName)
 }

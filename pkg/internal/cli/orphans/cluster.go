@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	cloudprovider "k8s.io/cloud-provider"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 )
@@ -101,7 +101,7 @@ func (c *cluster) readAnnotations(service *v1.Service) {
 func isSeparator(c rune) bool { return strings.ContainsRune(" \t\r\n,;:\"'", c) }
 
 // mention returns an annotation of someone else's in which one of the assets appears, or "".
-func (c *cluster) mention(assets []lb.Asset) string {
+func (c *cluster) mention(assets []driver.Asset) string {
 	var place string
 	for _, asset := range assets {
 		place = cmp.Or(place, c.mentioned[asset.ID], c.mentioned[asset.Address])

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 
@@ -14,7 +15,8 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/ecs"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
 )
 
 // ErrSharedClusterID refuses a deletion in a cluster whose resources cannot be told from those of others.
@@ -23,7 +25,7 @@ var ErrSharedClusterID = fmt.Errorf("the cluster id is the default, %q, which ot
 
 // Orphan is one resource. Its JSON form is a promise to users.
 type Orphan struct {
-	// Type is "route", or a kind and an lb.AssetType, as in "NLB server group".
+	// Type is "route", or a kind and an driver.AssetType, as in "NLB server group".
 	Type string `json:"type"`
 	// ID is, for a route, its table and destination.
 	ID      string `json:"id"`
@@ -47,7 +49,7 @@ type Orphan struct {
 type Finder struct {
 	Client   kubernetes.Interface
 	Settings config.Settings
-	Engines  []*lb.Engine
+	Engines  map[alibaba.Kind]*engine.Engine
 	ECS      *ecs.Client
 	VPC      *vpc.Client
 	// ClusterCIDRs is empty if the controller's flag is unknown.
@@ -58,15 +60,15 @@ type Finder struct {
 
 // Find lists the orphans. It fails if any part cannot be read, since what is unknown may be in use.
 func (f *Finder) Find(ctx context.Context) ([]Orphan, error) {
-	assets := make([][]lb.Asset, len(f.Engines))
-	for i, engine := range f.Engines {
-		inventory, ok := engine.Driver().(lb.Inventory)
+	kinds, assets := slices.Sorted(maps.Keys(f.Engines)), map[alibaba.Kind][]driver.Asset{}
+	for _, kind := range kinds {
+		inventory, ok := f.Engines[kind].Driver().(driver.Inventory)
 		if !ok {
-			return nil, fmt.Errorf("the %s driver cannot search", engine.Traits().Kind)
+			return nil, fmt.Errorf("the %s driver cannot search", kind)
 		}
 		var err error
-		if assets[i], err = inventory.Assets(ctx, f.Settings.ClusterID); err != nil {
-			return nil, fmt.Errorf("list the %s resources: %w", engine.Traits().Kind, err)
+		if assets[kind], err = inventory.Assets(ctx, f.Settings.ClusterID); err != nil {
+			return nil, fmt.Errorf("list the %s resources: %w", kind, err)
 		}
 	}
 	routes, err := f.markedRoutes(ctx)
@@ -79,8 +81,8 @@ func (f *Finder) Find(ctx context.Context) ([]Orphan, error) {
 		return nil, err
 	}
 	found := []Orphan{}
-	for i, engine := range f.Engines {
-		for _, r := range f.unclaimed(engine, assets[i], live) {
+	for _, kind := range kinds {
+		for _, r := range f.unclaimed(kind, assets[kind], live) {
 			if err := r.inspect(ctx, live); err != nil {
 				return nil, fmt.Errorf("read what %s left: %w", r.owner.DefaultName, err)
 			}
@@ -141,6 +143,6 @@ func (f *Finder) Delete(ctx context.Context, confirmed []Orphan, done func()) er
 
 var errChanged = errors.New("it has changed since it was listed, so it is left alone")
 
-func typeOf(kind alibaba.Kind, asset lb.Asset) string {
+func typeOf(kind alibaba.Kind, asset driver.Asset) string {
 	return string(kind) + " " + string(asset.Type)
 }

@@ -12,9 +12,13 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/manifest"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/plan"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
 // Plan is what would happen to some Services. The JSON form of these types is a promise to users.
@@ -52,11 +56,11 @@ const (
 )
 
 // publish is the one step that is no cloud call.
-const publish lb.Op = "publish address"
+const publish op.Verb = "publish address"
 
 // Step is one write.
 type Step struct {
-	Operation  lb.Op    `json:"operation"`
+	Operation  op.Verb  `json:"operation"`
 	Resource   string   `json:"resource"`
 	Disruptive bool     `json:"disruptive"`
 	Changes    []Change `json:"changes"`
@@ -146,7 +150,7 @@ func Each[T any](services []manifest.Stored, visit func(manifest.Stored) []T) []
 }
 
 // Build plans Services, and calls done after each. One that cannot be read fails alone.
-func Build(ctx context.Context, provider *loadbalancer.Provider, services []manifest.Stored, done func()) Plan {
+func Build(ctx context.Context, provider *reconcile.Reconciler, services []manifest.Stored, done func()) Plan {
 	return Plan{Services: Each(services, func(service manifest.Stored) []Service {
 		defer done()
 		base := Service{Namespace: service.Namespace, Name: service.Name, Steps: []Step{}, Drift: []Change{}, Problems: []Problem{}}
@@ -164,25 +168,26 @@ func Build(ctx context.Context, provider *loadbalancer.Provider, services []mani
 }
 
 // KindOf is the kind of balancer that a Service asks for or gives up. It is empty if the Service is none of ours.
-func KindOf(provider *loadbalancer.Provider, service *v1.Service) alibaba.Kind {
+func KindOf(provider *reconcile.Reconciler, service *v1.Service) alibaba.Kind {
 	selection := provider.Select(service)
-	return cmp.Or(append([]alibaba.Kind{selection.Kind}, selection.Release...)...)
+	return cmp.Or(append([]alibaba.Kind{selection.Serving()}, selection.Leaving()...)...)
 }
 
-func (s Service) describe(service manifest.Stored, report *loadbalancer.Report) Service {
+func (s Service) describe(service manifest.Stored, report *reconcile.Balancer) Service {
 	result, problems := report.Result, slices.Clone(report.Problems)
-	if s.Kind = report.Kind; result.Observed.Instance != nil {
+	s.Kind = report.Kind
+	if result.Observed.Instance != nil {
 		s.LoadBalancerID = result.Observed.Instance.ID
 	}
 	for _, step := range result.Plan.Steps {
-		if step.Op == lb.Fail {
-			problems.Add(problem.Fails, problem.CloudError, step.Resource, "%v", step.Err)
+		if failure, fails := step.Op.(*op.Fail); fails {
+			problems.Add(problem.Fails, problem.CloudError, step.Resource, "%v", failure.Err)
 		}
 	}
-	if d := report.Desired; d.Paused {
+	if report.Phase == services.Paused {
 		problems.Add(problem.Warns, problem.Paused, "", "the Service is paused, so nothing is changed")
-	} else if report.Deleted && d.Undeletable != nil {
-		problems.Append(*d.Undeletable)
+	} else if report.Phase == services.Stuck {
+		problems.Append(*report.Desired.Undeletable)
 	}
 	for _, p := range problems {
 		p.Message = service.Mask(p.Message)
@@ -191,26 +196,28 @@ func (s Service) describe(service manifest.Stored, report *loadbalancer.Report) 
 
 	s.Drift = changes(service, result.Drift)
 	// What needs a step that is known to fail is skipped.
-	for _, step := range result.Plan.Only(func(step *lb.Step) bool { return step.Op != lb.Fail }).Writes() {
-		s.Steps = append(s.Steps, Step{Operation: step.Op, Resource: service.Mask(step.Resource), Disruptive: step.Disruptive, Changes: changes(service, step.Changes)})
+	for _, step := range result.Plan.Without(func(step *plan.Step) bool { return step.Is(op.VerbFail) }).Writes() {
+		s.Steps = append(s.Steps, Step{Operation: step.Verb(), Resource: service.Mask(step.Resource), Disruptive: step.Disruptive, Changes: changes(service, step.Changes)})
 	}
-	if report.Status != nil && !report.Desired.Paused {
+	if report.Status != nil && report.Phase != services.Paused {
 		if found, wanted := addresses(service.Status.LoadBalancer), addresses(*report.Status); found != wanted {
 			s.Steps = append(s.Steps, Step{Operation: publish, Changes: []Change{{Field: "status.loadBalancer", Found: found, Wanted: wanted}}})
 		}
 	}
-	s.Action = actionOf(s.Steps, report.Deleted)
+	s.Action = actionOf(s.Steps, report.Role == services.Leaving)
 	return s
 }
 
 func actionOf(steps []Step, deleted bool) Action {
-	does := func(op lb.Op) bool { return slices.ContainsFunc(steps, func(s Step) bool { return s.Operation == op }) }
+	does := func(op op.Verb) bool {
+		return slices.ContainsFunc(steps, func(s Step) bool { return s.Operation == op })
+	}
 	switch {
 	case len(steps) == 0:
 		return None
-	case does(lb.CreateInstance):
+	case does(op.VerbCreateInstance):
 		return Create
-	case deleted && does(lb.DeleteInstance):
+	case deleted && does(op.VerbDeleteInstance):
 		return Delete
 	case deleted:
 		return Release
@@ -218,7 +225,7 @@ func actionOf(steps []Step, deleted bool) Action {
 	return Update
 }
 
-func changes(service manifest.Stored, planned []lb.Change) []Change {
+func changes(service manifest.Stored, planned []model.Change) []Change {
 	list := make([]Change, len(planned))
 	for i, c := range planned {
 		list[i] = Change{Resource: service.Mask(c.Resource), Field: c.Field, Found: c.Found, Wanted: service.Mask(c.Wanted)}
@@ -233,5 +240,5 @@ func addresses(status v1.LoadBalancerStatus) string {
 			texts[i] += " (ipMode " + string(*ingress.IPMode) + ")"
 		}
 	}
-	return strings.Join(lb.Union(texts), ", ")
+	return strings.Join(lists.Union(texts), ", ")
 }

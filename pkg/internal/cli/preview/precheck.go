@@ -14,7 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 )
 
 // PrecheckEvent is the name of the Event, in kube-system, that holds a dry run's result.
@@ -115,7 +116,7 @@ func (s Service) checkItem() CheckItem {
 		}
 	}
 	for _, change := range s.Drift {
-		note("warn", "DriftDetected", "drift in "+lb.Change(change).String())
+		note("warn", "DriftDetected", "drift in "+model.Change(change).String())
 	}
 	if s.Error != "" {
 		note("unknown", "ReadFailed", s.Error)
@@ -127,9 +128,9 @@ func (s Service) checkItem() CheckItem {
 }
 
 // messageCode turns "create instance" into CreateSLB, and "add backends" into AddBackends.
-func messageCode(op lb.Op) string {
+func messageCode(verb op.Verb) string {
 	var code strings.Builder
-	for word := range strings.FieldsSeq(strings.Replace(string(op), "instance", "SLB", 1)) {
+	for word := range strings.FieldsSeq(strings.Replace(string(verb), "instance", "SLB", 1)) {
 		code.WriteString(strings.ToUpper(word[:1]) + word[1:])
 	}
 	return code.String()

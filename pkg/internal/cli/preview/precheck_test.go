@@ -8,7 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
 )
 
 func TestPrecheckCountsAllAndListsTheWorst(t *testing.T) {
@@ -17,8 +17,8 @@ func TestPrecheckCountsAllAndListsTheWorst(t *testing.T) {
 		plan.Services = append(plan.Services, Service{Namespace: "a", Name: fmt.Sprint(i)})
 	}
 	plan.Services = append(plan.Services,
-		Service{Namespace: "z", Name: "new", Steps: []Step{{Operation: lb.CreateInstance}, {Operation: lb.AddMembers}}},
-		Service{Namespace: "z", Name: "scaled", Steps: []Step{{Operation: lb.AddMembers}}},
+		Service{Namespace: "z", Name: "new", Steps: []Step{{Operation: op.VerbCreateInstance}, {Operation: op.VerbAddMembers}}},
+		Service{Namespace: "z", Name: "scaled", Steps: []Step{{Operation: op.VerbAddMembers}}},
 		Service{Namespace: "z", Name: "unread", Error: "denied"})
 	got := plan.Precheck().CheckResults[0]
 	if counts := [...]int{got.PassCount, got.FailedCount, got.WarnCount, got.UnknownCount, len(got.Items)}; counts != [...]int{30, 1, 1, 1, 20} {
@@ -34,9 +34,9 @@ func TestPrecheckCountsAllAndListsTheWorst(t *testing.T) {
 func TestPrecheckHasTheOfficialForm(t *testing.T) {
 	scheduler := []Change{{Field: "scheduler", Found: "rr", Wanted: "wrr"}}
 	plan := Plan{Services: []Service{
-		{Namespace: "a", Name: "edited", LoadBalancerID: "lb-1", Steps: []Step{{Operation: lb.UpdateListener, Resource: "80/TCP", Changes: scheduler}}},
-		{Namespace: "a", Name: "moved", LoadBalancerID: "lb-2", Steps: []Step{{Operation: lb.DeleteInstance, Resource: "lb-2"}}},
-		{Namespace: "a", Name: "moved", Steps: []Step{{Operation: lb.CreateInstance, Resource: "new", Changes: []Change{{Field: "name", Wanted: "new"}}}}},
+		{Namespace: "a", Name: "edited", LoadBalancerID: "lb-1", Steps: []Step{{Operation: op.VerbUpdateListener, Resource: "80/TCP", Changes: scheduler}}},
+		{Namespace: "a", Name: "moved", LoadBalancerID: "lb-2", Steps: []Step{{Operation: op.VerbDeleteInstance, Resource: "lb-2"}}},
+		{Namespace: "a", Name: "moved", Steps: []Step{{Operation: op.VerbCreateInstance, Resource: "new", Changes: []Change{{Field: "name", Wanted: "new"}}}}},
 		{Namespace: "a", Name: "reported", LoadBalancerID: "lb-3", Drift: scheduler},
 		{Namespace: "a", Name: "same", LoadBalancerID: "lb-4"},
 	}}

@@ -7,7 +7,8 @@ import (
 	"strings"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/terminal"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 )
 
 // Print writes the plan for people. A Service of which there is nothing to say is only counted.
@@ -56,7 +57,7 @@ func (s Service) print(out io.Writer, paint terminal.Palette) {
 		}
 	}
 	for _, change := range s.Drift {
-		fmt.Fprintf(out, "  %s: %s\n", paint.Yellow("drift"), terminal.Plain(lb.Change(change).String()))
+		fmt.Fprintf(out, "  %s: %s\n", paint.Yellow("drift"), terminal.Plain(model.Change(change).String()))
 	}
 	for _, p := range s.Problems {
 		fmt.Fprintln(out, "  "+p.Text(paint))
@@ -64,7 +65,7 @@ func (s Service) print(out io.Writer, paint terminal.Palette) {
 	fmt.Fprintln(out)
 }
 
-func sign(op lb.Op, paint terminal.Palette) string {
+func sign(op op.Verb, paint terminal.Palette) string {
 	switch verb, _, _ := strings.Cut(string(op), " "); verb {
 	case "create", "add", "upload", "bind":
 		return paint.Green("+")

@@ -13,9 +13,11 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
 // This file has the questions that are the same for both kinds, or concern neither.
@@ -23,34 +25,34 @@ import (
 // excess is by how much a long name is over its documented limit. Clusters are known to serve with 96 characters in place of 80.
 const excess = 16
 
-func (l *lane) asker() lb.Owner { return ownerOf(l.RunID, askerName) }
+func (l *lane) asker() model.Owner { return ownerOf(l.kind, l.RunID, askerName) }
 
 // askerText is a name or description of the controller's form, made up to a length.
 func (l *lane) askerText(purpose string, length int) string {
-	text := l.traits().Name(l.asker(), purpose, setting.TCP)
+	text := services.Name(l.kind, l.asker(), purpose, setting.TCP)
 	return text + strings.Repeat("x", max(0, length-len(text)))
 }
 
 // createGroup makes a server group that no Service knows of.
-func (l *lane) createGroup(ctx context.Context, name string, settings setting.Settings, members ...lb.Member) (lb.Group, error) {
-	group := lb.Group{Name: name, Protocol: setting.TCP, Settings: settings, Tags: l.asker().Tags()}
-	step := lb.Step{Op: lb.CreateGroup, Group: group, Members: members, Wanted: setting.Settings{setting.ResourceGroupID: l.ResourceGroupID}}
+func (l *lane) createGroup(ctx context.Context, name string, settings setting.Settings, members ...model.Member) (model.Group, error) {
+	group := model.Group{Name: name, Protocol: setting.TCP, Settings: settings, Tags: l.asker().Tags()}
+	step := &op.CreateGroup{Group: group, Members: members, ResourceGroupID: l.ResourceGroupID}
 	made, err := l.driver().Apply(ctx, l.asker(), *l.observed.Instance, step)
 	group.ID = made.ID
 	return group, err
 }
 
-func (l *lane) member(port int32, description string) lb.Member {
-	return lb.Member{Target: lb.Target{Type: lb.InstanceMember, ID: l.backend.ID, Port: BackendPorts + port}, Weight: 100, Description: description}
+func (l *lane) member(port int32, description string) model.Member {
+	return model.Member{Target: model.Target{Type: model.InstanceMember, ID: l.backend.ID, Port: BackendPorts + port}, Weight: 100, Description: description}
 }
 
 // askLength finds out whether the cloud takes a text over a limit, and keeps it whole.
 // create makes a group with a text, and readBack returns that text of the group, or "" while reads do not show it.
-func (l *lane) askLength(ctx context.Context, limit int, create func(text string) (lb.Group, error),
-	readBack func(context.Context, lb.Group) (string, error),
+func (l *lane) askLength(ctx context.Context, limit int, create func(text string) (model.Group, error),
+	readBack func(context.Context, model.Group) (string, error),
 ) (finding, error) {
 	long := l.askerText("text", limit+excess)
-	var group lb.Group
+	var group model.Group
 	sendLong := func() (err error) {
 		group, err = create(long)
 		return err
@@ -84,12 +86,12 @@ func (l *lane) askLength(ctx context.Context, limit int, create func(text string
 }
 
 func (l *lane) askLongName(ctx context.Context) (finding, error) {
-	create := func(name string) (lb.Group, error) { return l.createGroup(ctx, name, nil) }
+	create := func(name string) (model.Group, error) { return l.createGroup(ctx, name, nil) }
 	return l.askLength(ctx, l.traits().MaxNameLength, create, l.readName)
 }
 
-func (l *lane) readName(ctx context.Context, group lb.Group) (string, error) {
-	observed, err := l.driver().Read(ctx, lb.Query{Owner: l.owner, Hint: l.observed.Instance.ID, SharedGroups: []string{group.ID}})
+func (l *lane) readName(ctx context.Context, group model.Group) (string, error) {
+	observed, err := l.driver().Read(ctx, driver.Query{Owner: l.owner, LastID: l.observed.Instance.ID, SharedGroups: []string{group.ID}})
 	if err != nil || observed.Group(group.ID) == nil {
 		return "", err
 	}
@@ -104,7 +106,7 @@ func (l *lane) timeReadLag(ctx context.Context, old, current string) error {
 	var lastOld, firstNew time.Duration
 	err := awaitClosely(ctx, func() error {
 		firstNew = time.Since(written)
-		observed, err := l.driver().Read(ctx, lb.Query{Owner: l.owner, Hint: l.observed.Instance.ID})
+		observed, err := l.driver().Read(ctx, driver.Query{Owner: l.owner, LastID: l.observed.Instance.ID})
 		if err != nil {
 			return err
 		}

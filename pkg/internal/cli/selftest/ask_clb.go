@@ -10,8 +10,9 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
 const (
@@ -24,13 +25,13 @@ func (l *lane) askLongDescription(ctx context.Context) (finding, error) {
 	if err := l.mayRegister(); err != nil {
 		return finding{}, err
 	}
-	create := func(description string) (lb.Group, error) {
+	create := func(description string) (model.Group, error) {
 		return l.createGroup(ctx, l.askerText("text"+wire.Number(len(description)), 0), nil, l.member(askerPort, description))
 	}
 	return l.askLength(ctx, l.traits().MaxDescriptionLength, create, l.readDescription)
 }
 
-func (l *lane) readDescription(ctx context.Context, group lb.Group) (string, error) {
+func (l *lane) readDescription(ctx context.Context, group model.Group) (string, error) {
 	members, err := l.driver().Members(ctx, group)
 	if err != nil || len(members) == 0 {
 		return "", err
@@ -70,14 +71,14 @@ func (l *lane) askParallelWrites(ctx context.Context) (finding, error) {
 
 // askRedirect changes the description of the redirect, and restates its access control, which is what the controller would set.
 func (l *lane) askRedirect(ctx context.Context) (finding, error) {
-	redirect := l.observed.Listener(lb.Port{Protocol: setting.HTTP, Number: redirectPort})
-	plain := l.observed.Listener(lb.Port{Protocol: setting.HTTP, Number: httpPort})
+	redirect := l.observed.Listener(model.Port{Protocol: setting.HTTP, Number: redirectPort})
+	plain := l.observed.Listener(model.Port{Protocol: setting.HTTP, Number: httpPort})
 	if redirect == nil || plain == nil {
 		return finding{}, skip("it needs the listeners and certificate checks to pass")
 	}
-	set := func(listener *lb.Listener) func() error {
+	set := func(listener *model.Listener) func() error {
 		params := openapi.Params{"LoadBalancerId": l.observed.Instance.ID, "ListenerPort": wire.Number(listener.Number),
-			"Description": l.traits().Name(l.owner, "changed", setting.HTTP)}
+			"Description": services.Name(l.kind, l.owner, "changed", setting.HTTP)}
 		if settings := listener.Settings; settings.IsOn(setting.ACLStatus) {
 			params["AclStatus"], params["AclType"], params["AclId"] = setting.On, settings[setting.ACLType], settings[setting.ACLID]
 		}

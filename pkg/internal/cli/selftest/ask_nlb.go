@@ -10,7 +10,8 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
@@ -26,7 +27,7 @@ const (
 // served is a group behind a listener of its own, with the user's instance in it on some ports.
 type served struct {
 	groupID, listenerID string
-	members             []lb.Member
+	members             []model.Member
 	// filling is how long the members took to join.
 	filling time.Duration
 }
@@ -41,8 +42,8 @@ func (l *lane) serve(ctx context.Context, port int32, members int32, settings se
 	if err != nil {
 		return s, err
 	}
-	listener := lb.Listener{Port: lb.Port{Protocol: setting.TCP, Number: port}, Description: name, GroupID: group.ID}
-	made, err := l.driver().Apply(ctx, l.asker(), *l.observed.Instance, lb.Step{Op: lb.CreateListener, Listener: listener})
+	listener := model.Listener{Port: model.Port{Protocol: setting.TCP, Number: port}, Description: name, GroupID: group.ID}
+	made, err := l.driver().Apply(ctx, l.asker(), *l.observed.Instance, &op.CreateListener{Listener: listener})
 	if err != nil {
 		return s, err
 	}
@@ -51,7 +52,7 @@ func (l *lane) serve(ctx context.Context, port int32, members int32, settings se
 		s.members = append(s.members, l.member(port+i, name))
 	}
 	started := time.Now()
-	err = l.write(ctx, lb.Step{Op: lb.AddMembers, Group: group, Members: s.members})
+	err = l.write(ctx, &op.WriteMembers{Does: op.VerbAddMembers, Group: group, Members: s.members})
 	s.filling = time.Since(started)
 	return s, err
 }
@@ -104,7 +105,7 @@ func (l *lane) askHealthList(ctx context.Context) (finding, error) {
 		return finding{}, err
 	}
 	answer, err := l.judgeHealthList(ctx, s.listenerID)
-	removal := l.write(ctx, lb.Step{Op: lb.RemoveMembers, Group: lb.Group{ID: s.groupID}, Members: s.members})
+	removal := l.write(ctx, &op.WriteMembers{Does: op.VerbRemoveMembers, Group: model.Group{ID: s.groupID}, Members: s.members})
 	if removal != nil {
 		answer.message += fmt.Sprintf("; they stayed until the clean-up: %v", removal)
 	}

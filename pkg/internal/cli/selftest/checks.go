@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
@@ -39,10 +39,10 @@ const firstRange, secondRange, thirdRange = "192.0.2.0/24", "198.51.100.0/24", "
 // Only these two schedulers are documented for every protocol of both kinds.
 const editedScheduler, driftedScheduler = "rr", "wrr"
 
-var tcpListener = lb.Port{Protocol: setting.TCP, Number: tcpPort}
+var tcpListener = model.Port{Protocol: setting.TCP, Number: tcpPort}
 
 // listen adds a port to the Service.
-func (l *lane) listen(protocol setting.Protocol, number int32) lb.Port {
+func (l *lane) listen(protocol setting.Protocol, number int32) model.Port {
 	name := strings.ToLower(string(protocol))
 	l.service.Spec.Ports = append(l.service.Spec.Ports, v1.ServicePort{Name: fmt.Sprintf("%s-%d", name, number),
 		Protocol: v1.Protocol(protocol.Transport()), Port: number, NodePort: BackendPorts + number})
@@ -50,11 +50,11 @@ func (l *lane) listen(protocol setting.Protocol, number int32) lb.Port {
 		list := fmt.Sprintf("%s,%s:%d", l.service.Annotations[annotation.Of(annotation.ProtocolPort)], name, number)
 		l.annotate(annotation.ProtocolPort, strings.TrimPrefix(list, ","))
 	}
-	return lb.Port{Protocol: protocol, Number: number}
+	return model.Port{Protocol: protocol, Number: number}
 }
 
 // running expects a listener on each port.
-func running(observed *lb.Observed, ports ...lb.Port) error {
+func running(observed *model.Observed, ports ...model.Port) error {
 	for _, port := range ports {
 		if listener := observed.Listener(port); listener == nil || listener.Stopped {
 			return fmt.Errorf("no listener runs on %s", port)
@@ -70,7 +70,7 @@ func (l *lane) create(ctx context.Context) (string, error) {
 	l.annotate(setting.AddressType, "intranet")
 	l.annotate(annotation.Tags, runTag+"="+l.RunID)
 	port := l.listen(setting.TCP, tcpPort)
-	err := l.apply(ctx, l.syncAll, func(observed *lb.Observed) error {
+	err := l.apply(ctx, l.syncAll, func(observed *model.Observed) error {
 		switch instance := observed.Instance; {
 		case !strings.EqualFold(instance.Settings[setting.AddressType], "intranet"):
 			return errors.New("the balancer is not private")
@@ -86,13 +86,13 @@ func (l *lane) create(ctx context.Context) (string, error) {
 }
 
 func (l *lane) addListeners(ctx context.Context) (string, error) {
-	ports := []lb.Port{l.listen(setting.UDP, udpPort)}
+	ports := []model.Port{l.listen(setting.UDP, udpPort)}
 	names := "UDP"
 	if l.kind == alibaba.CLB {
 		ports = append(ports, l.listen(setting.HTTP, httpPort))
 		names += " and HTTP"
 	}
-	return names + " beside TCP", l.apply(ctx, l.syncAll, func(observed *lb.Observed) error { return running(observed, ports...) })
+	return names + " beside TCP", l.apply(ctx, l.syncAll, func(observed *model.Observed) error { return running(observed, ports...) })
 }
 
 func (l *lane) restrict(ctx context.Context) (string, error) {
@@ -105,7 +105,7 @@ func (l *lane) restrict(ctx context.Context) (string, error) {
 }
 
 // restricted expects a firewall in force that admits the Service's ranges and no others.
-func (l *lane) restricted(observed *lb.Observed) error {
+func (l *lane) restricted(observed *model.Observed) error {
 	wanted := l.service.Spec.LoadBalancerSourceRanges
 	if len(wanted) == 0 {
 		return nil
@@ -141,8 +141,8 @@ func (l *lane) node() *v1.Node {
 }
 
 // holding expects a number of members behind each listener that forwards.
-func holding(members int) func(*lb.Observed) error {
-	return func(observed *lb.Observed) error {
+func holding(members int) func(*model.Observed) error {
+	return func(observed *model.Observed) error {
 		for _, listener := range observed.Listeners {
 			group := observed.Group(listener.GroupID)
 			if listener.RedirectTo == 0 && (group == nil || len(group.Members) != members) {
@@ -178,7 +178,7 @@ func (l *lane) readHealth(ctx context.Context) error {
 		return err
 	}
 	for _, listener := range l.observed.Listeners {
-		path := lb.Path{Listener: listener, Group: l.observed.Group(listener.GroupID)}
+		path := model.Path{Listener: listener, Group: l.observed.Group(listener.GroupID)}
 		if listener.RedirectTo != 0 || listener.Port != tcpListener && !path.Checks() {
 			continue
 		}
@@ -220,19 +220,19 @@ func (l *lane) addCertificate(ctx context.Context) (string, error) {
 		return "", err
 	}
 	l.annotate(annotation.TLSSecret, secretName)
-	ports := []lb.Port{l.listen(l.traits().TLSProtocol, tlsPort)}
+	ports := []model.Port{l.listen(l.traits().TLSProtocol, tlsPort)}
 	message := "uploaded, and served on " + string(l.traits().TLSProtocol)
 	if l.kind == alibaba.CLB {
 		l.annotate(setting.ForwardPort, fmt.Sprintf("%d:%d", redirectPort, tlsPort))
 		ports = append(ports, l.listen(setting.HTTP, redirectPort))
 		message += ", with a redirect from HTTP"
 	}
-	return message, l.apply(ctx, l.syncAll, func(observed *lb.Observed) error {
+	return message, l.apply(ctx, l.syncAll, func(observed *model.Observed) error {
 		if err := running(observed, ports...); err != nil {
 			return err
 		}
 		served := observed.Listener(ports[0]).Settings[setting.CertID]
-		if !slices.ContainsFunc(observed.Certificates, func(c lb.Certificate) bool { return c.ID == served }) {
+		if !slices.ContainsFunc(observed.Certificates, func(c model.Certificate) bool { return c.ID == served }) {
 			return fmt.Errorf("the listener has the certificate %q, which is not the upload", served)
 		}
 		return l.restricted(observed)
@@ -240,7 +240,7 @@ func (l *lane) addCertificate(ctx context.Context) (string, error) {
 }
 
 // scheduler is that of the TCP port, which one kind keeps on the listener and the other on the group. It is empty if the read lacks it.
-func scheduler(observed *lb.Observed) string {
+func scheduler(observed *model.Observed) string {
 	listener := observed.Listener(tcpListener)
 	if listener == nil {
 		return ""
@@ -252,8 +252,8 @@ func scheduler(observed *lb.Observed) string {
 	return strings.ToLower(settings[setting.Scheduler])
 }
 
-func scheduledBy(wanted string) func(*lb.Observed) error {
-	return func(observed *lb.Observed) error {
+func scheduledBy(wanted string) func(*model.Observed) error {
+	return func(observed *model.Observed) error {
 		if found := scheduler(observed); found != wanted {
 			return fmt.Errorf("the scheduler is %q in place of %s", found, wanted)
 		}
@@ -270,8 +270,8 @@ func (l *lane) edit(ctx context.Context) (string, error) {
 	if len(spec.LoadBalancerSourceRanges) > 0 {
 		spec.LoadBalancerSourceRanges = []string{firstRange, thirdRange}
 	}
-	return "new settings and ranges, one port added and one removed", l.apply(ctx, l.syncAll, func(observed *lb.Observed) error {
-		if observed.Listener(lb.Port{Protocol: setting.UDP, Number: udpPort}) != nil {
+	return "new settings and ranges, one port added and one removed", l.apply(ctx, l.syncAll, func(observed *model.Observed) error {
+		if observed.Listener(model.Port{Protocol: setting.UDP, Number: udpPort}) != nil {
 			return errors.New("the port that was removed still has its listener")
 		}
 		return errors.Join(running(observed, added), scheduledBy(editedScheduler)(observed), l.restricted(observed))
@@ -285,11 +285,11 @@ func (l *lane) repairDrift(ctx context.Context) (string, error) {
 		return "", skip("it needs the edit to pass")
 	}
 	listener := *l.observed.Listener(tcpListener)
-	step := lb.Step{Op: lb.UpdateListener, Listener: listener, Found: listener.Settings}
+	update := op.Update{Settings: setting.Settings{setting.Scheduler: driftedScheduler}, Found: listener.Settings}
+	var step op.Op = &op.UpdateListener{Listener: listener, Update: update}
 	if l.traits().Get(setting.Scheduler).Scope == setting.Group {
-		step = lb.Step{Op: lb.UpdateGroup, Group: *l.observed.Group(listener.GroupID)}
+		step = &op.UpdateGroup{Group: *l.observed.Group(listener.GroupID), Update: update}
 	}
-	step.Settings = setting.Settings{setting.Scheduler: driftedScheduler}
 	if err := l.write(ctx, step); err != nil {
 		return "", fmt.Errorf("change the scheduler from outside: %w", err)
 	}
@@ -307,7 +307,7 @@ func (l *lane) repairDrift(ctx context.Context) (string, error) {
 }
 
 // write has the driver carry out a step of which the engine knows nothing.
-func (l *lane) write(ctx context.Context, step lb.Step) error {
+func (l *lane) write(ctx context.Context, step op.Op) error {
 	_, err := l.driver().Apply(ctx, l.owner, *l.observed.Instance, step)
 	return err
 }
@@ -341,7 +341,7 @@ func (l *lane) delete(ctx context.Context) (string, error) {
 	// The deletion is tried in any case, as the engine may find what the search does not.
 	unlisted := l.awaitListed(ctx)
 	l.service.DeletionTimestamp = &metav1.Time{Time: time.Now()}
-	if err := errors.Join(unlisted, l.settle(ctx, l.syncDeletion)); err != nil {
+	if err := errors.Join(unlisted, l.settle(ctx, l.syncAll)); err != nil {
 		return "", err
 	}
 	return "gone, with its groups, firewall and certificate", await(ctx, func() error {

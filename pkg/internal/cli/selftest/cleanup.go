@@ -15,14 +15,17 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/cas"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/observe"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
 )
 
 const (
 	// listedWithin is how long a new resource may take to show in lists. A leak is billed, so it allows more than the controller does.
-	listedWithin = lb.ReadLag + 20*time.Second
+	listedWithin = observe.ReadLag + 20*time.Second
 	// emptySearches is how many must find nothing after that, as a hollow reply can look like an empty list.
 	emptySearches = 2
 	// sweepTimeout leaves time for an NLB that is still being created.
@@ -35,33 +38,33 @@ const (
 type source struct {
 	name   string
 	kind   alibaba.Kind
-	driver lb.Driver
+	driver driver.Driver
 	// store is set for the certificate service.
 	store bool
 	// list may return more than selftests have made. runOf is the proof, and is empty for anyone else's resource.
-	list  func(context.Context) ([]lb.Asset, error)
-	runOf func(lb.Asset) string
+	list  func(context.Context) ([]driver.Asset, error)
+	runOf func(driver.Asset) string
 }
 
 func (s source) holds(l *leftover) bool { return s.kind == l.kind && s.store == l.inStore() }
 
-func inventoryOf(kind alibaba.Kind, driver lb.Driver) source {
-	list := func(ctx context.Context) ([]lb.Asset, error) {
-		inventory, ok := driver.(lb.Inventory)
+func inventoryOf(kind alibaba.Kind, product driver.Driver) source {
+	list := func(ctx context.Context) ([]driver.Asset, error) {
+		inventory, ok := product.(driver.Inventory)
 		if !ok {
 			return nil, fmt.Errorf("the %s driver cannot search", kind)
 		}
 		return inventory.Assets(ctx, ClusterID)
 	}
-	return source{name: string(kind) + " resources", kind: kind, driver: driver, list: list, runOf: runOfAsset}
+	return source{name: string(kind) + " resources", kind: kind, driver: product, list: list, runOf: runOfAsset}
 }
 
 func certificateStore(api *openapi.Client) source {
 	store := cas.New(api)
-	list := func(ctx context.Context) (assets []lb.Asset, err error) {
+	list := func(ctx context.Context) (assets []driver.Asset, err error) {
 		uploads, err := store.Uploaded(ctx, "k8s-"+ownerPrefix)
 		for _, upload := range uploads {
-			assets = append(assets, lb.Asset{Type: lb.CertificateAsset, ID: upload.ID, Name: upload.Name})
+			assets = append(assets, driver.Asset{Type: driver.CertificateAsset, ID: upload.ID, Name: upload.Name})
 		}
 		return assets, err
 	}
@@ -72,7 +75,7 @@ func certificateStore(api *openapi.Client) source {
 func CleanUp(ctx context.Context, api *openapi.Client, run string, progress func(part, doing string)) (*Cleanup, error) {
 	// Neither the search nor a deletion looks at the VPC.
 	settings := config.Settings{ClusterID: ClusterID, VPCID: "unknown"}
-	provider, err := loadbalancer.New(loadbalancer.Options{API: api, View: &kubeview.View{}, Settings: settings})
+	provider, err := reconcile.New(reconcile.Options{API: api, View: &kubeview.View{}, Settings: settings})
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +89,7 @@ func CleanUp(ctx context.Context, api *openapi.Client, run string, progress func
 
 // leftover is a resource that a run has provably made.
 type leftover struct {
-	lb.Asset
+	driver.Asset
 	kind alibaba.Kind
 	run  string
 	// tried is set once there has been an attempt to delete it, and err is how that ended.
@@ -98,7 +101,7 @@ type leftover struct {
 }
 
 // inStore reports whether it is a certificate of the certificate service.
-func (l leftover) inStore() bool { return l.kind == alibaba.NLB && l.Type == lb.CertificateAsset }
+func (l leftover) inStore() bool { return l.kind == alibaba.NLB && l.Type == driver.CertificateAsset }
 
 // key is the same for a resource in a list and in the ledger. Only the list adds a region to the id of an NLB's certificate.
 func (l leftover) key() string {
@@ -195,7 +198,7 @@ func (s *sweep) search(ctx context.Context) (complete bool) {
 		}
 		delete(s.failures, source.name)
 		foreign := func(id string) bool {
-			return slices.ContainsFunc(assets, func(a lb.Asset) bool { return a.ID == id && source.runOf(a) == "" })
+			return slices.ContainsFunc(assets, func(a driver.Asset) bool { return a.ID == id && source.runOf(a) == "" })
 		}
 		for _, asset := range assets {
 			l := leftover{Asset: asset, kind: source.kind, run: source.runOf(asset)}
@@ -213,13 +216,13 @@ func (s *sweep) search(ctx context.Context) (complete bool) {
 }
 
 // noteMisses notes which of the known resources a search has shown.
-func (s *sweep) noteMisses(source source, listed []lb.Asset) {
+func (s *sweep) noteMisses(source source, listed []driver.Asset) {
 	for key, l := range s.known {
 		if !source.holds(l) {
 			continue
 		}
 		l.misses++
-		if slices.ContainsFunc(listed, func(a lb.Asset) bool { return leftover{Asset: a, kind: source.kind}.key() == key }) {
+		if slices.ContainsFunc(listed, func(a driver.Asset) bool { return leftover{Asset: a, kind: source.kind}.key() == key }) {
 			l.listed, l.misses = true, 0
 		}
 	}
@@ -238,7 +241,7 @@ func (s *sweep) deleteDue(ctx context.Context) {
 	for _, balancers := range []bool{true, false} {
 		var deletions sync.WaitGroup
 		for _, l := range due {
-			if (l.Type == lb.InstanceAsset) == balancers {
+			if (l.Type == driver.InstanceAsset) == balancers {
 				deletions.Go(func() { l.tried, l.err = true, s.delete(ctx, l) })
 			}
 		}
@@ -252,20 +255,21 @@ func (s *sweep) delete(ctx context.Context, l *leftover) error {
 		// A client that has seen a whole id would pass over one from the ledger, which lacks its region.
 		return cas.New(s.api).Delete(ctx, l.ID)
 	}
-	driver := s.sources[slices.IndexFunc(s.sources, func(s source) bool { return s.holds(l) })].driver
-	var instance lb.Instance
-	steps := []lb.Step{{Op: lb.DeleteFirewall, ID: l.ID}}
+	product := s.sources[slices.IndexFunc(s.sources, func(s source) bool { return s.holds(l) })].driver
+	var instance model.Instance
+	steps := []op.Op{&op.DeleteFirewall{ID: l.ID}}
 	switch l.Type {
-	case lb.InstanceAsset:
-		instance, steps = lb.Instance{ID: l.ID, DeleteProtected: true}, []lb.Step{{Op: lb.UnprotectInstance}, {Op: lb.DeleteInstance}}
-	case lb.GroupAsset:
-		steps = []lb.Step{{Op: lb.DeleteGroup, Group: lb.Group{ID: l.ID}}}
-	case lb.CertificateAsset:
-		steps = []lb.Step{{Op: lb.DeleteCertificate, ID: l.ID}}
-	case lb.AccessListAsset, lb.SecurityGroupAsset:
+	case driver.InstanceAsset:
+		instance = model.Instance{ID: l.ID, DeleteProtected: true}
+		steps = []op.Op{&op.UnprotectInstance{}, &op.DeleteInstance{}}
+	case driver.GroupAsset:
+		steps = []op.Op{&op.DeleteGroup{ID: l.ID}}
+	case driver.CertificateAsset:
+		steps = []op.Op{&op.DeleteCertificate{ID: l.ID}}
+	case driver.AccessListAsset, driver.SecurityGroupAsset:
 	}
 	for _, step := range steps {
-		if _, err := driver.Apply(ctx, ownerOf(l.run, serviceName(l.kind)), instance, step); err != nil {
+		if _, err := product.Apply(ctx, ownerOf(l.kind, l.run, serviceName(l.kind)), instance, step); err != nil {
 			return err
 		}
 	}

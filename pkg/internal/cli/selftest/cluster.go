@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
@@ -19,14 +20,16 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/plan"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
 // maxFailures is how often a sync may fail for a passing cause. The waits between add up to a minute.
@@ -35,27 +38,27 @@ const maxFailures = 6
 // cluster stands in for Kubernetes and the Service controller. It holds one Service in memory, and has the provider sync it.
 type cluster struct {
 	kind     alibaba.Kind
-	owner    lb.Owner
+	owner    model.Owner
 	service  *v1.Service
 	view     *kubeview.View
-	provider *loadbalancer.Provider
+	provider *reconcile.Reconciler
 	// witness only reads. The provider lays its own recent writes over each read, so it would vouch for one that had no effect.
-	witness *loadbalancer.Provider
+	witness *reconcile.Reconciler
 
 	// last is the report of the latest sync. drift and setbacks gather what syncs have met.
-	last     *loadbalancer.Report
-	drift    []lb.Change
+	last     *reconcile.Balancer
+	drift    []model.Change
 	setbacks []error
 }
 
 func newCluster(api *openapi.Client, settings config.Settings, run string, kind alibaba.Kind) (*cluster, error) {
-	owner := ownerOf(run, serviceName(kind))
+	owner := ownerOf(kind, run, serviceName(kind))
 	c := &cluster{kind: kind, owner: owner, service: &v1.Service{
-		ObjectMeta: metav1.ObjectMeta{Namespace: owner.Namespace, Name: owner.Service, UID: types.UID(uidPrefix + run + owner.Service)},
+		ObjectMeta: metav1.ObjectMeta{Namespace: owner.Namespace, Name: owner.Name, UID: types.UID(uidPrefix + run + owner.Name)},
 		Spec:       v1.ServiceSpec{Type: v1.ServiceTypeLoadBalancer, ExternalTrafficPolicy: v1.ServiceExternalTrafficPolicyCluster},
 	}}
 	if kind == alibaba.NLB {
-		c.service.Spec.LoadBalancerClass = new(desired.NLBClass)
+		c.service.Spec.LoadBalancerClass = new(services.NLBClass)
 	}
 	// The informers never run: objects go straight into their stores. Only the fresh read before a deletion asks the client.
 	client := &fake.Clientset{}
@@ -64,73 +67,51 @@ func newCluster(api *openapi.Client, settings config.Settings, run string, kind 
 	if c.view, err = kubeview.New(client, informers.NewSharedInformerFactory(client, 0), true); err != nil {
 		return nil, err
 	}
-	options := loadbalancer.Options{API: api, View: c.view, Settings: settings}
-	if c.provider, err = loadbalancer.New(options); err != nil {
+	options := reconcile.Options{API: api, View: c.view, Settings: settings}
+	if c.provider, err = reconcile.New(options); err != nil {
 		return nil, err
 	}
-	c.witness, err = loadbalancer.New(options)
+	c.witness, err = reconcile.New(options)
 	return c, err
 }
 
-func (c *cluster) traits() lb.Traits { return c.provider.Engine(c.kind).Traits() }
+func (c *cluster) traits() model.Traits { return c.provider.Engine(c.kind).Traits() }
 
-func (c *cluster) driver() lb.Driver { return c.provider.Engine(c.kind).Driver() }
+func (c *cluster) driver() driver.Driver { return c.provider.Engine(c.kind).Driver() }
 
 func (c *cluster) annotate(key setting.Key, value string) {
 	metav1.SetMetaDataAnnotation(&c.service.ObjectMeta, annotation.Of(key), value)
 }
 
-// Claim implements loadbalancer.Reporter.
-func (c *cluster) Claim(_ context.Context, kind alibaba.Kind, record applied.Record) error {
-	c.service.Finalizers = []string{applied.Finalizer(kind)}
-	applied.Store(c.service, kind, record)
+// Claim implements reconcile.Store.
+func (c *cluster) Claim(_ context.Context, b *reconcile.Balancer) error {
+	c.service.Finalizers = []string{applied.Finalizer(b.Kind)}
+	applied.Store(c.service, b.Kind, b.Record)
 	return nil
 }
 
-// Report implements loadbalancer.Reporter. It stores on the Service what the controller would.
-func (c *cluster) Report(report *loadbalancer.Report) {
-	c.last = report
-	if report.Result == nil || report.Deleted {
-		return
-	}
-	c.drift = append(c.drift, report.Result.Drift...)
-	if record := report.Record; report.Mode != lb.Backends && record.Instance != "" {
-		applied.Store(c.service, c.kind, record)
-		metav1.SetMetaDataLabel(&c.service.ObjectMeta, applied.InstanceLabel, record.Instance)
-		if report.Complete {
-			metav1.SetMetaDataLabel(&c.service.ObjectMeta, applied.HashLabel, applied.Hash(c.service))
+// sync gets a copy of the Service, as it would from a cache, and stores on it what the controller would.
+func (c *cluster) sync(ctx context.Context, full bool) error {
+	report := c.provider.Reconcile(ctx, reconcile.Request{Service: c.service.DeepCopy(), Full: full, Store: c})
+	for _, b := range report {
+		c.last = b
+		if b.Result != nil && b.Role != services.Leaving {
+			c.drift = append(c.drift, b.Result.Drift...)
+			*c.service = *reconcile.NewWriter(nil, c.service).Outcome(b)
 		}
 	}
-	if report.Status != nil {
-		c.service.Status.LoadBalancer = *report.Status
-	}
+	return report.Err()
 }
 
-// The three sorts of sync. Each gets a copy of the Service, as it would from a cache.
-
-func (c *cluster) syncAll(ctx context.Context) error {
-	_, err := c.provider.EnsureLoadBalancer(ctx, "", c.service.DeepCopy(), nil)
-	return err
-}
+func (c *cluster) syncAll(ctx context.Context) error { return c.sync(ctx, true) }
 
 func (c *cluster) syncBackends(ctx context.Context) error {
-	if c.service.Labels[applied.HashLabel] == "" {
-		return c.syncAll(ctx)
-	}
-	return c.provider.UpdateLoadBalancer(ctx, "", c.service.DeepCopy(), nil)
-}
-
-func (c *cluster) syncDeletion(ctx context.Context) error {
-	err := c.provider.EnsureLoadBalancerDeleted(ctx, "", c.service.DeepCopy())
-	if errors.Is(err, loadbalancer.ErrPending) {
-		return nil // Its report asks for another sync.
-	}
-	return err
+	return c.sync(ctx, c.service.Labels[applied.HashLabel] == "")
 }
 
 // settle repeats a sync until it is done and asks for no other.
 func (c *cluster) settle(ctx context.Context, sync func(context.Context) error) error {
-	ctx = loadbalancer.WithReporter(ctx, c)
+	waits := wait.Backoff{Duration: 2 * time.Second, Factor: 2, Steps: maxFailures}
 	for failures := 0; ; {
 		err := sync(ctx)
 		if c.last == nil {
@@ -147,10 +128,10 @@ func (c *cluster) settle(ctx context.Context, sync func(context.Context) error) 
 				return err
 			}
 			c.setbacks = append(c.setbacks, err)
-			wait = max(wait, time.Second<<failures)
+			wait = max(wait, waits.Step())
 		case len(faults) > 0:
 			return errors.New(faults.String())
-		case wait == 0 && c.last.Mode != lb.Backends && !c.last.Complete:
+		case wait == 0 && c.last.Phase != services.Following && !c.last.Complete:
 			return errors.New("the sync is not done, and asks for no other")
 		case wait == 0:
 			return nil
@@ -162,14 +143,14 @@ func (c *cluster) settle(ctx context.Context, sync func(context.Context) error) 
 }
 
 // faultsOf lists what keeps a balancer from being as its Service asks. Most checks do without backends.
-func faultsOf(report *loadbalancer.Report) problem.List {
+func faultsOf(report *reconcile.Balancer) problem.List {
 	degraded := slices.DeleteFunc(report.Problems.With(problem.Degrades), func(p problem.Problem) bool { return p.Reason == problem.NoBackends })
 	return append(report.Problems.Errors(), degraded...)
 }
 
 // readBack waits until the cloud shows all that the Service asks for, and what a check expects besides.
 // A value that the cloud returns in another form than it took would be rewritten by every audit, and shows here.
-func (c *cluster) readBack(ctx context.Context, expect func(*lb.Observed) error) (observed *lb.Observed, err error) {
+func (c *cluster) readBack(ctx context.Context, expect func(*model.Observed) error) (observed *model.Observed, err error) {
 	err = await(ctx, func() error {
 		reports, err := c.witness.Preview(ctx, c.service.DeepCopy())
 		if err != nil {
@@ -188,7 +169,7 @@ func (c *cluster) readBack(ctx context.Context, expect func(*lb.Observed) error)
 	return observed, err
 }
 
-func describe(steps []*lb.Step) string {
+func describe(steps []*plan.Step) string {
 	texts := make([]string, len(steps))
 	for i, step := range steps {
 		texts[i] = step.String()

@@ -9,7 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/ecs"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 )
@@ -24,7 +24,7 @@ type lane struct {
 	// backend is nil if the user gave no instance.
 	backend *ecs.Instance
 	// observed is the balancer after the last check that passed, and nil until one has.
-	observed *lb.Observed
+	observed *model.Observed
 	// sources are the places that could be searched at the start. Nothing is made where it could not be found again.
 	sources []source
 
@@ -124,7 +124,7 @@ func attempt[T any](ctx context.Context, do func(context.Context) (T, error)) (o
 }
 
 // apply syncs the Service as it now is, and reads the balancer back.
-func (l *lane) apply(ctx context.Context, sync func(context.Context) error, expect func(*lb.Observed) error) error {
+func (l *lane) apply(ctx context.Context, sync func(context.Context) error, expect func(*model.Observed) error) error {
 	if err := l.settle(ctx, sync); err != nil {
 		return err
 	}

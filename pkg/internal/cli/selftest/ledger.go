@@ -7,7 +7,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
 )
 
 // ledger is what a run's own exchanges tell of the resources that it made, whatever lists show.
@@ -23,7 +23,7 @@ type ledger struct {
 // lifecycle names the calls that begin and end a resource which can outlast its balancer.
 type lifecycle struct {
 	kind           alibaba.Kind
-	asset          lb.AssetType
+	asset          driver.AssetType
 	create, delete openapi.Action
 	// id is the field of the creation's reply, and the parameter of the deletion.
 	id string
@@ -31,13 +31,13 @@ type lifecycle struct {
 
 func lifecycles() []lifecycle {
 	return []lifecycle{
-		{alibaba.CLB, lb.InstanceAsset, "slb:CreateLoadBalancer", "slb:DeleteLoadBalancer", "LoadBalancerId"},
-		{alibaba.CLB, lb.AccessListAsset, "slb:CreateAccessControlList", "slb:DeleteAccessControlList", "AclId"},
-		{alibaba.CLB, lb.CertificateAsset, "slb:UploadServerCertificate", "slb:DeleteServerCertificate", "ServerCertificateId"},
-		{alibaba.NLB, lb.InstanceAsset, "nlb:CreateLoadBalancer", "nlb:DeleteLoadBalancer", "LoadBalancerId"},
-		{alibaba.NLB, lb.GroupAsset, "nlb:CreateServerGroup", "nlb:DeleteServerGroup", "ServerGroupId"},
-		{alibaba.NLB, lb.SecurityGroupAsset, "ecs:CreateSecurityGroup", "ecs:DeleteSecurityGroup", "SecurityGroupId"},
-		{alibaba.NLB, lb.CertificateAsset, "cas:UploadUserCertificate", "cas:DeleteUserCertificate", "CertId"},
+		{alibaba.CLB, driver.InstanceAsset, "slb:CreateLoadBalancer", "slb:DeleteLoadBalancer", "LoadBalancerId"},
+		{alibaba.CLB, driver.AccessListAsset, "slb:CreateAccessControlList", "slb:DeleteAccessControlList", "AclId"},
+		{alibaba.CLB, driver.CertificateAsset, "slb:UploadServerCertificate", "slb:DeleteServerCertificate", "ServerCertificateId"},
+		{alibaba.NLB, driver.InstanceAsset, "nlb:CreateLoadBalancer", "nlb:DeleteLoadBalancer", "LoadBalancerId"},
+		{alibaba.NLB, driver.GroupAsset, "nlb:CreateServerGroup", "nlb:DeleteServerGroup", "ServerGroupId"},
+		{alibaba.NLB, driver.SecurityGroupAsset, "ecs:CreateSecurityGroup", "ecs:DeleteSecurityGroup", "SecurityGroupId"},
+		{alibaba.NLB, driver.CertificateAsset, "cas:UploadUserCertificate", "cas:DeleteUserCertificate", "CertId"},
 	}
 }
 
@@ -61,7 +61,7 @@ func (r *Recorder) ledger() ledger {
 			case slices.ContainsFunc(exchanges, deletes):
 				continue
 			default:
-				l.open = append(l.open, leftover{kind: life.kind, Asset: lb.Asset{Type: life.asset, ID: id}})
+				l.open = append(l.open, leftover{kind: life.kind, Asset: driver.Asset{Type: life.asset, ID: id}})
 			}
 			if x.end().After(l.lastCreation) {
 				l.lastCreation = x.end()

@@ -7,9 +7,10 @@ import (
 	"strings"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
 const (
@@ -42,18 +43,18 @@ func NewRunID() string {
 func IsRunID(text string) bool { return runPattern.MatchString(text) }
 
 // ownerOf is how the cloud knows one of a run's Services.
-func ownerOf(run, service string) lb.Owner {
-	return lb.Owner{Namespace: "selftest-" + run, Service: service, ClusterID: ClusterID, DefaultName: ownerPrefix + run + service}
+func ownerOf(kind alibaba.Kind, run, service string) model.Owner {
+	return services.Owner(kind, "selftest-"+run, service, ClusterID, ownerPrefix+run+service)
 }
 
 func serviceName(kind alibaba.Kind) string { return strings.ToLower(string(kind)) }
 
 // runOfAsset is the run that made a resource, or "" if nothing proves that any did.
-func runOfAsset(asset lb.Asset) string {
+func runOfAsset(asset driver.Asset) string {
 	switch {
 	case asset.Tags[model.ClusterTag] == ClusterID:
 		return runIn(ownerPattern, asset.Tags[model.OwnerTag])
-	case asset.Type == lb.InstanceAsset && asset.Tags[model.ClusterTag] == "" && asset.Tags[model.OwnerTag] == "":
+	case asset.Type == driver.InstanceAsset && asset.Tags[model.ClusterTag] == "" && asset.Tags[model.OwnerTag] == "":
 		// A creation can fail at its tags, and leave a balancer that is billed. The cloud or a tag policy may have added others.
 		return runIn(ownerPattern, asset.Name)
 	}
@@ -61,7 +62,7 @@ func runOfAsset(asset lb.Asset) string {
 }
 
 // runOfUpload is the same for an NLB's certificate, which has no tags.
-func runOfUpload(asset lb.Asset) string { return runIn(certificatePattern, asset.Name) }
+func runOfUpload(asset driver.Asset) string { return runIn(certificatePattern, asset.Name) }
 
 func runIn(pattern *regexp.Regexp, text string) string {
 	match := pattern.FindStringSubmatch(text)

@@ -11,7 +11,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/products"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 )
 
 // Permissions lists the RAM permissions that a run may use, in order. Each is one of the controller's.
@@ -24,7 +24,7 @@ func Permissions() []string {
 			permissions = append(permissions, products.All().Permission(action))
 		}
 	}
-	return lb.Union(permissions)
+	return lists.Union(permissions)
 }
 
 // servesOtherFeature reports whether an action is only for what no check tries, such as a public address or another way of billing.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
@@ -99,7 +99,7 @@ func (s scrubber) placeholder(sort, value string) string {
 
 // isHostName tells a host from the other words with dots. In doubt it is one.
 func isHostName(word string) bool {
-	ours := []string{model.OwnerTag, model.ClusterTag, lb.ProtectionReason, certificateDomain,
+	ours := []string{model.OwnerTag, model.ClusterTag, driver.ProtectionReason, certificateDomain,
 		strings.TrimSuffix(annotation.OwnPrefix, "/"), "service.beta.kubernetes.io"}
 	// Error codes and parameters start with a capital: InvalidServerId.NotExist, Tag.1.Key.
 	isCode := unicode.IsUpper(rune(word[0])) && !commonDomain.MatchString(word)

@@ -16,7 +16,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 )
 
 // Options say where a run takes place.
@@ -97,7 +97,7 @@ func describeVSwitches(vSwitches []vpc.VSwitch) string {
 	for _, v := range vSwitches {
 		texts = append(texts, v.ID+" in "+v.Zone)
 	}
-	return lb.Some(texts)
+	return lists.Some(texts)
 }
 
 // findBackend returns nil if no instance is given.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/preview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 )
 
 // clauseSeparator stands between the problems in a condition's message, and between a problem and its remedy.
@@ -42,9 +42,9 @@ func reported(service *v1.Service) []preview.Problem {
 
 func severityOf(condition metav1.Condition) preview.Severity {
 	switch condition.Type {
-	case desired.ReadyCondition:
+	case applied.ReadyCondition:
 		return preview.Error
-	case desired.FullyManagedCondition:
+	case applied.FullyManagedCondition:
 		return preview.Info
 	}
 	return preview.Warning

@@ -12,11 +12,12 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/preview"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
 // Service is a Service and its balancer. The JSON form of these types is a promise to users.
@@ -76,7 +77,7 @@ type Backend struct {
 }
 
 func (l Listener) String() string {
-	return lb.Port{Protocol: l.Protocol, Number: l.Port, End: l.EndPort}.String()
+	return model.Port{Protocol: l.Protocol, Number: l.Port, End: l.EndPort}.String()
 }
 
 func (l Listener) count(health Health) int {
@@ -104,7 +105,7 @@ func (l Listener) serves() bool {
 }
 
 // Read reads one Service's balancer afresh.
-func Read(ctx context.Context, provider *loadbalancer.Provider, service *v1.Service) Service {
+func Read(ctx context.Context, provider *reconcile.Reconciler, service *v1.Service) Service {
 	s := Service{Namespace: service.Namespace, Name: service.Name, Kind: preview.KindOf(provider, service), Listeners: []Listener{}, Problems: reported(service)}
 	if ingress := service.Status.LoadBalancer.Ingress; len(ingress) > 0 {
 		s.Address = cmp.Or(ingress[0].IP, ingress[0].Hostname)
@@ -130,11 +131,11 @@ func Read(ctx context.Context, provider *loadbalancer.Provider, service *v1.Serv
 // pending is the reason of what no condition can tell, since it takes a running controller to write one.
 const pending problem.Reason = "Pending"
 
-func (s *Service) waitsFor(report *loadbalancer.Report) string {
+func (s *Service) waitsFor(report *reconcile.Balancer) string {
 	switch {
 	case report.Desired.Paused || slices.ContainsFunc(s.Problems, func(p preview.Problem) bool { return p.Severity == preview.Error }):
 		return ""
-	case report.Deleted:
+	case report.Role == services.Leaving:
 		return "the Service waits for the controller to delete or release its balancer"
 	case s.LoadBalancerID == "" && s.Address == "":
 		return "the Service waits for the controller to give it a balancer"
@@ -142,17 +143,17 @@ func (s *Service) waitsFor(report *loadbalancer.Report) string {
 	return ""
 }
 
-func (s *Service) readListeners(ctx context.Context, engine *lb.Engine, report *loadbalancer.Report) {
-	d, observed, traits := report.Desired, report.Result.Observed, engine.Traits()
+func (s *Service) readListeners(ctx context.Context, engine *engine.Engine, report *reconcile.Balancer) {
+	d, observed := report.Desired, report.Result.Observed
 	// A reused instance has other people's listeners too.
-	listeners := slices.DeleteFunc(slices.Clone(observed.Listeners), func(l lb.Listener) bool {
+	listeners := slices.DeleteFunc(slices.Clone(observed.Listeners), func(l model.Listener) bool {
 		group := observed.Group(l.GroupID)
-		return d.ReuseID != "" && !traits.Mine(d.Owner, l.Description) && (group == nil || !traits.OwnsGroup(d.Owner, *group) && !slices.Contains(d.SharedGroups(), group.ID))
+		return d.ReuseID != "" && !d.Owner.Owns(l.Description) && (group == nil || !d.Owner.OwnsGroup(*group) && !slices.Contains(d.SharedGroups(), group.ID))
 	})
-	var verdicts map[lb.Port]lb.ListenerHealth
-	if reader, ok := engine.Driver().(lb.HealthReader); ok && len(listeners) > 0 {
+	var verdicts map[model.Port]model.ListenerHealth
+	if len(listeners) > 0 {
 		var err error
-		if verdicts, err = reader.Health(ctx, s.LoadBalancerID, listeners); err != nil {
+		if verdicts, err = engine.Driver().Health(ctx, s.LoadBalancerID, listeners); err != nil {
 			s.Error = "read the health checks: " + err.Error()
 		}
 	}
@@ -162,12 +163,12 @@ func (s *Service) readListeners(ctx context.Context, engine *lb.Engine, report *
 			listener.State = Stopped
 		}
 		if group := observed.Group(found.GroupID); group != nil {
-			listener.Backends = backends(d, lb.Path{Listener: found, Group: group}, verdicts[found.Port])
+			listener.Backends = backends(d, model.Path{Listener: found, Group: group}, verdicts[found.Port])
 		}
 		s.Listeners = append(s.Listeners, listener)
 	}
 	for _, wanted := range d.Listeners {
-		if port := wanted.Port; d.OwnsListeners && !report.Deleted && !slices.ContainsFunc(listeners, func(l lb.Listener) bool { return l.Port == port }) {
+		if port := wanted.Port; d.OwnsListeners && report.Role != services.Leaving && !slices.ContainsFunc(listeners, func(l model.Listener) bool { return l.Port == port }) {
 			s.Listeners = append(s.Listeners, Listener{Port: port.Number, EndPort: port.End, Protocol: port.Protocol, State: Missing, Backends: []Backend{}})
 		}
 	}
@@ -176,9 +177,9 @@ func (s *Service) readListeners(ctx context.Context, engine *lb.Engine, report *
 	})
 }
 
-func backends(d *desired.State, path lb.Path, verdicts lb.ListenerHealth) []Backend {
-	names := map[lb.Target]string{}
-	for _, group := range d.Groups {
+func backends(d *services.State, path model.Path, verdicts model.ListenerHealth) []Backend {
+	names := map[model.Target]string{}
+	for _, group := range d.Sets {
 		for _, wanted := range group.Backends {
 			names[wanted.Target(path.Group.ByAddress())] = wanted.Name
 		}
@@ -188,9 +189,9 @@ func backends(d *desired.State, path lb.Path, verdicts lb.ListenerHealth) []Back
 		list[i] = Backend{Name: names[member.Target], Address: member.String(), Weight: member.Weight, Health: Unchecked}
 		switch verdict, listed := verdicts.Of(member.Target); {
 		case !path.Checks() || verdicts.ChecksOff:
-		case verdict.State == lb.Unhealthy:
+		case verdict.State == model.Unhealthy:
 			list[i].Health, list[i].Reason = Unhealthy, verdict.Reason
-		case verdict.State == lb.Healthy || !listed && verdicts.OmitsHealthy:
+		case verdict.State == model.Healthy || !listed && verdicts.OmitsHealthy:
 			list[i].Health = Healthy
 		}
 	}

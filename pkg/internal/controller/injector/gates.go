@@ -16,7 +16,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/podinfo"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/endpoints"
 )
 
 // ownAccount is the service account of the controller's pods, which must never wait for the controller.
@@ -42,12 +42,12 @@ func (i *Injector) missingGates(ctx context.Context, pod *v1.Pod) ([]v1.PodReadi
 		if !selected || podinfo.HasGate(pod, service.Name) {
 			continue
 		}
-		traits, ours := i.options.Kinds[i.options.Policy.Select(&service).Kind]
+		product, ours := i.options.Kinds[i.options.Policy.Select(&service).Serving()]
 		if !ours {
 			continue
 		}
 		// The mode depends on the Service alone.
-		direct := i.options.Policy.Build(traits, &service, nil, desired.EmptyCluster{}).Mode == desired.PodMode
+		direct := i.options.Policy.BuildAlone(product, &service).Mode == endpoints.PodMode
 		if !direct {
 			if direct, err = i.mayRunVirtually(ctx, pod); err != nil {
 				return nil, err

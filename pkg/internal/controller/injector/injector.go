@@ -18,9 +18,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
 // Path is where the API server sends its reviews.
@@ -36,9 +35,9 @@ const (
 // Options configure an Injector.
 type Options struct {
 	Client kubernetes.Interface
-	Policy desired.Policy
+	Policy services.Policy
 	// Kinds holds the kinds of balancer that this controller serves.
-	Kinds map[alibaba.Kind]lb.Traits
+	Kinds map[alibaba.Kind]services.Product
 	// Namespace is the controller's own.
 	Namespace string
 	Metrics   *metrics.Metrics

@@ -21,13 +21,11 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/clb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/injector"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/podinfo"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 )
 
@@ -39,10 +37,10 @@ func must(t *testing.T, err error) {
 }
 
 // newInjector serves CLBs only, and lives in the namespace default.
-func newInjector(t *testing.T, client kubernetes.Interface, policy desired.Policy) http.Handler {
+func newInjector(t *testing.T, client kubernetes.Interface, policy services.Policy) http.Handler {
 	t.Helper()
 	handler, err := injector.New(t.Context(), injector.Options{Client: client, Policy: policy, Namespace: "default", Metrics: metrics.New(),
-		Kinds: map[alibaba.Kind]lb.Traits{alibaba.CLB: clb.Traits(annotation.NewTable(), clb.DefaultBatchSize)}})
+		Kinds: map[alibaba.Kind]services.Product{alibaba.CLB: services.Products(0)[alibaba.CLB]}})
 	must(t, err)
 	return handler
 }
@@ -87,12 +85,12 @@ func TestWhichPodsGetGates(t *testing.T) {
 	}
 	for name, tc := range map[string]struct {
 		objects objects
-		policy  desired.Policy
+		policy  services.Policy
 		pod     func(*v1.Pod)
 		want    []string
 	}{
 		"pod backends":            {objects: objects{direct}, want: []string{"web"}},
-		"pod backends by default": {objects: objects{web()}, policy: desired.Policy{PodBackends: true}, want: []string{"web"}},
+		"pod backends by default": {objects: objects{web()}, policy: services.PolicyOf(config.Settings{PodBackends: true}), want: []string{"web"}},
 		"two Services":            {objects: objects{direct, web(rig.ENI, func(s *v1.Service) { s.Name = "admin" })}, want: []string{"admin", "web"}},
 		"another gate is kept":    {objects: objects{direct}, pod: gated("example.com/warm"), want: []string{"example.com/warm", "web"}},
 		"may get a virtual node":  {objects: objects{web(rig.Local), virtual}, want: []string{"web"}},
@@ -136,7 +134,7 @@ func TestLookupTrouble(t *testing.T) {
 			list, _ := action.(clienttesting.ListAction)
 			return !list.GetListRestrictions().Fields.Empty(), nil, tc.err
 		})
-		if gates, warnings := review(t, newInjector(t, client, desired.Policy{}), "", nil); len(gates) != tc.gates || len(warnings) != tc.warnings {
+		if gates, warnings := review(t, newInjector(t, client, services.Policy{}), "", nil); len(gates) != tc.gates || len(warnings) != tc.warnings {
 			t.Errorf("%s: gates %q, warnings %q", name, gates, warnings)
 		}
 	}
@@ -148,14 +146,14 @@ func TestSilentAPIServerDoesNotHoldAPod(t *testing.T) {
 	t.Cleanup(server.Close)
 	client, err := kubernetes.NewForConfig(&rest.Config{Host: server.URL})
 	must(t, err)
-	if gates, warnings := review(t, newInjector(t, client, desired.Policy{}), "?timeout=100ms", nil); len(gates) != 0 || len(warnings) != 1 {
+	if gates, warnings := review(t, newInjector(t, client, services.Policy{}), "?timeout=100ms", nil); len(gates) != 0 || len(warnings) != 1 {
 		t.Errorf("gates %q, warnings %q", gates, warnings)
 	}
 }
 
 func TestBodyMustBeAReview(t *testing.T) {
 	t.Parallel()
-	handler := newInjector(t, fake.NewClientset(), desired.Policy{})
+	handler := newInjector(t, fake.NewClientset(), services.Policy{})
 	for _, body := range []string{"", "{}", "pod"} {
 		recorder := httptest.NewRecorder()
 		handler.ServeHTTP(recorder, httptest.NewRequestWithContext(t.Context(), http.MethodPost, injector.Path, strings.NewReader(body)))

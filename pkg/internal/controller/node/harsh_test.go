@@ -7,7 +7,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/observe"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
@@ -87,7 +87,7 @@ func TestEarlyPeriodicReadDoesNotEndADoubt(t *testing.T) {
 		m := h.join(established)
 		h.seed(m.podCIDR, m.ID, marker)
 		h.start()
-		time.Sleep(2 * lb.ReadLag)
+		time.Sleep(2 * observe.ReadLag)
 		reads := h.cloud.Calls(sim.Match{Action: "DescribeRouteEntryList"})
 		periodicRead := reads[len(reads)-1].Time.Add(h.routes.Period)
 		time.Sleep(time.Until(periodicRead) - 25*time.Second)
@@ -105,7 +105,7 @@ func TestRouteThatWasCreatedUnseenGoesWithItsNode(t *testing.T) {
 	onSimulatedClock(t, func(h *harness) {
 		h.harden()
 		h.start()
-		time.Sleep(2 * lb.ReadLag)
+		time.Sleep(2 * observe.ReadLag)
 		h.cloud.Inject(sim.Fault{Match: sim.Match{Action: "CreateRouteEntries"}, Times: 1, LoseReply: true})
 		m := h.join()
 		h.waitRoutes("", m.route())

@@ -24,7 +24,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/podinfo"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
 )
 
 const (
@@ -40,7 +40,7 @@ type Options struct {
 	// Client writes pods. It is not the Service controller's, which a large rollout would hold up.
 	Client    kubernetes.Interface
 	Workloads Workloads
-	Balancers *loadbalancer.Provider
+	Balancers *reconcile.Reconciler
 	// Recorders holds the event source of each kind that is served.
 	Recorders map[alibaba.Kind]record.EventRecorder
 	Metrics   *metrics.Metrics
@@ -193,11 +193,18 @@ func (c *Controller) wake(service *v1.Service) {
 	}
 }
 
-// Synced implements service.Observer.
-func (c *Controller) Synced(service *v1.Service, report *loadbalancer.Report) {
+// Synced implements service.Observer. Syncs of one Service can overlap, so the one that ends last need not be the newest.
+func (c *Controller) Synced(service *v1.Service, report *reconcile.Balancer) {
 	name := cache.MetaObjectToName(service)
 	c.mu.Lock()
-	c.balancers[name] = newBalancer(service, c.Balancers.Engine(report.Kind).Traits(), report, c.balancers[name])
+	newest := &balancer{service: service, desired: report.Desired, serial: report.Serial, trouble: troubleOf(report)}
+	if last := c.balancers[name]; last != nil && last.serial > newest.serial {
+		newest = last
+	}
+	b := c.newBalancer(newest.service, newest.desired)
+	b.serial = newest.serial
+	b.trouble = newest.trouble
+	c.balancers[name] = b
 	c.mu.Unlock()
 	c.wake(service)
 }
@@ -211,7 +218,7 @@ func (c *Controller) Gone(name cache.ObjectName) {
 
 // balancerOf returns nil for a Service that no balancer of ours serves. Until its first sync, only its wishes are known.
 func (c *Controller) balancerOf(service *v1.Service) *balancer {
-	kind := c.Balancers.Select(service).Kind
+	kind := c.Balancers.Select(service).Serving()
 	if c.Recorders[kind] == nil {
 		return nil
 	}
@@ -222,7 +229,7 @@ func (c *Controller) balancerOf(service *v1.Service) *balancer {
 	if known.serves(service, kind) {
 		return known
 	}
-	wished := newBalancer(service, c.Balancers.Engine(kind).Traits(), &loadbalancer.Report{Kind: kind, Desired: c.Balancers.Desired(kind, service)}, nil)
+	wished := &balancer{service: service, desired: c.Balancers.Desired(kind, service)}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.balancers[name] == known && c.View.Service(name) == service {

@@ -14,9 +14,10 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/podinfo"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/endpoints"
 )
 
 // The reasons of a gate's condition. The first two are the official controller's, in its spelling.
@@ -159,7 +160,7 @@ func (s *podSync) judge(ctx context.Context, name string) (verdict, error) {
 	if b == nil {
 		return noBalancer("No CLB or NLB of this controller serves the Service"), nil
 	}
-	if b.desired.Mode != desired.PodMode && s.belongsTo(service) && b.mayFeedPods() {
+	if b.desired.Mode != endpoints.PodMode && s.belongsTo(service) && b.mayFeedPods() {
 		return b.unserved(reasonNotRegistered, "The load balancer may have pods as backends, and takes no new one until %s is applied", annotation.BackendType), nil
 	}
 	switch s.routeOf(service, b) {
@@ -193,22 +194,22 @@ func (s *podSync) serving(b *balancer, backend string) verdict {
 
 func (s *podSync) routeOf(service *v1.Service, b *balancer) route {
 	d := b.desired
-	if len(d.Groups) == 0 || !s.belongsTo(service) {
+	if len(d.Sets) == 0 || !s.belongsTo(service) {
 		return unrouted
 	}
-	if d.Mode == desired.PodMode {
+	if d.Mode == endpoints.PodMode {
 		return direct
 	}
 	node := s.View.Node(s.pod.Spec.NodeName)
 	if node == nil {
 		return viaAnyNode
 	}
-	facts := desired.FactsOf(node)
+	facts := nodeinfo.FactsOf(node)
 	admitted := d.NodeFilter().Admits(node, facts) && !facts.Leaving && (facts.Virtual || !facts.NotReady && facts.InstanceID != "")
 	switch {
 	case facts.Virtual && admitted:
 		return direct
-	case d.Mode == desired.ClusterMode:
+	case d.Mode == endpoints.ClusterMode:
 		return viaAnyNode
 	case admitted:
 		return viaOwnNode

@@ -16,7 +16,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/observe"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 )
 
@@ -27,12 +28,12 @@ const (
 )
 
 // vainCheckMargin is how much longer than it takes to pass a check is waited for, if it may never pass. It outlasts lagging reads.
-const vainCheckMargin = lb.ReadLag + 20*time.Second
+const vainCheckMargin = observe.ReadLag + 20*time.Second
 
 // check is a member that a listener must find healthy.
 type check struct {
-	listener lb.Listener
-	target   lb.Target
+	listener model.Listener
+	target   model.Target
 	// takes is how long the listener needs to pass a new member.
 	takes time.Duration
 	// mayBeVain is set if the check passes only where the pod listens on more than the Service lists.
@@ -40,8 +41,8 @@ type check struct {
 }
 
 type checkKey struct {
-	port   lb.Port
-	target lb.Target
+	port   model.Port
+	target model.Target
 }
 
 // probe is a check that a pod waits for. It starts after the member was registered.
@@ -74,8 +75,8 @@ func (w waiter) passed() bool {
 
 // healthReader reads from the balancer of a Service.
 type healthReader interface {
-	readHealth(ctx context.Context, service cache.ObjectName, listeners []lb.Listener) (map[lb.Port]lb.ListenerHealth, error)
-	readMembers(ctx context.Context, service cache.ObjectName, groupID string) ([]lb.Member, error)
+	readHealth(ctx context.Context, service cache.ObjectName, listeners []model.Listener) (map[model.Port]model.ListenerHealth, error)
+	readMembers(ctx context.Context, service cache.ObjectName, groupID string) ([]model.Member, error)
 }
 
 // healthWatch reads the health of a Service's members for all its pods at once, and only while one waits.
@@ -147,7 +148,7 @@ func (h *healthWatch) keep(pod cache.ObjectName, services []cache.ObjectName) {
 }
 
 // due returns the waiters that a read which starts now is for. If it is too early for one, it sets it for later.
-func (h *healthWatch) due(service cache.ObjectName, now time.Time) (map[cache.ObjectName]waiter, []lb.Listener) {
+func (h *healthWatch) due(service cache.ObjectName, now time.Time) (map[cache.ObjectName]waiter, []model.Listener) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	w := h.services[service]
@@ -158,7 +159,7 @@ func (h *healthWatch) due(service cache.ObjectName, now time.Time) (map[cache.Ob
 		h.queue.AddAfter(service, early)
 		return nil, nil
 	}
-	waiters, listeners := map[cache.ObjectName]waiter{}, map[lb.Port]lb.Listener{}
+	waiters, listeners := map[cache.ObjectName]waiter{}, map[model.Port]model.Listener{}
 	for name, waiter := range w.waiters {
 		if !waiter.passed() {
 			waiters[name], w.readAt = waiter, now
@@ -216,13 +217,13 @@ func (h *healthWatch) confirmSilent(ctx context.Context, service cache.ObjectNam
 		members, _ := h.read.readMembers(ctx, service, groupID) // After a failure nothing is shown, and the next poll asks again.
 		h.mu.Lock()
 		for _, p := range probes {
-			p.shown = slices.ContainsFunc(members, func(m lb.Member) bool { return m.Target == p.target })
+			p.shown = slices.ContainsFunc(members, func(m model.Member) bool { return m.Target == p.target })
 		}
 		h.mu.Unlock()
 	}
 }
 
-func (p *probe) judge(listeners map[lb.Port]lb.ListenerHealth, err error) verdict {
+func (p *probe) judge(listeners map[model.Port]model.ListenerHealth, err error) verdict {
 	port := p.listener.Port
 	health := listeners[port]
 	member, listed := health.Of(p.target)
@@ -236,11 +237,11 @@ func (p *probe) judge(listeners map[lb.Port]lb.ListenerHealth, err error) verdic
 	case health.ChecksOff:
 		return registered(messageNoChecks)
 	// Silence also covers a member that the checks have not picked up yet, so it counts only once they must have.
-	case member.State == lb.Healthy, !listed && health.OmitsHealthy && (p.listed || p.shown):
+	case member.State == model.Healthy, !listed && health.OmitsHealthy && (p.listed || p.shown):
 		return registered("Registered, and healthy on every port")
 	case p.mayBeVain && time.Since(p.since) > p.takes+vainCheckMargin:
 		return registered(fmt.Sprintf("Registered; the health check of %s is no longer waited for, as it needs TCP and the Service lists only UDP", port))
-	case member.State == lb.Unhealthy:
+	case member.State == model.Unhealthy:
 		return verdict{reason: reasonUnhealthy, message: fmt.Sprintf("The health check of %s fails: %s", port, member.Reason)}
 	case !listed && health.CutShort:
 		return verdict{reason: reasonHealthUnknown, message: fmt.Sprintf(
@@ -256,27 +257,27 @@ func (c *Controller) readyBalancer(name cache.ObjectName) *balancer {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	b := c.balancers[name]
-	if b == nil || b.observed == nil || b.observed.Instance == nil {
+	if b == nil || b.Observed == nil || b.Observed.Instance == nil {
 		return nil
 	}
 	return b
 }
 
-func (c *Controller) readMembers(ctx context.Context, name cache.ObjectName, groupID string) ([]lb.Member, error) {
+func (c *Controller) readMembers(ctx context.Context, name cache.ObjectName, groupID string) ([]model.Member, error) {
 	b := c.readyBalancer(name)
 	if b == nil {
 		return nil, nil
 	}
-	return c.Balancers.Engine(b.traits.Kind).Driver().Members(openapi.WithPriority(ctx, openapi.PriorityUrgent), lb.Group{ID: groupID})
+	return c.Balancers.Engine(b.desired.Kind).Driver().Members(openapi.WithPriority(ctx, openapi.PriorityUrgent), model.Group{ID: groupID})
 }
 
-func (c *Controller) readHealth(ctx context.Context, name cache.ObjectName, listeners []lb.Listener) (map[lb.Port]lb.ListenerHealth, error) {
+func (c *Controller) readHealth(ctx context.Context, name cache.ObjectName, listeners []model.Listener) (map[model.Port]model.ListenerHealth, error) {
 	b := c.readyBalancer(name)
 	if b == nil {
 		return nil, nil
 	}
-	kind := b.traits.Kind
-	health, err := c.Balancers.Engine(kind).Driver().Health(openapi.WithPriority(ctx, openapi.PriorityUrgent), b.observed.Instance.ID, listeners)
+	kind := b.desired.Kind
+	health, err := c.Balancers.Engine(kind).Driver().Health(openapi.WithPriority(ctx, openapi.PriorityUrgent), b.Observed.Instance.ID, listeners)
 	if openapi.IsPermission(err) {
 		c.Recorders[kind].Event(b.service, v1.EventTypeWarning, string(problem.PermissionDenied),
 			"Readiness gates open on registration, without waiting for health, until the controller's RAM policy has "+permissionOf(err))

@@ -12,10 +12,8 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/podinfo"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
 )
 
 const (
@@ -128,7 +126,7 @@ func (s *podSync) leave(ctx context.Context) error {
 		return errors.Join(s.setConditions(ctx, verdicts), s.watchStall(ctx, feeds))
 	}
 	// After a restart, a drain that is under way keeps its start until the cloud says otherwise.
-	unread := func(f feed) bool { return f.route != viaAnyNode && f.observed == nil }
+	unread := func(f feed) bool { return f.route != viaAnyNode && f.Observed == nil }
 	if podinfo.Status(s.pod, podinfo.DrainingCondition) == v1.ConditionTrue && slices.ContainsFunc(feeds, unread) {
 		return nil
 	}
@@ -196,7 +194,7 @@ func (s *podSync) reachedBy(f feed, ready bool) bool {
 		if node == nil || !ready || s.hasStayingNeighbour(f.service) {
 			return false
 		}
-		facts := desired.FactsOf(node)
+		facts := nodeinfo.FactsOf(node)
 		return f.reaches(facts.InstanceID, facts.IP)
 	default:
 		return false
@@ -233,9 +231,7 @@ func (s *podSync) hasStayingNeighbour(service *v1.Service) bool {
 // drainTime is the longest that one of the pod's Services asks for.
 func drainTime(feeds []feed) (longest time.Duration) {
 	for _, f := range feeds {
-		values := setting.Settings{annotation.DrainTime: f.traits.Get(annotation.DrainTime).Default}.With(f.desired.Values)
-		seconds, _ := values.Int(annotation.DrainTime)
-		longest = max(longest, time.Duration(seconds)*time.Second)
+		longest = max(longest, f.desired.DrainTime)
 	}
 	return longest
 }

@@ -90,7 +90,7 @@ func (s *podSync) watchStall(ctx context.Context, feeds []feed) error {
 	cause := owner.causeOfStall(s.pod)
 	if cause != "" && !time.Now().Before(stall.warnAt) {
 		stall.warnAt = time.Now().Add(warnEvery)
-		s.Recorders[feeds[0].traits.Kind].Event(s.pod, v1.EventTypeWarning, stalledEvent, fmt.Sprintf(
+		s.Recorders[feeds[0].desired.Kind].Event(s.pod, v1.EventTypeWarning, stalledEvent, fmt.Sprintf(
 			"The pod gets no traffic from its load balancers. %s. To have it replaced: kubectl delete pod -n %s %s",
 			cause, s.pod.Namespace, s.pod.Name))
 	}

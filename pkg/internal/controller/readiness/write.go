@@ -58,7 +58,7 @@ func (s *podSync) warn(reason, message string) {
 		}
 	}
 	for _, service := range services {
-		if recorder := s.Recorders[s.Balancers.Select(service).Kind]; recorder != nil {
+		if recorder := s.Recorders[s.Balancers.Select(service).Serving()]; recorder != nil {
 			recorder.Event(service, v1.EventTypeWarning, reason, message)
 		}
 	}

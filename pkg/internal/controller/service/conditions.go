@@ -9,26 +9,27 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/endpoints"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
 // The conditions of a Service. Each is True when all is well.
 const (
 	// Ready says that the balancer is as the Service asks, and that every port listens.
-	Ready = desired.ReadyCondition
+	Ready = applied.ReadyCondition
 	// SettingsEffective says that every annotation and field is understood and has its effect.
-	SettingsEffective = desired.SettingsCondition
+	SettingsEffective = applied.SettingsCondition
 	// BackendsSynced says that every port has backends, and that none was left out.
 	BackendsSynced = applied.BackendsCondition
 	// InSync says that the last audit left no difference.
 	InSync = "LoadBalancerInSync"
 	// FullyManaged is present, and False, only while an adopted Service keeps official behaviour.
-	FullyManaged = desired.FullyManagedCondition
+	FullyManaged = applied.FullyManagedCondition
 )
 
 const (
@@ -43,18 +44,18 @@ func isOurs(condition metav1.Condition) bool {
 
 type conditions struct {
 	service *v1.Service
-	report  *loadbalancer.Report
+	report  *reconcile.Balancer
 }
 
 // setConditions updates those conditions that a sync has learnt about. podsDenied is why pods cannot be read.
-func setConditions(service *v1.Service, report *loadbalancer.Report, podsDenied error) {
+func setConditions(service *v1.Service, report *reconcile.Balancer, podsDenied error) {
 	c := conditions{service, report}
 	switch {
-	case report.Desired.Paused:
+	case report.Phase == services.Paused:
 		c.paused()
-	case report.Deleted:
+	case report.Role == services.Leaving:
 		c.fromProblems(Ready, report.Problems.Errors(), "")
-	case report.Mode == lb.Backends:
+	case report.Phase == services.Following:
 		c.backends(podsDenied)
 	default:
 		c.ready()
@@ -104,7 +105,8 @@ func (c conditions) paused() {
 	if blocking := c.report.Desired.Problems.With(problem.Blocks); len(blocking) > 0 {
 		message += "; " + blocking.String()
 	}
-	if c.set(InSync, false, problem.Paused, message); len(c.service.Status.LoadBalancer.Ingress) == 0 {
+	c.set(InSync, false, problem.Paused, message)
+	if len(c.service.Status.LoadBalancer.Ingress) == 0 {
 		c.set(Ready, false, problem.Paused, message)
 	}
 }
@@ -114,7 +116,7 @@ func (c conditions) ready() {
 	problems := report.Problems.Errors()
 	old := meta.FindStatusCondition(c.service.Status.Conditions, Ready)
 	switch {
-	case report.Result == nil && report.Mode == lb.Audit && !report.Problems.Blocked() && meta.IsStatusConditionTrue(c.service.Status.Conditions, Ready):
+	case report.Result == nil && report.Phase == services.Auditing && !report.Problems.Blocked() && meta.IsStatusConditionTrue(c.service.Status.Conditions, Ready):
 		// An audit that cannot read the cloud says nothing about the balancer.
 	case len(problems) > 0:
 		c.fromProblems(Ready, append(problems, c.whatWaits()...), "")
@@ -151,10 +153,14 @@ func (c conditions) whatWaits() problem.List {
 func (c conditions) backends(podsDenied error) {
 	report := c.report
 	problems := report.Problems.With(problem.Degrades)
-	if report.Result != nil && report.Result.Observed.Instance == nil || report.Result == nil && report.Mode != lb.Backends {
+	if report.Result != nil && report.Result.Observed.Instance == nil || report.Result == nil && report.Phase != services.Following {
 		return
 	}
-	if podsDenied != nil && report.Desired.Mode == desired.PodMode {
+	// Another sync has the last word on the members, unless this one has a failure to show.
+	if report.Result != nil && report.Result.Partial && report.Err == nil {
+		return
+	}
+	if podsDenied != nil && report.Desired.Mode == endpoints.PodMode {
 		problems.Add(problem.Degrades, problem.PermissionDenied, "", "readiness gates do not work, as the controller lacks the Kubernetes permission to list and watch pods")
 	}
 	if report.Desired.FrozenBackends {
@@ -167,7 +173,7 @@ func (c conditions) inSync() {
 	report, result := c.report, c.report.Result
 	old := meta.FindStatusCondition(c.service.Status.Conditions, InSync)
 	switch {
-	case result == nil && report.Mode == lb.Audit:
+	case result == nil && report.Phase == services.Auditing:
 		c.fromProblems(InSync, report.Problems.With(problem.Fails), "")
 	case result == nil || !result.Plan.Admitted || report.Problems.Blocked():
 		if lost := slices.DeleteFunc(slices.Clone(report.Problems), func(p problem.Problem) bool { return p.Reason != problem.BalancerLost }); len(lost) > 0 {
@@ -187,14 +193,14 @@ func (c conditions) inSync() {
 }
 
 // openDrift lists the differences that are still there after a full sync.
-func openDrift(report *loadbalancer.Report) []lb.Change {
+func openDrift(report *reconcile.Balancer) []model.Change {
 	if report.Repaired {
 		return report.Result.Plan.Foreign
 	}
 	return slices.Concat(report.Result.Drift, report.Result.Plan.Foreign)
 }
 
-func listChanges(changes []lb.Change) string {
+func listChanges(changes []model.Change) string {
 	var texts []string
 	for _, change := range changes[:min(len(changes), maxChanges)] {
 		texts = append(texts, change.String())

@@ -13,28 +13,23 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
-	cloudprovider "k8s.io/cloud-provider"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/queue"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/endpoints"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
-
-// Balancers is the cloud provider's LoadBalancer, and the questions that its interface lacks.
-type Balancers interface {
-	cloudprovider.LoadBalancer
-	Select(*v1.Service) desired.Selection
-	Preserves(*v1.Service) bool
-	Forget(*v1.Service)
-}
 
 // Observer learns what became of Services. Its methods must return quickly.
 type Observer interface {
 	// Synced follows every sync. The report is shared, and must not be changed.
-	Synced(*v1.Service, *loadbalancer.Report)
+	Synced(*v1.Service, *reconcile.Balancer)
 	// Gone says that no balancer of ours serves the Service any more.
 	Gone(cache.ObjectName)
 }
@@ -42,7 +37,7 @@ type Observer interface {
 // Options configure a Controller.
 type Options struct {
 	View      *kubeview.View
-	Balancers Balancers
+	Balancers *reconcile.Reconciler
 	// Recorders holds the event source of each kind that is served. Services of another kind are left alone.
 	Recorders map[alibaba.Kind]record.EventRecorder
 	Metrics   *metrics.Metrics
@@ -55,7 +50,7 @@ type Options struct {
 // Controller syncs Services.
 type Controller struct {
 	Options
-	queue   *queue
+	queue   *queue.Queue
 	measure *measures
 
 	mu      sync.Mutex
@@ -66,11 +61,12 @@ type Controller struct {
 type tracked struct {
 	// written is the Service as our last write returned it, which can be ahead of the cache.
 	written *v1.Service
-	// These are from the last sync, and tell which changes concern the Service. Before the first, all do.
-	mode   desired.Mode
-	nodes  desired.NodeFilter
-	secret string
-	// unsettled is set if the last full sync left something unapplied. All changes then concern the Service.
+	// turn is taken for each write of the Service.
+	turn chan struct{}
+	// interests are from the sync with the highest serial so far.
+	interests
+	serial int64
+	// unsettled is set until a full sync has left nothing unapplied. All changes concern the Service meanwhile.
 	unsettled bool
 
 	contest contest
@@ -80,16 +76,31 @@ type tracked struct {
 	gone []*v1.Service
 	// waitsOn is the instance on which the Service waits for a neighbour to give way.
 	waitsOn string
-	// look queues a full sync at lookDue. lookWait grows while what the Service waits for stays taken.
-	look     *time.Timer
-	lookDue  time.Time
-	lookWait time.Duration
+	// look queues a full sync at lookDue. lookWaits grow while what the Service waits for stays taken.
+	look      *time.Timer
+	lookDue   time.Time
+	lookWaits *wait.Backoff
+}
+
+// interests tell which changes concern a Service.
+type interests struct {
+	mode   endpoints.Mode
+	nodes  nodeinfo.Filter
+	secret string
+}
+
+// feedsOn is the mode of the Service's backends, and empty if any may be in use.
+func (t *tracked) feedsOn() endpoints.Mode {
+	if t.unsettled {
+		return ""
+	}
+	return t.mode
 }
 
 // New returns a controller, with its handlers added to the view's informers.
 func New(options Options) (*Controller, error) {
 	c := &Controller{Options: options, measure: newMeasures(options.Metrics), tracked: map[cache.ObjectName]*tracked{}}
-	c.queue = newQueue(c.sync, cmp.Or(options.Backoff, time.Second), c.measure.queueDepth)
+	c.queue = queue.New(queue.Options{Run: c.sync, Serves: c.serves, Backoff: cmp.Or(options.Backoff, time.Second), Depth: c.measure.queueDepth})
 	return c, c.watch()
 }
 
@@ -102,7 +113,7 @@ func (c *Controller) Run(ctx context.Context) {
 	if c.DriftPeriod > 0 {
 		auditing.Go(func() { c.auditRegularly(ctx) })
 	}
-	c.queue.serve(ctx)
+	c.queue.Serve(ctx)
 	auditing.Wait()
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -126,12 +137,12 @@ func (c *Controller) auditRegularly(ctx context.Context) {
 // Audit queues a full sync of every Service, at the lowest priority.
 func (c *Controller) Audit() {
 	for _, name := range c.names(func(cache.ObjectName, *tracked) bool { return true }) {
-		c.queue.add(name, full, openapi.PriorityAudit, false)
+		c.queue.Add(name, queue.Full, openapi.PriorityAudit)
 	}
 }
 
 // Idle reports whether no sync is waiting or running, and whether any is set to be tried again later.
-func (c *Controller) Idle() (idle, retrying bool) { return c.queue.idle() }
+func (c *Controller) Idle() (idle, retrying bool) { return c.queue.Idle() }
 
 func (c *Controller) names(matches func(cache.ObjectName, *tracked) bool) []cache.ObjectName {
 	c.mu.Lock()
@@ -145,15 +156,18 @@ func (c *Controller) names(matches func(cache.ObjectName, *tracked) bool) []cach
 	return names
 }
 
-// selection is the provider's, less what the operator has turned off.
-func (c *Controller) selection(service *v1.Service) desired.Selection {
+// selection is the reconciler's, less what the operator has turned off.
+func (c *Controller) selection(service *v1.Service) services.Selection {
 	selection := c.Balancers.Select(service)
 	off := func(kind alibaba.Kind) bool { return c.Recorders[kind] == nil }
-	if slices.ContainsFunc(selection.Release, off) {
-		return desired.Selection{}
+	if slices.ContainsFunc(selection.Leaving(), off) {
+		return nil
 	}
-	if off(selection.Kind) {
-		selection.Kind = ""
-	}
-	return selection
+	return lists.Without(selection, func(a services.Assignment) bool { return off(a.Kind) })
+}
+
+// serves reports whether a Service carries traffic. One that is being created or deleted has nothing to be urgent about.
+func (c *Controller) serves(name cache.ObjectName) bool {
+	service := c.View.Service(name)
+	return service != nil && service.DeletionTimestamp == nil && len(service.Status.LoadBalancer.Ingress) > 0
 }

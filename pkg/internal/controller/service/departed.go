@@ -3,17 +3,17 @@ package service
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/queue"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
 // A Service that is deleted right after a replace has no finalizer, and goes at once. Its balancer is released all the same.
@@ -33,16 +33,17 @@ func departed(last *v1.Service) *v1.Service {
 }
 
 // seeOff ends our dealings with the former Services of a name, and reports whether to try again.
-func (c *Controller) seeOff(ctx context.Context, j job) (again bool) {
+func (c *Controller) seeOff(ctx context.Context, j queue.Job) (again bool) {
 	c.mu.Lock()
-	var services []*v1.Service
-	if t := c.tracked[j.name]; t != nil {
-		services = slices.Clone(t.gone)
+	var gone []*v1.Service
+	if t := c.tracked[j.Name]; t != nil {
+		gone = slices.Clone(t.gone)
 	}
 	c.mu.Unlock()
-	for _, last := range services {
-		r := &run{Controller: c, job: j, service: departed(last)}
-		if r.service != nil && c.selection(r.service).Ours() && !r.releaseDeparted(ctx) {
+	for _, last := range gone {
+		c.queue.Isolate(j.Name)
+		r := &run{Controller: c, job: j, Writer: &reconcile.Writer{Service: departed(last)}}
+		if r.Service != nil && c.selection(r.Service).Ours() && !r.releaseDeparted(ctx) {
 			again = true
 			continue
 		}
@@ -50,26 +51,26 @@ func (c *Controller) seeOff(ctx context.Context, j job) (again bool) {
 		r.remember(func(t *tracked) {
 			t.gone = slices.DeleteFunc(t.gone, func(other *v1.Service) bool { return other == last })
 		})
-		c.wakeNeighbours(j.name, desired.InstanceOf(last))
+		c.wakeNeighbours(j.Name, applied.InstanceOf(last))
 	}
 	return again
 }
 
 // releaseDeparted reports whether nothing more is to be done.
 func (r *run) releaseDeparted(ctx context.Context) bool {
-	err := r.Balancers.EnsureLoadBalancerDeleted(loadbalancer.WithReporter(ctx, r), "", r.service)
-	if err == nil || ctx.Err() != nil {
-		return err == nil
+	r.reconcile(ctx)
+	if r.report.Complete() || ctx.Err() != nil {
+		return r.report.Complete()
 	}
-	if !errors.Is(err, loadbalancer.ErrPending) {
+	if err := r.report.Err(); err != nil {
 		klog.FromContext(ctx).Error(err, "Cannot release the balancer of a Service that is gone")
 	}
-	return slices.ContainsFunc(r.reports, func(report *loadbalancer.Report) bool {
+	return slices.ContainsFunc(r.report, func(report *reconcile.Balancer) bool {
 		d := report.Desired
 		// On a reused instance, a new Service of the same name takes over what is left.
-		successor := r.View.Service(r.job.name)
-		inherited := d.ReuseID != "" && successor != nil && desired.InstanceOf(successor) == d.ReuseID
+		successor := r.View.Service(r.job.Name)
+		inherited := d.ReuseID != "" && successor != nil && applied.InstanceOf(successor) == d.ReuseID
 		// Nobody is left to resume a paused one, or to correct its annotations.
-		return inherited || d.Paused || d.Undeletable != nil
+		return inherited || report.Phase != services.Releasing
 	})
 }

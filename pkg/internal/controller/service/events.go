@@ -10,12 +10,11 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
 // maxEventMessage is about what the API server takes in an Event.
@@ -39,15 +38,15 @@ func (c *Controller) event(service *v1.Service, kind alibaba.Kind, eventType, re
 }
 
 func (r *run) warn(kind alibaba.Kind, reason, message string) {
-	r.event(r.service, kind, v1.EventTypeWarning, reason, message)
+	r.event(r.Service, kind, v1.EventTypeWarning, reason, message)
 }
 
 func (r *run) inform(kind alibaba.Kind, reason, message string) {
-	r.event(r.service, kind, v1.EventTypeNormal, reason, message)
+	r.event(r.Service, kind, v1.EventTypeNormal, reason, message)
 }
 
 func (c *Controller) announceEdit(old, current *v1.Service) {
-	kind := cmp.Or(append(applied.Kinds(current), c.selection(current).Kind)...)
+	kind := cmp.Or(append(applied.Kinds(current), c.selection(current).Serving())...)
 	switch {
 	case old.Spec.Type != current.Spec.Type:
 		c.event(current, kind, v1.EventTypeNormal, "TypeChanged", fmt.Sprintf("The type changed from %s to %s", old.Spec.Type, current.Spec.Type))
@@ -65,21 +64,21 @@ func (c *Controller) announceMisspeltClass(service *v1.Service) {
 	if service.Spec.Type != v1.ServiceTypeLoadBalancer || len(service.Status.LoadBalancer.Ingress) > 0 {
 		return
 	}
-	for _, p := range desired.MisspeltClass(service) {
+	for _, p := range services.MisspeltClass(service) {
 		c.event(service, alibaba.NLB, v1.EventTypeWarning, string(p.Reason), p.Error())
 	}
 }
 
 // announce emits the events of a sync, under the official reasons where there are any.
 // A lasting problem is announced when it first enters a condition, not at every audit.
-func (r *run) announce(before, after *v1.Service, report *loadbalancer.Report) {
+func (r *run) announce(before, after *v1.Service, report *reconcile.Balancer) {
 	kind, instance := report.Kind, report.Record.Instance
 	isNew := func(conditionType, text string) bool {
 		old := meta.FindStatusCondition(before.Status.Conditions, conditionType)
 		return meta.FindStatusCondition(after.Status.Conditions, conditionType) != nil &&
 			(old == nil || !strings.Contains(withoutRequestIDs(old.Message), withoutRequestIDs(text)) && len(old.Message) < maxMessage)
 	}
-	if report.Desired.Paused {
+	if report.Phase == services.Paused {
 		if isNew(InSync, string(annotation.Paused)) {
 			r.warn(kind, string(problem.Paused), "Nothing is written to the cloud for this Service")
 		}
@@ -89,16 +88,16 @@ func (r *run) announce(before, after *v1.Service, report *loadbalancer.Report) {
 	if report.Err != nil {
 		failures = report.Problems.With(problem.Blocks, problem.Waits, problem.Fails, problem.Degrades)
 	}
-	if report.Err != nil || report.Mode != lb.Backends && len(failures) > 0 && isNew(Ready, failures[0].Error()) {
+	if report.Err != nil || report.Phase != services.Following && len(failures) > 0 && isNew(Ready, failures[0].Error()) {
 		r.warn(kind, "SyncLoadBalancerFailed", strings.TrimPrefix(instance+": ", ": ")+failures.String())
 	}
 	for _, p := range report.Problems {
 		conditionType := map[problem.Effect]string{problem.Blocks: Ready, problem.Waits: Ready, problem.Degrades: BackendsSynced, problem.Warns: SettingsEffective}[p.Effect]
-		if eventType, reason := eventOf(p); reason != "" && (report.Mode != lb.Backends || p.Effect == problem.Degrades) && isNew(conditionType, p.Error()) {
-			r.event(r.service, kind, eventType, reason, p.Error())
+		if eventType, reason := eventOf(p); reason != "" && (report.Phase != services.Following || p.Effect == problem.Degrades) && isNew(conditionType, p.Error()) {
+			r.event(r.Service, kind, eventType, reason, p.Error())
 		}
 	}
-	if report.Mode == lb.Backends || report.Result == nil {
+	if report.Phase == services.Following || report.Result == nil {
 		return
 	}
 	if drift := report.Result.Drift; len(drift) > 0 && report.Repaired {
@@ -111,7 +110,7 @@ func (r *run) announce(before, after *v1.Service, report *loadbalancer.Report) {
 		r.warn(kind, "AddressChanged", fmt.Sprintf("The address changed from %s to %s", address(old[0]), address(now[0])))
 	}
 	// Some edits, such as that of preserve-lb-on-delete, leave the cloud's configuration as it is.
-	edited := report.Mode == lb.Apply || before.Labels[applied.HashLabel] != after.Labels[applied.HashLabel]
+	edited := report.Phase.Applies() || before.Labels[applied.HashLabel] != after.Labels[applied.HashLabel]
 	if edited && report.Complete && len(failures) == 0 || report.Desired.TakingOver && report.Complete {
 		r.inform(kind, "EnsuredLoadBalancer", fmt.Sprintf("Ensured the %s %s", kind, instance))
 		if report.Desired.Preserve {
@@ -141,19 +140,20 @@ func eventOf(p problem.Problem) (eventType, reason string) {
 	return "", ""
 }
 
-func (r *run) announceRelease(report *loadbalancer.Report, err error) {
+func (r *run) announceRelease(report *reconcile.Balancer, released bool) {
 	for _, p := range report.Problems.With(problem.Warns) {
 		r.warn(report.Kind, string(p.Reason), p.Error())
 	}
-	name := strings.TrimSpace(string(report.Kind) + " " + report.Desired.Hint)
+	name := strings.TrimSpace(string(report.Kind) + " " + report.Desired.LastID)
 	switch {
 	case report.Err != nil:
 		r.warn(report.Kind, "CleanLoadBalancerFailed", name+": "+report.Problems.Errors().String())
-	case err == nil && report.Desired.Preserve:
+	case !released:
+	case report.Desired.Preserve:
 		r.inform(report.Kind, "CleanLoadBalancer", "Kept the "+name+" without this Service's backends, as it is preserved")
-	case err == nil && report.Desired.ReuseID != "":
+	case report.Desired.ReuseID != "":
 		r.inform(report.Kind, "CleanLoadBalancer", "Took this Service off the "+name+", which stays, as it is reused")
-	case err == nil:
+	default:
 		r.inform(report.Kind, "CleanLoadBalancer", "Deleted the "+name)
 	}
 }

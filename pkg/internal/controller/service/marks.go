@@ -7,14 +7,16 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/queue"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
 )
 
 // This file keeps our marks on a Service: the record, the labels and the finalizer.
@@ -29,6 +31,7 @@ const (
 // contest counts how often someone has taken the marks off right after they were put back.
 type contest struct {
 	removals int
+	waits    *wait.Backoff
 	// until is when they are put back next.
 	until time.Time
 }
@@ -42,12 +45,13 @@ func (c *contest) removed(now time.Time) time.Duration {
 		c.removals = 0
 	}
 	c.removals++
-	var wait time.Duration
-	if c.removals > freeRemovals {
-		wait = min(time.Second<<min(c.removals-freeRemovals, maxDoublings), maxBackoff)
+	c.until = now
+	if c.removals <= freeRemovals {
+		c.waits = queue.Doubling(2*time.Second, queue.MaxBackoff)
+	} else {
+		c.until = now.Add(c.waits.Step())
 	}
-	c.until = now.Add(wait)
-	return wait
+	return c.until.Sub(now)
 }
 
 // lasting reports whether the marks are being fought over.
@@ -76,16 +80,7 @@ func (c *Controller) marksRemoved(service *v1.Service) {
 		c.lookAgain(name, wait)
 		return
 	}
-	c.queue.add(name, full, openapi.PriorityConfig, true)
-}
-
-// marked returns a copy of the latest Service with all its marks.
-func (r *run) marked() *v1.Service {
-	marked := applied.Restored(r.latest).DeepCopy()
-	if marked.DeletionTimestamp != nil {
-		marked.Finalizers = r.latest.Finalizers // The API server takes no new one.
-	}
-	return marked
+	c.queue.Urge(name, queue.Full, openapi.PriorityConfig)
 }
 
 // recallLastWish notes whether a Service wanted its balancer preserved just before it gave it up.
@@ -93,31 +88,46 @@ func (r *run) marked() *v1.Service {
 func (r *run) recallLastWish() {
 	var last *v1.Service
 	r.remember(func(t *tracked) { last = t.lastBalanced })
-	if last == nil || last.UID != r.service.UID || last.Spec.Type != v1.ServiceTypeLoadBalancer || r.service.Spec.Type == v1.ServiceTypeLoadBalancer {
+	if last == nil || last.UID != r.Service.UID || last.Spec.Type != v1.ServiceTypeLoadBalancer || r.Service.Spec.Type == v1.ServiceTypeLoadBalancer {
 		return
 	}
-	record, found, _ := applied.Read(r.service)
-	preserves, kinds := r.Balancers.Preserves(last), applied.Kinds(r.service)
+	record, found, _ := applied.Read(r.Service)
+	preserves, kinds := r.preserves(last), applied.Kinds(r.Service)
 	if found && len(kinds) > 0 && (record.Notes.Preserve != preserves || !record.Notes.Found) {
 		record.Notes.Preserve = preserves
-		r.service = r.service.DeepCopy()
-		applied.Store(r.service, kinds[0], record)
+		r.Service = r.Service.DeepCopy()
+		applied.Store(r.Service, kinds[0], record)
 	}
+}
+
+// preserves reports whether a Service asks, or seems to ask, that its balancer outlive it.
+func (c *Controller) preserves(service *v1.Service) bool {
+	kind := c.Balancers.Select(service).Serving()
+	if kind == "" {
+		return false
+	}
+	d := c.Balancers.DesiredAlone(kind, service)
+	return d.Preserve || d.Undeletable != nil
 }
 
 // restoreMarks comes before any cloud call, as without the finalizer a deletion would not wait for us.
 func (r *run) restoreMarks(ctx context.Context) {
-	if r.service == r.latest || !applied.HasCopy(r.service) {
+	if r.Service == r.Latest || !applied.HasCopy(r.Service) {
 		return
 	}
 	// The sync's own write tries again, and reports a failure.
-	marked := r.marked()
-	marked.Status.Conditions = slices.Clone(r.service.Status.Conditions)
-	_ = r.patch(ctx, marked, "status")
+	_ = r.write(func() error {
+		marked := r.Marked()
+		// The copy may have the Service's last wish.
+		if r.Latest.ResourceVersion == r.Service.ResourceVersion {
+			marked.Status.Conditions = slices.Clone(r.Service.Status.Conditions)
+		}
+		return r.Patch(ctx, marked, "status")
+	})
 }
 
 // withContest adds a warning to a report while the marks are fought over. It names those who write the Service.
-func (r *run) withContest(ctx context.Context, report *loadbalancer.Report) *loadbalancer.Report {
+func (r *run) withContest(ctx context.Context, report *reconcile.Balancer) *reconcile.Balancer {
 	lasting := false
 	r.remember(func(t *tracked) { lasting = t.contest.lasting(time.Now()) })
 	if !lasting {
@@ -125,7 +135,7 @@ func (r *run) withContest(ctx context.Context, report *loadbalancer.Report) *loa
 	}
 	var writers []string
 	// The cache has no managed fields. Without them, the message only lacks the names.
-	if service, _, _ := r.View.Fresh(ctx, r.service, false); service != nil {
+	if service, _, _ := r.View.Fresh(ctx, r.Service, false); service != nil {
 		others := slices.DeleteFunc(service.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Subresource == "status" })
 		for _, entry := range others {
 			writers = append(writers, entry.Manager)
@@ -133,7 +143,7 @@ func (r *run) withContest(ctx context.Context, report *loadbalancer.Report) *loa
 	}
 	who := "something"
 	if len(writers) > 0 {
-		who = "one of the Service's writers (" + lb.Some(writers) + ")"
+		who = "one of the Service's writers (" + lists.Some(writers) + ")"
 	}
 	// The observer may still read the report.
 	warned := *report

@@ -1,7 +1,6 @@
 package service
 
 import (
-	"errors"
 	"strings"
 	"time"
 
@@ -11,9 +10,10 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
 type measures struct {
@@ -83,73 +83,68 @@ func (m *measures) result(r *run, kind alibaba.Kind, verb string, since time.Tim
 	}
 	m.BalancerResult.WithLabelValues(typeOf(kind), verb, metrics.StatusSuccess).Inc()
 	if kind == alibaba.NLB {
-		verb, since = metrics.VerbReconcile, r.started
+		verb = metrics.VerbReconcile
+		since = r.started
 	}
 	m.BalancerLatency.WithLabelValues(typeOf(kind), verb).Observe(metrics.Milliseconds(time.Since(since)))
 }
 
-func (m *measures) sync(r *run, report *loadbalancer.Report, publishErr error) {
-	m.setConditions(r)
-	if report.Desired.Paused {
+func (m *measures) sync(r *run, report *reconcile.Balancer, publishErr error) {
+	if report.Phase == services.Paused {
 		return
 	}
-	failed := report.Err != nil || publishErr != nil || report.Mode != lb.Backends && len(report.Problems.Errors()) > 0
+	failed := report.Err != nil || publishErr != nil || report.Phase != services.Following && len(report.Problems.Errors()) > 0
 	switch {
 	case !failed && report.Result.Postponed:
-	case len(r.service.Status.LoadBalancer.Ingress) == 0:
-		m.result(r, report.Kind, metrics.VerbCreation, r.service.CreationTimestamp.Time, failed)
+	case len(r.Service.Status.LoadBalancer.Ingress) == 0:
+		m.result(r, report.Kind, metrics.VerbCreation, r.Service.CreationTimestamp.Time, failed)
 	default:
 		m.result(r, report.Kind, metrics.VerbUpdate, r.started, failed)
 	}
 	switch {
-	case report.Mode == lb.Backends:
-		if !failed && len(report.Result.Steps) > 0 {
-			m.backendLatency.WithLabelValues(typeOf(report.Kind), r.job.priority.String()).Observe(time.Since(r.job.since).Seconds())
+	case report.Phase == services.Following:
+		if !failed && len(report.Result.Outcomes) > 0 {
+			m.backendLatency.WithLabelValues(typeOf(report.Kind), r.job.Priority.String()).Observe(time.Since(r.job.Since).Seconds())
 		}
 	case report.Result != nil:
-		m.setDrift(r.job.name, report)
-		m.setExpiry(r.job.name, report)
-	case report.Mode == lb.Audit:
+		m.setDrift(r.job.Name, report)
+		m.setExpiry(r.job.Name, report)
+	case report.Phase == services.Auditing:
 		m.audits.WithLabelValues(typeOf(report.Kind), "failed").Inc()
 	}
 }
 
-func (m *measures) release(r *run, report *loadbalancer.Report, err error) {
-	m.setConditions(r)
-	if report.Err == nil && errors.Is(err, loadbalancer.ErrPending) {
-		return
-	}
-	since := r.job.since
-	if deleted := r.service.DeletionTimestamp; deleted != nil {
+func (m *measures) release(r *run, b *reconcile.Balancer, failed bool) {
+	since := r.job.Since
+	if deleted := r.Service.DeletionTimestamp; deleted != nil {
 		since = deleted.Time
 	}
-	m.result(r, report.Kind, metrics.VerbDeletion, since, err != nil)
+	m.result(r, b.Kind, metrics.VerbDeletion, since, failed)
 }
 
-func (m *measures) setConditions(r *run) {
-	name := r.job.name
+func (m *measures) setConditions(name cache.ObjectName, before, after []metav1.Condition) {
 	// A series is deleted by its exact labels, since a search would cost more the more Services there are.
-	for _, condition := range r.service.Status.Conditions {
+	for _, condition := range before {
 		m.conditions.DeleteLabelValues(name.Namespace, name.Name, condition.Type, condition.Reason)
 	}
-	for _, condition := range r.latest.Status.Conditions {
+	for _, condition := range after {
 		if isOurs(condition) && condition.Status == metav1.ConditionFalse {
 			m.conditions.WithLabelValues(name.Namespace, name.Name, condition.Type, condition.Reason).Set(1)
 		}
 	}
 }
 
-func (m *measures) setDrift(name cache.ObjectName, report *loadbalancer.Report) {
+func (m *measures) setDrift(name cache.ObjectName, report *reconcile.Balancer) {
 	open := openDrift(report)
 	m.openDrift.DeletePartialMatch(labelsOf(name))
 	for _, change := range open[:min(len(open), maxChanges)] {
 		m.openDrift.WithLabelValues(name.Namespace, name.Name, change.Field, strings.ToValidUTF8(change.Wanted, ""), strings.ToValidUTF8(change.Found, "")).Set(1)
 	}
 	repairs := m.repairs.With(labelsOf(name)) // At zero from the first sync on, so that increase() sees the first repair.
-	if report.Mode != lb.Audit {
+	if report.Phase != services.Auditing {
 		return
 	}
-	count := func(changes []lb.Change, outcome string) {
+	count := func(changes []model.Change, outcome string) {
 		for _, change := range changes {
 			field := change.Field
 			if strings.HasPrefix(field, "tag ") { // Tag keys are the user's, and have no bound.
@@ -158,7 +153,8 @@ func (m *measures) setDrift(name cache.ObjectName, report *loadbalancer.Report) 
 			m.drift.WithLabelValues(typeOf(report.Kind), field, outcome).Inc()
 		}
 	}
-	if count(open, "reported"); report.Repaired {
+	count(open, "reported")
+	if report.Repaired {
 		count(report.Result.Drift, "repaired")
 	}
 	if report.Repaired && len(report.Result.Drift) > 0 {
@@ -171,8 +167,8 @@ func (m *measures) setDrift(name cache.ObjectName, report *loadbalancer.Report) 
 	m.audits.WithLabelValues(typeOf(report.Kind), outcome).Inc()
 }
 
-func (m *measures) setExpiry(name cache.ObjectName, report *loadbalancer.Report) {
-	expiry := report.Result.Observed.CertificateExpiry
+func (m *measures) setExpiry(name cache.ObjectName, report *reconcile.Balancer) {
+	expiry := report.Result.Observed.FirstExpiry(report.Desired.Owner)
 	switch d := report.Desired; {
 	case d.KeyPair != nil && report.Complete:
 		expiry = d.KeyPair.Expires

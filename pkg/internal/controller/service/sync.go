@@ -14,66 +14,70 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/queue"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/backends"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
 )
 
-// run is one sync of one Service. It is the provider's Reporter.
+// run is one sync of one Service.
 type run struct {
 	*Controller
-	job     job
+	*reconcile.Writer
+	job     queue.Job
 	started time.Time
-	// service is what the sync acts on, with all its marks. latest is as stored, with our writes and whatever others wrote before them.
-	service, latest *v1.Service
-	reports         []*loadbalancer.Report
-	// contested is set while the marks are not to be put back.
-	contested bool
+	// turn is taken for each write, as other syncs of the Service may be running.
+	turn   chan struct{}
+	report reconcile.Report
 }
 
-func (r *run) Report(report *loadbalancer.Report) { r.reports = append(r.reports, report) }
-
-func (c *Controller) sync(ctx context.Context, j job) verdict {
-	logger := klog.FromContext(ctx).WithValues("service", j.name.String(), "reconcileID", uuid.NewUUID(), "priority", j.priority.String())
+func (c *Controller) sync(ctx context.Context, j queue.Job) queue.Verdict {
+	logger := klog.FromContext(ctx).WithValues("service", j.Name.String(), "reconcileID", uuid.NewUUID(), "priority", j.Priority.String())
 	ctx = klog.NewContext(ctx, logger)
-	unreleased := j.scope == full && c.seeOff(ctx, j)
-	stored := c.current(j.name)
-	if stored == nil {
-		return verdict{failed: unreleased}
+	unreleased := j.Scope == queue.Full && c.seeOff(ctx, j)
+	r := c.newRun(j)
+	if r == nil {
+		return queue.Verdict{Failed: unreleased}
 	}
-	r := &run{Controller: c, job: j, started: time.Now(), service: applied.Restored(stored), latest: stored}
-	r.remember(func(t *tracked) { r.contested = time.Now().Before(t.contest.until) })
 	r.recallLastWish()
-	service := r.service
-	ctx = loadbalancer.WithReporter(ctx, r)
-	selection := c.selection(service)
+	selection := c.selection(r.Service)
+	leaving := selection.Leaving()
 	if selection.Ours() {
 		r.restoreMarks(ctx)
 	}
 
-	var outcome verdict
+	var verdict queue.Verdict
 	var err error
 	switch {
-	case j.scope == backends && (len(selection.Release) > 0 || selection.Kind == "" || !hasBalancer(service)):
-	case len(selection.Release) > 0:
-		outcome, err = r.release(ctx, selection.Release)
-	case selection.Kind == "":
+	case !r.full() && (len(leaving) > 0 || selection.Serving() == "" || !hasBalancer(r.Service)):
+	case len(leaving) > 0:
+		verdict, err = r.release(ctx, leaving)
+	case selection.Serving() == "":
 		err = r.tidy(ctx)
-		outcome.failed = err != nil
+		verdict.Failed = err != nil
 	default:
-		outcome, err = r.ensure(ctx)
+		verdict, err = r.ensure(ctx)
 	}
-	outcome.obstacles, outcome.failed = obstaclesOf(r.reports), outcome.failed || unreleased
-	for _, report := range r.reports {
-		if frees(report) {
-			c.wakeNeighbours(j.name, report.Desired.ReuseID)
+	verdict.Failed = verdict.Failed || unreleased
+	for _, b := range r.report {
+		if b.Result == nil {
+			continue
+		}
+		for _, failure := range b.Result.Failures() {
+			verdict.Obstacles = lists.Union(verdict.Obstacles, []string{string(failure.Verb())})
+		}
+		if b.Result.Did(func(verb op.Verb) bool { return verb == op.VerbDeleteListener }) {
+			c.wakeNeighbours(j.Name, b.Desired.ReuseID)
 		}
 	}
-	if err != nil && ctx.Err() == nil && !errors.Is(err, loadbalancer.ErrPending) && !errors.Is(err, lb.ErrOutdated) {
-		logger.Error(err, "Sync failed", "retry", outcome.failed)
+	if err != nil && ctx.Err() == nil && !errors.Is(err, engine.ErrOutdated) {
+		logger.Error(err, "Sync failed", "retry", verdict.Failed)
 	}
-	return outcome
+	return verdict
 }
 
 func hasBalancer(service *v1.Service) bool {
@@ -81,26 +85,28 @@ func hasBalancer(service *v1.Service) bool {
 	return record.Instance != "" || len(service.Status.LoadBalancer.Ingress) > 0
 }
 
-// current returns the newest version of a Service that we know, and forgets one that is gone.
-func (c *Controller) current(name cache.ObjectName) *v1.Service {
+// newRun starts from the newest version of a Service that we know. It returns nil for one that is gone, and forgets that.
+func (c *Controller) newRun(j queue.Job) *run {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	service, t := c.View.Service(name), c.tracked[name]
+	service, t := c.View.Service(j.Name), c.tracked[j.Name]
 	if t == nil {
 		return nil
 	}
-	if written := t.written; written != nil && (service == nil || written.UID != service.UID) {
-		t.written = nil
-	}
 	if service == nil {
-		c.untrack(name)
+		t.written = nil
+		c.untrack(j.Name)
 		return nil
 	}
-	if t.written == nil || !newer(t.written, service) {
+	if t.written == nil || t.written.UID != service.UID || !newer(t.written, service) {
 		t.written = service
 	}
-	return t.written
+	r := &run{Controller: c, Writer: reconcile.NewWriter(c.View.Client, t.written), job: j, started: time.Now(), turn: t.turn}
+	r.Contested = time.Now().Before(t.contest.until)
+	return r
 }
+
+func (r *run) full() bool { return r.job.Scope == queue.Full }
 
 func newer(a, b *v1.Service) bool {
 	x, errX := strconv.ParseUint(a.ResourceVersion, 10, 64)
@@ -120,88 +126,107 @@ func (c *Controller) untrack(name cache.ObjectName) {
 	}
 }
 
-func (r *run) ensure(ctx context.Context) (verdict, error) {
-	// Until this sync has said what the Service depends on, every change counts.
-	r.remember(func(t *tracked) {
-		if r.job.scope == full {
-			t.mode = ""
-		}
-	})
-	var err error
-	if r.job.scope == full {
-		_, err = r.Balancers.EnsureLoadBalancer(ctx, "", r.service, nil)
-	} else {
-		err = r.Balancers.UpdateLoadBalancer(ctx, "", r.service, nil)
-	}
-	if len(r.reports) == 0 {
-		return verdict{failed: true}, err
-	}
-	report := r.reports[0]
-	d := report.Desired
-	r.remember(func(t *tracked) {
-		t.mode, t.nodes, t.secret = d.Mode, d.NodeFilter(), d.Values[annotation.TLSSecret]
-		// Until the Service is applied, the groups that serve may hold other backends than it asks for.
-		if r.job.scope == full {
-			t.unsettled = d.FrozenBackends || !report.Complete
-		}
-		if t.unsettled {
-			t.mode = ""
-		}
-	})
-	if r.Observer != nil {
-		r.Observer.Synced(r.service, report)
-	}
-	if errors.Is(err, context.Canceled) || errors.Is(err, lb.ErrOutdated) {
-		wrote := func(step lb.StepResult) bool { return step.Err == nil && step.Op.Writes() && !step.Op.OnMembers() }
-		return verdict{failed: true, progressed: report.Result != nil && slices.ContainsFunc(report.Result.Steps, wrote)}, err
-	}
-	// What was done must be recorded even if more urgent work has arrived meanwhile.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
-	defer cancel()
-	if r.job.scope == full {
-		report = r.withContest(ctx, report)
-		r.noteWaits(report)
-	}
-	publishErr := r.publish(ctx, report)
-	r.measure.sync(r, report, publishErr)
-	if report.NeedsFull {
-		r.queue.add(r.job.name, full, openapi.PriorityConfig, false)
-	}
-	postponed := report.Result != nil && report.Result.Postponed
-	return verdict{failed: report.Retry || publishErr != nil, after: report.RetryAfter, postponed: postponed}, errors.Join(err, publishErr)
-}
-
 func (r *run) remember(change func(*tracked)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if t := r.tracked[r.job.name]; t != nil {
+	if t := r.tracked[r.job.Name]; t != nil {
 		change(t)
 	}
 }
 
-func (r *run) release(ctx context.Context, kinds []alibaba.Kind) (verdict, error) {
-	err := r.Balancers.EnsureLoadBalancerDeleted(ctx, "", r.service)
-	if errors.Is(err, context.Canceled) || errors.Is(err, lb.ErrOutdated) {
-		return verdict{failed: true}, err
+func (r *run) reconcile(ctx context.Context) {
+	lanes := engine.Lanes{Behind: func() { r.queue.Add(r.job.Name, queue.Members, openapi.PriorityUrgent) }}
+	if !r.full() {
+		lanes.Free = r.job.Share
 	}
-	var outcome verdict
-	if err == nil {
+	r.report = r.Balancers.Reconcile(ctx, reconcile.Request{Service: r.Service, Full: r.full(), Store: r, Lanes: lanes})
+}
+
+func (r *run) ensure(ctx context.Context) (verdict queue.Verdict, err error) {
+	// Until this sync has said what the Service depends on, every change counts.
+	if r.full() {
+		r.remember(func(t *tracked) { t.unsettled = true })
+	}
+	r.reconcile(ctx)
+	for _, b := range r.report {
+		r.noteInterests(b)
+		if r.Observer != nil {
+			r.Observer.Synced(r.Service, b)
+		}
+		if reconcile.Interrupted(b.Err) {
+			return queue.Verdict{Failed: true}, b.Err
+		}
+		publishErr := r.conclude(ctx, b)
+		err = errors.Join(err, b.Err, publishErr)
+		verdict.Failed = verdict.Failed || b.Retry || publishErr != nil
+		verdict.After = backends.Sooner(verdict.After, b.RetryAfter)
+		verdict.Postponed = verdict.Postponed || b.Result != nil && (b.Result.Postponed || b.Result.Partial && !r.full())
+		if b.NeedsFull {
+			r.queue.Add(r.job.Name, queue.Full, openapi.PriorityConfig)
+		}
+	}
+	return verdict, err
+}
+
+// noteInterests remembers which changes concern the Service.
+func (r *run) noteInterests(b *reconcile.Balancer) {
+	d := b.Desired
+	r.remember(func(t *tracked) {
+		if b.Serial > t.serial {
+			t.serial = b.Serial
+			t.interests = interests{mode: d.Mode, nodes: d.NodeFilter(), secret: d.Values[annotation.TLSSecret]}
+		}
+		// Until the Service is applied, the groups that serve may hold other backends than it asks for.
+		if r.full() {
+			t.unsettled = d.FrozenBackends || !b.Complete
+		}
+	})
+}
+
+// conclude stores what was done, even if more urgent work has arrived meanwhile.
+func (r *run) conclude(ctx context.Context, b *reconcile.Balancer) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
+	defer cancel()
+	if r.full() {
+		b = r.withContest(ctx, b)
+		r.noteWaits(b)
+	}
+	err := r.publish(ctx, b)
+	r.measure.sync(r, b, err)
+	return err
+}
+
+func (r *run) release(ctx context.Context, kinds []alibaba.Kind) (verdict queue.Verdict, err error) {
+	r.queue.Isolate(r.job.Name)
+	r.reconcile(ctx)
+	err = r.report.Err()
+	if reconcile.Interrupted(err) {
+		return queue.Verdict{Failed: true}, err
+	}
+	released := r.report.Complete()
+	if released {
 		err = r.letGo(ctx, kinds)
-		if outcome.failed = err != nil; err == nil {
-			// The Service may now ask for the other kind, or be none of our business.
-			r.queue.add(r.job.name, full, r.job.priority, false)
+		released = err == nil
+		verdict.Failed = !released
+	}
+	if released {
+		// The Service may now ask for the other kind, or be none of our business.
+		r.queue.Add(r.job.Name, queue.Full, r.job.Priority)
+	}
+	for _, b := range r.report {
+		verdict.Failed = verdict.Failed || b.Retry
+		verdict.After = max(verdict.After, b.RetryAfter)
+		r.announceRelease(b, released)
+		if !b.Complete {
+			publishErr := r.publishConditions(ctx, b)
+			verdict.Failed = verdict.Failed || publishErr != nil
+			err = errors.Join(err, publishErr)
+		}
+		if released || b.Err != nil || r.report.Complete() {
+			r.measure.release(r, b, !released)
 		}
 	}
-	for _, report := range r.reports {
-		outcome.failed, outcome.after = outcome.failed || report.Retry, max(outcome.after, report.RetryAfter)
-		r.announceRelease(report, err)
-		if !report.Complete {
-			publishErr := r.publishConditions(ctx, report)
-			outcome.failed, err = outcome.failed || publishErr != nil, errors.Join(err, publishErr)
-		}
-		r.measure.release(r, report, err)
-	}
-	return outcome, err
+	return verdict, err
 }
 
 // abandoned reports whether a Service that asks nothing of us, and has no balancer, still shows our conditions.
@@ -211,17 +236,18 @@ func (c *Controller) abandoned(service *v1.Service) bool {
 
 // tidy ends our dealings with a Service that has no balancer of ours.
 func (r *run) tidy(ctx context.Context) error {
-	if r.abandoned(r.service) {
+	r.queue.Isolate(r.job.Name)
+	if r.abandoned(r.Service) {
 		if err := r.letGo(ctx, nil); err != nil {
 			return err
 		}
 	}
-	r.Balancers.Forget(r.service)
+	r.Balancers.Forget(r.Service)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	// The cache may have moved on, and its handler must then find the Service still tracked.
-	if cached := r.View.Service(r.job.name); cached == nil || !newer(cached, r.service) || !r.selection(cached).Ours() {
-		r.untrack(r.job.name)
+	if cached := r.View.Service(r.job.Name); cached == nil || !newer(cached, r.Service) || !r.selection(cached).Ours() {
+		r.untrack(r.job.Name)
 	}
 	return nil
 }

@@ -8,9 +8,9 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/queue"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
 )
 
 // This file wakes the Services that wait for something which no change of their own objects announces.
@@ -32,18 +32,19 @@ func (c *Controller) lookAgain(name cache.ObjectName, wait time.Duration) {
 	}
 	t.stopLooking()
 	t.lookDue = due
-	t.look = time.AfterFunc(wait, func() { c.queue.add(name, full, openapi.PriorityConfig, false) })
+	t.look = time.AfterFunc(wait, func() { c.queue.Add(name, queue.Full, openapi.PriorityConfig) })
 }
 
 func (t *tracked) stopLooking() {
 	if t.look != nil {
 		t.look.Stop()
 	}
-	t.look, t.lookDue = nil, time.Time{}
+	t.look = nil
+	t.lookDue = time.Time{}
 }
 
 // noteWaits sets what wakes a Service after a full sync.
-func (r *run) noteWaits(report *loadbalancer.Report) {
+func (r *run) noteWaits(report *reconcile.Balancer) {
 	has := func(problems problem.List, reasons ...problem.Reason) bool {
 		return slices.ContainsFunc(problems, func(p problem.Problem) bool { return slices.Contains(reasons, p.Reason) })
 	}
@@ -64,16 +65,16 @@ func (r *run) noteWaits(report *loadbalancer.Report) {
 		case t.contest.lasting(now):
 			wait = truce + time.Second // The warning goes if the marks have stayed.
 		case has(taken, problem.PortConflict, problem.AddressUnavailable):
-			t.lookWait = min(cmp.Or(2*t.lookWait, firstLook), slowestLook)
-			wait = t.lookWait
+			t.lookWaits = cmp.Or(t.lookWaits, queue.Doubling(firstLook, slowestLook))
+			wait = t.lookWaits.Step()
 		case r.DriftPeriod == 0 && (len(report.Problems.Errors()) > 0 || has(report.Problems, problem.QuotaExceeded)):
 			wait = lookWithoutAudits
 		default:
-			t.lookWait = 0
+			t.lookWaits = nil
 		}
 	})
 	if wait > 0 {
-		r.lookAgain(r.job.name, wait)
+		r.lookAgain(r.job.Name, wait)
 	}
 }
 
@@ -82,11 +83,6 @@ func (c *Controller) wakeNeighbours(of cache.ObjectName, instance string) {
 	for _, name := range c.names(func(name cache.ObjectName, t *tracked) bool {
 		return name != of && t.waitsOn != "" && t.waitsOn == instance
 	}) {
-		c.queue.add(name, full, openapi.PriorityConfig, false)
+		c.queue.Add(name, queue.Full, openapi.PriorityConfig)
 	}
-}
-
-// frees reports whether a sync has given up a port.
-func frees(report *loadbalancer.Report) bool {
-	return report.Result != nil && slices.ContainsFunc(report.Result.Steps, func(s lb.StepResult) bool { return s.Op == lb.DeleteListener && s.Err == nil })
 }

@@ -12,11 +12,13 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/queue"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/podinfo"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/endpoints"
 )
 
 // watch turns changes into jobs. Of what exists at the start only Services count: the first sync of each sees the rest.
@@ -45,7 +47,7 @@ func (c *Controller) serviceChanged(old, current *v1.Service) {
 	// The cache runs ahead of this handler, so a sync may have seen the Service go and stopped tracking it.
 	went := old != nil && (current == nil || current.UID != old.UID) && (known || c.selection(old).Ours())
 	if (ours || went) && !known {
-		c.tracked[name] = &tracked{}
+		c.tracked[name] = &tracked{turn: make(chan struct{}, 1)}
 	}
 	if t := c.tracked[name]; t != nil && old != nil && current != nil && old.Spec.Type != current.Spec.Type {
 		t.lastBalanced = old
@@ -54,8 +56,8 @@ func (c *Controller) serviceChanged(old, current *v1.Service) {
 		c.tracked[name].gone = append(c.tracked[name].gone, old)
 	}
 	c.mu.Unlock()
-	if went || known && old != nil && (applied.Edited(old, current) || desired.InstanceOf(old) != desired.InstanceOf(current)) {
-		c.wakeNeighbours(name, desired.InstanceOf(old))
+	if went || known && old != nil && (applied.Edited(old, current) || applied.InstanceOf(old) != applied.InstanceOf(current)) {
+		c.wakeNeighbours(name, applied.InstanceOf(old))
 	}
 	switch {
 	case !ours && !known && !went:
@@ -63,34 +65,28 @@ func (c *Controller) serviceChanged(old, current *v1.Service) {
 			c.announceMisspeltClass(current)
 		}
 	case old == nil && applied.HashMatches(current):
-		c.queue.add(name, full, openapi.PriorityAudit, false)
+		c.queue.Add(name, queue.Full, openapi.PriorityAudit)
 	case old == nil || current == nil || !known:
-		c.queue.add(name, full, openapi.PriorityConfig, true)
+		c.queue.Urge(name, queue.Full, openapi.PriorityConfig)
 	case applied.Edited(old, current):
 		c.announceEdit(old, current)
-		c.queue.add(name, full, openapi.PriorityConfig, true)
+		c.queue.Urge(name, queue.Full, openapi.PriorityConfig)
 		// A pause also holds the writes that a running sync has not sent yet.
 		if key := annotation.Of(annotation.Paused); old.Annotations[key] != current.Annotations[key] {
-			c.queue.restart(name)
+			c.queue.Restart(name)
 		}
 	case lostMarks(old, current):
 		c.marksRemoved(current)
 	}
 }
 
-// syncBackends queues a backend sync. It interrupts only a Service that carries traffic, as a creation has nothing to be urgent about.
-func (c *Controller) syncBackends(name cache.ObjectName, priority openapi.Priority) {
-	service := c.View.Service(name)
-	c.queue.add(name, backends, priority, service != nil && service.DeletionTimestamp == nil && len(service.Status.LoadBalancer.Ingress) > 0)
-}
-
 func (c *Controller) podsChanged(name cache.ObjectName) {
 	c.mu.Lock()
 	t, ours := c.tracked[name]
-	onlyNodes := ours && t.mode == desired.ClusterMode
+	onlyNodes := ours && t.feedsOn() == endpoints.ClusterMode
 	c.mu.Unlock()
 	if ours && (!onlyNodes || c.View.HasVirtualNodes()) {
-		c.syncBackends(name, openapi.PriorityUrgent)
+		c.queue.Urge(name, queue.Members, openapi.PriorityUrgent)
 	}
 }
 
@@ -126,12 +122,12 @@ func (c *Controller) podChanged(old, current *v1.Pod) {
 
 // nodeChanged syncs exactly the Services whose choice of backends the change can affect.
 func (c *Controller) nodeChanged(old, current *v1.Node) {
-	var before, after desired.NodeFacts
+	var before, after nodeinfo.Facts
 	if old != nil {
-		before = desired.FactsOf(old)
+		before = nodeinfo.FactsOf(old)
 	}
 	if current != nil {
-		after = desired.FactsOf(current)
+		after = nodeinfo.FactsOf(current)
 	}
 	if old != nil && current != nil && before == after && maps.Equal(old.Labels, current.Labels) {
 		return
@@ -141,20 +137,20 @@ func (c *Controller) nodeChanged(old, current *v1.Node) {
 		was, is := old != nil && t.nodes.Admits(old, before), current != nil && t.nodes.Admits(current, after)
 		differs := before.InstanceID != after.InstanceID || before.IP != after.IP || before.Leaving != after.Leaving || before.NotReady != after.NotReady
 		switch {
-		case t.mode == desired.PodMode:
+		case t.feedsOn() == endpoints.PodMode:
 			// Whether a pod that is not ready may still serve depends on its node.
 			if before.NotReady != after.NotReady && old != nil || before.Stopped != after.Stopped {
 				priorities[name] = openapi.PriorityNodeRemoval
 			}
 		case was && (!is || after.Leaving && !before.Leaving || after.NotReady && !before.NotReady):
 			priorities[name] = openapi.PriorityNodeRemoval
-		case is && (!was || differs) || before.Virtual != after.Virtual || t.mode == "":
+		case is && (!was || differs) || before.Virtual != after.Virtual || t.feedsOn() == "":
 			priorities[name] = openapi.PriorityNodeAddition
 		}
 		return false
 	})
 	for name, priority := range priorities {
-		c.syncBackends(name, priority)
+		c.queue.Urge(name, queue.Members, priority)
 	}
 }
 
@@ -168,8 +164,8 @@ func (c *Controller) secretChanged(old, current *v1.Secret) {
 			return false
 		}
 		service := c.View.Service(name)
-		return t.secret == secret.Name || t.mode == "" && service != nil && service.Annotations[annotation.Of(annotation.TLSSecret)] != ""
+		return t.secret == secret.Name || t.feedsOn() == "" && service != nil && service.Annotations[annotation.Of(annotation.TLSSecret)] != ""
 	}) {
-		c.queue.add(name, full, openapi.PriorityConfig, false)
+		c.queue.Add(name, queue.Full, openapi.PriorityConfig)
 	}
 }

@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 )
 
 // clockSkew is how far an issuer's clock may be ahead of ours.
@@ -31,7 +31,7 @@ func newSecretInformer(client kubernetes.Interface, resync time.Duration) cache.
 }
 
 // KeyPair reads and checks a TLS Secret. No error quotes its content.
-func (v *View) KeyPair(namespace, name string) (*lb.KeyPair, error) {
+func (v *View) KeyPair(namespace, name string) (*model.KeyPair, error) {
 	if v.Secrets == nil {
 		return nil, errors.New("the controller reads no Secrets unless it runs with --enable-tls-secrets")
 	}
@@ -58,7 +58,7 @@ func (v *View) KeyPair(namespace, name string) (*lb.KeyPair, error) {
 
 // encode writes a pair afresh, as a Secret may hold comments, or the key beside the certificates.
 // An RSA key gets the traditional form, PKCS #1.
-func encode(pair tls.Certificate) (*lb.KeyPair, error) {
+func encode(pair tls.Certificate) (*model.KeyPair, error) {
 	var chain []byte
 	for _, der := range pair.Certificate {
 		chain = append(chain, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})...)
@@ -76,5 +76,5 @@ func encode(pair tls.Certificate) (*lb.KeyPair, error) {
 		return nil, fmt.Errorf("encode the key: %w", err)
 	}
 	sum := sha256.Sum256(chain)
-	return &lb.KeyPair{Fingerprint: hex.EncodeToString(sum[:8]), Expires: pair.Leaf.NotAfter, Chain: string(chain), Key: string(pem.EncodeToMemory(&key))}, nil
+	return &model.KeyPair{Fingerprint: hex.EncodeToString(sum[:8]), Expires: pair.Leaf.NotAfter, Chain: string(chain), Key: string(pem.EncodeToMemory(&key))}, nil
 }

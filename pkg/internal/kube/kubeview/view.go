@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 )
 
 const (
@@ -63,8 +63,8 @@ func New(client kubernetes.Interface, factory informers.SharedInformerFactory, t
 			return nil, nil
 		}}),
 		v.Services.AddIndexers(cache.Indexers{byInstance: func(object any) ([]string, error) {
-			if service, ok := object.(*v1.Service); ok && desired.InstanceOf(service) != "" {
-				return []string{desired.InstanceOf(service)}, nil
+			if service, ok := object.(*v1.Service); ok && applied.InstanceOf(service) != "" {
+				return []string{applied.InstanceOf(service)}, nil
 			}
 			return nil, nil
 		}}),
@@ -197,7 +197,7 @@ func machineKeys(object any) ([]string, error) {
 	if !ok {
 		return nil, nil
 	}
-	facts := desired.FactsOf(node)
+	facts := nodeinfo.FactsOf(node)
 	return slices.DeleteFunc([]string{facts.InstanceID, facts.IP}, func(key string) bool { return key == "" }), nil
 }
 

@@ -1,7 +1,8 @@
-// Package problem is the vocabulary in which the controller explains itself on a Service.
+// Package problem is the vocabulary in which the controller explains itself.
 package problem
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -51,7 +52,7 @@ const (
 type Effect int
 
 const (
-	// Blocks leaves in doubt what the Service asks for. Only backends, certificates and narrower access are applied.
+	// Blocks leaves in doubt what the owner asks for. Only backends, certificates and narrower access are applied.
 	Blocks Effect = iota + 1
 	// Waits concerns one setting, which stays as it is. The rest still syncs.
 	Waits
@@ -61,17 +62,20 @@ const (
 	Degrades
 	// Warns changes nothing, but the user may not get what they expect.
 	Warns
-	// Holds is behaviour that an adopted Service does not get until it is asked for.
+	// Holds is behaviour that an adopted balancer does not get until it is asked for.
 	Holds
 )
 
-// Problem is one thing that the owner of a Service should know.
+// Problem is one thing that the user should know.
 type Problem struct {
 	Effect Effect
 	Reason Reason
-	// Field is the annotation as the user spelt it, or a path such as spec.ports. It may be empty.
+	// Field is what the problem is about, as the user spelt it. It may be empty.
 	Field   string
 	Message string
+	// A problem from the engine may have a Path in place of the Field, and a Remedy that the Message lacks.
+	Path   Path
+	Remedy Remedy
 }
 
 // New formats a problem.
@@ -81,10 +85,11 @@ func New(effect Effect, reason Reason, field, format string, args ...any) Proble
 
 // Error lets a problem travel as the error of a step.
 func (p Problem) Error() string {
-	if p.Field == "" {
+	about := cmp.Or(p.Field, string(p.Path))
+	if about == "" {
 		return p.Message
 	}
-	return p.Field + ": " + p.Message
+	return about + ": " + p.Message
 }
 
 // List holds problems in the order found, each once.
@@ -115,7 +120,7 @@ func (l List) With(effects ...Effect) List {
 	return found
 }
 
-// Errors returns the problems that keep the balancer from being as the Service asks.
+// Errors returns the problems that keep the balancer from being as its owner asks.
 func (l List) Errors() List { return l.With(Blocks, Waits, Fails) }
 
 // Blocked reports whether configuration changes must wait for the user.

@@ -11,10 +11,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
 // sampleSize is how many balancers are read at once. One bulk read takes that many.
@@ -31,7 +31,7 @@ func (g Guard) marksOfBalancers(ctx context.Context, nodes []v1.Node) ([]mark, e
 	}
 	// A Service that was restored from another cluster's backup has no address, so it does not speak for that cluster here.
 	served := slices.DeleteFunc(list.Items, func(service v1.Service) bool {
-		return len(service.Status.LoadBalancer.Ingress) == 0 || g.Engines[g.Policy.Select(&service).Kind] == nil
+		return len(service.Status.LoadBalancer.Ingress) == 0 || g.Engines[g.Policy.Select(&service).Serving()] == nil
 	})
 	slices.SortStableFunc(served, func(a, b v1.Service) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
 
@@ -55,9 +55,9 @@ func (g Guard) marksOfBalancers(ctx context.Context, nodes []v1.Node) ([]mark, e
 
 // marksOf returns the ids on what was made for one Service.
 func (g Guard) marksOf(ctx context.Context, service *v1.Service, nodes []v1.Node) ([]mark, error) {
-	engine := g.Engines[g.Policy.Select(service).Kind]
-	d := g.Policy.Build(engine.Traits(), service, nil, desired.EmptyCluster{})
-	observed, err := engine.Driver().Read(ctx, lb.Query{Owner: d.Owner, ReuseID: d.ReuseID, Hint: d.Hint, Expected: true, SharedGroups: d.SharedGroups()})
+	d := g.Policy.BuildAlone(g.Products[g.Policy.Select(service).Serving()], service)
+	product := g.Engines[d.Kind].Driver()
+	observed, err := product.Read(ctx, driver.Query{Owner: d.Owner, ReuseID: d.ReuseID, LastID: d.LastID, Expected: true, SharedGroups: d.SharedGroups()})
 	if err != nil || observed.Instance == nil {
 		return nil, unlessHopeless(service, err)
 	}
@@ -69,15 +69,15 @@ func (g Guard) marksOf(ctx context.Context, service *v1.Service, nodes []v1.Node
 			return nil, err
 		}
 	}
-	descriptions, err := ownDescriptions(ctx, engine.Driver(), d, observed, backends)
+	descriptions, err := ownDescriptions(ctx, product, d, observed, backends)
 	if err != nil {
 		return nil, unlessHopeless(service, err)
 	}
 
 	var marks []mark
 	for _, description := range descriptions {
-		named, ok := engine.Traits().Named(description)
-		if ok && named.Namespace == service.Namespace && named.Service == service.Name {
+		named, ok := d.Owner.Naming.Parse(description)
+		if ok && named.Namespace == service.Namespace && named.Name == service.Name {
 			marks = append(marks, mark{named.ClusterID, source})
 		}
 	}
@@ -100,7 +100,7 @@ func unlessHopeless(service *v1.Service, err error) error {
 
 // ownDescriptions returns the descriptions of the Service's listeners, and of its backends in shared groups.
 // On a shared instance, a Service of the same name in another cluster may have listeners and backends too.
-func ownDescriptions(ctx context.Context, driver lb.Driver, d *desired.State, observed *lb.Observed, backends map[string]bool) ([]string, error) {
+func ownDescriptions(ctx context.Context, product driver.Driver, d *services.State, observed *model.Observed, backends map[string]bool) ([]string, error) {
 	var descriptions []string
 	for _, wanted := range d.Listeners {
 		listener := observed.Listener(wanted.Port)
@@ -112,7 +112,7 @@ func ownDescriptions(ctx context.Context, driver lb.Driver, d *desired.State, ob
 		if !slices.Contains(d.SharedGroups(), group.ID) {
 			continue
 		}
-		members, err := driver.Members(ctx, group)
+		members, err := product.Members(ctx, group)
 		if err != nil {
 			return nil, err
 		}
@@ -126,7 +126,7 @@ func ownDescriptions(ctx context.Context, driver lb.Driver, d *desired.State, ob
 }
 
 // backendsOf returns the instances of the Nodes, and the addresses of a Service's pods.
-func (g Guard) backendsOf(ctx context.Context, owner lb.Owner, nodes []v1.Node) (map[string]bool, error) {
+func (g Guard) backendsOf(ctx context.Context, owner model.Owner, nodes []v1.Node) (map[string]bool, error) {
 	backends := map[string]bool{}
 	for i := range nodes {
 		id, managed := nodeinfo.ManagedInstance(&nodes[i])
@@ -134,7 +134,7 @@ func (g Guard) backendsOf(ctx context.Context, owner lb.Owner, nodes []v1.Node) 
 			backends[id.InstanceID] = true
 		}
 	}
-	list, err := g.Client.DiscoveryV1().EndpointSlices(owner.Namespace).List(ctx, metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + owner.Service})
+	list, err := g.Client.DiscoveryV1().EndpointSlices(owner.Namespace).List(ctx, metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + owner.Name})
 	if err != nil {
 		return nil, fmt.Errorf("list the EndpointSlices: %w", err)
 	}

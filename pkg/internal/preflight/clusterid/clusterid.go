@@ -11,8 +11,8 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
 // ChangedError says that the cloud config has another id than the one in use.
@@ -41,10 +41,11 @@ func (m mark) compare(configured string) error {
 
 // Guard holds the configured id, which is that of Policy, against the one in use.
 type Guard struct {
-	Client kubernetes.Interface
-	Policy desired.Policy
+	Client   kubernetes.Interface
+	Policy   services.Policy
+	Products map[alibaba.Kind]services.Product
 	// Engines holds the kinds of balancer that the controller serves.
-	Engines map[alibaba.Kind]*lb.Engine
+	Engines map[alibaba.Kind]*engine.Engine
 	// VPC is nil if the controller keeps no routes.
 	VPC           *vpc.Client
 	RouteTableIDs []string

@@ -13,17 +13,17 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/preflight/clusterid"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
 func guard(r *rig.Rig, id string) clusterid.Guard {
 	return clusterid.Guard{
-		Client: r.Client, Policy: loadbalancer.PolicyOf(config.Settings{ClusterID: id}),
-		Engines: map[alibaba.Kind]*lb.Engine{alibaba.CLB: r.Provider.Engine(alibaba.CLB), alibaba.NLB: r.Provider.Engine(alibaba.NLB)},
+		Client: r.Client, Policy: services.PolicyOf(config.Settings{ClusterID: id}),
+		Products: services.Products(0), Engines: map[alibaba.Kind]*engine.Engine{alibaba.CLB: r.Provider.Engine(alibaba.CLB), alibaba.NLB: r.Provider.Engine(alibaba.NLB)},
 	}
 }
 

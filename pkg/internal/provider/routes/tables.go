@@ -14,8 +14,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/observe"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 )
 
 // table is the cached content of a route table. Between two calls of
@@ -39,7 +39,7 @@ func (t *table) has(l link) bool {
 
 // doubt has the table read again as soon as reads are sure to show a write whose outcome is unknown.
 func (t *table) doubt() {
-	t.doubtUntil = time.Now().Add(lb.ReadLag)
+	t.doubtUntil = time.Now().Add(observe.ReadLag)
 	t.read.advanceTo(t.doubtUntil)
 }
 

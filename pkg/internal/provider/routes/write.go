@@ -19,7 +19,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/observe"
 )
 
 const (
@@ -28,7 +28,7 @@ const (
 	// settleTimeout is how long a route may stay in a passing state.
 	settleTimeout = time.Minute
 	// signTimeout is how long reads may show no sign of a change. Until they do, no read of that route can be believed.
-	signTimeout = lb.ReadLag
+	signTimeout = observe.ReadLag
 )
 
 var (

@@ -225,3 +225,8 @@ func (r *Parser) holdHealthChecks(p *Parsed, hold Hold) {
 		}
 	}
 }
+
+// Word returns the value of an annotation that is one word, for the decisions that come before the kind of balancer is known.
+func Word(annotations map[string]string, name string) string {
+	return strings.ToLower(strings.Trim(annotations[name], " \t\r\n,"))
+}

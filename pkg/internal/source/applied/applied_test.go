@@ -67,8 +67,8 @@ func TestHashCoversTheOfficialText(t *testing.T) {
 func TestRecordFormat(t *testing.T) {
 	const text = `{"v":1,"uid":"uid-1","instance":"lb-1","reused":true,"creating":"n.p","hash":"h","settings":["scheduler"],"tags":["team"],` +
 		`"sharedGroups":["rsp-1"],"firewall":true,"certificates":true,"elasticIP":"203.0.113.1","adopted":true,"held":{"spec.sessionAffinity":"ba7816bf"}}`
-	want := applied.Record{Version: 1, UID: "uid-1", Instance: "lb-1", Reused: true, Creating: "n.p", Hash: "h", Settings: []setting.Key{"scheduler"},
-		Tags: []string{"team"}, SharedGroups: []string{"rsp-1"}, Firewall: true, Certificates: true, ElasticIP: "203.0.113.1", Adopted: true,
+	want := applied.Record{Version: 1, UID: "uid-1", Part: applied.Part{Instance: "lb-1", Reused: true, Creating: "n.p", Hash: "h", Settings: []setting.Key{"scheduler"},
+		Tags: []string{"team"}, SharedGroups: []string{"rsp-1"}, Firewall: true, Certificates: true, ElasticIP: "203.0.113.1"}, Adopted: true,
 		Held: map[string]string{"spec.sessionAffinity": "ba7816bf"}}
 	got, found, err := applied.Read(service(map[string]string{"alicloud-ccm.io/applied": text}))
 	if diff := cmp.Diff(want, got); diff != "" || !found || err != nil {
@@ -77,7 +77,7 @@ func TestRecordFormat(t *testing.T) {
 	if want.String() != text {
 		t.Errorf("the record is written as %s", want)
 	}
-	if !applied.NewHolds(got.Held, false).Hold("spec.sessionAffinity", "abc") {
+	if !applied.NewHolds(got.Held).Hold("spec.sessionAffinity", "abc") {
 		t.Error("a recorded digest no longer stands for its value")
 	}
 }
@@ -99,15 +99,15 @@ func TestUnusableRecords(t *testing.T) {
 }
 
 func TestAHoldEndsForGoodWhenItsValueChanges(t *testing.T) {
-	first := applied.NewHolds(nil, true)
+	first := applied.TakeoverHolds(service(nil))
 	if !first.Hold("a", "1") || !first.Hold("b", "1") {
 		t.Fatal("a takeover does not hold every field")
 	}
-	second := applied.NewHolds(first.Active(), false)
+	second := applied.NewHolds(first.Active())
 	if !second.Hold("a", "1") || second.Hold("b", "2") || second.Hold("c", "1") {
 		t.Errorf("after an edit of b, the holds are %v", second.Active())
 	}
-	if applied.NewHolds(second.Active(), false).Hold("b", "1") {
+	if applied.NewHolds(second.Active()).Hold("b", "1") {
 		t.Error("the old value brings the hold back")
 	}
 }

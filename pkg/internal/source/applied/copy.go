@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
-	"slices"
-	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -13,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
@@ -25,6 +24,10 @@ const (
 	ReadyCondition = "LoadBalancerReady"
 	// BackendsCondition is set from when the Service has an instance.
 	BackendsCondition = "LoadBalancerBackendsSynced"
+	// FullyManagedCondition is present while a Service keeps behaviour of the official controller.
+	FullyManagedCondition = "LoadBalancerFullyManaged"
+	// SettingsCondition names the fields that have no effect.
+	SettingsCondition = "LoadBalancerSettingsEffective"
 
 	// maxCopy is the longest message that the API server takes in a condition.
 	maxCopy = 32 << 10
@@ -102,8 +105,8 @@ func (c statusCopy) merged(annotated Record, service *v1.Service) Record {
 	if record.String() == annotated.String() {
 		return record
 	}
-	record.Settings, record.Tags = union(record.Settings, annotated.Settings), union(record.Tags, annotated.Tags)
-	record.SharedGroups = union(record.SharedGroups, annotated.SharedGroups)
+	record.Settings, record.Tags = lists.Union(record.Settings, annotated.Settings), lists.Union(record.Tags, annotated.Tags)
+	record.SharedGroups = lists.Union(record.SharedGroups, annotated.SharedGroups)
 	record.Firewall, record.Certificates = record.Firewall || annotated.Firewall, record.Certificates || annotated.Certificates
 	record.ElasticIP = cmp.Or(record.ElasticIP, annotated.ElasticIP)
 	record.Adopted = record.Adopted && annotated.Adopted
@@ -112,23 +115,6 @@ func (c statusCopy) merged(annotated Record, service *v1.Service) Record {
 		record.Instance, record.Reused, record.Creating = instance, annotated.Reused, ""
 	}
 	return record
-}
-
-func union[T cmp.Ordered](a, b []T) []T {
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
-}
-
-// readyInstance reads the one trace of the instance that every release leaves in the status: the message "the CLB lb-1 is as the Service asks".
-func readyInstance(service *v1.Service) (alibaba.Kind, string) {
-	ready := meta.FindStatusCondition(service.Status.Conditions, ReadyCondition)
-	if ready == nil || ready.Status != metav1.ConditionTrue {
-		return "", ""
-	}
-	words := strings.Fields(ready.Message)
-	if len(words) < 3 {
-		return "", ""
-	}
-	return alibaba.Kind(words[1]), words[2]
 }
 
 // HasCopy reports whether the status has a copy of the record. Earlier releases made none.
@@ -182,24 +168,4 @@ func Restored(service *v1.Service) *v1.Service {
 		}
 	}
 	return restored
-}
-
-// restoredFromReady serves a Service that was replaced before its status had a copy.
-func restoredFromReady(service *v1.Service) *v1.Service {
-	if len(Kinds(service)) > 0 || service.Annotations[annotation.Record] != "" {
-		return service
-	}
-	kind, instance := readyInstance(service)
-	hadInstance := meta.FindStatusCondition(service.Status.Conditions, BackendsCondition) != nil
-	switch {
-	case instance != "":
-		service = service.DeepCopy()
-		service.Finalizers = append(service.Finalizers, Finalizer(kind))
-		metav1.SetMetaDataLabel(&service.ObjectMeta, InstanceLabel, cmp.Or(service.Labels[InstanceLabel], instance))
-	case hadInstance && service.Spec.Type != v1.ServiceTypeLoadBalancer:
-		// The API server has cleared the address that would tell the kind.
-		service = service.DeepCopy()
-		service.Finalizers = append(service.Finalizers, CLBFinalizer, NLBFinalizer)
-	}
-	return service
 }

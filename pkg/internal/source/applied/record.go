@@ -21,12 +21,25 @@ const Version = 1
 type Record struct {
 	Version int       `json:"v"`
 	UID     types.UID `json:"uid"`
+	// Format 1 has room for one balancer.
+	Part
+	// Adopted is set from the takeover of a Service until its configuration is first edited.
+	Adopted bool `json:"adopted,omitempty"`
+	// Held maps each field that keeps the official behaviour to a digest of its value at takeover.
+	Held map[string]string `json:"held,omitempty"`
+
+	// Notes are kept only with the copy in the status.
+	Notes Notes `json:"-"`
+}
+
+// Part is what a record says of one balancer.
+type Part struct {
 	// Instance is the balancer that the Service is bound to, and Reused says that it is the user's.
 	Instance string `json:"instance,omitempty"`
 	Reused   bool   `json:"reused,omitempty"`
 	// Creating seeds the client token of a creation whose outcome is not recorded yet.
 	Creating string `json:"creating,omitempty"`
-	// Hash stands for the last configuration that was applied in full.
+	// Hash stands for the last configuration that was applied in full. It is empty while a creation or an edit is unfinished.
 	Hash string `json:"hash,omitempty"`
 	// Settings, Tags and SharedGroups are what we may have to undo. They are noted before they are applied.
 	Settings     []setting.Key `json:"settings,omitempty"`
@@ -37,13 +50,6 @@ type Record struct {
 	Certificates bool `json:"certificates,omitempty"`
 	// ElasticIP is the address that was bound for spec.loadBalancerIP.
 	ElasticIP string `json:"elasticIP,omitempty"`
-	// Adopted is set from the takeover of a Service until its configuration is first edited.
-	Adopted bool `json:"adopted,omitempty"`
-	// Held maps each field that keeps the official behaviour to a digest of its value at takeover.
-	Held map[string]string `json:"held,omitempty"`
-
-	// Notes are kept only with the copy in the status.
-	Notes Notes `json:"-"`
 }
 
 // Read returns the record of a Service. One that is damaged, or was copied from another

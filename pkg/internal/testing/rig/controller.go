@@ -18,10 +18,10 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/readiness"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/service"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
@@ -54,17 +54,17 @@ func (r *Rig) Launch() {
 	factory := informers.NewSharedInformerFactory(r.Client, 0)
 	view, err := kubeview.New(r.Client, factory, r.Options.TLSSecrets)
 	r.Must(err)
-	options := loadbalancer.Options{API: r.newClient(), View: view, FirstPoll: 5 * time.Millisecond,
-		Engine:   lb.Options{VisibilityLag: 300 * time.Millisecond, Recheck: 100 * time.Millisecond, Grace: 100 * time.Millisecond},
+	options := reconcile.Options{API: r.newClient(), View: view, FirstPoll: 5 * time.Millisecond,
+		Engine:   engine.Options{VisibilityLag: 300 * time.Millisecond, Recheck: 100 * time.Millisecond, Grace: 100 * time.Millisecond},
 		Settings: config.Settings{ClusterID: ClusterID, Region: sim.Region, VPCID: sim.VPCID, VSwitchIDs: []string{sim.VSwitchH, sim.VSwitchI}}}
 	backoff := 20 * time.Millisecond
 	if r.inBubble() {
-		options.FirstPoll, options.Engine, backoff = 0, lb.Options{MaxAge: r.Options.DriftPeriod}, 0
+		options.FirstPoll, options.Engine, backoff = 0, engine.Options{MaxAge: r.Options.DriftPeriod}, 0
 	}
 	if r.Options.Configure != nil {
 		r.Options.Configure(&options)
 	}
-	r.Provider, err = loadbalancer.New(options)
+	r.Provider, err = reconcile.New(options)
 	r.Must(err)
 
 	recorders := map[alibaba.Kind]record.EventRecorder{}

@@ -3,7 +3,7 @@ package rig
 import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
 )
 
 // The types of the product that tests need.
@@ -13,7 +13,7 @@ type (
 	// Settings are those of the cloud config.
 	Settings = config.Settings
 	// ProviderOptions hold the Settings and the controller's flags.
-	ProviderOptions = loadbalancer.Options
+	ProviderOptions = reconcile.Options
 )
 
 // The kinds of balancer.

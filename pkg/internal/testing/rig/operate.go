@@ -5,6 +5,8 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/products"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
@@ -75,4 +77,9 @@ func (r *Rig) AuditAndRest() {
 	r.T.Helper()
 	r.Audit()
 	r.Rest()
+}
+
+// ClusterDefault is what a flag of the controller gives to one of our own annotations.
+func ClusterDefault(name, value string) setting.Settings {
+	return setting.Settings{setting.Key(annotation.OwnPrefix + name): value}
 }

@@ -42,7 +42,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/service"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
@@ -94,7 +94,7 @@ type Rig struct {
 	Options Options
 	// These belong to the controller that was started last.
 	Controller *service.Controller
-	Provider   *loadbalancer.Provider
+	Provider   *reconcile.Reconciler
 	Metrics    *metrics.Metrics
 
 	store *store

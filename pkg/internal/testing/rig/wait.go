@@ -5,11 +5,11 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/lb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/observe"
 )
 
 // ReadLag is how far the controller assumes that the cloud's reads may be behind.
-const ReadLag = lb.ReadLag
+const ReadLag = observe.ReadLag
 
 // Eventually waits until a condition holds. In a Bubble it looks whenever all goroutines are blocked.
 func (r *Rig) Eventually(what string, holds func() bool) {

@@ -8,7 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/desired"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
@@ -99,11 +99,11 @@ func sharedCells(kind rig.Kind) []cell {
 		own, other, id = "nlb", "clb", "nlb"
 	}
 	// The last few steer the controller and leave no mark in the cloud. What they lead to is tested with each feature.
-	steering := func(key string, first, second value, byDefault string, field func(*desired.State) any) cell {
+	steering := func(key string, first, second value, byDefault string, field func(*services.State) any) cell {
 		return cell{key: "alicloud-ccm.io/" + key, first: first, second: second, removal: resetTo(byDefault),
 			probe: one(func(r *subject) string { return fmt.Sprint(field(r.Provider.Desired(kind, r.Get(r.Web)))) })}
 	}
-	paused := steering("paused", value{"off", "false"}, value{"on", "true"}, "false", func(d *desired.State) any { return d.Paused })
+	paused := steering("paused", value{"off", "false"}, value{"on", "true"}, "false", func(d *services.State) any { return d.Paused })
 
 	// Under the gate, a type other than nlb hands the Service to another controller. So a CLB has only the absent one.
 	typed := cell{key: "type", probe: kindOf, prepare: classless, first: value{"", "lb"}, second: same("nlb"), change: refused}
@@ -168,12 +168,12 @@ func sharedCells(kind rig.Kind) []cell {
 			prepare: func(r *subject, web *v1.Service) { rig.Annotate("protocol-port", r.Pick("https:80", "tcpssl:80"))(web) }},
 		paused,
 		steering("readiness-gate", value{"registered", "true"}, value{"healthy", "false"}, "false",
-			func(d *desired.State) any { return d.GateOnRegistration }),
+			func(d *services.State) any { return d.GateOnRegistration }),
 		steering("drift-policy", value{"report", "true"}, value{"repair", "false"}, "false",
-			func(d *desired.State) any { return d.ReportDrift }),
+			func(d *services.State) any { return d.ReportDrift }),
 		steering("adoption", value{"complete", "true"}, value{"conservative", "false"}, "false",
-			func(d *desired.State) any { return d.CompleteAdoption }),
-		steering("recreate", same("lb-lost"), same("203.0.113.7"), "", func(d *desired.State) any { return d.Recreate }),
-		steering("drain-time", same("120"), same("0"), "", func(d *desired.State) any { return d.Values["alicloud-ccm.io/drain-time"] }),
+			func(d *services.State) any { return d.CompleteAdoption }),
+		steering("recreate", same("lb-lost"), same("203.0.113.7"), "", func(d *services.State) any { return d.Recreate }),
+		steering("drain-time", same("120"), same("0"), "", func(d *services.State) any { return d.Values["alicloud-ccm.io/drain-time"] }),
 	}
 }

@@ -45,7 +45,7 @@ func TestIgnoredFieldsWaitForTheOperator(t *testing.T) {
 		r.ExpectNoWrite(r.Start)
 		r.ExpectFalse(s, rig.FullyManaged, "Adopted", "spec.sessionAffinity", "spec.healthCheckNodePort")
 
-		r.Options.Configure = func(o *rig.ProviderOptions) { o.CompleteAdoption = true }
+		r.Options.Configure = func(o *rig.ProviderOptions) { o.Defaults = rig.ClusterDefault("adoption", "complete") }
 		r.Stop()
 		r.Update(s, rig.Annotate(rig.Adoption, "conservative"))
 		r.ExpectNoWrite(r.Start)

@@ -83,7 +83,7 @@ func adopt(r *rig.Rig, field heldField, way string) {
 	case "edit":
 		r.Update(web, field.edit)
 	case "flag":
-		r.Options.Configure = func(o *rig.ProviderOptions) { o.CompleteAdoption = true }
+		r.Options.Configure = func(o *rig.ProviderOptions) { o.Defaults = rig.ClusterDefault("adoption", "complete") }
 		r.Start()
 		r.Update(web, rig.Unannotate(rig.Adoption))
 	default:

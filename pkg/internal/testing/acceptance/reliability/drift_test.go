@@ -184,7 +184,7 @@ func TestDriftIsOnlyReportedOnRequest(t *testing.T) {
 
 func TestServicePolicyWinsOverTheClusterAndSurvivesARestart(t *testing.T) {
 	options := audited()
-	options.Configure = func(o *rig.ProviderOptions) { o.ReportDrift = true }
+	options.Configure = func(o *rig.ProviderOptions) { o.Defaults = rig.ClusterDefault("drift-policy", "report") }
 	rig.RunBoth(t, options, func(r *rig.Rig) {
 		reporting := r.Create(rig.Service(r.Kind, "reporting"))
 		repairing := r.Create(rig.Service(r.Kind, "repairing", rig.Annotate(rig.DriftPolicy, "repair")))

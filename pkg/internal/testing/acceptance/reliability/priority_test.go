@@ -152,12 +152,15 @@ func TestPodRemovalWaitsBehindOneWriteOfItsOwnService(t *testing.T) {
 				}
 				break
 			}
-			ahead, _ := w.removePod()
+			ahead, took := w.removePod()
 			ahead = slices.DeleteFunc(ahead, func(call sim.Call) bool {
-				return !call.Write || !mentions(call, instance) && !mentions(call, group)
+				// An NLB's listeners are written beside its groups. The time shows that the removal did not wait for them.
+				beside := r.Kind == rig.NLB && call.Action == "CreateListener"
+				return !call.Write || beside || !mentions(call, instance) && !mentions(call, group)
 			})
-			if len(ahead) > 0 {
-				r.T.Errorf("besides the write on the wire, removal %d waited for %v", i, ahead)
+			// One write takes a second, and on an NLB the look at its job another, after a short wait.
+			if len(ahead) > 0 || took > rig.Pick(r.Kind, time.Second, 2500*time.Millisecond) {
+				r.T.Errorf("besides the write on the wire, removal %d waited for %v, and took %s", i, ahead, took)
 			}
 		}
 		expectReady(r, []*v1.Service{w.service})

@@ -8,6 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
@@ -163,6 +164,7 @@ func TestAPreviewWaitsForASlowScan(t *testing.T) {
 		r.SetEndpoints(web, pod)
 		reports, err := r.Provider.Preview(r.T.Context(), r.Get(web))
 		r.Must(err)
-		r.Equal("the pod's interface", reports[0].Desired.Groups[0].Backends[0].InterfaceID, "eni-a")
+		addition := reports[0].Result.Plan.Find(op.VerbAddMembers).Op.(*op.WriteMembers)
+		r.Equal("the pod's interface", addition.Members[0].ID, "eni-a")
 	})
 }

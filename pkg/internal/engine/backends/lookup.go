@@ -1,0 +1,184 @@
+package backends
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+)
+
+// A pod is registered with the network interface that has its address. This file finds that out.
+
+// Pod is an address for as long as one pod has it. The next pod may get it on another interface.
+type Pod struct{ Name, UID, IP string }
+
+func podOf(backend model.Backend) Pod { return Pod{backend.Name, backend.UID, backend.IP} }
+
+// location is the result of a pod's last lookup.
+type location struct {
+	// id is empty if no interface has the address.
+	id string
+	// mayHaveMoved is set once the cloud has refused the pod with that interface.
+	mayHaveMoved bool
+}
+
+type interfaces map[Pod]location
+
+func (known interfaces) locate(d *model.Balancer) *model.Balancer {
+	located := *d
+	located.Sets = slices.Clone(d.Sets)
+	for i := range located.Sets {
+		set := &located.Sets[i]
+		set.Backends = slices.Clone(set.Backends)
+		set.Doubtful = slices.Clone(set.Doubtful)
+		for _, list := range [][]model.Backend{set.Backends, set.Doubtful} {
+			for j := range list {
+				list[j].InterfaceID = known[podOf(list[j])].id
+			}
+		}
+	}
+	return &located
+}
+
+// BeginLookup returns the pods to ask the cloud about, and forgets those that are gone. EndLookup must follow.
+// Unless all is set, it leaves out the pods that another sync is asking about, and then reports that.
+func (m *Memory) BeginLookup(d *model.Balancer, observed *model.Observed, all bool) (pods []Pod, leftOut bool) {
+	kept, seen := interfaces{}, map[Pod]bool{}
+	for _, set := range d.Sets {
+		if group := m.traits.GroupOf(d.Owner, set, observed); group == nil && set.ByAddress() || group != nil && group.ByAddress() {
+			continue
+		}
+		for _, backend := range slices.Concat(set.Backends, set.Doubtful) {
+			if backend.InstanceID != "" {
+				continue
+			}
+			pod := podOf(backend)
+			known, located := m.interfaces[pod]
+			if located {
+				kept[pod] = known
+			}
+			// Without a pod's UID, nothing shows when the address moves to another interface.
+			settled := known.id != "" && !known.mayHaveMoved && pod.UID != ""
+			switch {
+			case settled || backend.Draining || seen[pod]:
+			case m.lookingUp[pod] > 0 && !all:
+				leftOut = true
+			default:
+				seen[pod] = true
+				m.lookingUp[pod]++
+				pods = append(pods, pod)
+			}
+		}
+	}
+	m.interfaces = kept
+	return pods, leftOut
+}
+
+// EndLookup takes the result. A pod without an interface is left out of its group, or keeps the entry that it has.
+func (m *Memory) EndLookup(pods []Pod, found Found) {
+	m.interfaces = maps.Clone(m.interfaces)
+	for _, pod := range pods {
+		m.lookingUp[pod]--
+		if m.lookingUp[pod] == 0 {
+			delete(m.lookingUp, pod)
+		}
+		if id := found.ids[pod.IP]; id != "" || found.Err == nil {
+			m.interfaces[pod] = location{id: id}
+		} else {
+			delete(m.interfaces, pod)
+		}
+	}
+}
+
+// Finder asks the VPC where addresses are. It is safe for concurrent use.
+type Finder struct {
+	Network driver.Network
+	// MaxAge is how long the ranges of the VPC are remembered.
+	MaxAge time.Duration
+
+	mu          sync.Mutex
+	cidrs       []netip.Prefix
+	cidrsReadAt time.Time
+}
+
+// Found is the result of a lookup.
+type Found struct {
+	ids      map[string]string
+	Problems problem.List
+	// Again says that a later lookup may find more.
+	Again bool
+	Err   error
+}
+
+// Find looks pods up. Unless thorough is set, it leaves those to a later call that only a long search could find.
+func (f *Finder) Find(ctx context.Context, pods []Pod, thorough bool) Found {
+	names := map[netip.Addr]string{}
+	var addresses []netip.Addr
+	for _, pod := range pods {
+		if address, err := netip.ParseAddr(pod.IP); err == nil && names[address] == "" {
+			names[address] = strings.TrimSpace(pod.Name + " " + pod.IP)
+			addresses = append(addresses, address)
+		}
+	}
+	found := Found{ids: map[string]string{}}
+	if len(addresses) == 0 {
+		return found
+	}
+	find := f.Network.InterfacesAtHand
+	if thorough {
+		find = f.Network.InterfacesByAddress
+	}
+	ids, err := find(ctx, addresses)
+	for address, id := range ids {
+		found.ids[address.String()] = id
+	}
+	if err != nil {
+		found.Err = fmt.Errorf("look up the network interfaces of pods: %w", err)
+		return found
+	}
+	var inside, outside []string
+	for _, address := range addresses {
+		switch {
+		case ids[address] != "":
+		case f.outsideVPC(ctx, address):
+			outside = append(outside, names[address])
+		default:
+			inside = append(inside, names[address])
+		}
+	}
+	if len(outside) > 0 {
+		found.Problems.Add(problem.Degrades, problem.BackendOutsideVPC, "",
+			"pods outside the VPC cannot be backends (%s); use node backends, or a network plugin that gives pods VPC addresses", lists.Some(outside))
+	}
+	if len(inside) > 0 {
+		found.Again = true
+		found.Problems.Add(problem.Degrades, problem.BackendSkipped, "", "no network interface in the VPC has the address of these pods: %s", lists.Some(inside))
+	}
+	return found
+}
+
+// outsideVPC reports whether an address is certainly in none of the VPC's ranges.
+func (f *Finder) outsideVPC(ctx context.Context, addr netip.Addr) bool {
+	f.mu.Lock()
+	cidrs, readAt := f.cidrs, f.cidrsReadAt
+	f.mu.Unlock()
+	if time.Since(readAt) > f.MaxAge {
+		var err error
+		if cidrs, err = f.Network.CIDRs(ctx); err != nil {
+			return false
+		}
+		f.mu.Lock()
+		f.cidrs, f.cidrsReadAt = cidrs, time.Now()
+		f.mu.Unlock()
+	}
+	return !slices.ContainsFunc(cidrs, func(cidr netip.Prefix) bool { return cidr.Contains(addr) })
+}

@@ -1,0 +1,66 @@
+// Package backends is what the engine knows of backend sets beyond the cloud's state: where pods' addresses are,
+// how long members have served or been in doubt, which the cloud refuses, and how much room its quota has.
+package backends
+
+import (
+	"hash/maphash"
+	"slices"
+	"time"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+)
+
+// Timing has the waits that concern backends.
+type Timing struct {
+	// Lag is how long reads may not show a write.
+	Lag time.Duration
+	// Recheck is the time until a backend that could not be registered is first tried again.
+	Recheck time.Duration
+	// Grace is how long a backend stays after its node has stopped being ready.
+	Grace time.Duration
+}
+
+// Memory is that of one balancer. All of it can be lost. It is not safe for concurrent use.
+type Memory struct {
+	traits model.Traits
+	timing Timing
+
+	// interfaces is replaced, never changed. lookingUp counts the lookups of each pod that are under way.
+	interfaces interfaces
+	lookingUp  map[Pod]int
+	refusals   map[model.Target]refusal
+	// doubts holds the members whose nodes are not ready, and raised when members began to get traffic.
+	doubts map[model.Target]doubt
+	raised map[model.Slot]time.Time
+	quota  quota
+}
+
+// NewMemory returns a memory that knows nothing.
+func NewMemory(traits model.Traits, timing Timing) *Memory {
+	return &Memory{traits: traits, timing: timing,
+		lookingUp: map[Pod]int{}, refusals: map[model.Target]refusal{}, raised: map[model.Slot]time.Time{}}
+}
+
+// Located returns a copy of a balancer whose pods have their interfaces. Its backends may be changed.
+func (m *Memory) Located(d *model.Balancer) *model.Balancer { return m.interfaces.locate(d) }
+
+// Digest stands for the backends that are asked for, without what the engine has filled in.
+func Digest(seed maphash.Seed, d *model.Balancer) uint64 {
+	var hash maphash.Hash
+	hash.SetSeed(seed)
+	for _, set := range d.Sets {
+		for _, backend := range slices.Concat(set.Backends, set.Doubtful) {
+			backend.InterfaceID, backend.Overdue, backend.Spare = "", false, false
+			maphash.WriteComparable(&hash, backend)
+		}
+	}
+	return hash.Sum64()
+}
+
+// Sooner returns the shorter of two waits, of which 0 means none.
+func Sooner(a, b time.Duration) time.Duration {
+	if a == 0 || b == 0 {
+		return a + b
+	}
+	return min(a, b)
+}

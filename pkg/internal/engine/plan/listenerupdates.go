@@ -1,0 +1,147 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
+)
+
+// This file changes the listeners that exist and stay.
+
+func (p *planner) compareListener(wanted model.WantedListener, existing model.Listener) comparison {
+	c := comparison{scope: setting.Listener, protocol: existing.Protocol, wanted: wanted.Settings.With(), found: existing.Settings,
+		retired: wanted.Retired, inherited: p.reused() && !p.mine(existing.Description)}
+	if port := p.desired.Sets[wanted.Set].BackendPort; port != 0 {
+		c.resets = setting.Settings{setting.HealthCheckPort: strconv.Itoa(int(port))}
+	}
+	return c
+}
+
+func (l listenerPlan) update(wanted model.WantedListener, existing model.Listener) {
+	l.kept[existing.Port] = true
+	group := l.groups[wanted.Set]
+	wanted.Settings = withoutNodeCheck(wanted.Settings, l.desired.Sets[wanted.Set], l.sendsHeader(wanted))
+	c := l.compareListener(wanted, existing)
+	l.checkOnePort(wanted.Port, c, l.desired.Sets[wanted.Set])
+	l.attachToListener(existing.Port, c.wanted, c.found)
+	changed := l.differences(c)
+	c.found = l.afterRecentResets(c)
+
+	listener := existing
+	described := existing.Description == wanted.Description || existing.Description == l.owner().Naming.Shorten(wanted.Description, model.MaxListenerDescription)
+	if !described && (!l.limited() || l.opens(wanted)) {
+		listener.Description = wanted.Description
+	}
+	starts := existing.Stopped && !l.closed && (!l.limited() || l.opens(wanted))
+	if existing.RedirectTo != 0 {
+		if !l.willServeHTTPS(existing.RedirectTo) {
+			l.report(problem.Blocks, problem.InvalidAnnotation, problem.Setting(setting.ForwardPort),
+				"redirects port %d to port %d, whose HTTPS listener would go; change or remove the redirect as well", existing.Number, existing.RedirectTo)
+		}
+		listener.Stopped = existing.Stopped && !starts
+		if !l.renewRedirect(existing, listener, changed) && starts {
+			l.start(existing)
+		}
+		return
+	}
+	var changes []model.Change
+	if existing.GroupID != group.id && l.mayPoint(wanted, existing) {
+		listener.GroupID = group.id
+		changes = append(changes, model.Change{Field: "server group", Found: existing.GroupID, Wanted: group.id})
+	}
+	if existing.Description != listener.Description {
+		changes = append(changes, model.Change{Field: "description", Found: existing.Description, Wanted: wanted.Description})
+	}
+
+	// The cloud may refuse a switch to hashing, which must not hold up the other changes.
+	var hashing []*Step
+	if scheduler := changed[setting.Scheduler]; strings.HasSuffix(scheduler, "ch") {
+		delete(changed, setting.Scheduler)
+		after := c
+		after.found = c.found.With(changed)
+		hashing = l.updateSteps(listener, after, setting.Settings{setting.Scheduler: scheduler})
+	}
+	steps := l.updateSteps(listener, c, changed)
+	i := slices.IndexFunc(steps, func(s *Step) bool { return s.Op.(*op.UpdateListener).Action == "" })
+	if i < 0 && len(changes) > 0 {
+		i = len(steps)
+		steps = append(steps, &Step{Op: &op.UpdateListener{Listener: listener, Update: c.update("")}, Resource: listener.String()})
+	}
+	var main *Step
+	if i >= 0 {
+		main = steps[i]
+		main.Changes = append(changes, main.Changes...)
+		orderHeaderAndCheck(main, group)
+		if listener.GroupID != existing.GroupID {
+			l.awaitGroup(main, listener, group)
+			l.releases[existing.GroupID] = append(l.releases[existing.GroupID], main)
+		}
+		if !l.mine(existing.Description) {
+			main.need(l.guards...) // The port starts to lead to this owner.
+		}
+		l.listenerSteps = append(l.listenerSteps, l.awaitSettings(main))
+	}
+	for _, step := range steps {
+		l.add(step.need(l.ready, l.verify(listener, step.Written(), false)))
+	}
+	for _, step := range hashing {
+		l.add(step.need(l.ready, main))
+	}
+	if starts {
+		l.start(existing).need(main)
+	}
+}
+
+// maintain gives a listener of ours, which otherwise stays as it is, the firewall and the Secret's certificate.
+func (l listenerPlan) maintain(listener model.Listener) {
+	c := comparison{scope: setting.Listener, protocol: listener.Protocol, wanted: setting.Settings{}, found: listener.Settings}
+	if l.firewall != "" {
+		l.attachToListener(listener.Port, c.wanted, c.found)
+	}
+	if l.certificate != "" && listener.Protocol.EndsTLS() {
+		c.wanted[setting.CertID] = l.certificate
+	}
+	changed := c.wanted.With()
+	maps.DeleteFunc(changed, func(key setting.Key, value string) bool {
+		return c.found[key] == value || l.limited() && !l.essential(c, key, value)
+	})
+	if listener.RedirectTo != 0 {
+		l.renewRedirect(listener, listener, changed)
+		return
+	}
+	c.wanted = changed
+	for _, step := range l.updateSteps(listener, c, changed) {
+		l.listenerSteps = append(l.listenerSteps, l.add(l.awaitSettings(step).need(l.ready)))
+	}
+}
+
+// awaitSettings holds a change of a listener back until the firewall and the certificate that it names are ready.
+func (l listenerPlan) awaitSettings(step *Step) *Step {
+	if step.changesAccess() {
+		step.need(l.guards...)
+	}
+	if step.Written().Has(setting.CertID) {
+		step.need(l.uploaded)
+	}
+	return step
+}
+
+func (p *planner) updateSteps(listener model.Listener, c comparison, changed setting.Settings) []*Step {
+	return p.settingSteps(listener.String(), c, changed, func(u op.Update) op.Op { return &op.UpdateListener{Listener: listener, Update: u} })
+}
+
+func (l listenerPlan) start(listener model.Listener) *Step {
+	step := &Step{Op: &op.StartListener{Listener: listener}, Resource: listener.String(), Changes: []model.Change{{Field: "status", Found: "stopped", Wanted: "running"}}}
+	return l.add(step.need(l.ready).need(l.guards...))
+}
+
+// mayPoint reports whether an existing listener may be pointed at the wanted group.
+func (p *planner) mayPoint(wanted model.WantedListener, existing model.Listener) bool {
+	return !p.limited() || p.opens(wanted) || p.reroutes() && p.leadsToUs(existing)
+}

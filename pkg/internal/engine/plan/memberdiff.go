@@ -1,0 +1,147 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
+)
+
+// memberDiff sorts the members of one group by what must happen to them.
+type memberDiff struct {
+	add, update, drain []model.Member
+	// dead members have no node or pod, leaving ones are on their way out, and unwanted ones could still serve.
+	dead, leaving, unwanted []model.Member
+	// evicted members give their room in the quota to other groups.
+	evicted []model.Member
+	// parked members get the weight 0 in place of their removal, which comes later.
+	parked []model.Member
+	active map[model.Target]bool
+	// serving is set if one of the active members is in the group already.
+	serving bool
+}
+
+func (p *planner) diffMembers(wanted model.BackendSet, group model.Group) memberDiff {
+	existing := make(map[model.Target]model.Member, len(group.Members))
+	// A pod whose interface could not be looked up keeps the entry that it has.
+	byAddress := map[model.Target]model.Target{}
+	for _, member := range group.Members {
+		existing[member.Target] = member
+		if member.Type == model.InterfaceMember {
+			byAddress[model.Target{Type: model.InterfaceMember, IP: member.IP, Port: member.Port}] = member.Target
+		}
+	}
+	// Weight 0 keeps open connections whatever the drain settings. It is no use where weights are
+	// ignored, and could not be undone where they are the user's.
+	drainsByWeight := p.usesWeights(group) && !wanted.KeepWeights
+	excluded := p.traits.Excludes(wanted, group, p.observed)
+	awaitsPods := wanted.NodeCheck && !wanted.KeepWeights && p.checksNodes(group)
+
+	diff := memberDiff{active: map[model.Target]bool{}}
+	var starting []model.Member
+	for _, backend := range wanted.Backends {
+		target := backend.Target(group.ByAddress())
+		if known, ok := byAddress[target]; ok {
+			target = known
+		}
+		member := model.Member{Target: target, Weight: backend.Weight, Description: backend.Description}
+		present, registered := existing[target]
+		delete(existing, target)
+		if registered && present.Description == p.owner().Naming.Shorten(member.Description, p.traits.MaxDescriptionLength) {
+			member.Description = present.Description
+		}
+		if !backend.Draining && !backend.Spare && !excluded {
+			diff.active[target] = true
+			diff.serving = diff.serving || registered
+		}
+		early := backend.Starting && awaitsPods && !backend.Spare
+		switch {
+		case !registered && early:
+			starting = append(starting, member)
+		case !registered:
+			if diff.active[target] && target.ID != "" {
+				diff.add = append(diff.add, member)
+			}
+		case !wanted.Manages(p.owner(), present):
+		case backend.Spare:
+			diff.evicted = append(diff.evicted, present)
+		case backend.Draining && backend.Ending && wanted.AwaitsChecks:
+		case backend.Starting && slices.ContainsFunc(wanted.Doubtful, func(doubt model.Backend) bool { return doubt.Name == backend.Name }):
+			// Its pod may only have been called not ready along with the node, which is back.
+		case excluded || backend.Draining && !drainsByWeight && !early:
+			diff.leaving = append(diff.leaving, present)
+		case backend.Draining:
+			member.Weight = 0
+			if present != member {
+				diff.drain = append(diff.drain, member)
+			}
+		case present.Description != member.Description || present.Weight != member.Weight && !wanted.KeepWeights:
+			diff.update = append(diff.update, member)
+		}
+	}
+	p.sortSurplus(wanted, group, existing, &diff)
+	diff.add = slices.Concat(diff.add, starting, p.lastResort(wanted, group, diff))
+	return diff
+}
+
+// sortSurplus decides about the members that no wanted backend accounts for.
+func (p *planner) sortSurplus(wanted model.BackendSet, group model.Group, surplus map[model.Target]model.Member, diff *memberDiff) {
+	if len(surplus) == 0 {
+		return
+	}
+	doubtful := map[model.Target]model.Backend{}
+	for _, backend := range wanted.Doubtful {
+		doubtful[backend.Target(group.ByAddress()).Place()] = backend
+	}
+	added := map[model.Target]bool{}
+	for _, member := range diff.add {
+		added[member.Place()] = true
+	}
+	for _, member := range group.Members {
+		doubt, inDoubt := doubtful[member.Place()]
+		switch _, left := surplus[member.Target]; {
+		case !left:
+		case !p.mine(member.Description):
+			if wanted.SharedID == "" {
+				p.plan.Foreign = append(p.plan.Foreign, model.Change{Resource: group.Name, Field: "backend", Found: member.String()})
+			}
+		case p.desired.IsFreed(member.Target):
+			diff.dead = append(diff.dead, member)
+		case inDoubt && (!doubt.Overdue || len(diff.active) == 0):
+		case added[member.Place()]: // Its address has moved to another interface.
+			diff.dead = append(diff.dead, member)
+		case inDoubt || p.desired.IsLive(member.Target):
+			diff.unwanted = append(diff.unwanted, member)
+		default:
+			diff.dead = append(diff.dead, member)
+		}
+	}
+}
+
+// lastResort fills a group that would be empty with doubtful backends, if there are no others.
+// A listener that moves to it would otherwise lose those that it has.
+func (p *planner) lastResort(wanted model.BackendSet, group model.Group, diff memberDiff) []model.Member {
+	if len(diff.active) > 0 || wanted.SharedID != "" {
+		return nil
+	}
+	ours := lists.Without(group.Members, func(m model.Member) bool { return !p.mine(m.Description) })
+	if len(ours) > len(diff.dead)+len(diff.leaving)+len(diff.unwanted) {
+		return nil
+	}
+	var members []model.Member
+	for _, backend := range wanted.Doubtful {
+		target := backend.Target(group.ByAddress())
+		if target.ID != "" && !group.Has(target) && !backend.NodeReady && len(members) < p.traits.BatchSize {
+			members = append(members, model.Member{Target: target, Weight: backend.Weight, Description: backend.Description})
+		}
+	}
+	return members
+}
+
+// checksNodes reports whether everything that forwards to a group asks the nodes for their pods already.
+func (p *planner) checksNodes(group model.Group) bool {
+	listeners := p.observed.ListenersOf(group.ID)
+	return len(listeners) > 0 && !group.UsedElsewhere && !slices.ContainsFunc(listeners, func(l model.Listener) bool {
+		return !model.Path{Listener: l, Group: &group}.ChecksNodes()
+	})
+}

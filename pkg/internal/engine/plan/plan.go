@@ -1,0 +1,129 @@
+// Package plan works out the steps that bring the cloud from an observed state to a wanted one. It does no I/O.
+package plan
+
+import (
+	"slices"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
+)
+
+// Plan is the difference between a balancer and what the cloud holds.
+type Plan struct {
+	// Steps are in an order in which they can be carried out.
+	Steps    []*Step
+	Problems problem.List
+	// Admitted is set unless the instance is lost, or may not be reused.
+	Admitted bool
+	// FailedPorts cannot be served, for a reason found while planning.
+	FailedPorts map[model.Port]problem.Reason
+	// Guarded lists the ports that lead to the owner only once its restrictions are in force.
+	Guarded []model.Port
+	// GroupIDs holds, for each backend set, the id of its existing group.
+	GroupIDs []string
+	// Foreign lists what others added to our resources. It is reported and left.
+	Foreign []model.Change
+	// Lingering lists the settings that are no longer asked for, but still have a value of ours.
+	Lingering []setting.Key
+	// Unexplained is set while the cloud has settings that only the lost history could account for.
+	Unexplained bool
+	// Unfinished is set if there is more to plan once the steps are done.
+	Unfinished bool
+
+	input
+	// closed is set if no port may open.
+	closed bool
+}
+
+// input is all that a plan depends on.
+type input struct {
+	traits   model.Traits
+	desired  *model.Balancer
+	observed *model.Observed
+}
+
+// Only returns the plan without the steps that keep rejects, and without those that need them.
+// A listener does not make way for one that is rejected.
+func (p *Plan) Only(keep func(*Step) bool) *Plan {
+	filtered := *p
+	filtered.Steps = nil
+	kept := map[*Step]bool{}
+	lacks := func(need *Step) bool { return !kept[need] }
+	for _, step := range p.Steps {
+		if keep(step) && (step.successor == nil || keep(step.successor)) && !slices.ContainsFunc(step.Needs, lacks) {
+			kept[step] = true
+			filtered.Steps = append(filtered.Steps, step)
+		}
+	}
+	return &filtered
+}
+
+// Without is Only with the opposite test.
+func (p *Plan) Without(drop func(*Step) bool) *Plan {
+	return p.Only(func(s *Step) bool { return !drop(s) })
+}
+
+// MembersOnly keeps the steps on the members of existing groups.
+func (p *Plan) MembersOnly() *Plan {
+	return p.Only(func(s *Step) bool { return s.Verb().OnMembers() || s.forMembers })
+}
+
+// Writes lists the steps that change the cloud.
+func (p *Plan) Writes() []*Step {
+	return lists.Only(p.Steps, func(s *Step) bool { return s.Verb().Writes() })
+}
+
+// Has reports whether any step passes a test.
+func (p *Plan) Has(test func(*Step) bool) bool { return slices.ContainsFunc(p.Steps, test) }
+
+// Find returns the first step that does a thing, or nil.
+func (p *Plan) Find(verb op.Verb) *Step {
+	if i := slices.IndexFunc(p.Steps, func(s *Step) bool { return s.Is(verb) }); i >= 0 {
+		return p.Steps[i]
+	}
+	return nil
+}
+
+// Configures reports whether the plan changes more than members.
+func (p *Plan) Configures() bool { return p.Has(func(s *Step) bool { return s.Verb().Configures() }) }
+
+// Replaces reports whether a step creates a listener for which another makes way.
+func (p *Plan) Replaces(step *Step) bool {
+	return step.Is(op.VerbCreateListener) && slices.ContainsFunc(step.Needs, func(need *Step) bool { return need.successor == step })
+}
+
+// makes reports whether an id only stands for something that the plan creates.
+func (p *Plan) makes(id string) bool {
+	return p.Has(func(s *Step) bool { return s.Makes != "" && s.Makes == id })
+}
+
+// Drift lists the differences of a plan whose configuration was applied before.
+func (p *Plan) Drift(withMembers bool) []model.Change {
+	awaited := lists.Only(p.Steps, func(s *Step) bool { return s.awaited })
+	var changes []model.Change
+	for _, step := range p.Writes() {
+		neverExisted := slices.ContainsFunc(awaited, func(s *Step) bool { return s.Listener().Overlaps(step.Listener().Port) })
+		if neverExisted || step.Verb().OnMembers() && !withMembers {
+			continue
+		}
+		differences := step.Changes
+		if step.Makes != "" {
+			// Of something that is missing, only that fact counts, not each of its settings.
+			differences = differences[:min(1, len(differences))]
+		}
+		for _, change := range differences {
+			change.Resource = step.Resource
+			changes = append(changes, change)
+		}
+	}
+	return changes
+}
+
+// finish orders the steps, and leaves out those that are withheld.
+func (p *Plan) finish() *Plan {
+	p.Steps = sortSteps(p.Steps)
+	return p.Without(func(s *Step) bool { return s.withheld })
+}

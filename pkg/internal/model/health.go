@@ -1,0 +1,91 @@
+package model
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
+)
+
+// HealthState is a listener's verdict on a member.
+type HealthState int
+
+// The verdicts. A member is unchecked until enough checks in a row have agreed.
+const (
+	Unchecked HealthState = iota
+	Unhealthy
+	Healthy
+)
+
+// MemberHealth is a verdict. Its target has no type, and an IP also for an instance.
+type MemberHealth struct {
+	Target
+	State HealthState
+	// Reason is in the cloud's words.
+	Reason string
+}
+
+// ListenerHealth is what one listener reports.
+type ListenerHealth struct {
+	Members []MemberHealth
+	// OmitsHealthy says that a member which is not listed is healthy, or else not known to the checks yet.
+	OmitsHealthy bool
+	// CutShort says that the cloud has left out some members that are not healthy.
+	CutShort bool
+	// ChecksOff says that there will be no verdicts.
+	ChecksOff bool
+}
+
+// Of finds the verdict on a member. A member of a port range has no port of its own.
+func (h ListenerHealth) Of(target Target) (MemberHealth, bool) {
+	i := slices.IndexFunc(h.Members, func(m MemberHealth) bool {
+		same := m.ID == target.ID && target.IP == "" || target.IP != "" && cmp.Or(m.IP, m.ID) == target.IP
+		return same && (m.Port == target.Port || target.Port == 0)
+	})
+	if i < 0 {
+		return MemberHealth{}, false
+	}
+	return h.Members[i], true
+}
+
+// NewMemberHealth reads a verdict as the cloud reports it.
+func NewMemberHealth(id, ip string, port int32, state HealthState, reason string) MemberHealth {
+	target := NewTarget(string(AddressMember), id, ip, port)
+	target.Type = ""
+	return MemberHealth{Target: target, State: state, Reason: reason}
+}
+
+// Path is a listener and the group that it forwards to. One kind keeps checks and scheduler on the one, the other on the other.
+type Path struct {
+	Listener Listener
+	Group    *Group
+}
+
+func (p Path) settings() setting.Settings { return p.Group.Settings.With(p.Listener.Settings) }
+
+// Checks reports whether members must pass a health check.
+func (p Path) Checks() bool {
+	settings := p.settings()
+	return settings[setting.HealthCheckSwitch] != setting.Off && settings[setting.HealthCheckFlag] != setting.Off
+}
+
+// ChecksNodes reports whether the check asks kube-proxy for the node's pods.
+func (p Path) ChecksNodes() bool {
+	settings := p.settings()
+	return p.Checks() && strings.EqualFold(settings[setting.HealthCheckType], "http") && settings[setting.HealthCheckURI] == setting.NodeCheckPath
+}
+
+// CheckTime is how long the checks take to pass a new member.
+func (p Path) CheckTime() time.Duration {
+	settings := p.settings()
+	interval, _ := settings.Int(setting.HealthCheckInterval)
+	threshold, _ := settings.Int(setting.HealthyThreshold)
+	return time.Duration(interval*threshold) * time.Second
+}
+
+// Reaches reports whether a member's weight lets it get new connections.
+func (p Path) Reaches(member Member) bool {
+	return member.Weight > 0 || !setting.UsesWeights(p.settings()[setting.Scheduler])
+}

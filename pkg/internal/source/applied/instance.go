@@ -1,0 +1,42 @@
+package applied
+
+import (
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+)
+
+// InstanceOf names the instance that a Service uses, or else the one that it asks to reuse. It may be empty.
+func InstanceOf(service *v1.Service) string {
+	service = Restored(service)
+	bound := len(Kinds(service)) > 0
+	switch label := service.Labels[InstanceLabel]; {
+	case bound && label != "":
+		return label
+	case bound || service.Spec.Type == v1.ServiceTypeLoadBalancer:
+		return ReuseWord(service)
+	}
+	return ""
+}
+
+// ReuseWord is the id annotation, before the table has read it.
+func ReuseWord(service *v1.Service) string {
+	if id := annotation.Word(service.Annotations, annotation.Of(annotation.ID)); id != "" {
+		return id
+	}
+	return annotation.Word(service.Annotations, annotation.LegacyPrefix+string(annotation.ID))
+}
+
+// Rebound follows the label where the official controller, which leaves the record
+// as it is, has given the Service another instance during a rollback.
+func Rebound(record Record, service *v1.Service) Record {
+	label := service.Labels[InstanceLabel]
+	if record.Hash == "" || label == "" || label == record.Instance || !HashMatches(service) {
+		return record
+	}
+	if asked := ReuseWord(service); asked == "" || asked == label {
+		record.Instance, record.Reused = label, asked != ""
+		record.Notes.ConfiguredAt = 0 // That was the other instance.
+	}
+	return record
+}

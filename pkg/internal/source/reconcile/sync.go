@@ -1,0 +1,168 @@
+package reconcile
+
+import (
+	"context"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
+)
+
+// Request is one sync of a Service.
+type Request struct {
+	Service *v1.Service
+	// Full is unset if only the members are to follow pods and nodes.
+	Full  bool
+	Store Store
+	Lanes engine.Lanes
+}
+
+// Store keeps a Service's record.
+type Store interface {
+	// Claim stores the finalizer and the record of a balancer. It comes before any cloud write that they cover.
+	Claim(ctx context.Context, balancer *Balancer) error
+}
+
+// Reconcile releases the balancers that a Service has given up. If there are none, it syncs the others.
+func (r *Reconciler) Reconcile(ctx context.Context, request Request) Report {
+	selection := r.Select(request.Service)
+	var report Report
+	for _, assignment := range selection {
+		switch {
+		case assignment.Role == services.Leaving && request.Full:
+			report = append(report, r.release(ctx, assignment, request))
+		case len(selection.Leaving()) == 0:
+			report = append(report, r.sync(ctx, assignment, request))
+		}
+	}
+	return report
+}
+
+// open builds what a Service asks of a balancer, and decides what a sync may do. The balancer is never nil, so that an error can be reported.
+func (r *Reconciler) open(ctx context.Context, assignment services.Assignment, service *v1.Service, full bool) (*Balancer, error) {
+	b := &Balancer{Assignment: assignment, Serial: r.serial.Add(1)}
+	d, err := r.recall(ctx, b.Kind, service)
+	facts := services.FactsOf(service, b.Role, full)
+	if b.Role != services.Leaving && (full || d.TakingOver) {
+		facts.Asked = r.DesiredAlone(b.Kind, service).Revision
+	}
+	b.forced = facts.Forced
+	b.Decision = services.Decide(d, facts)
+	b.Desired = d.Under(b.Decision)
+	if b.Role == services.Leaving {
+		return b, err
+	}
+	b.Problems.Append(d.Problems...)
+	if b.Record.Adopted {
+		b.Problems.Add(problem.Holds, problem.Adopted, "", "the audit only reports drift until the Service is next edited")
+	}
+	return b, err
+}
+
+// recall is Desired, but rebuilds a record from the cloud if that is lost with its copy.
+func (r *Reconciler) recall(ctx context.Context, kind alibaba.Kind, service *v1.Service) (*services.State, error) {
+	d := r.Desired(kind, service)
+	if !d.RecordLost || d.Paused {
+		return d, nil
+	}
+	var named string
+	if r.policy.Allows(service.Namespace) {
+		named, _ = r.products[kind].Get(annotation.ID).Type.Parse(applied.ReuseWord(service)) // A mistake in it is reported already.
+	}
+	trace, err := r.engines[kind].Rebuild(ctx, &d.Balancer, named)
+	if err != nil || trace.InstanceID == "" {
+		return d, err
+	}
+	rebuilt := applied.Restored(service).DeepCopy()
+	applied.Store(rebuilt, kind, d.Rebuilt(trace))
+	return r.Desired(kind, rebuilt), nil
+}
+
+func (r *Reconciler) sync(ctx context.Context, assignment services.Assignment, request Request) *Balancer {
+	b, err := r.open(ctx, assignment, request.Service, request.Full)
+	if b.Phase == services.Paused {
+		return b
+	}
+	var result *engine.Result
+	if err == nil {
+		result, err = r.engines[b.Kind].Sync(ctx, engine.Request{Balancer: &b.Desired.Balancer, Serial: b.Serial,
+			Permit: b.Permit, Forced: b.forced, Hooks: hooks{r, request, b}, Lanes: request.Lanes})
+	}
+	switch {
+	case err != nil && request.Full:
+		b.fail(problem.Fails, err)
+	case err != nil:
+		b.fail(problem.Degrades, err)
+	default:
+		b.absorb(result)
+		if result.Deferred {
+			b.Phase = services.Following
+		} else if request.Full {
+			b.Conclusion = b.Conclude(b.Desired, result, b.Problems)
+			b.describe(request.Service)
+		}
+	}
+	return b
+}
+
+func (r *Reconciler) release(ctx context.Context, assignment services.Assignment, request Request) *Balancer {
+	b, err := r.open(ctx, assignment, request.Service, true)
+	if b.Phase == services.Stuck {
+		b.fail(problem.Blocks, *b.Desired.Undeletable)
+	}
+	if b.Phase != services.Releasing {
+		return b
+	}
+	var result *engine.Result
+	if err == nil {
+		result, err = r.engines[b.Kind].Delete(ctx, &b.Desired.Balancer, hooks{r, request, b})
+	}
+	if err != nil {
+		b.fail(problem.Fails, err)
+	} else {
+		b.absorb(result)
+		b.Complete = result.Done()
+	}
+	// No edit of a Service that is going away would bring about another attempt.
+	b.Retry = b.Err != nil
+	if b.Complete {
+		r.engines[b.Kind].Forget(b.Desired.Owner.DefaultName)
+	}
+	return b
+}
+
+// Preview reports what full syncs of a Service would do to each of its balancers. It writes nothing.
+// A result's Plan holds the steps.
+func (r *Reconciler) Preview(ctx context.Context, service *v1.Service) (Report, error) {
+	selection := r.Select(service)
+	var report Report
+	for _, assignment := range selection {
+		if assignment.Role != services.Leaving && len(report) > 0 {
+			service = applied.Released(service, selection.Leaving()...)
+		}
+		b, err := r.open(ctx, assignment, service, true)
+		if err != nil {
+			return nil, err
+		}
+		preview := r.engines[b.Kind].Preview
+		if b.Role == services.Leaving {
+			preview = r.engines[b.Kind].PreviewDeletion
+		}
+		result, err := preview(ctx, engine.Request{Balancer: &b.Desired.Balancer, Permit: b.Permit})
+		if err != nil {
+			return nil, err
+		}
+		b.absorb(result)
+		b.wordPlan()
+		if b.Role != services.Leaving {
+			b.describe(service)
+		}
+		report = append(report, b)
+	}
+	return report, nil
+}

@@ -1,0 +1,193 @@
+package reconcile
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
+)
+
+// Writer stores on a Service what one sync has to say: the record, the labels, the finalizer and the address.
+// These are the marks. Writers of one Service must take turns, and each must start from the last one's Latest.
+type Writer struct {
+	Client kubernetes.Interface
+	// Service is what the sync acts on, with all its marks. Latest is as stored, with our writes and whatever others wrote before them.
+	Service, Latest *v1.Service
+	// Contested is set while someone keeps taking the marks off. Only their copy in the status is written then.
+	Contested bool
+
+	// seen has the shared groups of the record as this sync last read or wrote it.
+	seen []string
+}
+
+// NewWriter starts a sync of a Service as it is stored.
+func NewWriter(client kubernetes.Interface, stored *v1.Service) *Writer {
+	w := &Writer{Client: client, Service: applied.Restored(stored), Latest: stored}
+	record, _, _ := applied.Read(w.Service)
+	w.seen = record.SharedGroups
+	return w
+}
+
+// Marked returns a copy of the latest Service with all its marks.
+func (w *Writer) Marked() *v1.Service {
+	marked := applied.Restored(w.Latest).DeepCopy()
+	if marked.DeletionTimestamp != nil {
+		marked.Finalizers = w.Latest.Finalizers // The API server takes no new one.
+	}
+	return marked
+}
+
+// Claim implements Store.
+func (w *Writer) Claim(ctx context.Context, b *Balancer) error {
+	changed, record := w.Marked(), b.Record
+	addFinalizer(changed, b.Kind)
+	// A full sync may be running, and its record is the one that counts.
+	if stored, found, _ := applied.Read(changed); found && stored.Instance != "" && b.Phase == services.Following {
+		stored.SharedGroups = lists.Union(stored.SharedGroups, b.Desired.SharedGroups())
+		record = stored
+	}
+	w.setRecord(changed, b.Kind, record, false)
+	return w.Patch(ctx, changed, "status")
+}
+
+// Outcome returns a copy of the latest Service with what a sync has made of a balancer.
+func (w *Writer) Outcome(b *Balancer) *v1.Service {
+	changed := w.Marked()
+	if b.Status != nil && !sameStatus(*b.Status, changed.Status.LoadBalancer) {
+		changed.Status.LoadBalancer = *b.Status
+	}
+	if b.Phase == services.Following || b.Result == nil || b.Record.Instance == "" && !b.Desired.TakingOver {
+		// The wish to preserve the balancer counts even while the cloud cannot be read.
+		if stored, found, _ := applied.Read(changed); found && b.Phase != services.Paused && applied.HasCopy(changed) {
+			stored.Notes.Preserve = b.Desired.Preserve
+			applied.Store(changed, b.Kind, stored)
+		}
+		return changed
+	}
+	w.setRecord(changed, b.Kind, b.Record, b.Complete)
+	if b.Record.Instance != "" {
+		metav1.SetMetaDataLabel(&changed.ObjectMeta, applied.InstanceLabel, b.Record.Instance)
+		if changed.DeletionTimestamp == nil {
+			addFinalizer(changed, b.Kind)
+		}
+	}
+	if observed := b.Result.Observed; b.Kind == alibaba.NLB && observed.FirewallErr == nil {
+		delete(changed.Labels, applied.SecurityGroupLabel)
+		if len(observed.Firewalls) > 0 {
+			metav1.SetMetaDataLabel(&changed.ObjectMeta, applied.SecurityGroupLabel, observed.Firewalls[0].ID)
+		}
+	}
+	return changed
+}
+
+// setRecord writes the hash label with the record, since it covers that too. The label
+// says that the Service's configuration is applied, so it is renewed only if that is so.
+func (w *Writer) setRecord(changed *v1.Service, kind alibaba.Kind, record applied.Record, complete bool) {
+	// A sync of members may have begun to use another shared group meanwhile.
+	stored, _, _ := applied.Read(changed)
+	late := lists.Missing(stored.SharedGroups, w.seen)
+	w.seen = lists.Union(w.seen, record.SharedGroups)
+	record.SharedGroups = lists.Union(record.SharedGroups, late)
+
+	text := record.String()
+	if complete || changed.Annotations[annotation.Record] != text && applied.HashMatches(w.Service) {
+		// An edit that arrived during the sync is not applied yet, so it must not be in the hash.
+		synced := w.Service.DeepCopy()
+		metav1.SetMetaDataAnnotation(&synced.ObjectMeta, annotation.Record, text)
+		metav1.SetMetaDataLabel(&changed.ObjectMeta, applied.HashLabel, applied.Hash(synced))
+	}
+	applied.Store(changed, kind, record)
+}
+
+// Patch sends the difference between the latest Service and a changed copy, for that very Service only.
+// It sends nothing if there is none: each write of a Service reaches every node.
+func (w *Writer) Patch(ctx context.Context, changed *v1.Service, subresource ...string) error {
+	if w.Contested && applied.HasCopy(changed) {
+		changed.ObjectMeta = w.Latest.ObjectMeta
+	}
+	if equality.Semantic.DeepEqual(w.Latest.ObjectMeta, changed.ObjectMeta) && equality.Semantic.DeepEqual(w.Latest.Status, changed.Status) {
+		return nil
+	}
+	data, err := patchBetween(w.Latest, changed)
+	if err != nil {
+		return fmt.Errorf("prepare the patch of the Service: %w", err)
+	}
+	inNamespace := w.Client.CoreV1().Services(changed.Namespace)
+	written, err := inNamespace.Patch(ctx, changed.Name, types.StrategicMergePatchType, data, metav1.PatchOptions{}, subresource...)
+	if err != nil {
+		return fmt.Errorf("patch the Service: %w", err)
+	}
+	written.ManagedFields = nil
+	w.Latest = written
+	return nil
+}
+
+// sameStatus allows for an API server that is too old to keep ipMode.
+func sameStatus(wanted, found v1.LoadBalancerStatus) bool {
+	return slices.EqualFunc(wanted.Ingress, found.Ingress, func(w, f v1.LoadBalancerIngress) bool {
+		if f.IPMode == nil {
+			w.IPMode = nil
+		}
+		return equality.Semantic.DeepEqual(w, f)
+	})
+}
+
+func patchBetween(old, changed *v1.Service) ([]byte, error) {
+	// An empty map would be left out, and the patch would then clear keys that others have added since.
+	document := func(service *v1.Service, uid types.UID) ([]byte, error) {
+		type metadata struct {
+			UID         types.UID         `json:"uid,omitempty"`
+			Labels      map[string]string `json:"labels"`
+			Annotations map[string]string `json:"annotations"`
+			Finalizers  []string          `json:"finalizers"`
+		}
+		type status struct {
+			LoadBalancer v1.LoadBalancerStatus `json:"loadBalancer"`
+			Conditions   []metav1.Condition    `json:"conditions"`
+		}
+		return json.Marshal(struct {
+			Metadata metadata `json:"metadata"`
+			Status   status   `json:"status"`
+		}{
+			metadata{uid, orEmpty(service.Labels), orEmpty(service.Annotations), append([]string{}, service.Finalizers...)},
+			status{service.Status.LoadBalancer, append([]metav1.Condition{}, service.Status.Conditions...)},
+		})
+	}
+	// The UID is missing from the old document so that it lands in the patch, as a precondition.
+	before, err := document(old, "")
+	if err != nil {
+		return nil, err
+	}
+	after, err := document(changed, changed.UID)
+	if err != nil {
+		return nil, err
+	}
+	return strategicpatch.CreateTwoWayMergePatch(before, after, v1.Service{})
+}
+
+func orEmpty(m map[string]string) map[string]string {
+	if m == nil {
+		return map[string]string{}
+	}
+	return m
+}
+
+func addFinalizer(service *v1.Service, kind alibaba.Kind) {
+	if !slices.Contains(service.Finalizers, applied.Finalizer(kind)) {
+		service.Finalizers = append(service.Finalizers, applied.Finalizer(kind))
+	}
+}

@@ -1,0 +1,222 @@
+// Package services turns a Service into the model of a balancer, and decides from its record what a sync may write. It does no I/O.
+package services
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/endpoints"
+)
+
+// State is what a Service asks of one balancer: the engine's model, and what else it asks of the controller.
+type State struct {
+	model.Balancer
+	Kind alibaba.Kind
+	Mode endpoints.Mode
+	// Values are the annotations that have an effect.
+	Values setting.Settings
+	IPMode v1.LoadBalancerIPMode
+	// DrainTime is how long a pod is kept for OpenKruise after its last new connection.
+	DrainTime time.Duration
+	// ModeUnknown is set while backend-type cannot be read, and StatusWaits while something that decides the status cannot.
+	ModeUnknown, StatusWaits                                  bool
+	Paused, ReportDrift, CompleteAdoption, GateOnRegistration bool
+	// Undeletable is why the balancer must not be released on the Service's word as it stands.
+	Undeletable *problem.Problem
+
+	// Record is the stored one.
+	Record applied.Record
+	// TakingOver is set for a Service of the official controller that has no record yet.
+	TakingOver bool
+	// RecordLost is set for a Service that we have served, and that has neither a record nor its copy.
+	RecordLost bool
+	// RangesDue is set while stated source ranges have never been enforced.
+	RangesDue bool
+	// Held lists the fields that keep the official behaviour, for the record.
+	Held map[string]string
+}
+
+type builder struct {
+	*State
+	policy  Policy
+	traits  Product
+	service *v1.Service
+	slices  []*discoveryv1.EndpointSlice
+	cluster Cluster
+	parsed  *annotation.Parsed
+	// layers are those of the settings that steer the controller.
+	layers setting.Layers
+	holds  *applied.Holds
+	// closed is set if no port may open, as a restriction that the Service states is not in force.
+	closed bool
+}
+
+// Build works out what a Service asks of a balancer of one kind. Mistakes are in the result's Problems.
+func (p Policy) Build(product Product, service *v1.Service, endpointSlices []*discoveryv1.EndpointSlice, cluster Cluster) *State {
+	service = applied.Restored(service)
+	b := &builder{State: &State{Kind: product.Kind}, policy: p, traits: product, service: service, slices: endpointSlices, cluster: cluster}
+	b.Owner = p.ownerOf(product.Kind, service)
+	b.readHistory()
+	b.readAnnotations()
+	b.buildInstance()
+	b.buildSourceRanges()
+	b.buildAddress()
+	b.checkClaims()
+	b.buildPorts()
+	b.buildCertificate()
+	b.chooseIPMode()
+	b.chooseGateMode()
+	b.weighMistakes()
+	b.findNeighbours()
+	b.Held = b.holds.Active()
+	b.History = b.Record.History()
+	b.Explained = b.explained()
+	b.KeepTags = b.SuspendResets || slices.Contains(b.Waiting, annotation.Tags)
+	b.Revision = b.revision()
+	return b.State
+}
+
+// BuildAlone is Build for what a Service itself asks for, whatever the Secrets, nodes and pods around it.
+func (p Policy) BuildAlone(product Product, service *v1.Service) *State {
+	return p.Build(product, service, nil, emptyCluster{})
+}
+
+func (b *builder) report(effect problem.Effect, reason problem.Reason, key setting.Key, format string, args ...any) {
+	b.Problems.Add(effect, reason, b.parsed.Field(key), format, args...)
+}
+
+func (b *builder) readAnnotations() {
+	b.parsed = b.traits.Annotations.Parse(b.service.Annotations, b.holds.Hold)
+	b.Values = b.parsed.Values
+	b.SuspendResets = b.parsed.HasUnknown
+	builtIn := b.traits.Defaults(annotation.Service, "").With(b.traits.Defaults(annotation.Backends, ""))
+	b.layers = setting.Layers{setting.BuiltIn: builtIn, setting.Cluster: b.policy.Defaults, setting.Object: b.Values}
+	b.Problems.Append(b.parsed.Problems...)
+	b.PrivateElsewhere = b.parsed.PrivateElsewhere
+	for _, key := range slices.Concat(b.parsed.Invalid, b.parsed.Misspelt) {
+		b.Paused = b.Paused || key == annotation.Paused
+		if key == annotation.PreserveOnDelete || key == annotation.ID && b.LastID == "" {
+			b.Undeletable = new(problem.New(problem.Blocks, problem.InvalidAnnotation, annotation.Of(key), "seems to be meant, but cannot be read; correct or remove it to let the deletion go on"))
+		}
+	}
+	b.bind()
+	for _, rule := range slices.Concat(b.traits.In(annotation.Service, ""), b.traits.In(annotation.Backends, "")) {
+		if need, idle := b.traits.Unmet(rule, "", b.Values, nil); idle && b.Values.Has(rule.Key) {
+			delete(b.Values, rule.Key)
+			b.report(problem.Warns, problem.NoEffect, rule.Key, "does nothing without %s", need)
+		}
+	}
+
+	values := b.Values
+	b.OwnsListeners = b.ReuseID == "" || values.IsOn(annotation.ForceOverrideListeners)
+	b.Paused = b.Paused || values.IsOn(annotation.Paused)
+	b.ReportDrift = b.layers.Get(annotation.DriftPolicy) == "report" || b.unreadable(annotation.DriftPolicy)
+	drainSeconds, _ := b.layers.Merged().Int(annotation.DrainTime)
+	b.DrainTime = time.Duration(drainSeconds) * time.Second
+	b.Recreate = values[annotation.Recreate]
+	b.Preserve = b.Preserve || values.Has(annotation.PreserveOnDelete)
+	b.recallLastWishes()
+	if slices.Contains([]string{"false", "off", "no", "0"}, strings.ToLower(values[annotation.PreserveOnDelete])) {
+		b.report(problem.Warns, problem.NoEffect, annotation.PreserveOnDelete, "any value preserves the balancer, even this one; remove the annotation to have it deleted with the Service")
+	}
+	if values[annotation.GracefulShutdown] == setting.Off {
+		b.report(problem.Warns, problem.NoEffect, annotation.GracefulShutdown, "cannot be turned off; a terminating pod gets no new connections, and keeps its open ones")
+	}
+	if values.Has(annotation.TypeKey) && !b.policy.TypeAnnotation && b.traits.Kind != alibaba.NLB {
+		b.report(problem.Warns, problem.NoEffect, annotation.TypeKey, "is read only with the feature gate LoadBalancerTypeAnnotation; for an NLB set spec.loadBalancerClass to %s", NLBClass)
+	}
+	if b.policy.Select(b.service).refuses() {
+		delete(values, setting.AddressType) // It is meant for another balancer.
+		b.Problems.Add(problem.Blocks, problem.ImmutableSetting, "", "the Service has a %s and now asks for another kind or controller; undo that edit, or change its type to ClusterIP and back, which gives it a new address", b.traits.Kind)
+	}
+}
+
+func (b *builder) buildInstance() {
+	b.Instance = b.traits.Pick(b.Values, setting.Instance, "")
+	b.Tags = b.Values.Pairs(annotation.Tags)
+	if value, preserved := b.Values[annotation.PreserveOnDelete]; preserved && b.ReuseID == "" &&
+		!b.held("tag "+model.PreserveTag, value, "is not set, so ccmctl orphans lists the balancer if the Service's finalizer is removed by hand") {
+		b.Tags[model.PreserveTag] = "true"
+	}
+	b.ForbidPublic = b.policy.ForbidPublic
+	b.PublishElasticIPs = b.Values.Has(annotation.ExternalIPType)
+
+	b.Defaults = b.traits.Pick(b.policy.Defaults, setting.Instance, "")
+	b.Defaults[setting.Name] = b.Owner.DefaultName
+	families := b.service.Spec.IPFamilies
+	dualStack, err := b.traits.Get(setting.IPVersion).Type.Parse("DualStack")
+	switch {
+	case !slices.Contains(families, v1.IPv6Protocol):
+	case err == nil:
+		b.Defaults[setting.IPVersion] = dualStack
+		policy := b.service.Spec.IPFamilyPolicy
+		needed := slices.ContainsFunc([]setting.Key{setting.IPVersion, setting.IPv6AddressType, annotation.BackendIPVersion}, b.Values.Has)
+		b.IPv6Optional = policy != nil && *policy == v1.IPFamilyPolicyPreferDualStack && len(families) > 1 && !needed
+	case families[0] == v1.IPv6Protocol:
+		b.Defaults[setting.IPVersion] = "ipv6"
+	}
+	if err != nil && len(families) > 1 && !b.Instance.Has(setting.IPVersion) {
+		b.Problems.Add(problem.Warns, problem.NoEffect, "spec.ipFamilies", "a %s has one address family, and a new one gets the first; use an NLB for both", b.traits.Kind)
+	}
+}
+
+// checkClaims enforces which namespaces may use what exists already.
+func (b *builder) checkClaims() {
+	if b.policy.Allows(b.service.Namespace) {
+		return
+	}
+	refuse := func(field string) {
+		b.Problems.Add(problem.Blocks, problem.Forbidden, field, "the namespace %s may not claim an existing instance, server group or address; the operator allows that with reuseNamespaces", b.service.Namespace)
+	}
+	if b.ReuseID != "" {
+		b.FrozenBackends = true
+		refuse(b.parsed.Field(annotation.ID))
+	}
+	if b.Address != "" && !slices.Contains(b.Published, b.Address) {
+		refuse(addressField)
+	}
+	if slices.ContainsFunc(setting.Zones(b.Values[setting.ZoneMaps]), func(z setting.Zone) bool { return z.ElasticIP != "" }) {
+		refuse(b.parsed.Field(setting.ZoneMaps))
+	}
+}
+
+func (b *builder) buildCertificate() {
+	name := b.Values[annotation.TLSSecret]
+	switch {
+	case name == "":
+	case !b.endsTLS() && !b.unreadable(annotation.ProtocolPort):
+		b.report(problem.Warns, problem.NoEffect, annotation.TLSSecret, "does nothing, as no listener of this Service ends TLS%s", annotation.Alternative(annotation.TLSSecret))
+	case b.Values.Has(setting.CertID):
+		b.report(problem.Waits, problem.InvalidAnnotation, annotation.TLSSecret, "contradicts %s; keep one", setting.CertID)
+		b.Waiting = append(b.Waiting, setting.CertID)
+	default:
+		var err error
+		b.UsesSecret = true
+		if b.KeyPair, err = b.cluster.KeyPair(b.service.Namespace, name); err != nil {
+			b.report(problem.Fails, problem.InvalidCertificate, annotation.TLSSecret, "%v; a certificate that is in use stays", err)
+		}
+	}
+}
+
+// endsTLS reports whether the Service manages a listener that needs a certificate.
+func (b *builder) endsTLS() bool {
+	return b.OwnsListeners && slices.ContainsFunc(b.Listeners, func(l model.WantedListener) bool { return l.Port.Protocol.EndsTLS() })
+}
+
+func (b *builder) chooseGateMode() {
+	mode, origin := b.layers.Lookup(annotation.GateMode)
+	b.GateOnRegistration = mode == "registered"
+	if !b.GateOnRegistration && origin < setting.Object && b.Mode == endpoints.PodMode {
+		b.GateOnRegistration = b.held(annotation.Of(annotation.GateMode), "", "readiness gates open on registration, not once the balancer finds a pod healthy")
+	}
+}

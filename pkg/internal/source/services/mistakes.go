@@ -1,0 +1,197 @@
+package services
+
+import (
+	"slices"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/endpoints"
+)
+
+// This file decides how much a mistake in an annotation holds up. The parser has every one of them block.
+
+// unreadable reports whether a key seems to be meant, but its name or its value is wrong.
+func (b *builder) unreadable(key setting.Key) bool {
+	return slices.Contains(b.parsed.Invalid, key) || slices.Contains(b.parsed.Misspelt, key)
+}
+
+// weighMistakes needs the listeners, as a value that reaches none does no harm.
+func (b *builder) weighMistakes() {
+	for _, key := range b.parsed.Misspelt {
+		b.FrozenBackends = b.FrozenBackends || choosesBackends(key) && b.hasEffect(key)
+	}
+	var ofInstance bool
+	for _, key := range b.parsed.Invalid {
+		switch rule := b.traits.Get(key); {
+		case !b.hasEffect(key):
+			b.regrade(key, problem.Warns, "; it would do nothing here in any case")
+		case choosesBackends(key):
+			b.FrozenBackends = true
+		case shapesAccess(key):
+		default:
+			b.regrade(key, problem.Waits, "")
+			b.Waiting = append(b.Waiting, key)
+			b.StatusWaits = b.StatusWaits || slices.Contains([]setting.Key{annotation.Hostname, annotation.ExternalIPType, annotation.IPMode}, key)
+			ofInstance = ofInstance || rule.Scope == setting.Instance || key == annotation.Tags || key == annotation.KindKey || b.StatusWaits
+		}
+	}
+	b.ModeUnknown = b.unreadable(annotation.BackendType)
+	b.spreadWaiting()
+	for i := range b.Sets {
+		group := &b.Sets[i]
+		group.KeepWeights = group.KeepWeights || slices.Contains(b.Waiting, annotation.DefaultWeight) || slices.Contains(b.Waiting, annotation.IgnoreWeightUpdate)
+	}
+
+	opens := false
+	for i := range b.Listeners {
+		listener := &b.Listeners[i]
+		listener.Served = b.listens(*listener)
+		listener.Lacks = b.lackingRestriction(*listener)
+		listener.Closed = b.closed || len(listener.Lacks) > 0
+		listener.Waits = slices.ContainsFunc(b.Waiting, func(key setting.Key) bool { return b.reaches(b.traits.Get(key), *listener) })
+		opens = opens || !listener.Waits && !listener.Closed
+		// Otherwise only the cloud shows whether the port is new, so the planner reports it.
+		if len(b.Published) == 0 {
+			b.Problems.Append(listener.Lacks...)
+		}
+	}
+	// No balancer is made that would be wrong from the start, or would have no port.
+	if len(b.Published) == 0 && (ofInstance || !opens) {
+		for i := range b.Problems {
+			if b.Problems[i].Effect == problem.Waits {
+				b.Problems[i].Effect = problem.Blocks
+			}
+		}
+	}
+}
+
+// regrade gives the parser's problem with a value another effect.
+func (b *builder) regrade(key setting.Key, effect problem.Effect, remark string) {
+	for i := range b.Problems {
+		if found := &b.Problems[i]; found.Effect == problem.Blocks && found.Field == b.parsed.Field(key) {
+			found.Effect = effect
+			found.Message += remark
+		}
+	}
+}
+
+// choosesBackends reports whether, without a key, the wrong backends could get traffic.
+func choosesBackends(key setting.Key) bool {
+	return slices.Contains([]setting.Key{annotation.BackendType, setting.ServerGroupType, annotation.ListenerPortRange,
+		annotation.BackendLabel, annotation.BackendIPVersion, annotation.VGroupPort, annotation.Weight}, key)
+}
+
+// shapesAccess reports whether a key decides which instance and listeners there are, or who reaches them.
+func shapesAccess(key setting.Key) bool {
+	return slices.Contains([]setting.Key{annotation.ID, annotation.TypeKey, annotation.ForceOverrideListeners, annotation.ProtocolPort, setting.ForwardPort,
+		setting.AddressType, setting.IPVersion, setting.IPv6AddressType, setting.SecurityGroupIDs, annotation.PreserveOnDelete, annotation.Paused,
+		setting.ACLStatus, setting.ACLID, setting.ACLType, setting.CACert, setting.CACertID}, key)
+}
+
+// hasEffect reports whether a valid value of a key could change anything for this Service.
+func (b *builder) hasEffect(key setting.Key) bool {
+	rule := b.traits.Get(key)
+	if rule == nil {
+		return false
+	}
+	switch key {
+	case annotation.GracefulShutdown:
+		return false
+	case annotation.BackendLabel, annotation.RemoveUnscheduled:
+		return b.Mode != endpoints.PodMode
+	case annotation.DefaultWeight:
+		return b.Mode != endpoints.LocalMode
+	case annotation.BackendIPVersion:
+		return b.policy.IPv6
+	case annotation.TLSSecret:
+		return b.endsTLS()
+	case setting.CertID:
+		return b.endsTLS() && !b.UsesSecret
+	case setting.ForwardPort:
+		return b.OwnsListeners && slices.ContainsFunc(b.Listeners, func(l model.WantedListener) bool { return l.Port.Protocol == setting.HTTP })
+	case setting.CACert, setting.ACLStatus:
+		return b.OwnsListeners
+	}
+	if rule.Scope == setting.Listener || rule.Scope == setting.Group {
+		return slices.ContainsFunc(b.Listeners, func(l model.WantedListener) bool { return b.reaches(rule, l) })
+	}
+	need, idle := b.traits.Unmet(rule, "", b.Values, b.Defaults)
+	// An existing instance may meet the need without an annotation.
+	exists := rule.Scope == setting.Instance && (len(b.Published) > 0 || b.ReuseID != "")
+	if exists && rule.Change == setting.CreateOnlyIgnored {
+		return false
+	}
+	return !idle || need.Strict || b.unreadable(need.Key) || exists && !need.Explicit
+}
+
+// reaches reports whether a setting would apply to a listener or to its group.
+func (b *builder) reaches(rule *setting.Rule, listener model.WantedListener) bool {
+	group, protocol := b.Sets[listener.Set], listener.Port.Protocol
+	settings := listener.Settings
+	switch {
+	case !rule.AppliesTo(protocol):
+		return false
+	case rule.Scope == setting.Group:
+		settings = group.Settings
+		if group.SharedID != "" {
+			return rule.Key == setting.ServerGroupType
+		}
+	case rule.Scope != setting.Listener || !b.OwnsListeners || listener.RedirectTo != 0 && !shapesAccess(rule.Key):
+		return false
+	}
+	need, idle := b.traits.Unmet(rule, protocol, b.Values.With(settings), nil)
+	return !idle || b.unreadable(need.Key)
+}
+
+// spreadWaiting adds the settings that make sense only together with one that waits.
+func (b *builder) spreadWaiting() {
+	if len(b.Waiting) == 0 {
+		return
+	}
+	waits := func(key setting.Key) bool { return slices.Contains(b.Waiting, key) }
+	if waits(setting.Scheduler) && !b.Values.Has(setting.ConnectionDrain) {
+		b.Waiting = append(b.Waiting, setting.ConnectionDrain) // Its default follows from the scheduler.
+	}
+	if waits(annotation.TLSSecret) {
+		b.Waiting = append(b.Waiting, setting.CertID)
+	}
+	check := setting.CheckTarget()
+	if b.Mode == endpoints.LocalMode && slices.ContainsFunc(check, waits) {
+		b.Waiting = append(b.Waiting, check...)
+	}
+	rules := slices.Concat(b.traits.All(setting.Instance), b.traits.All(setting.Listener), b.traits.All(setting.Group))
+	for count := 0; count != len(b.Waiting); {
+		count = len(b.Waiting)
+		for _, rule := range rules {
+			needs := slices.ContainsFunc(rule.Needs, func(need setting.Need) bool { return waits(need.Key) })
+			// A check that nobody has annotated must follow the Service's ports, whatever else waits.
+			implied := slices.Contains(check, rule.Key) && !slices.ContainsFunc(check, b.Values.Has) && !slices.ContainsFunc(check, b.unreadable)
+			if !waits(rule.Key) && !implied && (needs || slices.ContainsFunc(rule.Requires[b.Values[rule.Key]], waits)) {
+				b.Waiting = append(b.Waiting, rule.Key)
+			}
+		}
+	}
+}
+
+// lackingRestriction returns a problem if the Service names the means to restrict a port, but does not say whether to use them.
+// A port that is open already stays so, as under the official controller.
+func (b *builder) lackingRestriction(listener model.WantedListener) problem.List {
+	if !b.OwnsListeners || listener.Served {
+		return nil
+	}
+	named := func(key setting.Key) bool { return b.Values.Has(key) || b.unreadable(key) }
+	lacks := func(key setting.Key, format string, args ...any) problem.List {
+		return problem.List{problem.New(problem.Waits, problem.NoEffect, b.parsed.Field(key), format, args...)}
+	}
+	switch {
+	case named(setting.ACLID) && !named(setting.ACLStatus) && len(b.SourceRanges) == 0:
+		return lacks(setting.ACLID, "restricts nothing without %s; no new port opens until that is on or off", annotation.Of(setting.ACLStatus))
+	case named(setting.CACertID) && !named(setting.CACert) && listener.Port.Protocol.EndsTLS():
+		return lacks(setting.CACertID, "restricts nothing without %s; no new TLS port opens until that is on or off", annotation.Of(setting.CACert))
+	case b.Values.IsOn(setting.CACert) && !b.endsTLS():
+		return lacks(setting.CACert, "restricts nothing, as no listener ends TLS; no new port opens until %s names one, or this is off", annotation.ProtocolPort)
+	}
+	return nil
+}

@@ -1,0 +1,89 @@
+package services
+
+import (
+	"cmp"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/clb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/nlb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/endpoints"
+)
+
+// Policy is what the operator has decided for the whole cluster.
+type Policy struct {
+	ClusterID string
+	// Defaults is the cluster's layer of settings, by the keys of their annotations.
+	Defaults     setting.Settings
+	ForbidPublic bool
+	// TypeAnnotation and IPv6 are the feature gates LoadBalancerTypeAnnotation and IPv6DualStack.
+	TypeAnnotation, IPv6 bool
+	// MayReuse reports whether a namespace may claim an existing instance, group or address. Nil allows all.
+	MayReuse func(namespace string) bool
+}
+
+// PolicyOf is what a cloud config decides for Services.
+func PolicyOf(settings config.Settings) Policy {
+	defaults := setting.Settings{}
+	if settings.DefaultLoadBalancerKind == config.KindNLB {
+		defaults[annotation.KindKey] = "nlb"
+	}
+	if settings.PodBackends {
+		defaults[annotation.BackendType] = "eni"
+	}
+	if settings.ResourceGroupID != "" {
+		defaults[setting.ResourceGroupID] = settings.ResourceGroupID
+	}
+	return Policy{ClusterID: settings.ClusterID, Defaults: defaults, ForbidPublic: settings.DisablePublicSLB, MayReuse: settings.MayReuse,
+		TypeAnnotation: settings.Features.LoadBalancerTypeAnnotation, IPv6: settings.Features.IPv6DualStack}
+}
+
+// Allows reports whether a namespace may claim what exists already.
+func (p Policy) Allows(namespace string) bool { return p.MayReuse == nil || p.MayReuse(namespace) }
+
+// Product is one kind of balancer, as a Service sees it.
+type Product struct {
+	Kind alibaba.Kind
+	model.Traits
+	Annotations *annotation.Parser
+}
+
+// Products describes every kind. batchSize is the most backends in one CLB call, and 0 for the default.
+func Products(batchSize int) map[alibaba.Kind]Product {
+	table := annotation.NewTable()
+	classic, network := table.Parser(alibaba.CLB), table.Parser(alibaba.NLB)
+	return map[alibaba.Kind]Product{
+		alibaba.CLB: {alibaba.CLB, clb.Traits(classic.Rules, cmp.Or(batchSize, clb.DefaultBatchSize)), classic},
+		alibaba.NLB: {alibaba.NLB, nlb.Traits(network.Rules), network},
+	}
+}
+
+// Cluster is a view of the objects around a Service. What it returns is only read.
+type Cluster interface {
+	endpoints.Cluster
+	// ServicesOn lists the Services that use an instance, or ask to. Sees says whether that covers a namespace.
+	ServicesOn(instanceID string) []*v1.Service
+	Sees(namespace string) bool
+	// KeyPair reads a TLS Secret. Its error is shown on the Service.
+	KeyPair(namespace, name string) (*model.KeyPair, error)
+}
+
+// emptyCluster has no nodes or pods, and takes every Secret for good.
+type emptyCluster struct{}
+
+func (emptyCluster) Nodes() []*v1.Node               { return nil }
+func (emptyCluster) NodesAt(string) []*v1.Node       { return nil }
+func (emptyCluster) Node(string) *v1.Node            { return nil }
+func (emptyCluster) Pod(_, _ string) *v1.Pod         { return nil }
+func (emptyCluster) HasVirtualNodes() bool           { return false }
+func (emptyCluster) ServicesOn(string) []*v1.Service { return nil }
+func (emptyCluster) Sees(string) bool                { return false }
+
+func (emptyCluster) KeyPair(_, _ string) (*model.KeyPair, error) {
+	return &model.KeyPair{Fingerprint: "unknown"}, nil
+}

@@ -1,0 +1,205 @@
+package services
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/endpoints"
+)
+
+// MaxPorts is the most ports of one Service. It lies far above the cloud's quota of listeners, which is what decides.
+const MaxPorts = 2000
+
+// portBuilder makes the listeners and groups.
+type portBuilder struct {
+	*builder
+	backends *endpoints.Chooser
+	// used holds the settings that reached some listener or group, and idle why others did not.
+	used map[setting.Key]bool
+	idle map[setting.Key]setting.Need
+}
+
+func (b *builder) buildPorts() {
+	p := &portBuilder{builder: b, backends: b.chooseBackends(), used: map[setting.Key]bool{}, idle: map[setting.Key]setting.Need{}}
+	b.SkippedPorts = map[model.Port]problem.Reason{}
+	b.Backends = p.backends.Backends()
+	for _, port := range b.service.Spec.Ports {
+		b.Ports = append(b.Ports, port.Port)
+	}
+	if count := len(b.service.Spec.Ports); count > MaxPorts {
+		b.FrozenBackends = true
+		b.Problems.Add(problem.Blocks, problem.LimitExceeded, "spec.ports", "there are %d ports; the limit is %d", count, MaxPorts)
+		return
+	}
+	for _, port := range b.service.Spec.Ports {
+		port.Protocol = cmp.Or(port.Protocol, v1.ProtocolTCP)
+		p.addPort(port)
+	}
+	p.explainUnused()
+}
+
+// PortOf is a port of a Service as clients reach it.
+func PortOf(protocol v1.Protocol, number int32) model.Port {
+	return model.Port{Protocol: setting.Protocol(cmp.Or(protocol, v1.ProtocolTCP)), Number: number}
+}
+
+func (p *portBuilder) skip(port model.Port, format string, args ...any) {
+	p.SkippedPorts[port] = problem.PortUnsupported
+	p.Problems.Add(problem.Fails, problem.PortUnsupported, "port "+port.String(), format, args...)
+}
+
+// hasTwin reports whether the Service has a port of the same number on the other transport.
+func (p *portBuilder) hasTwin(port v1.ServicePort) bool {
+	return slices.ContainsFunc(p.service.Spec.Ports, func(other v1.ServicePort) bool {
+		return other.Port == port.Port && cmp.Or(other.Protocol, v1.ProtocolTCP) != port.Protocol
+	})
+}
+
+func (p *portBuilder) entries(key setting.Key, port v1.ServicePort) []string {
+	var values []string
+	for _, entry := range annotation.PerPort(p.Values, key) {
+		if entry.Port == port.Port {
+			values = append(values, entry.Value)
+		}
+	}
+	return values
+}
+
+// protocol is the first entry of protocol-port for the port's number that suits its transport.
+func (p *portBuilder) protocol(port v1.ServicePort) setting.Protocol {
+	own, entries := setting.Protocol(port.Protocol), p.entries(annotation.ProtocolPort, port)
+	suited := slices.DeleteFunc(slices.Clone(entries), func(entry string) bool { return setting.Protocol(entry).Transport() != own })
+	if len(slices.Compact(slices.Clone(suited))) > 1 {
+		p.report(problem.Warns, problem.NoEffect, annotation.ProtocolPort, "names several protocols for port %d; the first, %s, is used", port.Port, suited[0])
+	}
+	switch {
+	case len(suited) > 0:
+		return setting.Protocol(suited[0])
+	case len(entries) > 0 && !p.hasTwin(port):
+		p.report(problem.Warns, problem.NoEffect, annotation.ProtocolPort, "makes a %s listener for the %s port %d; kube-proxy will not pass its traffic on, so set the port's own protocol", entries[0], own, port.Port)
+		return setting.Protocol(entries[0])
+	}
+	return own
+}
+
+// sharedGroup is the port's entry of vgroup-port. Of a TCP and a UDP port with one number, TCP takes the first and UDP the second.
+func (p *portBuilder) sharedGroup(port v1.ServicePort) string {
+	entries := p.entries(annotation.VGroupPort, port)
+	if len(entries) > 0 && port.Protocol == v1.ProtocolUDP && p.hasTwin(port) &&
+		!p.held(p.parsed.Field(annotation.VGroupPort), p.Values[annotation.VGroupPort], "puts the TCP and the UDP port of one number into the same group") {
+		entries = entries[1:]
+	}
+	return cmp.Or(append(entries, "")...)
+}
+
+func (p *portBuilder) addPort(port v1.ServicePort) {
+	if port.Protocol == v1.ProtocolSCTP {
+		p.skip(model.Port{Protocol: "SCTP", Number: port.Port}, "a %s does not serve SCTP", p.traits.Kind)
+		return
+	}
+	if port.TargetPort == (intstr.IntOrString{}) {
+		port.TargetPort = intstr.FromInt32(port.Port)
+	}
+	listener := model.WantedListener{Port: model.Port{Protocol: p.protocol(port), Number: port.Port}, Serves: PortOf(port.Protocol, port.Port), Awaited: p.awaits(port)}
+	protocol := listener.Port.Protocol
+	listenerField, groupField := strconv.Itoa(int(port.Port)), strconv.Itoa(int(port.NodePort))
+	group := model.BackendSet{SharedID: p.sharedGroup(port), KeepWeights: p.Values.IsOn(annotation.IgnoreWeightUpdate)}
+	if p.Mode == endpoints.PodMode {
+		groupField = port.TargetPort.String()
+	}
+	if ranges := p.entries(annotation.ListenerPortRange, port); len(ranges) > 0 {
+		start, end, _ := strings.Cut(ranges[0], "-")
+		listener.Port.Number, listener.Port.End = setting.PortNumber(start), setting.PortNumber(end)
+		group.AnyPort = true
+		listenerField, groupField = start+"_"+end, start+"_"+end
+		if p.Mode != endpoints.PodMode {
+			p.FrozenBackends = true // The range's group takes no nodes.
+			p.report(problem.Blocks, problem.InvalidAnnotation, annotation.ListenerPortRange, "needs pods as backends; set %s: eni", annotation.BackendType)
+		}
+	}
+	if p.Mode != endpoints.PodMode && port.NodePort == 0 {
+		p.skip(listener.Port, "has no node port, which node backends need; set spec.allocateLoadBalancerNodePorts, or %s: eni", annotation.BackendType)
+		return
+	}
+	if i := slices.IndexFunc(p.Listeners, func(l model.WantedListener) bool { return l.Port.Overlaps(listener.Port) }); i >= 0 {
+		p.Problems.Add(problem.Blocks, problem.PortConflict, "spec.ports", "the listeners %s and %s overlap", p.Listeners[i].Port, listener.Port)
+		return
+	}
+	names := namingOf(p.Kind)
+	listener.Description = names.name(p.Owner, listenerField, protocol)
+	group.Name = names.name(p.Owner, groupField, protocol)
+	if other, has := map[setting.Protocol]setting.Protocol{setting.TCP: p.traits.TLSProtocol, p.traits.TLSProtocol: setting.TCP}[protocol]; has && names.withProtocol {
+		group.TwinName = names.name(p.Owner, groupField, other)
+	}
+	listener.RedirectTo = p.redirect(port, protocol)
+	p.backends.Fill(&group, port)
+	p.explainWeights(&group)
+
+	implied, retired := setting.Settings{}, setting.Settings{}
+	if p.OwnsListeners && listener.RedirectTo == 0 || p.traits.StandaloneGroups && group.SharedID == "" {
+		implied, retired = p.implied(protocol)
+	}
+	group.NodeCheck = implied[setting.HealthCheckURI] == setting.NodeCheckPath
+	if group.AnyPort && group.BackendPort != 0 { // Its members have no port of their own to be checked on.
+		implied[setting.HealthCheckPort] = strconv.Itoa(int(group.BackendPort))
+	}
+	if p.OwnsListeners {
+		listener.Settings = p.settings(setting.Listener, protocol, implied, listener.RedirectTo != 0)
+		listener.Retired = p.traits.Pick(retired, setting.Listener, protocol)
+	}
+	if !p.traits.StandaloneGroups && p.Mode == endpoints.PodMode && port.TargetPort.Type == intstr.String &&
+		slices.Contains(p.Record.Settings, setting.HealthCheckPort) && !p.Values.Has(setting.HealthCheckPort) {
+		listener.CheckFollows = group.BackendPort
+	}
+	if p.traits.StandaloneGroups {
+		group.Protocol = protocol
+		group.DualStack = p.backends.IPv6
+		group.Affinity = p.backends.IPv6 && p.backends.IPv4
+		if group.SharedID == "" {
+			group.Settings = p.settings(setting.Group, protocol, implied, false)
+			group.Retired = p.traits.Pick(retired, setting.Group, protocol)
+		} else if groupType := p.Values[setting.ServerGroupType]; groupType != "" {
+			group.Settings = setting.Settings{setting.ServerGroupType: groupType}
+			p.used[setting.ServerGroupType] = true
+		}
+	}
+	listener.Set = p.addGroup(group)
+	p.Listeners = append(p.Listeners, listener)
+}
+
+// addGroup returns the index of a group. Ports with the same backends share one.
+func (p *portBuilder) addGroup(group model.BackendSet) int {
+	i := slices.IndexFunc(p.Sets, func(g model.BackendSet) bool {
+		return g.SharedID == group.SharedID && (g.Name == group.Name || g.SharedID != "")
+	})
+	if i < 0 {
+		p.Sets = append(p.Sets, group)
+		return len(p.Sets) - 1
+	}
+	existing := &p.Sets[i]
+	existing.NodeCheck = existing.NodeCheck || group.NodeCheck
+	if existing.Name != group.Name {
+		existing.Backends = endpoints.Distinct(append(existing.Backends, group.Backends...))
+		existing.Doubtful = endpoints.Distinct(append(existing.Doubtful, group.Doubtful...))
+	}
+	return i
+}
+
+func (p *portBuilder) redirect(port v1.ServicePort, protocol setting.Protocol) int32 {
+	for _, entry := range annotation.PerPort(p.Values, setting.ForwardPort) {
+		if setting.PortNumber(entry.Value) == port.Port && protocol == setting.HTTP {
+			p.used[setting.ForwardPort] = true
+			return entry.Port
+		}
+	}
+	return 0
+}

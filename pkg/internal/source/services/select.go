@@ -1,0 +1,162 @@
+package services
+
+import (
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/suggest"
+)
+
+// NLBClass is the loadBalancerClass of an NLB.
+const NLBClass = "alibabacloud.com/nlb"
+
+// The annotations that hand a Service to another controller.
+const (
+	classAnnotation  = "service.beta.kubernetes.io/class"
+	tunnelAnnotation = annotation.Prefix + "tunnel-type"
+)
+
+// Role is what one balancer is to its Service.
+type Role int
+
+// The roles.
+const (
+	// Serving balancers are as the Service asks.
+	Serving Role = iota + 1
+	// Kept balancers go on serving although the Service asks for another kind or controller, as they have its address.
+	Kept
+	// Leaving balancers are no longer asked for. They are released before any other is synced.
+	Leaving
+)
+
+// Assignment is one balancer of a Service.
+type Assignment struct {
+	Kind alibaba.Kind
+	Role Role
+}
+
+// Selection lists the balancers of a Service, those that leave first. It is empty if the Service is none of ours.
+type Selection []Assignment
+
+// selection has a balancer in a role, unless its kind is empty, and those that leave.
+func selection(kind alibaba.Kind, role Role, leaving ...alibaba.Kind) Selection {
+	var s Selection
+	for _, other := range lists.Missing(leaving, []alibaba.Kind{kind}) {
+		s = append(s, Assignment{other, Leaving})
+	}
+	if kind != "" {
+		s = append(s, Assignment{kind, role})
+	}
+	return s
+}
+
+// Serving is the kind of the balancer that has the Service's address, or is to get it. It is empty if there is none.
+func (s Selection) Serving() alibaba.Kind {
+	if i := slices.IndexFunc(s, func(a Assignment) bool { return a.Role != Leaving }); i >= 0 {
+		return s[i].Kind
+	}
+	return ""
+}
+
+// Leaving lists the kinds of the balancers in that role.
+func (s Selection) Leaving() []alibaba.Kind {
+	var kinds []alibaba.Kind
+	for _, a := range s {
+		if a.Role == Leaving {
+			kinds = append(kinds, a.Kind)
+		}
+	}
+	return kinds
+}
+
+func (s Selection) refuses() bool {
+	return slices.ContainsFunc(s, func(a Assignment) bool { return a.Role == Kept })
+}
+
+// Ours reports whether there is anything to do.
+func (s Selection) Ours() bool { return len(s) > 0 }
+
+// Select decides which kind serves a Service. One that has an address keeps its kind.
+func (p Policy) Select(service *v1.Service) Selection {
+	service = applied.Restored(service)
+	bound := applied.Kinds(service)
+	_, tunnel := service.Annotations[tunnelAnnotation]
+	if _, recorded := service.Annotations[annotation.Record]; tunnel && !recorded && service.Spec.LoadBalancerClass == nil {
+		return nil
+	}
+	class := service.Spec.LoadBalancerClass
+	if service.DeletionTimestamp != nil || service.Spec.Type != v1.ServiceTypeLoadBalancer || class != nil && *class != NLBClass && !p.typeIsNLB(service) {
+		return selection("", Serving, bound...)
+	}
+	serving := len(service.Status.LoadBalancer.Ingress) > 0
+	asked, stated := p.statedKind(service)
+	switch {
+	case !stated && (serving || service.Labels[applied.InstanceLabel] != "") && len(bound) > 0:
+		return selection(bound[0], Serving)
+	case !stated:
+		asked = p.impliedKind(service, serving)
+	}
+	if !serving || len(bound) == 0 {
+		return selection(asked, Serving, bound...)
+	}
+	if slices.Contains(bound, asked) {
+		return selection(asked, Serving)
+	}
+	return selection(bound[0], Kept)
+}
+
+func (p Policy) typeIsNLB(service *v1.Service) bool {
+	return p.TypeAnnotation && annotation.Word(service.Annotations, annotation.Of(annotation.TypeKey)) == "nlb"
+}
+
+// statedKind is what the Service says of itself. The kind is empty if it is another controller's.
+func (p Policy) statedKind(service *v1.Service) (kind alibaba.Kind, stated bool) {
+	_, tunnel := service.Annotations[tunnelAnnotation]
+	switch own := annotation.Word(service.Annotations, annotation.Of(annotation.KindKey)); {
+	case p.typeIsNLB(service) || service.Spec.LoadBalancerClass != nil:
+		return alibaba.NLB, true
+	case tunnel || service.Annotations[classAnnotation] != "" || p.TypeAnnotation && annotation.Word(service.Annotations, annotation.Of(annotation.TypeKey)) != "":
+		return "", true
+	case own == "clb" || own == "nlb":
+		return alibaba.Kind(strings.ToUpper(own)), true
+	}
+	return "", false
+}
+
+// hasNLBName reports whether the published host name is one that the cloud gives an NLB.
+func hasNLBName(service *v1.Service) bool {
+	name := service.Status.LoadBalancer.Ingress[0].Hostname
+	return strings.HasPrefix(name, "nlb-") && strings.Contains(name, ".nlb.aliyuncs")
+}
+
+// MisspeltClass warns of a class that seems to be meant for an NLB, and so is served by nobody.
+func MisspeltClass(service *v1.Service) problem.List {
+	class := service.Spec.LoadBalancerClass
+	if class == nil || *class == NLBClass || strings.HasSuffix(*class, "/alb") {
+		return nil
+	}
+	if _, near := suggest.Nearest(*class, []string{NLBClass}); !near {
+		return nil
+	}
+	return problem.List{problem.New(problem.Warns, problem.NoEffect, "spec.loadBalancerClass",
+		"the controller ignores a Service of the class %q; write %s for an NLB, or no class for a CLB", *class, NLBClass)}
+}
+
+// impliedKind is the cluster's default, except for a Service that is tied to an existing balancer.
+func (p Policy) impliedKind(service *v1.Service, serving bool) alibaba.Kind {
+	reuse := applied.ReuseWord(service)
+	switch {
+	case serving && (strings.HasPrefix(service.Labels[applied.InstanceLabel], "nlb-") || strings.HasPrefix(reuse, "nlb-") || hasNLBName(service)):
+		return alibaba.NLB
+	case serving || strings.HasPrefix(reuse, "lb-") || p.Defaults[annotation.KindKey] != "nlb":
+		return alibaba.CLB
+	}
+	return alibaba.NLB
+}
