@@ -172,7 +172,8 @@ func (c *Client) Upload(ctx context.Context, name string, pair *model.KeyPair) (
 	return id, nil
 }
 
-// Delete removes an upload. One that is already gone is no error.
+// Delete removes an upload. One that is already gone is no error, if the service says so in its code.
+// A general refusal stays an error, as it may also mean that a listener uses the certificate.
 func (c *Client) Delete(ctx context.Context, id string) error {
 	number, suffix, _ := strings.Cut(id, "-")
 	if settled := c.suffix.Load(); settled != nil && suffix != *settled {

@@ -107,6 +107,19 @@ func (w writer) createACL(ctx context.Context, step *op.CreateFirewall) (op.Resu
 	return op.Result{ID: reply.ID}, err
 }
 
+// deleteACL succeeds if the list is gone already. The deletion has no documented code for that, but the read has.
+func (w writer) deleteACL(ctx context.Context, id string) error {
+	err := w.set(ctx, deleteACL, openapi.Params{"AclId": id})
+	if !openapi.HasCode(err, "InvalidParameter") {
+		return wire.IgnoreNotFound(err)
+	}
+	readErr := w.read(ctx, describeACL, openapi.Params{"AclId": id}, nil)
+	if openapi.IsGone(readErr) {
+		return nil
+	}
+	return err
+}
+
 func (w writer) writeACLEntries(ctx context.Context, step *op.WriteSources) error {
 	action := addACLEntries
 	if step.Remove {

@@ -123,7 +123,7 @@ func (d *Driver) Apply(ctx context.Context, owner model.Owner, instance model.In
 	case *op.WriteSources:
 		err = w.writeACLEntries(ctx, step)
 	case *op.DeleteFirewall:
-		err = wire.IgnoreNotFound(w.set(ctx, deleteACL, openapi.Params{"AclId": step.ID}))
+		err = w.deleteACL(ctx, step.ID)
 	case *op.UploadCertificate:
 		return w.uploadCertificate(ctx, step)
 	case *op.DeleteCertificate:
