@@ -66,7 +66,7 @@ func TestStockIngressLosesNoRequest(t *testing.T) {
 }
 
 func rollAndReplaceIngress(t *testing.T, manifest string) {
-	w := worlds.New(t, world.Options{Nodes: 3, HealthTimeScale: 1, Cloud: unhurriedCloud(t)})
+	w := worlds.New(t, unhurriedWorld(t, world.Options{Nodes: 3}))
 	user := operator{World: w, t: t}
 	file := w.WriteFile("service.yaml", manifest)
 	user.kubectl("create", "namespace", "ingress-nginx")

@@ -17,6 +17,7 @@ import (
 	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/test/cluster"
+	"github.com/alicloud-ccm/alicloud-ccm/test/cluster/clock"
 	"github.com/alicloud-ccm/alicloud-ccm/test/world"
 )
 
@@ -24,6 +25,9 @@ const (
 	kruiseState  = "lifecycle.apps.kruise.io/state"
 	kruiseMarker = "alicloud-ccm.io/load-balancer"
 	inPlaceGate  = "InPlaceUpdateReady"
+
+	// inPlaceDrain is the drain time of the Services whose pods are updated in place.
+	inPlaceDrain = 5 * time.Second
 
 	// kruiseDefinition takes a kind and its plural.
 	kruiseDefinition = `
@@ -42,11 +46,22 @@ spec:
 // kruiseStandIn is not OpenKruise. It plays OpenKruise's side of the lifecycle state table for the pods of one workload.
 // Package test/kruise runs the real one.
 type kruiseStandIn struct {
-	pods typedcore.PodInterface
-	name string
+	pods  typedcore.PodInterface
+	clock *clock.Clock
+	name  string
 	// hooked says that the workload names the controller's marker in its hooks.
 	hooked         bool
 	maxUnavailable int
+	// drains holds the current or next drain of each pod, by name.
+	drains map[string]drain
+}
+
+// drain is a pod's stay in the state PreparingUpdate.
+type drain struct {
+	// stalledBefore is how long the world had been stalled when it began.
+	stalledBefore time.Duration
+	// end is set once the controller has released the pod.
+	end time.Time
 }
 
 // newKruiseStandIn creates a CloneSet and its pods, spread over some nodes.
@@ -55,7 +70,14 @@ func newKruiseStandIn(w *world.World, workload world.Workload, hooked bool, node
 }
 
 func newKruiseStandInOf(w *world.World, kind string, workload world.Workload, hooked bool, nodes []world.Node) *kruiseStandIn {
-	k := &kruiseStandIn{pods: w.Client.CoreV1().Pods("default"), name: workload.Name, hooked: hooked, maxUnavailable: workload.Replicas / 2}
+	k := &kruiseStandIn{
+		pods:           w.Client.CoreV1().Pods("default"),
+		clock:          w.Clock,
+		name:           workload.Name,
+		hooked:         hooked,
+		maxUnavailable: workload.Replicas / 2,
+		drains:         map[string]drain{},
+	}
 	lifecycle := "{}"
 	if hooked {
 		lifecycle = fmt.Sprintf(`{"preNormal": %[1]s, "inPlaceUpdate": %[1]s, "preDelete": %[1]s}`, `{"labelsHandler": {"`+kruiseMarker+`": "true"}}`)
@@ -87,8 +109,10 @@ func newKruiseStandInOf(w *world.World, kind string, workload world.Workload, ho
 
 // update returns once every pod runs an image and is available.
 func (k *kruiseStandIn) update(ctx context.Context, image string) error {
+	ctx, cancel := k.clock.WithTimeout(ctx, 3*time.Minute)
+	defer cancel()
 	var waiting []string
-	err := wait.PollUntilContextTimeout(ctx, 300*time.Millisecond, 3*time.Minute, true, func(ctx context.Context) (bool, error) {
+	err := wait.PollUntilContextCancel(ctx, 300*time.Millisecond, true, func(ctx context.Context) (bool, error) {
 		list, err := k.pods.List(ctx, metav1.ListOptions{LabelSelector: "app=" + k.name})
 		if err != nil {
 			return false, err
@@ -107,6 +131,9 @@ func (k *kruiseStandIn) update(ctx context.Context, image string) error {
 			if due {
 				budget--
 			}
+			if k.makesUpForStalls(&pod) {
+				continue
+			}
 			start := due && budget >= 0
 			steps.Go(func() error {
 				if err := k.step(ctx, &pod, image, start); !apierrors.IsConflict(err) {
@@ -121,6 +148,25 @@ func (k *kruiseStandIn) update(ctx context.Context, image string) error {
 		return fmt.Errorf("update %s to %s in place: %w; waiting for %v", k.name, image, err, waiting)
 	}
 	return nil
+}
+
+// makesUpForStalls reports whether a released pod must wait a little longer. The controller times a drain by the wall
+// clock, so stalls use it up while kube-proxy cannot act. The pod gets back the whole seconds that were lost, and no more.
+func (k *kruiseStandIn) makesUpForStalls(pod *corev1.Pod) bool {
+	if pod.Labels[kruiseState] != "PreparingUpdate" {
+		k.drains[pod.Name] = drain{stalledBefore: k.clock.Stalled()}
+		return false
+	}
+	if pod.Labels[kruiseMarker] == "true" {
+		return false
+	}
+	d := k.drains[pod.Name]
+	if d.end.IsZero() {
+		lost := (k.clock.Stalled() - d.stalledBefore).Truncate(time.Second)
+		d.end = k.clock.Now().Add(min(lost, inPlaceDrain))
+		k.drains[pod.Name] = d
+	}
+	return k.clock.Now().Before(d.end)
 }
 
 // step takes a pod through one row of the state table.

@@ -25,10 +25,14 @@ const (
 	preStopSleep = 20 * time.Second
 )
 
-// unhurriedCloud takes as long as a real one might, and has the profile that SIM_PROFILE names.
-func unhurriedCloud(t *testing.T) sim.Options {
+// unhurriedWorld adds a cloud that takes as long as a real one might, and has the profile that SIM_PROFILE names.
+func unhurriedWorld(t *testing.T, options world.Options) world.Options {
 	t.Helper()
-	return sim.Options{Latency: 200 * time.Millisecond, JobTime: time.Second, Answers: sim.ProfileOfTest(t)}
+	options.Cloud = sim.Options{Latency: 200 * time.Millisecond, JobTime: time.Second, Answers: sim.ProfileOfTest(t)}
+	options.HealthTimeScale = 1
+	// A machine that stalls past the lease would end the controller, and nothing here would start it again.
+	options.Controller.Flags = endlessLease()
+	return options
 }
 
 // trial is a workload under traffic through each of its Services.
@@ -101,7 +105,7 @@ func rolledOut(w *world.World, name string) {
 // The workloads share one controller and one cloud, and are rolled side by side.
 func TestRolloutsLoseNoRequest(t *testing.T) {
 	t.Parallel()
-	w := worlds.New(t, world.Options{Nodes: 8, HealthTimeScale: 1, Timeout: 5 * time.Minute, Cloud: unhurriedCloud(t)})
+	w := worlds.New(t, unhurriedWorld(t, world.Options{Nodes: 8, Timeout: 5 * time.Minute}))
 	all := []string{"clb-eni", "clb-local", "clb-cluster", "nlb-eni", "nlb-local", "nlb-cluster"}
 	// A control's balancers remove a pod that leaves at once.
 	noDraining := []world.ServiceOption{world.Annotate("connection-drain", "off"), world.Annotate("ignore-weight-update", "on")}
@@ -109,7 +113,7 @@ func TestRolloutsLoseNoRequest(t *testing.T) {
 	// No NLB here: it uses all its backends while none is healthy, so the sleep alone protects it.
 	control := newTrial(w, "control: no gates, no draining", "control", true, []string{"clb-eni"}, noDraining...)
 	sleepless := newTrial(w, "control: no sleep either", "sleepless", true, []string{"nlb-eni"}, noDraining...)
-	inPlace := newTrial(w, "in-place update", "clones", false, all, world.Annotate("alicloud-ccm.io/drain-time", "5"))
+	inPlace := newTrial(w, "in-place update", "clones", false, all, world.Annotate("alicloud-ccm.io/drain-time", fmt.Sprint(inPlaceDrain.Seconds())))
 	unhooked := newTrial(w, "in-place control: no hooks, gates or draining", "unhooked", true, []string{"nlb-eni"}, noDraining...)
 	deployments, trials := []*trial{rolling, control, sleepless}, []*trial{rolling, control, sleepless, inPlace, unhooked}
 
