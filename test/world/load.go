@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,6 +17,10 @@ const (
 	// A Load keeps OpenStreams long-lived connections open, and replaces each after StreamLife.
 	OpenStreams = 10
 	StreamLife  = 3 * time.Second
+
+	// mostUnanswered limits the requests, and the streams, that a Load has under way. Without a limit, a stalled
+	// machine would pile them up until it had no descriptors left. One that is never answered still counts as lost.
+	mostUnanswered = 3 * OpenStreams
 )
 
 // Tally counts the traffic of a Load. Nothing is retried.
@@ -57,15 +62,23 @@ func (w *World) StartLoad(target Target) *Load {
 	sending, stop := context.WithCancel(ctx)
 	l := &Load{stop: stop}
 	w.t.Cleanup(func() { l.Stop() })
-	// A slow answer delays no later request, so it cannot hide an outage.
+	// Each request runs by itself, so a slow answer cannot hide an outage.
 	every := func(pause time.Duration, sent, lost *int, send func() error) {
+		var unanswered atomic.Int32
 		for tick := time.Tick(pause); ; {
 			select {
 			case <-sending.Done():
 				return
 			case <-tick:
-				l.running.Go(func() { l.count(sent, lost, send()) })
 			}
+			if unanswered.Load() >= mostUnanswered {
+				continue
+			}
+			unanswered.Add(1)
+			l.running.Go(func() {
+				defer unanswered.Add(-1)
+				l.count(sent, lost, send())
+			})
 		}
 	}
 	l.running.Go(func() {

@@ -65,7 +65,10 @@ func (f *frontend) forward(raw net.Conn, front netip.AddrPort) bool {
 
 // pipe copies one direction of a connection. It passes on an orderly end as such, and a broken one as a cut.
 func pipe(to, from net.Conn, cut func()) {
-	if _, err := io.Copy(to, from); err != nil {
+	// The wrappers keep Go from splicing. That takes two more descriptors for each direction, and under the race
+	// detector many of those stay open until the next garbage collection.
+	writer, reader := struct{ io.Writer }{to}, struct{ io.Reader }{from}
+	if _, err := io.CopyBuffer(writer, reader, make([]byte, 4096)); err != nil {
 		cut()
 	} else if half, ok := to.(interface{ CloseWrite() error }); ok {
 		_ = half.CloseWrite()
