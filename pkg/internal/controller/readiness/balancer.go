@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
@@ -19,22 +18,18 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
-// balancer is a Service's balancer as its last sync left it. It never changes.
+// balancer is a Service's balancer as its last sync left it. A later sync replaces it, and never changes it.
 type balancer struct {
 	service *v1.Service
 	desired *services.State
-	// serial is that of the sync which desired is from.
+	// serial numbers the sync that desired comes from.
 	serial int64
 	backends.States
 	// trouble is what went wrong in that sync, if anything.
 	trouble string
 }
 
-func (c *Controller) newBalancer(service *v1.Service, d *services.State) *balancer {
-	return &balancer{service: service, desired: d, States: c.Balancers.Engine(d.Kind).States(&d.Balancer)}
-}
-
-// closedPorts lists those that should lead to the group of a set, and do not.
+// closedPorts lists the ports that should lead to the group of a backend set, and do not.
 func (b *balancer) closedPorts(index int, group *model.Group) []string {
 	d := b.desired
 	// A listener that was pointed elsewhere by hand stays so where drift is only reported.
@@ -45,7 +40,8 @@ func (b *balancer) closedPorts(index int, group *model.Group) []string {
 			continue
 		}
 		listener := b.Observed.Listener(wanted.Port)
-		if listener == nil || listener.Stopped || listener.GroupID != group.ID && !keepsDrift {
+		leadsToGroup := listener != nil && (listener.GroupID == group.ID || keepsDrift)
+		if !leadsToGroup || listener.Stopped {
 			closed = append(closed, wanted.Port.String())
 		}
 	}
@@ -56,7 +52,7 @@ func (b *balancer) serves(service *v1.Service, kind alibaba.Kind) bool {
 	return b != nil && b.service.UID == service.UID && b.desired.Kind == kind
 }
 
-// troubleOf keeps to reasons and codes. A request id would have every waiting pod written again at each retry.
+// troubleOf names only reasons and error codes. With a request id, every retry would rewrite every waiting pod.
 func troubleOf(report *reconcile.Balancer) string {
 	if report.Desired.Paused {
 		return "the Service is paused"
@@ -84,7 +80,7 @@ func codeOf(err error) string {
 	return "no answer"
 }
 
-// unserved explains a wait that the last sync may have a reason for.
+// unserved is the verdict for a pod that must wait. It adds what went wrong in the last sync, which may be the cause.
 func (b *balancer) unserved(reason, format string, args ...any) verdict {
 	message := fmt.Sprintf(format, args...)
 	if b.trouble != "" {
@@ -113,18 +109,21 @@ func (b *balancer) registration(key string) (verdict, []check) {
 				continue
 			}
 			member, registered := set.MemberOf(backend)
+			awaitsWeight := member.Weight == 0 && backend.Weight > 0 && !set.KeepWeights
 			closed := b.closedPorts(i, set.Group)
 			switch {
 			case !registered && set.HasNoInterface(backend):
 				return b.unserved(reasonInvalid, "No network interface of the VPC has the address %s", backend.IP), nil
-			case !registered || member.Weight == 0 && backend.Weight > 0 && !set.KeepWeights:
+			case !registered || awaitsWeight:
 				return b.unserved(reasonNotRegistered, "Not in the server group %s yet", set.Group.ID), nil
 			case len(closed) > 0:
 				return b.unserved(reasonNoListener, "No listener serves %s", strings.Join(closed, ", ")), nil
 			}
 			for _, path := range set.Paths {
 				if path.Checks() && path.Reaches(member) {
-					checks = append(checks, check{listener: path.Listener, target: member.Target, takes: path.CheckTime(), mayBeVain: set.ChecksInVain})
+					checks = append(checks, check{
+						listener: path.Listener, target: member.Target, takes: path.CheckTime(), mayNeverPass: set.ChecksInVain,
+					})
 				}
 			}
 		}
@@ -165,11 +164,8 @@ func (b *balancer) mayFeedPods() bool {
 	}
 	return slices.ContainsFunc(b.Observed.Groups, func(old model.Group) bool {
 		wanted := slices.ContainsFunc(b.Sets(), func(set backends.State) bool { return set.Group != nil && set.Group.ID == old.ID })
-		onlyPods := len(old.Members) > 0 && !slices.ContainsFunc(old.Members, func(m model.Member) bool { return m.Type != model.InterfaceMember })
+		hasNodes := slices.ContainsFunc(old.Members, func(m model.Member) bool { return m.Type != model.InterfaceMember })
+		onlyPods := len(old.Members) > 0 && !hasNodes
 		return !wanted && onlyPods && d.Owner.OwnsGroup(old) && len(b.Observed.ListenersOf(old.ID)) > 0
 	})
-}
-
-func selects(service *v1.Service, pod *v1.Pod) bool {
-	return len(service.Spec.Selector) > 0 && labels.SelectorFromValidatedSet(service.Spec.Selector).Matches(labels.Set(pod.Labels))
 }

@@ -1,5 +1,5 @@
 // Package readiness paces rollouts by what the balancers really do. It opens a pod's readiness gates once
-// the pod gets traffic, and holds an OpenKruise update or deletion until the pod gets none.
+// the pod gets traffic, and delays an OpenKruise update or deletion until the pod gets none.
 //
 // Every decision follows from the pod, the last sync of its Services and the balancers' health
 // checks, so a restart loses nothing.
@@ -29,7 +29,7 @@ import (
 
 const (
 	workers = 8
-	// byClosedGate finds pods by the Service whose gate is not open, and byKruise those of OpenKruise by namespace.
+	// byClosedGate indexes pods by each Service whose gate is not open. byKruise indexes OpenKruise's pods by namespace.
 	byClosedGate = "closedGate"
 	byKruise     = "kruise"
 )
@@ -37,11 +37,11 @@ const (
 // Options configure a Controller.
 type Options struct {
 	View *kubeview.View
-	// Client writes pods. It is not the Service controller's, which a large rollout would hold up.
+	// Client writes pods. It is not the Service controller's, which a large rollout would slow down.
 	Client    kubernetes.Interface
 	Workloads Workloads
 	Balancers *reconcile.Reconciler
-	// Recorders holds the event source of each kind that is served.
+	// Recorders has the event source of each kind that is served.
 	Recorders map[alibaba.Kind]record.EventRecorder
 	Metrics   *metrics.Metrics
 }
@@ -57,33 +57,27 @@ type Controller struct {
 
 	mu        sync.Mutex
 	balancers map[cache.ObjectName]*balancer
-	// wiped holds a pod as it was before an open gate vanished from its status.
+	// wiped keeps a pod as it was before an open gate vanished from its status.
 	wiped map[cache.ObjectName]*v1.Pod
 }
 
 // New returns a controller, with its handlers added to the view's informers.
 func New(options Options) (*Controller, error) {
-	c := &Controller{Options: options, gauges: newGauges(options.Metrics), workloads: newWorkloadCache(options.Workloads),
-		balancers: map[cache.ObjectName]*balancer{}, wiped: map[cache.ObjectName]*v1.Pod{},
-		stalls: stalls{pods: map[cache.ObjectName]*stall{}},
-		pods:   workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](100*time.Millisecond, 30*time.Second))}
+	retries := workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](100*time.Millisecond, 30*time.Second)
+	c := &Controller{
+		Options:   options,
+		pods:      workqueue.NewTypedRateLimitingQueue(retries),
+		workloads: newWorkloadCache(options.Workloads),
+		stalls:    stalls{pods: map[cache.ObjectName]*stall{}},
+		gauges:    newGauges(options.Metrics),
+		balancers: map[cache.ObjectName]*balancer{},
+		wiped:     map[cache.ObjectName]*v1.Pod{},
+	}
 	c.health = newHealthWatch(c, c.pods.Add)
 
 	indexErr := c.View.PodCache.AddIndexers(cache.Indexers{
-		byClosedGate: podIndex(func(pod *v1.Pod) (keys []string) {
-			for _, service := range podinfo.GatedBy(pod) {
-				if podinfo.Status(pod, podinfo.Gate(service)) != v1.ConditionTrue {
-					keys = append(keys, cache.NewObjectName(pod.Namespace, service).String())
-				}
-			}
-			return keys
-		}),
-		byKruise: podIndex(func(pod *v1.Pod) []string {
-			if !ofKruise(pod) {
-				return nil
-			}
-			return []string{pod.Namespace}
-		}),
+		byClosedGate: kubeview.Index(closedGateKeys),
+		byKruise:     kubeview.Index(kruiseKeys),
 	})
 	_, podErr := c.View.PodCache.AddEventHandlerWithResyncPeriod(kubeview.Handler(true, c.podChanged), 0)
 	_, serviceErr := c.View.Services.AddEventHandlerWithResyncPeriod(kubeview.Handler(false, c.serviceChanged), 0)
@@ -93,29 +87,25 @@ func New(options Options) (*Controller, error) {
 	return c, nil
 }
 
-func podIndex(keys func(*v1.Pod) []string) cache.IndexFunc {
-	return func(object any) ([]string, error) {
-		if pod, ok := object.(*v1.Pod); ok && !ended(pod) {
-			return keys(pod), nil
+func closedGateKeys(pod *v1.Pod) (keys []string) {
+	for _, service := range podinfo.GatedBy(pod) {
+		if !ended(pod) && !podinfo.IsTrue(pod, podinfo.Gate(service)) {
+			keys = append(keys, cache.NewObjectName(pod.Namespace, service).String())
 		}
-		return nil, nil
 	}
+	return keys
+}
+
+func kruiseKeys(pod *v1.Pod) []string {
+	if ended(pod) || !ofKruise(pod) {
+		return nil
+	}
+	return []string{pod.Namespace}
 }
 
 // ended pods get no traffic, and need no gate.
 func ended(pod *v1.Pod) bool {
 	return pod.DeletionTimestamp != nil || pod.Status.Phase == v1.PodSucceeded || pod.Status.Phase == v1.PodFailed
-}
-
-func (c *Controller) indexed(index, key string) []*v1.Pod {
-	objects, _ := c.View.PodCache.GetIndexer().ByIndex(index, key) // The index exists.
-	pods := make([]*v1.Pod, 0, len(objects))
-	for _, object := range objects {
-		if pod, ok := object.(*v1.Pod); ok {
-			pods = append(pods, pod)
-		}
-	}
-	return pods
 }
 
 // Run works until ctx ends, and returns when nothing is running.
@@ -183,11 +173,11 @@ func (c *Controller) serviceChanged(old, current *v1.Service) {
 
 // wake queues the pods that may be waiting for a Service.
 func (c *Controller) wake(service *v1.Service) {
-	for _, pod := range c.indexed(byClosedGate, cache.MetaObjectToName(service).String()) {
+	for _, pod := range kubeview.Indexed[v1.Pod](c.View.PodCache, byClosedGate, cache.MetaObjectToName(service).String()) {
 		c.pods.Add(cache.MetaObjectToName(pod))
 	}
-	for _, pod := range c.indexed(byKruise, service.Namespace) {
-		if selects(service, pod) {
+	for _, pod := range kubeview.Indexed[v1.Pod](c.View.PodCache, byKruise, service.Namespace) {
+		if podinfo.Selects(service, pod) {
 			c.pods.Add(cache.MetaObjectToName(pod))
 		}
 	}
@@ -197,13 +187,11 @@ func (c *Controller) wake(service *v1.Service) {
 func (c *Controller) Synced(service *v1.Service, report *reconcile.Balancer) {
 	name := cache.MetaObjectToName(service)
 	c.mu.Lock()
-	newest := &balancer{service: service, desired: report.Desired, serial: report.Serial, trouble: troubleOf(report)}
-	if last := c.balancers[name]; last != nil && last.serial > newest.serial {
-		newest = last
+	b := &balancer{service: service, desired: report.Desired, serial: report.Serial, trouble: troubleOf(report)}
+	if last := c.balancers[name]; last != nil && last.serial > b.serial {
+		*b = *last
 	}
-	b := c.newBalancer(newest.service, newest.desired)
-	b.serial = newest.serial
-	b.trouble = newest.trouble
+	b.States = c.Balancers.Engine(b.desired.Kind).States(&b.desired.Balancer)
 	c.balancers[name] = b
 	c.mu.Unlock()
 	c.wake(service)
@@ -216,7 +204,7 @@ func (c *Controller) Gone(name cache.ObjectName) {
 	delete(c.balancers, name)
 }
 
-// balancerOf returns nil for a Service that no balancer of ours serves. Until its first sync, only its wishes are known.
+// balancerOf returns nil for a Service that no balancer of ours serves. Until its first sync, only the desired state is known.
 func (c *Controller) balancerOf(service *v1.Service) *balancer {
 	kind := c.Balancers.Select(service).Serving()
 	if c.Recorders[kind] == nil {

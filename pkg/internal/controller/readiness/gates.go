@@ -39,7 +39,7 @@ const (
 type verdict struct {
 	open            bool
 	reason, message string
-	// fleeting waits are about to end or get a better reason, and are not worth a write.
+	// fleeting marks a wait that is about to end or to get a better reason, and so is not worth a write.
 	fleeting bool
 }
 
@@ -66,10 +66,11 @@ const (
 // podSync is one look at one pod.
 type podSync struct {
 	*Controller
-	// pod follows our own writes.
+	// pod is updated by our own writes.
 	pod *v1.Pod
-	// asked lists the Services whose health checks the pod waits for, and again is when to look without being told.
+	// asked lists the Services whose health checks the pod waits for.
 	asked []cache.ObjectName
+	// again, if positive, is how soon to look at the pod again even if nothing changes.
 	again time.Duration
 	// stalling says that the pod waits for OpenKruise alone.
 	stalling bool
@@ -79,7 +80,8 @@ func (c *Controller) syncPod(ctx context.Context, name cache.ObjectName) {
 	s := &podSync{Controller: c, pod: c.View.Pod(name.Namespace, name.Name)}
 	c.mu.Lock()
 	before := c.wiped[name]
-	if before != nil && (s.pod == nil || ended(s.pod) || !lostOpenGate(before, s.pod)) && s.pod == c.View.Pod(name.Namespace, name.Name) {
+	stillWiped := before != nil && s.pod != nil && !ended(s.pod) && lostOpenGate(before, s.pod)
+	if !stillWiped && s.pod == c.View.Pod(name.Namespace, name.Name) {
 		delete(c.wiped, name)
 	}
 	c.mu.Unlock()
@@ -104,7 +106,8 @@ func (c *Controller) syncPod(ctx context.Context, name cache.ObjectName) {
 		c.pods.AddRateLimited(name)
 		return
 	}
-	if c.pods.Forget(name); s.again > 0 {
+	c.pods.Forget(name)
+	if s.again > 0 {
 		c.pods.AddAfter(name, s.again)
 	}
 }
@@ -114,7 +117,7 @@ func superseded(err error) bool { return apierrors.IsConflict(err) || apierrors.
 // lostOpenGate reports whether the condition of an open gate has vanished, as it does when a virtual kubelet rewrites the status.
 func lostOpenGate(old, current *v1.Pod) bool {
 	return old.UID == current.UID && slices.ContainsFunc(podinfo.GatedBy(current), func(service string) bool {
-		return podinfo.Status(old, podinfo.Gate(service)) == v1.ConditionTrue && podinfo.Status(current, podinfo.Gate(service)) == ""
+		return podinfo.IsTrue(old, podinfo.Gate(service)) && podinfo.Status(current, podinfo.Gate(service)) == ""
 	})
 }
 
@@ -129,14 +132,16 @@ func (s *podSync) enter(ctx context.Context, beforeWipe *v1.Pod) error {
 	for _, service := range podinfo.GatedBy(s.pod) {
 		gate := podinfo.Gate(service)
 		status := podinfo.Status(s.pod, gate)
+		wasOpen := beforeWipe != nil && beforeWipe.UID == s.pod.UID && podinfo.IsTrue(beforeWipe, gate)
 		switch {
 		case status == v1.ConditionTrue:
-		case status == "" && beforeWipe != nil && beforeWipe.UID == s.pod.UID && podinfo.Status(beforeWipe, gate) == v1.ConditionTrue:
+		case status == "" && wasOpen:
 			old := podinfo.Condition(beforeWipe, gate)
 			verdicts[gate] = verdict{open: true, reason: old.Reason, message: old.Message}
 		case podinfo.ContainersReady(s.pod):
 			found, err := s.judge(ctx, service)
-			if errs = append(errs, err); err == nil {
+			errs = append(errs, err)
+			if err == nil {
 				verdicts[gate] = found
 			}
 		}
@@ -161,7 +166,8 @@ func (s *podSync) judge(ctx context.Context, name string) (verdict, error) {
 		return noBalancer("No CLB or NLB of this controller serves the Service"), nil
 	}
 	if b.desired.Mode != endpoints.PodMode && s.belongsTo(service) && b.mayFeedPods() {
-		return b.unserved(reasonNotRegistered, "The load balancer may have pods as backends, and takes no new one until %s is applied", annotation.BackendType), nil
+		return b.unserved(reasonNotRegistered,
+			"The load balancer may have pods as backends, and takes no new one until %s is applied", annotation.BackendType), nil
 	}
 	switch s.routeOf(service, b) {
 	case unrouted:
@@ -205,7 +211,8 @@ func (s *podSync) routeOf(service *v1.Service, b *balancer) route {
 		return viaAnyNode
 	}
 	facts := nodeinfo.FactsOf(node)
-	admitted := d.NodeFilter().Admits(node, facts) && !facts.Leaving && (facts.Virtual || !facts.NotReady && facts.InstanceID != "")
+	canServe := facts.Virtual || !facts.NotReady && facts.InstanceID != ""
+	admitted := d.NodeFilter().Admits(node, facts) && !facts.Leaving && canServe
 	switch {
 	case facts.Virtual && admitted:
 		return direct
@@ -222,13 +229,18 @@ func (s *podSync) belongsTo(service *v1.Service) bool {
 	resolves := slices.ContainsFunc(service.Spec.Ports, func(port v1.ServicePort) bool {
 		return port.TargetPort.Type == intstr.Int || podinfo.Port(s.pod, port.TargetPort.StrVal, port.Protocol) != 0
 	})
-	if len(service.Spec.Selector) > 0 && (resolves || !selects(service, s.pod)) {
-		return selects(service, s.pod)
+	selected := podinfo.Selects(service, s.pod)
+	if len(service.Spec.Selector) > 0 && (resolves || !selected) {
+		return selected
 	}
 	for _, slice := range s.View.SlicesOf(service) {
-		if slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool { return e.TargetRef != nil && e.TargetRef.UID == s.pod.UID }) {
+		if slices.ContainsFunc(slice.Endpoints, s.isEndpoint) {
 			return resolves || len(slice.Ports) > 0
 		}
 	}
-	return selects(service, s.pod)
+	return selected
+}
+
+func (s *podSync) isEndpoint(e discoveryv1.Endpoint) bool {
+	return e.TargetRef != nil && e.TargetRef.UID == s.pod.UID
 }

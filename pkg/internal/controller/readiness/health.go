@@ -18,6 +18,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/observe"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 )
 
@@ -27,8 +28,8 @@ const (
 	longestPause  = 15 * time.Second
 )
 
-// vainCheckMargin is how much longer than it takes to pass a check is waited for, if it may never pass. It outlasts lagging reads.
-const vainCheckMargin = observe.ReadLag + 20*time.Second
+// extraPatience is how much longer than usual a pod waits for a check that may never pass. It outlasts lagging reads.
+const extraPatience = observe.ReadLag + 20*time.Second
 
 // check is a member that a listener must find healthy.
 type check struct {
@@ -36,8 +37,8 @@ type check struct {
 	target   model.Target
 	// takes is how long the listener needs to pass a new member.
 	takes time.Duration
-	// mayBeVain is set if the check passes only where the pod listens on more than the Service lists.
-	mayBeVain bool
+	// mayNeverPass is set if the check passes only where the pod listens on more than the Service lists.
+	mayNeverPass bool
 }
 
 type checkKey struct {
@@ -73,9 +74,11 @@ func (w waiter) passed() bool {
 	return true
 }
 
+type healthByPort = map[model.Port]model.ListenerHealth
+
 // healthReader reads from the balancer of a Service.
 type healthReader interface {
-	readHealth(ctx context.Context, service cache.ObjectName, listeners []model.Listener) (map[model.Port]model.ListenerHealth, error)
+	readHealth(ctx context.Context, service cache.ObjectName, listeners []model.Listener) (healthByPort, error)
 	readMembers(ctx context.Context, service cache.ObjectName, groupID string) ([]model.Member, error)
 }
 
@@ -98,11 +101,13 @@ type watched struct {
 }
 
 func newHealthWatch(read healthReader, changed func(cache.ObjectName)) *healthWatch {
-	return &healthWatch{read: read, changed: changed, services: map[cache.ObjectName]*watched{}, asked: map[cache.ObjectName][]cache.ObjectName{},
-		queue: workqueue.NewTypedDelayingQueue[cache.ObjectName]()}
+	return &healthWatch{
+		read: read, changed: changed, queue: workqueue.NewTypedDelayingQueue[cache.ObjectName](),
+		services: map[cache.ObjectName]*watched{}, asked: map[cache.ObjectName][]cache.ObjectName{},
+	}
 }
 
-// ask returns what is known of a pod's checks, and has them watched until keep leaves the Service out.
+// ask returns the worst that is known of a pod's checks. They are watched until a call of keep leaves the Service out.
 func (h *healthWatch) ask(service cache.ObjectName, pod *v1.Pod, checks []check) verdict {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -110,17 +115,22 @@ func (h *healthWatch) ask(service cache.ObjectName, pod *v1.Pod, checks []check)
 	if h.services[service] == nil {
 		h.services[service] = &watched{waiters: map[cache.ObjectName]waiter{}}
 	}
-	last, current := h.services[service].waiters[name], waiter{uid: pod.UID, probes: map[checkKey]*probe{}}
+	last := h.services[service].waiters[name]
+	current := waiter{uid: pod.UID, probes: map[checkKey]*probe{}}
 	var worst verdict
 	for i, c := range checks {
 		key := checkKey{c.listener.Port, c.target}
 		p := last.probes[key]
 		if p == nil || last.uid != pod.UID {
-			p = &probe{since: time.Now(), verdict: verdict{reason: reasonUnchecked, message: "Registered; the health check has not been read yet", fleeting: true}}
+			unread := verdict{reason: reasonUnchecked, message: "Registered; the health check has not been read yet", fleeting: true}
+			p = &probe{since: time.Now(), verdict: unread}
 			h.queue.Add(service)
 		}
-		p.check, current.probes[key] = c, p
-		if i == 0 || worst.open && !p.verdict.open || worst.reason != reasonUnhealthy && p.verdict.reason == reasonUnhealthy {
+		p.check = c
+		current.probes[key] = p
+		firstClosed := worst.open && !p.verdict.open
+		firstUnhealthy := worst.reason != reasonUnhealthy && p.verdict.reason == reasonUnhealthy
+		if i == 0 || firstClosed || firstUnhealthy {
 			worst = p.verdict
 		}
 	}
@@ -135,19 +145,20 @@ func (h *healthWatch) ask(service cache.ObjectName, pod *v1.Pod, checks []check)
 func (h *healthWatch) keep(pod cache.ObjectName, services []cache.ObjectName) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for _, service := range h.asked[pod] {
-		if w := h.services[service]; !slices.Contains(services, service) {
-			if delete(w.waiters, pod); len(w.waiters) == 0 {
-				delete(h.services, service)
-			}
+	for _, service := range lists.Missing(h.asked[pod], services) {
+		waiters := h.services[service].waiters
+		delete(waiters, pod)
+		if len(waiters) == 0 {
+			delete(h.services, service)
 		}
 	}
-	if h.asked[pod] = services; len(services) == 0 {
+	h.asked[pod] = services
+	if len(services) == 0 {
 		delete(h.asked, pod)
 	}
 }
 
-// due returns the waiters that a read which starts now is for. If it is too early for one, it sets it for later.
+// due returns the waiters and listeners to read now. If the last read was too recent, it schedules a later one instead.
 func (h *healthWatch) due(service cache.ObjectName, now time.Time) (map[cache.ObjectName]waiter, []model.Listener) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -159,10 +170,12 @@ func (h *healthWatch) due(service cache.ObjectName, now time.Time) (map[cache.Ob
 		h.queue.AddAfter(service, early)
 		return nil, nil
 	}
-	waiters, listeners := map[cache.ObjectName]waiter{}, map[model.Port]model.Listener{}
+	waiters := map[cache.ObjectName]waiter{}
+	listeners := map[model.Port]model.Listener{}
 	for name, waiter := range w.waiters {
 		if !waiter.passed() {
-			waiters[name], w.readAt = waiter, now
+			waiters[name] = waiter
+			w.readAt = now
 			for key, p := range waiter.probes {
 				listeners[key.port] = p.listener
 			}
@@ -223,12 +236,14 @@ func (h *healthWatch) confirmSilent(ctx context.Context, service cache.ObjectNam
 	}
 }
 
-func (p *probe) judge(listeners map[model.Port]model.ListenerHealth, err error) verdict {
+func (p *probe) judge(listeners healthByPort, err error) verdict {
 	port := p.listener.Port
 	health := listeners[port]
 	member, listed := health.Of(p.target)
 	p.listed = p.listed || listed
 	p.silent = !p.listed && health.OmitsHealthy
+	// Silence also covers a member that the checks have not picked up yet, so it counts only once they must have.
+	passedSilently := !listed && health.OmitsHealthy && (p.listed || p.shown)
 	switch {
 	case openapi.IsPermission(err):
 		return registered("Registered; its health is not known, as the controller lacks the RAM permission " + permissionOf(err))
@@ -236,11 +251,11 @@ func (p *probe) judge(listeners map[model.Port]model.ListenerHealth, err error) 
 		return verdict{reason: reasonHealthUnknown, message: "Registered, but the health check cannot be read: " + codeOf(err)}
 	case health.ChecksOff:
 		return registered(messageNoChecks)
-	// Silence also covers a member that the checks have not picked up yet, so it counts only once they must have.
-	case member.State == model.Healthy, !listed && health.OmitsHealthy && (p.listed || p.shown):
+	case member.State == model.Healthy, passedSilently:
 		return registered("Registered, and healthy on every port")
-	case p.mayBeVain && time.Since(p.since) > p.takes+vainCheckMargin:
-		return registered(fmt.Sprintf("Registered; the health check of %s is no longer waited for, as it needs TCP and the Service lists only UDP", port))
+	case p.mayNeverPass && time.Since(p.since) > p.takes+extraPatience:
+		return registered(fmt.Sprintf(
+			"Registered; the health check of %s is no longer waited for, as it needs TCP and the Service lists only UDP", port))
 	case member.State == model.Unhealthy:
 		return verdict{reason: reasonUnhealthy, message: fmt.Sprintf("The health check of %s fails: %s", port, member.Reason)}
 	case !listed && health.CutShort:
@@ -268,16 +283,18 @@ func (c *Controller) readMembers(ctx context.Context, name cache.ObjectName, gro
 	if b == nil {
 		return nil, nil
 	}
-	return c.Balancers.Engine(b.desired.Kind).Driver().Members(openapi.WithPriority(ctx, openapi.PriorityUrgent), model.Group{ID: groupID})
+	ctx = openapi.WithPriority(ctx, openapi.PriorityUrgent)
+	return c.Balancers.Engine(b.desired.Kind).Driver().Members(ctx, model.Group{ID: groupID})
 }
 
-func (c *Controller) readHealth(ctx context.Context, name cache.ObjectName, listeners []model.Listener) (map[model.Port]model.ListenerHealth, error) {
+func (c *Controller) readHealth(ctx context.Context, name cache.ObjectName, listeners []model.Listener) (healthByPort, error) {
 	b := c.readyBalancer(name)
 	if b == nil {
 		return nil, nil
 	}
 	kind := b.desired.Kind
-	health, err := c.Balancers.Engine(kind).Driver().Health(openapi.WithPriority(ctx, openapi.PriorityUrgent), b.Observed.Instance.ID, listeners)
+	ctx = openapi.WithPriority(ctx, openapi.PriorityUrgent)
+	health, err := c.Balancers.Engine(kind).Driver().Health(ctx, b.Observed.Instance.ID, listeners)
 	if openapi.IsPermission(err) {
 		c.Recorders[kind].Event(b.service, v1.EventTypeWarning, string(problem.PermissionDenied),
 			"Readiness gates open on registration, without waiting for health, until the controller's RAM policy has "+permissionOf(err))

@@ -14,6 +14,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/podinfo"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 )
 
 const (
@@ -81,15 +82,15 @@ func (s *podSync) hook(ctx context.Context) error {
 			return err
 		}
 	}
-	// Each is asked, so that their health checks are watched side by side.
-	if waiting := slices.DeleteFunc(feeds, func(f feed) bool { return !awaited || s.fedBy(f) }); len(waiting) > 0 {
+	// Every balancer is asked, even after one says no, so that their health checks are watched side by side.
+	if awaited && len(lists.Without(feeds, s.fedBy)) > 0 {
 		return nil
 	}
 	return s.setMarker(ctx, true)
 }
 
 func (s *podSync) fedBy(f feed) bool {
-	ready := podinfo.Status(s.pod, v1.PodReady) == v1.ConditionTrue
+	ready := podinfo.IsTrue(s.pod, v1.PodReady)
 	switch f.route {
 	case direct:
 		return podinfo.ContainersReady(s.pod) && s.serving(f.balancer, string(s.pod.UID)).open
@@ -100,16 +101,17 @@ func (s *podSync) fedBy(f feed) bool {
 	}
 }
 
-// leave sees out a pod that OpenKruise holds: first from the balancers, then from kube-proxy, and after the drain time it lets go.
+// leave takes a pod that OpenKruise wants to change out of the balancers, then out of kube-proxy.
+// After the drain time, it lets OpenKruise go on.
 func (s *podSync) leave(ctx context.Context) error {
 	feeds := s.feeds()
-	ready := podinfo.Status(s.pod, v1.PodReady) == v1.ConditionTrue
+	ready := podinfo.IsTrue(s.pod, v1.PodReady)
 	rolledBack, err := s.strandedByRollback(ctx)
 	if err != nil {
 		return err
 	}
-	holding := rolledBack || marked(s.pod) && awaitsHooks(s.pod)
-	if holding && len(feeds) == 0 {
+	awaitsUs := rolledBack || marked(s.pod) && awaitsHooks(s.pod)
+	if awaitsUs && len(feeds) == 0 {
 		return s.release(ctx)
 	}
 	// Closed gates make the pod unready now, and after its update until it is back in rotation.
@@ -119,7 +121,7 @@ func (s *podSync) leave(ctx context.Context) error {
 			verdicts[podinfo.Gate(f.service.Name)] = verdict{reason: reasonWithheld, message: "OpenKruise is holding the pod back"}
 		}
 	}
-	if !holding {
+	if !awaitsUs {
 		if ready {
 			return s.watchStall(ctx, feeds)
 		}
@@ -127,12 +129,12 @@ func (s *podSync) leave(ctx context.Context) error {
 	}
 	// After a restart, a drain that is under way keeps its start until the cloud says otherwise.
 	unread := func(f feed) bool { return f.route != viaAnyNode && f.Observed == nil }
-	if podinfo.Status(s.pod, podinfo.DrainingCondition) == v1.ConditionTrue && slices.ContainsFunc(feeds, unread) {
+	if podinfo.IsTrue(s.pod, podinfo.DrainingCondition) && slices.ContainsFunc(feeds, unread) {
 		return nil
 	}
 	if i := slices.IndexFunc(feeds, func(f feed) bool { return s.reachedBy(f, ready) }); i >= 0 {
-		waiting := feeds[i].unserved(reasonInRotation, "The load balancer of the Service %s still sends it new connections", feeds[i].service.Name)
-		return s.setDraining(ctx, waiting)
+		const format = "The load balancer of the Service %s still sends it new connections"
+		return s.setDraining(ctx, feeds[i].unserved(reasonInRotation, format, feeds[i].service.Name))
 	}
 	proxied := ready && slices.ContainsFunc(feeds, func(f feed) bool { return f.route != direct })
 	lagging := !ready && slices.ContainsFunc(feeds, s.stillListedBy)
@@ -144,25 +146,29 @@ func (s *podSync) leave(ctx context.Context) error {
 			message: "kube-proxy sends it new connections until it is not ready, and its EndpointSlices say so"}
 		return s.setConditions(ctx, verdicts)
 	}
-	verdicts[podinfo.DrainingCondition] = verdict{open: true, reason: "OutOfRotation", message: "It gets no new connections, and open ones have the drain time to end"}
+	drained := verdict{open: true, reason: "OutOfRotation", message: "It gets no new connections, and open ones have the drain time to end"}
 	if proxied {
-		verdicts[podinfo.DrainingCondition] = verdict{open: true, reason: notDrainedEvent, message: "It stays ready, so kube-proxy goes on sending it new connections"}
+		drained = verdict{open: true, reason: notDrainedEvent, message: "It stays ready, so kube-proxy goes on sending it new connections"}
 	}
+	verdicts[podinfo.DrainingCondition] = drained
 	if err := s.setConditions(ctx, verdicts); err != nil {
 		return err
 	}
 	// The condition's time was rounded down to the second.
 	since := podinfo.Condition(s.pod, podinfo.DrainingCondition).LastTransitionTime.Add(time.Second)
-	if s.again = time.Until(since.Add(drainTime(feeds))); s.again > 0 {
+	s.again = time.Until(since.Add(drainTime(feeds)))
+	if s.again > 0 {
 		return nil
 	}
 	if proxied {
-		s.warn(notDrainedEvent, fmt.Sprintf("The pod %s is released to OpenKruise while kube-proxy still sends it connections; give it the Service's readiness gate", s.pod.Name))
+		s.warn(notDrainedEvent, fmt.Sprintf(
+			"The pod %s is released to OpenKruise while kube-proxy still sends it connections; give it the Service's readiness gate",
+			s.pod.Name))
 	}
 	return s.release(ctx)
 }
 
-// release lets OpenKruise go on with a pod that we have held.
+// release lets OpenKruise go on with a pod that it has kept waiting for us.
 func (s *podSync) release(ctx context.Context) error {
 	if awaitsHooks(s.pod) {
 		return s.setMarker(ctx, false)
@@ -171,7 +177,8 @@ func (s *podSync) release(ctx context.Context) error {
 	return s.setMarkerAndState(ctx, false, podinfo.KruisePreparingUpdate)
 }
 
-// releaseEnded lets go of a pod whose containers will not run again. A StatefulSet or DaemonSet replaces it only through the preDelete hook.
+// releaseEnded lets go of a pod whose containers will not run again.
+// A StatefulSet or DaemonSet replaces it only through the preDelete hook.
 func (s *podSync) releaseEnded(ctx context.Context) error {
 	if !marked(s.pod) || s.pod.DeletionTimestamp != nil {
 		return nil
@@ -206,25 +213,31 @@ func (s *podSync) stillListedBy(f feed) bool {
 	if f.route == direct || f.service.Spec.PublishNotReadyAddresses {
 		return false
 	}
-	return slices.ContainsFunc(s.View.SlicesOf(f.service), func(slice *discoveryv1.EndpointSlice) bool {
-		return slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool {
-			return e.TargetRef != nil && e.TargetRef.UID == s.pod.UID && ptr.Deref(e.Conditions.Ready, true)
-		})
-	})
+	return slices.ContainsFunc(s.readyEndpoints(f.service), s.isEndpoint)
 }
 
+func (s *podSync) readyEndpoints(service *v1.Service) (ready []discoveryv1.Endpoint) {
+	for _, slice := range s.View.SlicesOf(service) {
+		for _, e := range slice.Endpoints {
+			if ptr.Deref(e.Conditions.Ready, true) {
+				ready = append(ready, e)
+			}
+		}
+	}
+	return ready
+}
+
+// hasStayingNeighbour reports whether another ready pod of the Service stays on the pod's node.
 func (s *podSync) hasStayingNeighbour(service *v1.Service) bool {
-	return slices.ContainsFunc(s.View.SlicesOf(service), func(slice *discoveryv1.EndpointSlice) bool {
-		return slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool {
-			if e.NodeName == nil || *e.NodeName != s.pod.Spec.NodeName || e.TargetRef == nil || e.Conditions.Ready != nil && !*e.Conditions.Ready {
-				return false
-			}
-			neighbour := s.View.Pod(s.pod.Namespace, e.TargetRef.Name)
-			if neighbour == nil {
-				return s.View.OrdinaryPodStays(s.pod.Namespace, e.TargetRef.Name)
-			}
-			return neighbour.UID != s.pod.UID && !ended(neighbour) && !podinfo.Withheld(neighbour)
-		})
+	return slices.ContainsFunc(s.readyEndpoints(service), func(e discoveryv1.Endpoint) bool {
+		if e.NodeName == nil || *e.NodeName != s.pod.Spec.NodeName || e.TargetRef == nil {
+			return false
+		}
+		neighbour := s.View.Pod(s.pod.Namespace, e.TargetRef.Name)
+		if neighbour == nil {
+			return s.View.OrdinaryPodStays(s.pod.Namespace, e.TargetRef.Name)
+		}
+		return neighbour.UID != s.pod.UID && !ended(neighbour) && !podinfo.Withheld(neighbour)
 	})
 }
 

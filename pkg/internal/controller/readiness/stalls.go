@@ -43,7 +43,8 @@ type stall struct {
 func (s *stalls) of(pod *v1.Pod) *stall {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	name, state := cache.MetaObjectToName(pod), pod.Labels[podinfo.KruiseStateLabel]
+	name := cache.MetaObjectToName(pod)
+	state := pod.Labels[podinfo.KruiseStateLabel]
 	known := s.pods[name]
 	if known == nil || known.uid != pod.UID || known.state != state {
 		s.pods[name] = &stall{uid: pod.UID, state: state, since: time.Now(), warnAt: time.Now().Add(warnAfter)}
@@ -67,7 +68,7 @@ func (s *podSync) strandedByRollback(ctx context.Context) (bool, error) {
 	return hook.oursAlone() && hook.MarkPodNotReady, err
 }
 
-// watchStall looks after a pod that is out of its balancers, and that we do not hold.
+// watchStall looks after a pod that is out of its balancers, although OpenKruise no longer waits for us.
 func (s *podSync) watchStall(ctx context.Context, feeds []feed) error {
 	s.stalling = len(feeds) > 0 && (awaitsHooks(s.pod) || podinfo.KeepsUpdateMark(s.pod) || podinfo.UpdatingWithoutRestart(s.pod))
 	if !s.stalling {
@@ -111,7 +112,7 @@ func (w workload) keeps(pod *v1.Pod) bool {
 	return fit && !unwanted && !outdated
 }
 
-// causeOfStall is empty while another controller holds the pod, or may do so.
+// causeOfStall is empty while another controller makes OpenKruise wait, or may do so.
 func (w workload) causeOfStall(pod *v1.Pod) string {
 	deleting := pod.Labels[podinfo.KruiseStateLabel] == podinfo.KruisePreparingDelete
 	hook := w.Spec.Lifecycle.InPlaceUpdate
@@ -123,7 +124,7 @@ func (w workload) causeOfStall(pod *v1.Pod) string {
 		return "Its update was called off, but OpenKruise has not undone markPodNotReady"
 	case podinfo.UpdatingWithoutRestart(pod):
 		return "It was drained for a resize that has not finished; its node may lack the room"
-	case w.kind == "" || hook.holds(pod):
+	case w.kind == "" || hook.delays(pod):
 		return ""
 	case w.ordered():
 		return "No hook holds it, but its StatefulSet does not go on; lifecycle hooks need podManagementPolicy: Parallel"

@@ -50,11 +50,11 @@ func TestJudge(t *testing.T) {
 	const takes = 10 * time.Second
 	for name, row := range map[string]struct {
 		// The probe judges each read in turn, and the last verdict counts.
-		reads            reads
-		err              error
-		shown, mayBeVain bool
-		waited           time.Duration
-		want             verdict
+		reads               reads
+		err                 error
+		shown, mayNeverPass bool
+		waited              time.Duration
+		want                verdict
 	}{
 		"healthy":                 {reads: reads{healthy}, want: passes},
 		"unhealthy":               {reads: reads{unhealthy}, waited: time.Hour, want: fails},
@@ -68,15 +68,15 @@ func TestJudge(t *testing.T) {
 		"absence from a list of all":    {reads: reads{unchecked, {}}, shown: true, want: pending},
 		"absence from a list cut short": {reads: reads{{CutShort: true}}, want: unknown("list them all")},
 
-		"a check that may be in vain is waited for": {reads: reads{unhealthy}, mayBeVain: true, waited: vainCheckMargin, want: fails},
+		"a check that may be in vain is waited for": {reads: reads{unhealthy}, mayNeverPass: true, waited: extraPatience, want: fails},
 		"but not for ever": {
-			reads: reads{unhealthy}, mayBeVain: true, waited: takes + vainCheckMargin + time.Second,
+			reads: reads{unhealthy}, mayNeverPass: true, waited: takes + extraPatience + time.Second,
 			want: registered("no longer waited for")},
 
 		"a failed read": {reads: reads{{}}, err: errors.New("lost"), want: unknown("no answer")},
 		"a denied read": {reads: reads{{}}, err: denied, want: registered("permission slb:DescribeHealthStatus")},
 	} {
-		awaited := check{listener: model.Listener{Port: port80}, target: podTarget, takes: takes, mayBeVain: row.mayBeVain}
+		awaited := check{listener: model.Listener{Port: port80}, target: podTarget, takes: takes, mayNeverPass: row.mayNeverPass}
 		p := &probe{check: awaited, since: time.Now().Add(-row.waited), shown: row.shown}
 		var got verdict
 		for _, read := range row.reads {

@@ -31,19 +31,22 @@ type Workloads func(ctx context.Context, namespace string, owner metav1.OwnerRef
 // WorkloadsFrom reads workloads from the API server.
 func WorkloadsFrom(client rest.Interface) Workloads {
 	return func(ctx context.Context, namespace string, owner metav1.OwnerReference) ([]byte, error) {
-		return client.Get().AbsPath("/apis", owner.APIVersion).Namespace(namespace).Resource(strings.ToLower(owner.Kind)+"s").Name(owner.Name).
-			SetHeader("Accept", "application/json").DoRaw(ctx)
+		resource := strings.ToLower(owner.Kind) + "s"
+		request := client.Get().AbsPath("/apis", owner.APIVersion).Namespace(namespace).Resource(resource).Name(owner.Name)
+		return request.SetHeader("Accept", "application/json").DoRaw(ctx)
 	}
 }
 
 // kruiseOwner returns the pod's controller if that is a workload with lifecycle hooks.
 func kruiseOwner(pod *v1.Pod) *metav1.OwnerReference {
 	owner := metav1.GetControllerOfNoCopy(pod)
-	if owner == nil || owner.Kind != "CloneSet" && owner.Kind != "StatefulSet" && owner.Kind != "DaemonSet" {
+	if owner == nil || !slices.Contains([]string{"CloneSet", "StatefulSet", "DaemonSet"}, owner.Kind) {
 		return nil
 	}
 	// Whoever creates a pod writes this reference, and it becomes part of a path.
-	if version, ok := strings.CutPrefix(owner.APIVersion, "apps.kruise.io/"); !ok || len(validation.IsDNS1035Label(version))+len(validation.IsDNS1123Subdomain(owner.Name)) > 0 {
+	version, isKruise := strings.CutPrefix(owner.APIVersion, "apps.kruise.io/")
+	wellFormed := len(validation.IsDNS1035Label(version)) == 0 && len(validation.IsDNS1123Subdomain(owner.Name)) == 0
+	if !isKruise || !wellFormed {
 		return nil
 	}
 	return owner
@@ -71,7 +74,7 @@ func (w workload) namesMarker() bool {
 
 func (w workload) isStatefulSet() bool { return w.kind == "StatefulSet" }
 
-// ordered workloads do nothing while one of their pods is unavailable, be it only because a hook holds it.
+// ordered workloads do nothing while one of their pods is unavailable, even if it only waits for a hook.
 func (w workload) ordered() bool {
 	return w.isStatefulSet() && w.Spec.PodManagementPolicy != "Parallel"
 }
@@ -92,8 +95,8 @@ func (h lifecycleHook) oursAlone() bool {
 	return h.namesMarker() && len(h.LabelsHandler) == 1 && len(h.FinalizersHandler) == 0
 }
 
-// holds reports whether the pod has any of the markers.
-func (h lifecycleHook) holds(pod *v1.Pod) bool {
+// delays reports whether the pod has any of the markers.
+func (h lifecycleHook) delays(pod *v1.Pod) bool {
 	for key, value := range h.LabelsHandler {
 		if pod.Labels[key] == value {
 			return true

@@ -38,7 +38,8 @@ func (s *podSync) patch(ctx context.Context, patch podPatch, subresources ...str
 	if err != nil {
 		return err
 	}
-	pod, err := s.Client.CoreV1().Pods(s.pod.Namespace).Patch(ctx, s.pod.Name, types.StrategicMergePatchType, body, metav1.PatchOptions{}, subresources...)
+	pods := s.Client.CoreV1().Pods(s.pod.Namespace)
+	pod, err := pods.Patch(ctx, s.pod.Name, types.StrategicMergePatchType, body, metav1.PatchOptions{}, subresources...)
 	if err == nil {
 		s.pod = pod
 		return nil
@@ -53,7 +54,8 @@ func (s *podSync) patch(ctx context.Context, patch podPatch, subresources ...str
 func (s *podSync) warn(reason, message string) {
 	services := s.View.Selecting(s.pod)
 	for _, name := range podinfo.GatedBy(s.pod) {
-		if service := s.View.Service(cache.NewObjectName(s.pod.Namespace, name)); service != nil && !slices.Contains(services, service) {
+		service := s.View.Service(cache.NewObjectName(s.pod.Namespace, name))
+		if service != nil && !slices.Contains(services, service) {
 			services = append(services, service)
 		}
 	}
@@ -68,15 +70,19 @@ func (s *podSync) warn(reason, message string) {
 func (s *podSync) setConditions(ctx context.Context, verdicts map[v1.PodConditionType]verdict) error {
 	var patch podPatch
 	for _, conditionType := range slices.Sorted(maps.Keys(verdicts)) {
-		v, old := verdicts[conditionType], podinfo.Condition(s.pod, conditionType)
-		condition := v1.PodCondition{Type: conditionType, Status: v1.ConditionFalse, Reason: v.reason, Message: v.message, LastTransitionTime: metav1.Now()}
+		v := verdicts[conditionType]
+		old := podinfo.Condition(s.pod, conditionType)
+		condition := v1.PodCondition{
+			Type: conditionType, Status: v1.ConditionFalse, Reason: v.reason, Message: v.message, LastTransitionTime: metav1.Now(),
+		}
 		if v.open {
 			condition.Status = v1.ConditionTrue
 		}
 		if old.Status == condition.Status {
 			condition.LastTransitionTime = old.LastTransitionTime
 		}
-		if !v.fleeting && (old.Status != condition.Status || old.Reason != v.reason || old.Message != v.message) {
+		changed := old.Status != condition.Status || old.Reason != v.reason || old.Message != v.message
+		if changed && !v.fleeting {
 			patch.Status.Conditions = append(patch.Status.Conditions, condition)
 		}
 	}

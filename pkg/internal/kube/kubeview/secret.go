@@ -42,8 +42,7 @@ func (v *View) KeyPair(namespace, name string) (*model.KeyPair, error) {
 	if secret == nil {
 		return nil, fmt.Errorf("there is no Secret %s of type %s in the namespace %s", name, v1.SecretTypeTLS, namespace)
 	}
-	chain, key := secret.Data[v1.TLSCertKey], secret.Data[v1.TLSPrivateKeyKey]
-	pair, err := tls.X509KeyPair(chain, key)
+	pair, err := tls.X509KeyPair(secret.Data[v1.TLSCertKey], secret.Data[v1.TLSPrivateKeyKey])
 	if err != nil {
 		return nil, fmt.Errorf("the Secret %s does not hold a certificate and its key in PEM: %w", name, err)
 	}
@@ -56,7 +55,7 @@ func (v *View) KeyPair(namespace, name string) (*model.KeyPair, error) {
 	return encode(pair)
 }
 
-// encode writes a pair afresh, as a Secret may hold comments, or the key beside the certificates.
+// encode writes a pair afresh, as a Secret may contain comments, or the key beside the certificates.
 // An RSA key gets the traditional form, PKCS #1.
 func encode(pair tls.Certificate) (*model.KeyPair, error) {
 	var chain []byte
@@ -67,7 +66,7 @@ func encode(pair tls.Certificate) (*model.KeyPair, error) {
 	var err error
 	switch private := pair.PrivateKey.(type) {
 	case *rsa.PrivateKey:
-		key.Type, key.Bytes = "RSA PRIVATE KEY", x509.MarshalPKCS1PrivateKey(private)
+		key = pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(private)}
 	default:
 		key.Type = "PRIVATE KEY"
 		key.Bytes, err = x509.MarshalPKCS8PrivateKey(private)
@@ -76,5 +75,7 @@ func encode(pair tls.Certificate) (*model.KeyPair, error) {
 		return nil, fmt.Errorf("encode the key: %w", err)
 	}
 	sum := sha256.Sum256(chain)
-	return &model.KeyPair{Fingerprint: hex.EncodeToString(sum[:8]), Expires: pair.Leaf.NotAfter, Chain: string(chain), Key: string(pem.EncodeToMemory(&key))}, nil
+	return &model.KeyPair{
+		Fingerprint: hex.EncodeToString(sum[:8]), Expires: pair.Leaf.NotAfter, Chain: string(chain), Key: string(pem.EncodeToMemory(&key)),
+	}, nil
 }

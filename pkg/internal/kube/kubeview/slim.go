@@ -69,7 +69,8 @@ func essentials(pod *v1.Pod) *v1.Pod {
 	// Slices carry the ports of ordinary containers.
 	for _, container := range pod.Spec.InitContainers {
 		if podinfo.IsSidecarWithPorts(container) {
-			slim.Spec.InitContainers = append(slim.Spec.InitContainers, v1.Container{Ports: container.Ports, RestartPolicy: container.RestartPolicy})
+			sidecar := v1.Container{Ports: container.Ports, RestartPolicy: container.RestartPolicy}
+			slim.Spec.InitContainers = append(slim.Spec.InitContainers, sidecar)
 		}
 	}
 	for _, c := range pod.Status.Conditions {
@@ -82,7 +83,8 @@ func essentials(pod *v1.Pod) *v1.Pod {
 
 func slimSlice(object any) (any, error) {
 	if slice, ok := object.(*discoveryv1.EndpointSlice); ok {
-		slice.ManagedFields, slice.Annotations, slice.OwnerReferences = latestWrite(slice.ManagedFields), nil, nil
+		slice.ManagedFields = latestWrite(slice.ManagedFields)
+		slice.Annotations, slice.OwnerReferences = nil, nil
 		for i := range slice.Endpoints {
 			e := &slice.Endpoints[i]
 			e.Hostname, e.Zone, e.Hints, e.DeprecatedTopology = nil, nil, nil, nil

@@ -13,12 +13,13 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/podinfo"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 )
 
@@ -39,36 +40,31 @@ type View struct {
 	Namespace string
 
 	mu sync.Mutex
-	// denied holds the API server's refusal to list a resource.
+	// denied has the API server's refusal to list a resource.
 	denied   map[cache.SharedIndexInformer]error
 	watching atomic.Bool
 }
 
 // New requests its informers from a factory, which the caller starts.
 func New(client kubernetes.Interface, factory informers.SharedInformerFactory, tlsSecrets bool) (*View, error) {
-	core := factory.Core().V1()
-	v := &View{Client: client, Services: core.Services().Informer(), Slices: factory.Discovery().V1().EndpointSlices().Informer(),
-		NodeCache: core.Nodes().Informer(), PodCache: factory.InformerFor(&v1.Pod{}, newPodInformer), denied: map[cache.SharedIndexInformer]error{}}
+	v := &View{
+		Client:    client,
+		Services:  factory.Core().V1().Services().Informer(),
+		Slices:    factory.Discovery().V1().EndpointSlices().Informer(),
+		NodeCache: factory.Core().V1().Nodes().Informer(),
+		PodCache:  factory.InformerFor(&v1.Pod{}, newPodInformer),
+		denied:    map[cache.SharedIndexInformer]error{},
+	}
+	serviceKeys := func(slice *discoveryv1.EndpointSlice) []string { return []string{ServiceOf(slice).String()} }
+	instanceKeys := func(service *v1.Service) []string { return nonEmpty(applied.InstanceOf(service)) }
 	errs := []error{
-		v.Slices.AddIndexers(cache.Indexers{byService: func(object any) ([]string, error) {
-			if slice, ok := object.(*discoveryv1.EndpointSlice); ok {
-				return []string{ServiceOf(slice).String()}, nil
-			}
-			return nil, nil
-		}}),
-		v.NodeCache.AddIndexers(cache.Indexers{byMachine: machineKeys, byVirtual: func(object any) ([]string, error) {
-			if node, ok := object.(*v1.Node); ok && nodeinfo.IsVirtual(node) {
-				return []string{byVirtual}, nil
-			}
-			return nil, nil
-		}}),
-		v.Services.AddIndexers(cache.Indexers{byInstance: func(object any) ([]string, error) {
-			if service, ok := object.(*v1.Service); ok && applied.InstanceOf(service) != "" {
-				return []string{applied.InstanceOf(service)}, nil
-			}
-			return nil, nil
-		}}),
-		v.PodCache.SetTransform(slimPod), v.Slices.SetTransform(slimSlice), v.watchDenials(v.Slices), v.watchDenials(v.PodCache),
+		v.Slices.AddIndexers(cache.Indexers{byService: Index(serviceKeys)}),
+		v.NodeCache.AddIndexers(cache.Indexers{byMachine: Index(machineKeys), byVirtual: Index(virtualKeys)}),
+		v.Services.AddIndexers(cache.Indexers{byInstance: Index(instanceKeys)}),
+		v.PodCache.SetTransform(slimPod),
+		v.Slices.SetTransform(slimSlice),
+		v.watchDenials(v.Slices),
+		v.watchDenials(v.PodCache),
 	}
 	if tlsSecrets {
 		v.Secrets = factory.InformerFor(&v1.Secret{}, newSecretInformer)
@@ -111,7 +107,8 @@ func (v *View) Wait(ctx context.Context) bool {
 	optional := func(informer cache.SharedIndexInformer) cache.InformerSynced {
 		return func() bool { return informer == nil || informer.HasSynced() || v.Denied(informer) != nil }
 	}
-	return cache.WaitForCacheSync(ctx.Done(), v.Services.HasSynced, v.Slices.HasSynced, v.NodeCache.HasSynced, optional(v.PodCache), optional(v.Secrets))
+	return cache.WaitForCacheSync(ctx.Done(), v.Services.HasSynced, v.Slices.HasSynced, v.NodeCache.HasSynced,
+		optional(v.PodCache), optional(v.Secrets))
 }
 
 // Ready fails while EndpointSlices may not be read. A standby, which has no caches, asks the API server.
@@ -147,6 +144,22 @@ func typed[T any](objects []any) []*T {
 	return items
 }
 
+// Index makes an index function for the objects of one type. Other objects are left out of the index.
+func Index[T any](keys func(*T) []string) cache.IndexFunc {
+	return func(object any) ([]string, error) {
+		if item, ok := object.(*T); ok {
+			return keys(item), nil
+		}
+		return nil, nil
+	}
+}
+
+// Indexed lists the objects that an index has under a key.
+func Indexed[T any](informer cache.SharedIndexInformer, index, key string) []*T {
+	objects, _ := informer.GetIndexer().ByIndex(index, key) // It fails only for an index that was never added.
+	return typed[T](objects)
+}
+
 // Service returns nil for a Service that does not exist.
 func (v *View) Service(name cache.ObjectName) *v1.Service {
 	return get[v1.Service](v.Services, name.String())
@@ -157,14 +170,12 @@ func (v *View) AllServices() []*v1.Service { return typed[v1.Service](v.Services
 
 // ServicesIn lists the Services of a namespace.
 func (v *View) ServicesIn(namespace string) []*v1.Service {
-	objects, _ := v.Services.GetIndexer().ByIndex(cache.NamespaceIndex, namespace) // The index exists.
-	return typed[v1.Service](objects)
+	return Indexed[v1.Service](v.Services, cache.NamespaceIndex, namespace)
 }
 
 // ServicesOn lists the Services that use an instance, or ask to.
 func (v *View) ServicesOn(instanceID string) []*v1.Service {
-	objects, _ := v.Services.GetIndexer().ByIndex(byInstance, instanceID) // The index exists.
-	return typed[v1.Service](objects)
+	return Indexed[v1.Service](v.Services, byInstance, instanceID)
 }
 
 // Sees reports whether the view has the Services of a namespace.
@@ -172,15 +183,12 @@ func (v *View) Sees(namespace string) bool { return v.Namespace == "" || v.Names
 
 // Selecting lists the Services whose selector matches a pod.
 func (v *View) Selecting(pod *v1.Pod) []*v1.Service {
-	return slices.DeleteFunc(v.ServicesIn(pod.Namespace), func(service *v1.Service) bool {
-		return len(service.Spec.Selector) == 0 || !labels.SelectorFromValidatedSet(service.Spec.Selector).Matches(labels.Set(pod.Labels))
-	})
+	return slices.DeleteFunc(v.ServicesIn(pod.Namespace), func(service *v1.Service) bool { return !podinfo.Selects(service, pod) })
 }
 
 // SlicesOf lists the EndpointSlices of a Service.
 func (v *View) SlicesOf(service *v1.Service) []*discoveryv1.EndpointSlice {
-	objects, _ := v.Slices.GetIndexer().ByIndex(byService, cache.MetaObjectToName(service).String()) // The index exists.
-	return typed[discoveryv1.EndpointSlice](objects)
+	return Indexed[discoveryv1.EndpointSlice](v.Slices, byService, cache.MetaObjectToName(service).String())
 }
 
 // Nodes lists all nodes.
@@ -188,18 +196,22 @@ func (v *View) Nodes() []*v1.Node { return typed[v1.Node](v.NodeCache.GetStore()
 
 // NodesAt lists the nodes with an instance id or internal IPv4 address.
 func (v *View) NodesAt(idOrAddress string) []*v1.Node {
-	objects, _ := v.NodeCache.GetIndexer().ByIndex(byMachine, idOrAddress) // The index exists.
-	return typed[v1.Node](objects)
+	return Indexed[v1.Node](v.NodeCache, byMachine, idOrAddress)
 }
 
-func machineKeys(object any) ([]string, error) {
-	node, ok := object.(*v1.Node)
-	if !ok {
-		return nil, nil
-	}
+func machineKeys(node *v1.Node) []string {
 	facts := nodeinfo.FactsOf(node)
-	return slices.DeleteFunc([]string{facts.InstanceID, facts.IP}, func(key string) bool { return key == "" }), nil
+	return nonEmpty(facts.InstanceID, facts.IP)
 }
+
+func virtualKeys(node *v1.Node) []string {
+	if nodeinfo.IsVirtual(node) {
+		return []string{byVirtual}
+	}
+	return nil
+}
+
+func nonEmpty(keys ...string) []string { return lists.Missing(keys, []string{""}) }
 
 // Node returns nil for a node that does not exist.
 func (v *View) Node(name string) *v1.Node { return get[v1.Node](v.NodeCache, name) }
@@ -214,7 +226,8 @@ func (v *View) HasVirtualNodes() bool {
 func (v *View) NodeZones() []string {
 	var zones []string
 	for _, node := range v.Nodes() {
-		if zone := node.Labels[v1.LabelTopologyZone]; zone != "" && !nodeinfo.IsVirtual(node) && !slices.Contains(zones, zone) {
+		zone := node.Labels[v1.LabelTopologyZone]
+		if zone != "" && !nodeinfo.IsVirtual(node) && !slices.Contains(zones, zone) {
 			zones = append(zones, zone)
 		}
 	}
@@ -243,7 +256,8 @@ func (v *View) Fresh(ctx context.Context, service *v1.Service, withSlices bool) 
 	case !withSlices:
 		return fresh, nil, nil
 	}
-	list, err := v.Client.DiscoveryV1().EndpointSlices(service.Namespace).List(ctx, metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + service.Name})
+	ofService := metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + service.Name}
+	list, err := v.Client.DiscoveryV1().EndpointSlices(service.Namespace).List(ctx, ofService)
 	if err != nil {
 		return nil, nil, fmt.Errorf("read the EndpointSlices: %w", err)
 	}
@@ -267,7 +281,8 @@ func (v *View) FreshNode(ctx context.Context, name string) (*v1.Node, error) {
 }
 
 // Handler calls changed with the old and the new object, of which one is nil for an addition or a deletion.
-// An object of another type, such as an ordinary pod's name, counts as absent. Objects that exist at the start are passed on only with initial set.
+// An object of another type, such as an ordinary pod's name, counts as absent.
+// Objects that exist at the start are passed on only with initial set.
 func Handler[T any](initial bool, changed func(old, current *T)) cache.ResourceEventHandler {
 	as := func(object any) *T {
 		if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {

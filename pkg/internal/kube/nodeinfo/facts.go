@@ -34,17 +34,18 @@ type Facts struct {
 
 // FactsOf reads a node.
 func FactsOf(node *v1.Node) Facts {
-	labelled := func(key string) bool { _, ok := node.Labels[key]; return ok }
-	tainted := func(key string) bool {
-		return slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == key })
+	facts := Facts{
+		Virtual:  IsVirtual(node),
+		Usable:   !hasLabel(node, masterLabel),
+		Zone:     node.Labels[v1.LabelTopologyZone],
+		Cordoned: node.Spec.Unschedulable,
+		Leaving:  HasTaint(node, autoscalerTaint, karpenterTaint, oldKarpenterTaint),
 	}
-	facts := Facts{Virtual: IsVirtual(node), Usable: !labelled(masterLabel), Zone: node.Labels[v1.LabelTopologyZone], Cordoned: node.Spec.Unschedulable}
-	facts.Leaving = tainted(autoscalerTaint) || tainted(karpenterTaint) || tainted(oldKarpenterTaint)
 	facts.NotReady = len(node.Status.Conditions) == 0 || slices.ContainsFunc(node.Status.Conditions, func(c v1.NodeCondition) bool {
 		return c.Type == v1.NodeReady && c.Status != v1.ConditionTrue
 	})
 	// An instance that is known to be stopped is no longer in doubt.
-	facts.Stopped = facts.NotReady && (tainted(cloudproviderapi.TaintNodeShutdown) || tainted(v1.TaintNodeOutOfService))
+	facts.Stopped = facts.NotReady && HasTaint(node, cloudproviderapi.TaintNodeShutdown, v1.TaintNodeOutOfService)
 	if facts.Virtual {
 		return facts
 	}
@@ -52,14 +53,15 @@ func FactsOf(node *v1.Node) Facts {
 		facts.InstanceID = id.InstanceID
 	}
 	for _, address := range node.Status.Addresses {
-		if addr, err := netip.ParseAddr(address.Address); err == nil && addr.Is4() && address.Type == v1.NodeInternalIP {
+		addr, err := netip.ParseAddr(address.Address)
+		if err == nil && addr.Is4() && address.Type == v1.NodeInternalIP {
 			facts.IP = address.Address
 			break
 		}
 	}
-	joining := node.Spec.ProviderID == "" && tainted(cloudproviderapi.TaintExternalCloudProvider)
-	facts.Usable = facts.Usable && !facts.Stopped && !joining && !IsExcluded(node) && !IsHybrid(node) &&
-		!labelled(v1.LabelNodeExcludeBalancers) && !labelled(oldExclusionLabel)
+	joining := node.Spec.ProviderID == "" && IsUninitialized(node)
+	excluded := IsExcluded(node) || hasLabel(node, v1.LabelNodeExcludeBalancers) || hasLabel(node, oldExclusionLabel)
+	facts.Usable = facts.Usable && !facts.Stopped && !joining && !excluded && !IsHybrid(node)
 	return facts
 }
 

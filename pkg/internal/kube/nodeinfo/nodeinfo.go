@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	cloudproviderapi "k8s.io/cloud-provider/api"
 )
 
 const (
@@ -20,8 +21,7 @@ const (
 	keyVirtualProvider = "virtual-kubelet.io/provider"
 	keyVNode           = "k8s.aliyun.com/vnode"
 
-	taintUninitialized = "node.cloudprovider.kubernetes.io/uninitialized"
-	hybridScheme       = "ack-hybrid://"
+	hybridScheme = "ack-hybrid://"
 )
 
 // IsVirtual reports whether a virtual kubelet serves the node. No single sign
@@ -31,8 +31,7 @@ func IsVirtual(node *v1.Node) bool {
 		node.Labels[keyVNode] == "true" ||
 		node.Labels[labelNodeType] == "reserved" ||
 		hasLabel(node, keyVirtualProvider) ||
-		HasTaint(node, keyVirtualProvider) ||
-		HasTaint(node, keyVNode)
+		HasTaint(node, keyVirtualProvider, keyVNode)
 }
 
 // IsExcluded reports whether the node carries an exclude-node label, with any value.
@@ -66,11 +65,13 @@ func ManagedInstance(node *v1.Node) (ProviderID, bool) {
 }
 
 // IsUninitialized reports whether the node still waits for its cloud provider.
-func IsUninitialized(node *v1.Node) bool { return HasTaint(node, taintUninitialized) }
+func IsUninitialized(node *v1.Node) bool {
+	return HasTaint(node, cloudproviderapi.TaintExternalCloudProvider)
+}
 
-// HasTaint reports whether the node has a taint with the key.
-func HasTaint(node *v1.Node, key string) bool {
-	return slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == key })
+// HasTaint reports whether the node has a taint with one of the keys.
+func HasTaint(node *v1.Node, keys ...string) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return slices.Contains(keys, t.Key) })
 }
 
 // Condition returns the status of a condition, or "" if the node lacks it.

@@ -7,7 +7,9 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
@@ -37,6 +39,11 @@ const (
 	kruisePodGate     v1.PodConditionType = "KruisePodReady"
 )
 
+// Selects reports whether a Service has a selector that matches a pod.
+func Selects(service *v1.Service, pod *v1.Pod) bool {
+	return len(service.Spec.Selector) > 0 && labels.SelectorFromValidatedSet(service.Spec.Selector).Matches(labels.Set(pod.Labels))
+}
+
 // Gate is the condition type of a Service's readiness gate.
 func Gate(service string) v1.PodConditionType { return v1.PodConditionType(GatePrefix + service) }
 
@@ -61,6 +68,11 @@ func Status(pod *v1.Pod, conditionType v1.PodConditionType) v1.ConditionStatus {
 	return Condition(pod, conditionType).Status
 }
 
+// IsTrue reports whether a pod has a condition with the status True.
+func IsTrue(pod *v1.Pod, conditionType v1.PodConditionType) bool {
+	return Status(pod, conditionType) == v1.ConditionTrue
+}
+
 // Condition returns one of a pod's conditions, or the zero value.
 func Condition(pod *v1.Pod, conditionType v1.PodConditionType) v1.PodCondition {
 	for _, condition := range pod.Status.Conditions {
@@ -72,7 +84,7 @@ func Condition(pod *v1.Pod, conditionType v1.PodConditionType) v1.PodCondition {
 }
 
 // ContainersReady reports whether a pod could serve, whatever its gates say.
-func ContainersReady(pod *v1.Pod) bool { return Status(pod, v1.ContainersReady) == v1.ConditionTrue }
+func ContainersReady(pod *v1.Pod) bool { return IsTrue(pod, v1.ContainersReady) }
 
 // Withheld reports whether OpenKruise is about to change or delete a pod, whose containers may well be ready still.
 func Withheld(pod *v1.Pod) bool {
@@ -81,7 +93,7 @@ func Withheld(pod *v1.Pod) bool {
 		return true
 	case KruiseUpdating:
 		// A pod that was drained stays out: from this state, a further update starts without asking the hooks.
-		if !UpdatingWithoutRestart(pod) || Status(pod, DrainingCondition) == v1.ConditionTrue {
+		if !UpdatingWithoutRestart(pod) || IsTrue(pod, DrainingCondition) {
 			return true
 		}
 	}
@@ -96,7 +108,7 @@ func KeptUnready(pod *v1.Pod) bool {
 // UpdatingWithoutRestart reports whether a pod's containers run on through its update, as in a resize.
 // Before a restart, OpenKruise closes its gate first and changes the state second.
 func UpdatingWithoutRestart(pod *v1.Pod) bool {
-	return pod.Labels[KruiseStateLabel] == KruiseUpdating && Status(pod, kruiseInPlaceGate) == v1.ConditionTrue
+	return pod.Labels[KruiseStateLabel] == KruiseUpdating && IsTrue(pod, kruiseInPlaceGate)
 }
 
 // KeepsUpdateMark reports whether a pod is still unready for an update that is no longer under way.
@@ -115,9 +127,9 @@ func Ordinary(pod *v1.Pod) bool {
 	foreign := func(owner metav1.OwnerReference) bool {
 		return owner.APIVersion != "apps/v1" && owner.APIVersion != "batch/v1"
 	}
-	return len(pod.OwnerReferences) > 0 && !slices.ContainsFunc(pod.OwnerReferences, foreign) &&
-		len(pod.Spec.ReadinessGates) == 0 && !slices.ContainsFunc(pod.Spec.InitContainers, IsSidecarWithPorts) &&
-		pod.Labels[KruiseMarkerLabel] == "" && !Withheld(pod)
+	builtIn := len(pod.OwnerReferences) > 0 && !slices.ContainsFunc(pod.OwnerReferences, foreign)
+	ofKruise := pod.Labels[KruiseMarkerLabel] != "" || Withheld(pod)
+	return builtIn && !ofKruise && len(pod.Spec.ReadinessGates) == 0 && !slices.ContainsFunc(pod.Spec.InitContainers, IsSidecarWithPorts)
 }
 
 // IsSidecarWithPorts reports whether an init container keeps running, and declares a port.
@@ -127,7 +139,7 @@ func IsSidecarWithPorts(c v1.Container) bool {
 
 // Port resolves a port's name. EndpointSlices before Kubernetes 1.33 miss those of native sidecars.
 func Port(pod *v1.Pod, name string, protocol v1.Protocol) int32 {
-	sidecars := slices.DeleteFunc(slices.Clone(pod.Spec.InitContainers), func(c v1.Container) bool { return !IsSidecarWithPorts(c) })
+	sidecars := lists.Only(pod.Spec.InitContainers, IsSidecarWithPorts)
 	for _, container := range slices.Concat(pod.Spec.Containers, sidecars) {
 		for _, port := range container.Ports {
 			if port.Name == name && port.Protocol == protocol {
