@@ -116,7 +116,8 @@ func (c *Client) list(ctx context.Context, store string, params openapi.Params) 
 	var all []listed
 	for page := 1; ; page++ {
 		var reply struct{ CertificateOrderList []listed }
-		params["CurrentPage"], params["ShowSize"] = wire.Number(page), wire.Number(pageSize)
+		params["CurrentPage"] = wire.Number(page)
+		params["ShowSize"] = wire.Number(pageSize)
 		if err := c.api.RPCIn(ctx, store, openapi.Call{Action: listCertificates}, params, &reply); err != nil {
 			return nil, err
 		}

@@ -26,7 +26,8 @@ func aclName(owner model.Owner) string { return aclPrefix + owner.DefaultName }
 
 const aclPrefix = "k8s-clb-"
 
-// readPredecessors finds, for an owner without an address, the lists that an earlier one of its name has left on a reused instance.
+// readPredecessors finds the lists that an earlier owner of the same name has left on a reused instance.
+// It looks only while the present owner has no address yet.
 func (d *Driver) readPredecessors(ctx context.Context, observed *model.Observed, query driver.Query) {
 	if query.ReuseID == "" || query.Expected || slices.Contains(query.Settings, setting.ACLID) {
 		return
@@ -38,9 +39,7 @@ func (d *Driver) readPredecessors(ctx context.Context, observed *model.Observed,
 		}
 	}
 	for _, id := range ids {
-		var reply struct {
-			Name string `json:"AclName"`
-		}
+		var reply acl
 		// A list that cannot be read stays in force, as someone else's would.
 		_ = d.read(ctx, describeACL, openapi.Params{"AclId": id}, &reply)
 		if name, ours := strings.CutPrefix(reply.Name, aclPrefix); ours && name != query.Owner.DefaultName {
@@ -49,21 +48,32 @@ func (d *Driver) readPredecessors(ctx context.Context, observed *model.Observed,
 	}
 }
 
-// Firewalls implements driver.Driver.
-func (d *Driver) Firewalls(ctx context.Context, owner model.Owner) ([]model.Firewall, error) {
+type acl struct {
+	ID   string `json:"AclId"`
+	Name string `json:"AclName"`
+	Tags struct{ Tag []wire.Tag }
+}
+
+func (d *Driver) aclPage(ctx context.Context, filter openapi.Params, page int) ([]acl, error) {
 	var reply struct {
 		Acls struct {
-			ACL []struct {
-				ID   string `json:"AclId"`
-				Name string `json:"AclName"`
-			} `json:"Acl"`
+			ACL []acl `json:"Acl"`
 		}
 	}
+	filter["PageNumber"] = wire.Number(page)
+	filter["PageSize"] = wire.Number(maxACLEntries)
+	err := d.read(ctx, describeACLs, filter, &reply)
+	return reply.Acls.ACL, err
+}
+
+// Firewalls implements driver.Driver.
+func (d *Driver) Firewalls(ctx context.Context, owner model.Owner) ([]model.Firewall, error) {
 	// Names are unique in a region, but the filter also matches parts of them.
-	if err := d.read(ctx, describeACLs, openapi.Params{"AclName": aclName(owner), "PageNumber": "1", "PageSize": wire.Number(maxACLEntries)}, &reply); err != nil {
+	acls, err := d.aclPage(ctx, openapi.Params{"AclName": aclName(owner)}, 1)
+	if err != nil {
 		return nil, err
 	}
-	for _, acl := range reply.Acls.ACL {
+	for _, acl := range acls {
 		if acl.Name == aclName(owner) {
 			rules, err := d.aclEntries(ctx, owner, acl.ID)
 			if err != nil {
@@ -86,24 +96,25 @@ func (d *Driver) aclEntries(ctx context.Context, owner model.Owner, id string) (
 				} `json:"AclEntry"`
 			} `json:"AclEntrys"`
 		}
-		if err := d.read(ctx, describeACL, openapi.Params{"AclId": id, "Page": wire.Number(page), "PageSize": wire.Number(maxACLEntries)}, &reply); err != nil {
+		params := openapi.Params{"AclId": id, "Page": wire.Number(page), "PageSize": wire.Number(maxACLEntries)}
+		if err := d.read(ctx, describeACL, params, &reply); err != nil {
 			return 0, err
 		}
 		for _, entry := range reply.Entries.Entry {
 			source, _ := netip.ParsePrefix(entry.Source) // What does not parse is reported by its text.
-			rules = append(rules, model.SourceRule{ID: entry.Source, Source: source, Accept: true, Foreign: entry.Comment != aclName(owner)})
+			foreign := entry.Comment != aclName(owner)
+			rules = append(rules, model.SourceRule{ID: entry.Source, Source: source, Accept: true, Foreign: foreign})
 		}
 		return len(reply.Entries.Entry), nil
 	})
 	return rules, err
 }
 
-func (w writer) createACL(ctx context.Context, step *op.CreateFirewall) (op.Result, error) {
-	params := wire.WithTags(openapi.Params{"AclName": aclName(w.owner), "AddressIPVersion": cmp.Or(step.IPVersion, "ipv4")}, w.owner.Tags())
-	var reply struct {
-		ID string `json:"AclId"`
-	}
-	err := w.api.RPC(ctx, openapi.Call{Action: createACL}, wire.WithResourceGroup(params, step.ResourceGroupID), &reply)
+func (w writer) createACL(ctx context.Context, o *op.CreateFirewall) (op.Result, error) {
+	params := openapi.Params{"AclName": aclName(w.owner), "AddressIPVersion": cmp.Or(o.IPVersion, "ipv4")}
+	wire.WithTags(params, w.owner.Tags())
+	var reply acl
+	err := w.api.RPC(ctx, openapi.Call{Action: createACL}, wire.WithResourceGroup(params, o.ResourceGroupID), &reply)
 	return op.Result{ID: reply.ID}, err
 }
 
@@ -120,24 +131,24 @@ func (w writer) deleteACL(ctx context.Context, id string) error {
 	return err
 }
 
-func (w writer) writeACLEntries(ctx context.Context, step *op.WriteSources) error {
+func (w writer) writeACLEntries(ctx context.Context, o *op.WriteSources) error {
 	action := addACLEntries
-	if step.Remove {
+	if o.Remove {
 		action = removeACLEntries
 	}
 	type entry struct {
 		Source  string `json:"entry"`
 		Comment string `json:"comment"`
 	}
-	left := len(step.Rules)
-	for rules := range slices.Chunk(step.Rules, maxACLEntries) {
+	left := len(o.Rules)
+	for rules := range slices.Chunk(o.Rules, maxACLEntries) {
 		entries := make([]entry, len(rules))
 		for i, rule := range rules {
 			entries[i] = entry{Source: cmp.Or(rule.ID, rule.Source.String()), Comment: aclName(w.owner)}
 		}
 		text, _ := json.Marshal(entries) // Strings always encode.
-		params := openapi.Params{"AclId": step.FirewallID, "AclEntrys": string(text)}
-		err := w.api.RPC(ctx, openapi.Call{Action: action, Resource: step.FirewallID}, params, nil)
+		params := openapi.Params{"AclId": o.FirewallID, "AclEntrys": string(text)}
+		err := w.api.RPC(ctx, openapi.Call{Action: action, Resource: o.FirewallID}, params, nil)
 		if openapi.IsQuota(err) {
 			return fmt.Errorf("the access control list has no room for %d more source ranges, as by default it holds %d entries: %w",
 				left, model.AccessListQuota, err)

@@ -5,8 +5,9 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
+// The actions of the API. The exported ones are also called by the selftest.
 const (
-	describeLoadBalancers     openapi.Action = "slb:DescribeLoadBalancers"
+	DescribeLoadBalancers     openapi.Action = "slb:DescribeLoadBalancers"
 	describeLoadBalancer      openapi.Action = "slb:DescribeLoadBalancerAttribute"
 	createLoadBalancer        openapi.Action = "slb:CreateLoadBalancer"
 	deleteLoadBalancer        openapi.Action = "slb:DeleteLoadBalancer"
@@ -28,7 +29,7 @@ const (
 
 	describeGroups openapi.Action = "slb:DescribeVServerGroups"
 	describeGroup  openapi.Action = "slb:DescribeVServerGroupAttribute"
-	createGroup    openapi.Action = "slb:CreateVServerGroup"
+	CreateGroup    openapi.Action = "slb:CreateVServerGroup"
 	deleteGroup    openapi.Action = "slb:DeleteVServerGroup"
 	addMembers     openapi.Action = "slb:AddVServerGroupBackendServers"
 	updateMembers  openapi.Action = "slb:SetVServerGroupAttribute"
@@ -59,17 +60,19 @@ func createListener(protocol setting.Protocol) openapi.Action {
 	return action("CreateLoadBalancer" + string(protocol) + "Listener")
 }
 
-func setListener(protocol setting.Protocol) openapi.Action {
+// SetListener is the action that changes a listener of a protocol.
+func SetListener(protocol setting.Protocol) openapi.Action {
 	return action("SetLoadBalancer" + string(protocol) + "ListenerAttribute")
 }
 
 // Product describes the API to the client.
 func Product() openapi.Product {
+	centralRegions := []string{"cn-hangzhou", "cn-hangzhou-finance", "cn-shanghai-finance-1", "cn-shenzhen-finance-1"}
 	return openapi.Product{
 		Name:             Name,
 		Version:          "2014-05-15",
 		EndpointVariable: "SLB_ENDPOINT",
-		Host:             openapi.RegionalHosts(Name, "cn-hangzhou", "cn-hangzhou-finance", "cn-shanghai-finance-1", "cn-shenzhen-finance-1"),
+		Host:             openapi.RegionalHosts(Name, centralRegions...),
 		Actions:          allActions(),
 		ReadRate:         openapi.PerMinute(3000),
 		WriteRate:        openapi.PerMinute(90),
@@ -80,7 +83,7 @@ func Product() openapi.Product {
 			untagResources:            {Rate: openapi.PerSecond(5)},
 			addTags:                   {Rate: openapi.PerMinute(180)},
 			removeTags:                {Rate: openapi.PerMinute(180)},
-			createGroup:               {Result: "VServerGroupId"},
+			CreateGroup:               {Result: "VServerGroupId"},
 			describeGroup:             {Result: "VServerGroupId"},
 			uploadCertificate:         {Result: "ServerCertificateId"},
 			setDomain:                 {Rate: openapi.PerMinute(400)},
@@ -100,15 +103,15 @@ func StackHeaders(ascmContext string) map[openapi.Action]map[string]string {
 
 func allActions() []openapi.Action {
 	actions := []openapi.Action{
-		describeLoadBalancers, describeLoadBalancer, createLoadBalancer, deleteLoadBalancer, setName, setDeleteProtection,
+		DescribeLoadBalancers, describeLoadBalancer, createLoadBalancer, deleteLoadBalancer, setName, setDeleteProtection,
 		setModificationProtection, modifySpec, modifyChargeType, modifyInternetSpec, tagResources, untagResources, addTags, removeTags,
 		describeListeners, startListener, deleteListener, describeHealth,
-		describeGroups, describeGroup, createGroup, deleteGroup, addMembers, updateMembers, removeMembers,
+		describeGroups, describeGroup, CreateGroup, deleteGroup, addMembers, updateMembers, removeMembers,
 		describeCertificates, uploadCertificate, deleteCertificate, describeDomains, createDomain, setDomain, deleteDomain,
 		describeACLs, describeACL, createACL, deleteACL, addACLEntries, removeACLEntries,
 	}
 	for _, protocol := range []setting.Protocol{setting.TCP, setting.UDP, setting.HTTP, setting.HTTPS} {
-		actions = append(actions, createListener(protocol), setListener(protocol))
+		actions = append(actions, createListener(protocol), SetListener(protocol))
 	}
 	return actions
 }

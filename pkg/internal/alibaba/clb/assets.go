@@ -13,7 +13,7 @@ import (
 
 // Assets implements driver.Inventory.
 func (d *Driver) Assets(ctx context.Context, clusterID string) ([]driver.Asset, error) {
-	attachments, err := d.attachments(ctx, map[string]string{model.ClusterTag: clusterID})
+	attachments, err := d.attachments(ctx, wire.ByTag(model.ClusterTag, clusterID))
 	if err != nil {
 		return nil, err
 	}
@@ -24,7 +24,7 @@ func (d *Driver) Assets(ctx context.Context, clusterID string) ([]driver.Asset, 
 	var assets []driver.Asset
 	var ids []string
 	for _, i := range instances {
-		assets = append(assets, driver.Asset{Type: driver.InstanceAsset, ID: i.ID, Name: i.Settings[setting.Name], Tags: i.Tags, VPCID: i.VPCID, Address: i.Address})
+		assets = append(assets, wire.InstanceAsset(i, i.Address))
 		ids = append(ids, i.ID)
 	}
 	if len(attachments) == 0 {
@@ -51,42 +51,22 @@ func (d *Driver) Assets(ctx context.Context, clusterID string) ([]driver.Asset, 
 	return assets, nil
 }
 
-// attachments lists the certificates and access control lists that have the tags.
-func (d *Driver) attachments(ctx context.Context, tags map[string]string) ([]driver.Asset, error) {
-	type tagged struct{ Tag []wire.Tag }
-	var certificates struct {
-		ServerCertificates struct {
-			ServerCertificate []struct {
-				certificate
-				Tags tagged
-			}
-		}
-	}
-	if err := d.read(ctx, describeCertificates, wire.WithTags(openapi.Params{}, tags), &certificates); err != nil {
+// attachments lists the certificates and access control lists that match a filter.
+func (d *Driver) attachments(ctx context.Context, filter openapi.Params) ([]driver.Asset, error) {
+	certificates, err := d.listCertificates(ctx, filter)
+	if err != nil {
 		return nil, err
 	}
 	var assets []driver.Asset
-	for _, item := range certificates.ServerCertificates.ServerCertificate {
+	for _, item := range certificates {
 		assets = append(assets, driver.Asset{Type: driver.CertificateAsset, ID: item.ID, Name: item.Name, Tags: wire.Tags(item.Tags.Tag)})
 	}
-	err := openapi.EachNumberedPage(describeACLs, maxACLEntries, func(page int) (int, error) {
-		var reply struct {
-			Acls struct {
-				ACL []struct {
-					ID   string `json:"AclId"`
-					Name string `json:"AclName"`
-					Tags tagged
-				} `json:"Acl"`
-			}
-		}
-		params := wire.WithTags(openapi.Params{"PageNumber": wire.Number(page), "PageSize": wire.Number(maxACLEntries)}, tags)
-		if err := d.read(ctx, describeACLs, params, &reply); err != nil {
-			return 0, err
-		}
-		for _, acl := range reply.Acls.ACL {
+	err = openapi.EachNumberedPage(describeACLs, maxACLEntries, func(page int) (int, error) {
+		acls, err := d.aclPage(ctx, filter, page)
+		for _, acl := range acls {
 			assets = append(assets, driver.Asset{Type: driver.AccessListAsset, ID: acl.ID, Name: acl.Name, Tags: wire.Tags(acl.Tags.Tag)})
 		}
-		return len(reply.Acls.ACL), nil
+		return len(acls), err
 	})
 	return assets, err
 }

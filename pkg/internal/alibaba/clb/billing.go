@@ -47,9 +47,9 @@ func withBillingOrder(settings setting.Settings, tags map[string]string) setting
 }
 
 // noteBillingOrder follows an update of the instance, which has sent the given settings.
-func (w writer) noteBillingOrder(ctx context.Context, step *op.UpdateInstance, sent setting.Settings) error {
+func (w writer) noteBillingOrder(ctx context.Context, o *op.UpdateInstance, sent setting.Settings) error {
 	chargeType := sent[setting.ChargeType]
-	unchanged := chargeType == step.Found[setting.ChargeType] && billingOrder(w.instance.Tags) == nil
+	unchanged := chargeType == o.Found[setting.ChargeType] && billingOrder(w.instance.Tags) == nil
 	if chargeType == "" || unchanged {
 		return nil
 	}

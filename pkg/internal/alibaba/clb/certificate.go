@@ -17,6 +17,7 @@ type certificate struct {
 	ID              string `json:"ServerCertificateId"`
 	Name            string `json:"ServerCertificateName"`
 	ExpireTimeStamp int64
+	Tags            struct{ Tag []wire.Tag }
 }
 
 // expiry is zero if it is not known.
@@ -27,12 +28,12 @@ func (c certificate) expiry() time.Time {
 	return time.UnixMilli(c.ExpireTimeStamp)
 }
 
-// listCertificates reads all of the region's certificates, of which there are at most a few hundred.
-func (d *Driver) listCertificates(ctx context.Context) ([]certificate, error) {
+// listCertificates needs no pages, as a region has at most a few hundred certificates.
+func (d *Driver) listCertificates(ctx context.Context, filter openapi.Params) ([]certificate, error) {
 	var reply struct {
 		ServerCertificates struct{ ServerCertificate []certificate }
 	}
-	err := d.read(ctx, describeCertificates, openapi.Params{}, &reply)
+	err := d.read(ctx, describeCertificates, filter, &reply)
 	return reply.ServerCertificates.ServerCertificate, err
 }
 
@@ -43,7 +44,7 @@ func (d *Driver) expiries(ctx context.Context) (map[string]time.Time, error) {
 }
 
 func (d *Driver) readExpiries(ctx context.Context, _ []struct{}) (map[struct{}]map[string]time.Time, error) {
-	listed, err := d.listCertificates(ctx)
+	listed, err := d.listCertificates(ctx, openapi.Params{})
 	expiries := map[string]time.Time{}
 	for _, item := range listed {
 		expiries[item.ID] = item.expiry()
@@ -53,7 +54,7 @@ func (d *Driver) readExpiries(ctx context.Context, _ []struct{}) (map[struct{}]m
 
 // Certificates implements driver.Driver.
 func (d *Driver) Certificates(ctx context.Context, owner model.Owner) ([]model.Certificate, error) {
-	listed, err := d.listCertificates(ctx)
+	listed, err := d.listCertificates(ctx, openapi.Params{})
 	var own []model.Certificate
 	for _, item := range listed {
 		if strings.HasPrefix(item.Name, owner.CertificatePrefix()) {
@@ -63,10 +64,11 @@ func (d *Driver) Certificates(ctx context.Context, owner model.Owner) ([]model.C
 	return own, err
 }
 
-func (w writer) uploadCertificate(ctx context.Context, step *op.UploadCertificate) (op.Result, error) {
-	params := wire.WithTags(openapi.Params{"ServerCertificateName": step.Name, "ServerCertificate": step.KeyPair.Chain, "PrivateKey": step.KeyPair.Key}, w.owner.Tags())
+func (w writer) uploadCertificate(ctx context.Context, o *op.UploadCertificate) (op.Result, error) {
+	params := openapi.Params{"ServerCertificateName": o.Name, "ServerCertificate": o.KeyPair.Chain, "PrivateKey": o.KeyPair.Key}
+	wire.WithTags(params, w.owner.Tags())
 	var reply certificate
-	err := w.api.RPC(ctx, openapi.Call{Action: uploadCertificate}, wire.WithResourceGroup(params, step.ResourceGroupID), &reply)
+	err := w.api.RPC(ctx, openapi.Call{Action: uploadCertificate}, wire.WithResourceGroup(params, o.ResourceGroupID), &reply)
 	if openapi.HasCode(err, "EccCertificateNotSupport") {
 		return op.Result{}, problem.At(problem.Fails, problem.InvalidCertificate, problem.Secret,
 			"the Secret's certificate has an ECDSA key, which CLBs here do not take; issue it with an RSA key (%v)", err)
@@ -87,16 +89,19 @@ func (w writer) verify(ctx context.Context, settings setting.Settings) error {
 			case err != nil:
 				return err
 			case !exists:
-				return problem.At(problem.Fails, problem.InvalidCertificate, problem.Setting(key), "the certificate %s does not exist among this region's CLB certificates", id)
+				return problem.At(problem.Fails, problem.InvalidCertificate, problem.Setting(key),
+					"the certificate %s does not exist among this region's CLB certificates", id)
 			case !expiry.IsZero() && expiry.Before(time.Now()):
-				return problem.At(problem.Fails, problem.InvalidCertificate, problem.Setting(key), "the certificate %s expired on %s; name a valid one", id, expiry.UTC().Format(time.DateOnly))
+				return problem.At(problem.Fails, problem.InvalidCertificate, problem.Setting(key),
+					"the certificate %s expired on %s; name a valid one", id, expiry.UTC().Format(time.DateOnly))
 			}
 		}
 	}
 	for _, id := range settings.List(setting.ACLID) {
 		err := w.read(ctx, describeACL, openapi.Params{"AclId": id}, nil)
 		if openapi.IsNotFound(err) {
-			return problem.At(problem.Fails, problem.InvalidAnnotation, problem.Setting(setting.ACLID), "the access control list %s does not exist", id)
+			return problem.At(problem.Fails, problem.InvalidAnnotation, problem.Setting(setting.ACLID),
+				"the access control list %s does not exist", id)
 		}
 		if err != nil && !openapi.IsPermission(err) {
 			return err

@@ -47,10 +47,11 @@ func certificatesByDomain(settings setting.Settings) map[string]string {
 }
 
 // updateDomains swaps certificates in place. Domains go before others come, as a listener may have only a few.
-// The step says what the listener has. A read may be behind that, but only a read gives the ids.
-func (w writer) updateDomains(ctx context.Context, step *op.UpdateListener) error {
-	port := step.Listener.Number
-	wanted, present := certificatesByDomain(step.Settings), certificatesByDomain(step.Found)
+// The operation says what the listener has. A read may be behind that, but only a read gives the ids.
+func (w writer) updateDomains(ctx context.Context, o *op.UpdateListener) error {
+	port := o.Listener.Number
+	wanted := certificatesByDomain(o.Settings)
+	present := certificatesByDomain(o.Found)
 	ids := map[string]string{}
 	// A listener without domains may be too new to be read.
 	if len(present) > 0 {

@@ -53,7 +53,8 @@ type Driver struct {
 func New(api *openapi.Client, network *vpc.Client, traits model.Traits, options Options) *Driver {
 	d := &Driver{api: api, vpc: network, traits: traits, options: options}
 	byID := batch.Options{MaxSize: maxIDs, Window: wire.BatchWindow}
-	d.instances, d.listeners = batch.New(byID, d.instancesByID), batch.New(byID, d.listenersOf)
+	d.instances = batch.New(byID, d.instancesByID)
+	d.listeners = batch.New(byID, d.listenersOf)
 	d.certificates = batch.New(batch.Options{Window: wire.BatchWindow}, d.readExpiries)
 	return d
 }
@@ -82,59 +83,59 @@ func (d *Driver) Read(ctx context.Context, query driver.Query) (*model.Observed,
 func (d *Driver) Apply(ctx context.Context, owner model.Owner, instance model.Instance, operation op.Op) (op.Result, error) {
 	w := writer{Driver: d, owner: owner, instance: instance}
 	var err error
-	switch step := operation.(type) {
+	switch o := operation.(type) {
 	case *op.CreateInstance:
-		return w.createInstance(ctx, step)
+		return w.createInstance(ctx, o)
 	case *op.AwaitInstance: // A CLB is usable once it is created.
 		return op.Result{Instance: &instance}, nil
 	case *op.UpdateInstance:
-		err = w.updateInstance(ctx, step)
+		err = w.updateInstance(ctx, o)
 	case *op.UnprotectInstance:
-		err = w.unprotect(ctx, step.Edits)
+		err = w.unprotect(ctx, o.Edits)
 	case *op.TagInstance:
-		err = w.retag(ctx, step.Retag)
+		err = w.retag(ctx, o.Retag)
 	case *op.DeleteInstance:
 		err = wire.IgnoreNotFound(w.onInstance(ctx, deleteLoadBalancer, openapi.Params{}))
 	case *op.BindAddress:
-		err = w.vpc.AssociateEIPWithCLB(ctx, step.ID, w.instance.ID)
+		err = w.vpc.AssociateEIPWithCLB(ctx, o.ID, w.instance.ID)
 	case *op.UnbindAddress:
-		err = w.vpc.UnassociateEIPFromCLB(ctx, step.ID, w.instance.ID)
+		err = w.vpc.UnassociateEIPFromCLB(ctx, o.ID, w.instance.ID)
 
 	case *op.CreateGroup:
-		return w.createGroup(ctx, step)
+		return w.createGroup(ctx, o)
 	case *op.WriteMembers:
-		err = w.writeMembers(ctx, step)
+		err = w.writeMembers(ctx, o)
 	case *op.DeleteGroup:
-		err = wire.IgnoreNotFound(w.set(ctx, deleteGroup, openapi.Params{"VServerGroupId": step.ID}))
+		err = wire.IgnoreNotFound(w.set(ctx, deleteGroup, openapi.Params{"VServerGroupId": o.ID}))
 
 	case *op.VerifyListener:
-		err = w.verify(ctx, step.Settings)
+		err = w.verify(ctx, o.Settings)
 	case *op.CreateListener:
-		err = w.createListener(ctx, step)
+		err = w.createListener(ctx, o)
 	case *op.UpdateListener:
-		err = w.updateListener(ctx, step)
+		err = w.updateListener(ctx, o)
 	case *op.StartListener:
-		err = w.create(ctx, startListener, w.listenerParams(step.Listener.Port), nil)
+		err = w.create(ctx, startListener, w.listenerParams(o.Listener.Port), nil)
 	case *op.DeleteListener:
-		err = wire.IgnoreNotFound(w.set(ctx, deleteListener, w.listenerParams(step.Listener.Port)))
+		err = wire.IgnoreNotFound(w.set(ctx, deleteListener, w.listenerParams(o.Listener.Port)))
 
 	case *op.CreateFirewall:
-		return w.createACL(ctx, step)
+		return w.createACL(ctx, o)
 	case *op.WriteSources:
-		err = w.writeACLEntries(ctx, step)
+		err = w.writeACLEntries(ctx, o)
 	case *op.DeleteFirewall:
-		err = w.deleteACL(ctx, step.ID)
+		err = w.deleteACL(ctx, o.ID)
 	case *op.UploadCertificate:
-		return w.uploadCertificate(ctx, step)
+		return w.uploadCertificate(ctx, o)
 	case *op.DeleteCertificate:
-		err = wire.IgnoreNotFound(w.set(ctx, deleteCertificate, openapi.Params{"ServerCertificateId": step.ID}))
+		err = wire.IgnoreNotFound(w.set(ctx, deleteCertificate, openapi.Params{"ServerCertificateId": o.ID}))
 	default:
-		err = fmt.Errorf("a CLB has no step %q", step.Verb())
+		err = fmt.Errorf("a CLB has no step %q", operation.Verb())
 	}
 	return op.Result{}, err
 }
 
-// writer carries out steps for one instance.
+// writer carries out operations for one instance.
 type writer struct {
 	*Driver
 	owner    model.Owner
@@ -145,7 +146,7 @@ func (d *Driver) read(ctx context.Context, action openapi.Action, params openapi
 	return d.api.RPC(ctx, openapi.Call{Action: action}, params, reply)
 }
 
-// set makes a write that may be repeated. Like all writes, it holds the instance's lock.
+// set makes a write that may be repeated. Like all writes, it takes the instance's lock.
 func (w writer) set(ctx context.Context, action openapi.Action, params openapi.Params) error {
 	return w.api.RPC(ctx, openapi.Call{Action: action, Resource: w.instance.ID, Idempotent: true}, params, nil)
 }

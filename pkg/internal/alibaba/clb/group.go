@@ -21,11 +21,13 @@ func (d *Driver) readGroups(ctx context.Context, observed *model.Observed) error
 			}
 		}
 	}
-	if err := d.read(ctx, describeGroups, openapi.Params{"LoadBalancerId": observed.Instance.ID, "IncludeRule": "true"}, &reply); err != nil {
+	params := openapi.Params{"LoadBalancerId": observed.Instance.ID, "IncludeRule": "true"}
+	if err := d.read(ctx, describeGroups, params, &reply); err != nil {
 		return err
 	}
 	for _, group := range reply.VServerGroups.VServerGroup {
-		observed.Groups = append(observed.Groups, model.Group{ID: group.ID, Name: group.Name, UsedElsewhere: len(group.AssociatedObjects.Rules.Rule) > 0})
+		hasRules := len(group.AssociatedObjects.Rules.Rule) > 0
+		observed.Groups = append(observed.Groups, model.Group{ID: group.ID, Name: group.Name, UsedElsewhere: hasRules})
 	}
 	return nil
 }
@@ -33,22 +35,14 @@ func (d *Driver) readGroups(ctx context.Context, observed *model.Observed) error
 // Members implements driver.Driver.
 func (d *Driver) Members(ctx context.Context, group model.Group) ([]model.Member, error) {
 	var reply struct {
-		BackendServers struct {
-			BackendServer []struct {
-				ID                string `json:"ServerId"`
-				IP                string `json:"ServerIp"`
-				Type, Description string
-				Port              int32
-				Weight            int
-			}
-		}
+		BackendServers struct{ BackendServer []wire.Server }
 	}
 	if err := d.read(ctx, describeGroup, openapi.Params{"VServerGroupId": group.ID}, &reply); err != nil {
 		return nil, err
 	}
 	members := make([]model.Member, len(reply.BackendServers.BackendServer))
 	for i, server := range reply.BackendServers.BackendServer {
-		members[i] = model.Member{Target: model.NewTarget(server.Type, server.ID, server.IP, server.Port), Weight: server.Weight, Description: server.Description}
+		members[i] = server.Member()
 	}
 	return members, nil
 }
@@ -66,28 +60,30 @@ func backendServers(members []model.Member, withAttributes bool) string {
 	for i, member := range members {
 		servers[i] = server{ID: member.ID, IP: member.IP, Type: strings.ToLower(string(member.Type)), Port: wire.Number(member.Port)}
 		if withAttributes {
-			servers[i].Weight, servers[i].Description = wire.Number(member.Weight), member.Description
+			servers[i].Weight = wire.Number(member.Weight)
+			servers[i].Description = member.Description
 		}
 	}
 	text, _ := json.Marshal(servers) // Strings always encode.
 	return string(text)
 }
 
-func (w writer) createGroup(ctx context.Context, step *op.CreateGroup) (op.Result, error) {
-	params := openapi.Params{"LoadBalancerId": w.instance.ID, "VServerGroupName": step.Group.Name}
-	if len(step.Members) > 0 {
-		params["BackendServers"] = backendServers(step.Members, true)
+func (w writer) createGroup(ctx context.Context, o *op.CreateGroup) (op.Result, error) {
+	params := openapi.Params{"LoadBalancerId": w.instance.ID, "VServerGroupName": o.Group.Name}
+	if len(o.Members) > 0 {
+		params["BackendServers"] = backendServers(o.Members, true)
 	}
 	var reply struct {
 		ID string `json:"VServerGroupId"`
 	}
-	err := w.create(ctx, createGroup, params, &reply)
+	err := w.create(ctx, CreateGroup, params, &reply)
 	return op.Result{ID: reply.ID}, err
 }
 
-func (w writer) writeMembers(ctx context.Context, step *op.WriteMembers) error {
-	params := openapi.Params{"VServerGroupId": step.Group.ID, "BackendServers": backendServers(step.Members, step.Does != op.VerbRemoveMembers)}
-	switch step.Does {
+func (w writer) writeMembers(ctx context.Context, o *op.WriteMembers) error {
+	servers := backendServers(o.Members, o.Does != op.VerbRemoveMembers)
+	params := openapi.Params{"VServerGroupId": o.Group.ID, "BackendServers": servers}
+	switch o.Does {
 	case op.VerbAddMembers:
 		return w.create(ctx, addMembers, params, nil)
 	case op.VerbUpdateMembers:

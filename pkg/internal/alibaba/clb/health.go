@@ -30,7 +30,8 @@ func (d *Driver) Health(ctx context.Context, instanceID string, _ []model.Listen
 	for _, server := range reply.BackendServers.BackendServer {
 		port := model.Port{Protocol: setting.Protocol(strings.ToUpper(server.Protocol)), Number: server.ListenerPort}
 		health := listeners[port]
-		health.Members = append(health.Members, model.NewMemberHealth(server.ID, server.IP, server.Port, states[server.Status], server.Status))
+		member := model.NewMemberHealth(server.ID, server.IP, server.Port, states[server.Status], server.Status)
+		health.Members = append(health.Members, member)
 		listeners[port] = health
 	}
 	return listeners, nil

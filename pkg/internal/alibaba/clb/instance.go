@@ -41,12 +41,13 @@ func newInstance(id string, fields wire.Fields, settings setting.Settings, tags 
 func (d *Driver) listInstances(ctx context.Context, filter openapi.Params) ([]*model.Instance, error) {
 	const pageSize = 100
 	var instances []*model.Instance
-	err := openapi.EachNumberedPage(describeLoadBalancers, pageSize, func(page int) (int, error) {
+	err := openapi.EachNumberedPage(DescribeLoadBalancers, pageSize, func(page int) (int, error) {
 		var reply struct {
 			LoadBalancers struct{ LoadBalancer []instanceReply }
 		}
-		filter["PageNumber"], filter["PageSize"] = wire.Number(page), wire.Number(pageSize)
-		if err := d.read(ctx, describeLoadBalancers, filter, &reply); err != nil {
+		filter["PageNumber"] = wire.Number(page)
+		filter["PageSize"] = wire.Number(pageSize)
+		if err := d.read(ctx, DescribeLoadBalancers, filter, &reply); err != nil {
 			return 0, err
 		}
 		for _, item := range reply.LoadBalancers.LoadBalancer {
@@ -68,14 +69,15 @@ func (d *Driver) instanceByID(ctx context.Context, id string) (*model.Instance, 
 		return instance, err
 	}
 	var reply instanceReply
-	if err := d.read(ctx, describeLoadBalancer, openapi.Params{"LoadBalancerId": id}, &reply); err != nil || reply.Known.ID != id {
+	err := d.read(ctx, describeLoadBalancer, openapi.Params{"LoadBalancerId": id}, &reply)
+	if err != nil || reply.Known.ID != id {
 		return nil, wire.IgnoreNotFound(err)
 	}
 	return d.toInstance(reply), nil
 }
 
 func (d *Driver) instancesByTag(ctx context.Context, owner string) ([]*model.Instance, error) {
-	return d.listInstances(ctx, wire.WithTags(openapi.Params{}, map[string]string{model.OwnerTag: owner}))
+	return d.listInstances(ctx, wire.ByTag(model.OwnerTag, owner))
 }
 
 func (d *Driver) instancesByName(ctx context.Context, name string) ([]*model.Instance, error) {
@@ -91,14 +93,15 @@ func (d *Driver) publicIPs(ctx context.Context, id string) ([]string, error) {
 	return lists.Union(addresses), err
 }
 
-func (w writer) createInstance(ctx context.Context, step *op.CreateInstance) (op.Result, error) {
-	settings := step.Settings.With()
-	private, classic := settings[setting.AddressType] == "intranet", settings[setting.NetworkType] == "classic"
+func (w writer) createInstance(ctx context.Context, o *op.CreateInstance) (op.Result, error) {
+	settings := o.Settings.With()
+	private := settings[setting.AddressType] == "intranet"
+	classic := settings[setting.NetworkType] == "classic"
 	if classic {
 		delete(settings, setting.VSwitchID)
 	}
 	send := func(token string) (op.Result, error) {
-		params := wire.WithTags(openapi.Params{"ClientToken": token}, step.Tags)
+		params := wire.WithTags(openapi.Params{"ClientToken": token}, o.Tags)
 		w.encodeInstance(settings, params)
 		if private {
 			params["VpcId"] = w.options.VPCID
@@ -108,10 +111,10 @@ func (w writer) createInstance(ctx context.Context, step *op.CreateInstance) (op
 			return op.Result{}, err
 		}
 		settings = settings.With(w.traits.Decode(reply.Fields, setting.Instance, ""))
-		return op.Result{ID: reply.Known.ID, Instance: newInstance(reply.Known.ID, reply.Fields, settings, step.Tags)}, nil
+		return op.Result{ID: reply.Known.ID, Instance: newInstance(reply.Known.ID, reply.Fields, settings, o.Tags)}, nil
 	}
 	if !private || classic || settings.Has(setting.VSwitchID) {
-		return send(step.Token)
+		return send(o.Token)
 	}
 
 	candidates := w.options.VSwitchIDs
@@ -119,10 +122,10 @@ func (w writer) createInstance(ctx context.Context, step *op.CreateInstance) (op
 		return op.Result{}, problem.At(problem.Fails, problem.InvalidAnnotation, problem.Setting(setting.VSwitchID),
 			"a private balancer needs a vSwitch").With(problem.StateVSwitch)
 	}
-	// owners spread over the vSwitches, yet a retry makes the same choice, as its token demands.
+	// The hash spreads owners over the vSwitches, and lets a retry make the same choice, as its token demands.
 	first := candidates[int(crc32.ChecksumIEEE([]byte(w.owner.DefaultName))>>1)%len(candidates)]
 	settings[setting.VSwitchID] = first
-	applied, err := send(step.Token)
+	applied, err := send(o.Token)
 	if !openapi.HasCode(err, "VSwitchAvailableIpNotExist") {
 		return applied, err
 	}
@@ -130,7 +133,7 @@ func (w writer) createInstance(ctx context.Context, step *op.CreateInstance) (op
 	for _, vSwitch := range vSwitches {
 		if vSwitch.ID != first && vSwitch.FreeAddresses > 0 && slices.Contains(candidates, vSwitch.ID) {
 			settings[setting.VSwitchID] = vSwitch.ID
-			return send(step.Token + "-2")
+			return send(o.Token + "-2")
 		}
 	}
 	return applied, err
@@ -143,13 +146,14 @@ func (w writer) encodeInstance(settings setting.Settings, params openapi.Params)
 	}
 }
 
-func (w writer) updateInstance(ctx context.Context, step *op.UpdateInstance) error {
-	action, settings := action(step.Action), step.Settings.With()
-	carry := func(key setting.Key, byDefault string) { settings[key] = cmp.Or(step.Wanted[key], byDefault) }
+func (w writer) updateInstance(ctx context.Context, o *op.UpdateInstance) error {
+	action := action(o.Action)
+	settings := o.Settings.With()
+	carry := func(key setting.Key, byDefault string) { settings[key] = cmp.Or(o.Wanted[key], byDefault) }
 	switch {
 	case action == modifyChargeType && settings[setting.InstanceChargeType] == "PayBySpec":
 		carry(setting.Spec, w.traits.Get(setting.Spec).Default)
-	case action == modifyChargeType && step.Found[setting.ChargeType] == "paybybandwidth":
+	case action == modifyChargeType && o.Found[setting.ChargeType] == "paybybandwidth":
 		carry(setting.ChargeType, "")
 	case action == modifyInternetSpec:
 		carry(setting.ChargeType, "")
@@ -160,7 +164,7 @@ func (w writer) updateInstance(ctx context.Context, step *op.UpdateInstance) err
 	if err := w.onInstance(ctx, action, params); err != nil {
 		return err
 	}
-	return w.noteBillingOrder(ctx, step, settings)
+	return w.noteBillingOrder(ctx, o, settings)
 }
 
 func (w writer) unprotect(ctx context.Context, edits bool) error {

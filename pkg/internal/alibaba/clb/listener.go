@@ -23,7 +23,8 @@ type listenerReply = wire.Item[struct {
 }]
 
 func (d *Driver) listenersOf(ctx context.Context, ids []string) (map[string][]model.Listener, error) {
-	replies, err := wire.ListAll[listenerReply](ctx, d.api, describeListeners, wire.WithList(openapi.Params{}, "LoadBalancerId", ids...), 100, "Listeners")
+	params := wire.WithList(openapi.Params{}, "LoadBalancerId", ids...)
+	replies, err := wire.ListAll[listenerReply](ctx, d.api, describeListeners, params, 100, "Listeners")
 	listeners := map[string][]model.Listener{}
 	for _, reply := range replies {
 		known, fields := reply.Known, reply.Fields
@@ -71,7 +72,10 @@ func (d *Driver) readListeners(ctx context.Context, observed *model.Observed, qu
 
 // listenerParams name a listener. Without the protocol, a TCP and a UDP listener on one port could not be told apart.
 func (w writer) listenerParams(port model.Port) openapi.Params {
-	return openapi.Params{"LoadBalancerId": w.instance.ID, "ListenerPort": wire.Number(port.Number), "ListenerProtocol": strings.ToLower(string(port.Protocol))}
+	return openapi.Params{
+		"LoadBalancerId": w.instance.ID, "ListenerPort": wire.Number(port.Number),
+		"ListenerProtocol": strings.ToLower(string(port.Protocol)),
+	}
 }
 
 func (w writer) attributeParams(listener model.Listener, settings setting.Settings) openapi.Params {
@@ -86,31 +90,33 @@ func (w writer) attributeParams(listener model.Listener, settings setting.Settin
 	return params
 }
 
-func (w writer) createListener(ctx context.Context, step *op.CreateListener) error {
-	listener := step.Listener
-	params := w.attributeParams(listener, step.Settings)
+func (w writer) createListener(ctx context.Context, o *op.CreateListener) error {
+	listener := o.Listener
+	params := w.attributeParams(listener, o.Settings)
 	if listener.Protocol != setting.HTTP {
 		params["Bandwidth"] = "-1"
 	}
 	if listener.RedirectTo != 0 {
-		params["ListenerForward"], params["ForwardPort"] = setting.On, wire.Number(listener.RedirectTo)
+		params["ListenerForward"] = setting.On
+		params["ForwardPort"] = wire.Number(listener.RedirectTo)
 	}
-	if interval, ok := params["HealthCheckInterval"]; ok && listener.Protocol == listener.Protocol.Transport() {
+	interval, hasInterval := params["HealthCheckInterval"]
+	if hasInterval && listener.Protocol == listener.Protocol.Transport() {
 		delete(params, "HealthCheckInterval")
 		params["healthCheckInterval"] = interval // So spelt in the create calls for TCP and UDP.
 	}
 	return w.create(ctx, createListener(listener.Protocol), params, nil)
 }
 
-func (w writer) updateListener(ctx context.Context, step *op.UpdateListener) error {
-	listener := step.Listener
-	if step.Action == createDomain.Name() {
-		return w.updateDomains(ctx, step)
+func (w writer) updateListener(ctx context.Context, o *op.UpdateListener) error {
+	listener := o.Listener
+	if o.Action == createDomain.Name() {
+		return w.updateDomains(ctx, o)
 	}
 	// The call is not documented to leave out what is not sent, so it carries the present values too.
-	params := w.attributeParams(listener, w.traits.Complete(step.Found.With(step.Settings), setting.Listener, listener.Protocol))
+	params := w.attributeParams(listener, w.traits.Complete(o.Found.With(o.Settings), setting.Listener, listener.Protocol))
 	if listener.RedirectTo == 0 {
 		params["VServerGroup"] = setting.On
 	}
-	return w.set(ctx, setListener(listener.Protocol), params)
+	return w.set(ctx, SetListener(listener.Protocol), params)
 }

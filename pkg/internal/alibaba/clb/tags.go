@@ -3,7 +3,6 @@ package clb
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -16,18 +15,18 @@ import (
 const maxOlderTags = 5
 
 // retag falls back on the older calls, which are all that the official sample policy allows.
-func (w writer) retag(ctx context.Context, step op.Retag) error {
+func (w writer) retag(ctx context.Context, o op.Retag) error {
 	action, older := tagResources, addTags
-	if step.Remove {
+	if o.Remove {
 		action, older = untagResources, removeTags
 	}
-	err := wire.Retag("instance", w.instance.ID, step, func(params openapi.Params) error {
+	err := wire.Retag("instance", w.instance.ID, o, func(params openapi.Params) error {
 		return w.set(ctx, action, params)
 	})
 	if !openapi.IsPermission(err) {
 		return err
 	}
-	olderErr := w.retagByOlderCall(ctx, older, step.Tags)
+	olderErr := w.retagByOlderCall(ctx, older, o.Tags)
 	if openapi.IsPermission(olderErr) {
 		return err // It names the permission that is best to grant.
 	}
@@ -41,10 +40,7 @@ func (w writer) retagByOlderCall(ctx context.Context, action openapi.Action, tag
 		for _, key := range keys {
 			some = append(some, tag{key, tags[key]})
 		}
-		list, err := json.Marshal(some)
-		if err != nil {
-			return fmt.Errorf("encoding tags: %w", err)
-		}
+		list, _ := json.Marshal(some) // Strings always encode.
 		if err := w.onInstance(ctx, action, openapi.Params{"Tags": string(list)}); err != nil {
 			return err
 		}

@@ -6,8 +6,9 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 )
 
+// The actions of the API. The exported ones are also called by the selftest.
 const (
-	listLoadBalancers   openapi.Action = "nlb:ListLoadBalancers"
+	ListLoadBalancers   openapi.Action = "nlb:ListLoadBalancers"
 	getLoadBalancer     openapi.Action = "nlb:GetLoadBalancerAttribute"
 	createLoadBalancer  openapi.Action = "nlb:CreateLoadBalancer"
 	deleteLoadBalancer  openapi.Action = "nlb:DeleteLoadBalancer"
@@ -24,15 +25,15 @@ const (
 	tagResources        openapi.Action = "nlb:TagResources"
 	untagResources      openapi.Action = "nlb:UntagResources"
 	describeZones       openapi.Action = "nlb:DescribeZones"
-	listJobs            openapi.Action = "nlb:ListAsynJobs"
-	getJob              openapi.Action = "nlb:GetJobStatus"
+	ListJobs            openapi.Action = "nlb:ListAsynJobs"
+	GetJob              openapi.Action = "nlb:GetJobStatus"
 
 	listListeners            openapi.Action = "nlb:ListListeners"
 	createListener           openapi.Action = "nlb:CreateListener"
 	updateListener           openapi.Action = "nlb:UpdateListenerAttribute"
 	startListener            openapi.Action = "nlb:StartListener"
 	deleteListener           openapi.Action = "nlb:DeleteListener"
-	getListenerHealth        openapi.Action = "nlb:GetListenerHealthStatus"
+	GetListenerHealth        openapi.Action = "nlb:GetListenerHealthStatus"
 	listCertificates         openapi.Action = "nlb:ListListenerCertificates"
 	associateCertificates    openapi.Action = "nlb:AssociateAdditionalCertificatesWithListener"
 	disassociateCertificates openapi.Action = "nlb:DisassociateAdditionalCertificatesWithListener"
@@ -44,7 +45,7 @@ const (
 	listMembers   openapi.Action = "nlb:ListServerGroupServers"
 	addMembers    openapi.Action = "nlb:AddServersToServerGroup"
 	updateMembers openapi.Action = "nlb:UpdateServerGroupServersAttribute"
-	removeMembers openapi.Action = "nlb:RemoveServersFromServerGroup"
+	RemoveMembers openapi.Action = "nlb:RemoveServersFromServerGroup"
 )
 
 // Name is what the API calls NLB.
@@ -59,13 +60,13 @@ func Product() openapi.Product {
 		Host:             openapi.RegionalHosts(Name),
 		InBody:           inBody,
 		Actions: []openapi.Action{
-			listLoadBalancers, getLoadBalancer, createLoadBalancer, deleteLoadBalancer, updateLoadBalancer,
+			ListLoadBalancers, getLoadBalancer, createLoadBalancer, deleteLoadBalancer, updateLoadBalancer,
 			updateAddressType, updateZones, updateProtection, enableIPv6Internet, disableIPv6Internet,
 			joinSecurityGroups, leaveSecurityGroups, attachBandwidth, detachBandwidth,
-			tagResources, untagResources, describeZones, listJobs, getJob,
-			listListeners, createListener, updateListener, startListener, deleteListener, getListenerHealth,
+			tagResources, untagResources, describeZones, ListJobs, GetJob,
+			listListeners, createListener, updateListener, startListener, deleteListener, GetListenerHealth,
 			listCertificates, associateCertificates, disassociateCertificates,
-			listGroups, createGroup, updateGroup, deleteGroup, listMembers, addMembers, updateMembers, removeMembers,
+			listGroups, createGroup, updateGroup, deleteGroup, listMembers, addMembers, updateMembers, RemoveMembers,
 		},
 		ReadRate:  openapi.PerSecond(20),
 		WriteRate: openapi.PerMinute(200),
@@ -74,10 +75,10 @@ func Product() openapi.Product {
 			createLoadBalancer: {Rate: openapi.PerMinute(100), Result: "LoadBalancerId"},
 			getLoadBalancer:    {Result: "LoadBalancerId"},
 			updateProtection:   {Rate: openapi.PerMinute(300)},
-			listJobs:           {NoRegionID: true, Uncounted: true},
-			getJob:             {NoRegionID: true, Result: "Status"},
+			ListJobs:           {NoRegionID: true, Uncounted: true},
+			GetJob:             {NoRegionID: true, Result: "Status"},
 			createListener:     {Result: "ListenerId"},
-			getListenerHealth:  {Rate: openapi.PerSecond(10), Uncounted: true},
+			GetListenerHealth:  {Rate: openapi.PerSecond(10), Uncounted: true},
 			createGroup:        {Result: "ServerGroupId"},
 		},
 	}
@@ -86,7 +87,7 @@ func Product() openapi.Product {
 // inBody says where the vendor's schema puts a parameter.
 func inBody(action openapi.Action, param string) bool {
 	switch action {
-	case describeZones, getJob, getListenerHealth, getLoadBalancer, listJobs, listListeners, listLoadBalancers:
+	case describeZones, GetJob, GetListenerHealth, getLoadBalancer, ListJobs, listListeners, ListLoadBalancers:
 		return false
 	case listGroups:
 		return !strings.HasPrefix(param, "Tag.")

@@ -12,7 +12,7 @@ import (
 
 // Assets implements driver.Inventory. It leaves out certificates, which have no tags.
 func (d *Driver) Assets(ctx context.Context, clusterID string) ([]driver.Asset, error) {
-	groups, err := d.listGroups(ctx, wire.WithTags(openapi.Params{}, map[string]string{model.ClusterTag: clusterID}))
+	groups, err := d.listGroups(ctx, wire.ByTag(model.ClusterTag, clusterID))
 	if err != nil {
 		return nil, err
 	}
@@ -27,17 +27,19 @@ func (d *Driver) Assets(ctx context.Context, clusterID string) ([]driver.Asset, 
 	var assets []driver.Asset
 	users := map[string][]string{}
 	for _, i := range instances {
-		assets = append(assets, driver.Asset{Type: driver.InstanceAsset, ID: i.ID, Name: i.Settings[setting.Name], Tags: i.Tags, VPCID: i.VPCID, Address: i.Hostname})
+		assets = append(assets, wire.InstanceAsset(i, i.Hostname))
 		for _, id := range i.Settings.List(setting.SecurityGroupIDs) {
 			users[id] = append(users[id], i.ID)
 		}
 	}
 	for _, group := range groups {
 		known := group.Known
-		assets = append(assets, driver.Asset{Type: driver.GroupAsset, ID: known.ID, Name: known.Name, Tags: wire.Tags(known.Tags), VPCID: group.Fields["VpcId"], UsedBy: known.Instances})
+		assets = append(assets, driver.Asset{Type: driver.GroupAsset, ID: known.ID, Name: known.Name, Tags: wire.Tags(known.Tags),
+			VPCID: group.Fields["VpcId"], UsedBy: known.Instances})
 	}
 	for _, group := range securityGroups {
-		assets = append(assets, driver.Asset{Type: driver.SecurityGroupAsset, ID: group.ID, Name: group.Name, Tags: group.Tags, VPCID: group.VPCID, UsedBy: users[group.ID]})
+		assets = append(assets, driver.Asset{Type: driver.SecurityGroupAsset, ID: group.ID, Name: group.Name, Tags: group.Tags,
+			VPCID: group.VPCID, UsedBy: users[group.ID]})
 	}
 	return assets, nil
 }

@@ -63,7 +63,7 @@ type Driver struct {
 	jobs                           *batch.Batcher[string, string]
 	vSwitches                      *batch.Batcher[struct{}, []vpc.VSwitch]
 	pace                           *pace
-	// listDenial holds while ListAsynJobs is denied.
+	// listDenial is recent while ListAsynJobs is denied.
 	listDenial denial
 }
 
@@ -71,11 +71,17 @@ type Driver struct {
 func New(api *openapi.Client, compute *ecs.Client, network *vpc.Client, traits model.Traits, options Options) *Driver {
 	d := &Driver{api: api, ecs: compute, cas: cas.New(api), traits: traits, options: options,
 		pace: newPace(cmp.Or(options.FirstPoll, 500*time.Millisecond))}
-	byID, unlimited := batch.Options{MaxSize: maxIDs, Window: wire.BatchWindow}, batch.Options{Window: wire.BatchWindow}
-	d.instances, d.namedInstances = batch.New(byID, d.instancesByID), batch.New(byID, d.instancesByName)
-	d.listeners, d.jobs = batch.New(byID, d.listenersOf), batch.New(byID, d.jobStatuses)
-	d.ownedInstances = batch.New(unlimited, byOwner(options.ClusterID, d.listInstances, func(i *model.Instance) map[string]string { return i.Tags }))
-	d.ownedGroups = batch.New(unlimited, byOwner(options.ClusterID, d.listGroups, func(g groupReply) map[string]string { return wire.Tags(g.Known.Tags) }))
+	byID := batch.Options{MaxSize: maxIDs, Window: wire.BatchWindow}
+	d.instances = batch.New(byID, d.instancesByID)
+	d.namedInstances = batch.New(byID, d.instancesByName)
+	d.listeners = batch.New(byID, d.listenersOf)
+	d.jobs = batch.New(byID, d.jobStatuses)
+
+	unlimited := batch.Options{Window: wire.BatchWindow}
+	instanceOwner := func(i *model.Instance) string { return i.Tags[model.OwnerTag] }
+	groupOwner := func(g groupReply) string { return wire.Tags(g.Known.Tags)[model.OwnerTag] }
+	d.ownedInstances = batch.New(unlimited, byOwner(options.ClusterID, d.listInstances, instanceOwner))
+	d.ownedGroups = batch.New(unlimited, byOwner(options.ClusterID, d.listGroups, groupOwner))
 	d.vSwitches = batch.New(unlimited, func(ctx context.Context, _ []struct{}) (map[struct{}][]vpc.VSwitch, error) {
 		vSwitches, err := network.VSwitches(ctx)
 		return map[struct{}][]vpc.VSwitch{{}: vSwitches}, err
@@ -84,7 +90,9 @@ func New(api *openapi.Client, compute *ecs.Client, network *vpc.Client, traits m
 }
 
 // byOwner lists by owner tag. For more owners than the whole cluster's list has pages, that list is cheaper.
-func byOwner[T any](clusterID string, list func(context.Context, openapi.Params) ([]T, error), tags func(T) map[string]string) func(context.Context, []string) (map[string][]T, error) {
+func byOwner[T any](
+	clusterID string, list func(context.Context, openapi.Params) ([]T, error), ownerOf func(T) string,
+) func(context.Context, []string) (map[string][]T, error) {
 	var clusterSize atomic.Int64 // as last seen
 	return func(ctx context.Context, owners []string) (map[string][]T, error) {
 		key, values := model.OwnerTag, owners
@@ -96,7 +104,7 @@ func byOwner[T any](clusterID string, list func(context.Context, openapi.Params)
 		var reads errgroup.Group
 		for i, value := range values {
 			reads.Go(func() (err error) {
-				lists[i], err = list(ctx, wire.WithTags(openapi.Params{}, map[string]string{key: value}))
+				lists[i], err = list(ctx, wire.ByTag(key, value))
 				return err
 			})
 		}
@@ -108,7 +116,7 @@ func byOwner[T any](clusterID string, list func(context.Context, openapi.Params)
 		}
 		owned := map[string][]T{}
 		for _, item := range slices.Concat(lists...) {
-			owner := tags(item)[model.OwnerTag]
+			owner := ownerOf(item)
 			owned[owner] = append(owned[owner], item)
 		}
 		return owned, nil
@@ -126,7 +134,7 @@ func (d *Driver) Read(ctx context.Context, query driver.Query) (*model.Observed,
 		ByID: d.instanceByID,
 		ByTag: func(ctx context.Context, owner string) ([]*model.Instance, error) {
 			if query.Expected { // It may lack the cluster tag.
-				return d.listInstances(ctx, wire.WithTags(openapi.Params{}, map[string]string{model.OwnerTag: owner}))
+				return d.listInstances(ctx, wire.ByTag(model.OwnerTag, owner))
 			}
 			return get(ctx, d.ownedInstances, owner)
 		},
@@ -156,12 +164,12 @@ func (d *Driver) Certificates(ctx context.Context, owner model.Owner) ([]model.C
 	return d.cas.Uploaded(ctx, owner.CertificatePrefix())
 }
 
-// writer carries out steps for one instance.
+// writer carries out operations for one instance.
 type writer struct {
 	*Driver
 	owner    model.Owner
 	instance model.Instance
-	// drains is set if the step removes members from a group that drains their connections.
+	// drains is set if the operation removes members from a group that drains their connections.
 	drains bool
 }
 
@@ -170,59 +178,59 @@ func (d *Driver) Apply(ctx context.Context, owner model.Owner, instance model.In
 	w := writer{Driver: d, owner: owner, instance: instance}
 	var id string
 	var err error
-	switch step := operation.(type) {
+	switch o := operation.(type) {
 	case *op.CreateInstance:
-		return w.createInstance(ctx, step)
+		return w.createInstance(ctx, o)
 	case *op.AwaitInstance:
 		return w.awaitInstance(ctx)
 	case *op.UpdateInstance:
-		err = w.updateInstance(ctx, step)
+		err = w.updateInstance(ctx, o)
 	case *op.UnprotectInstance:
-		err = w.unprotect(ctx, step.Edits)
+		err = w.unprotect(ctx, o.Edits)
 	case *op.TagInstance:
-		err = w.retag(ctx, "loadbalancer", w.instance.ID, step.Retag)
+		err = w.retag(ctx, "loadbalancer", w.instance.ID, o.Retag)
 	case *op.DeleteInstance:
 		err = wire.IgnoreNotFound(w.onInstance(ctx, deleteLoadBalancer, openapi.Params{}))
 
 	case *op.CreateGroup:
-		id, err = w.createGroup(ctx, step)
+		id, err = w.createGroup(ctx, o)
 	case *op.UpdateGroup:
-		err = w.updateGroup(ctx, step)
+		err = w.updateGroup(ctx, o)
 	case *op.TagGroup:
-		err = w.retag(ctx, "servergroup", step.ID, step.Retag)
+		err = w.retag(ctx, "servergroup", o.ID, o.Retag)
 	case *op.WriteMembers:
-		w.drains = step.Does == op.VerbRemoveMembers && step.Group.Drains()
-		err = w.writeMembers(ctx, step)
+		w.drains = o.Does == op.VerbRemoveMembers && o.Group.Drains()
+		err = w.writeMembers(ctx, o)
 	case *op.DeleteGroup:
-		err = wire.IgnoreNotFound(w.onGroup(ctx, deleteGroup, step.ID, openapi.Params{}))
+		err = wire.IgnoreNotFound(w.onGroup(ctx, deleteGroup, o.ID, openapi.Params{}))
 
 	case *op.VerifyListener:
-		err = w.verify(ctx, step.Settings[setting.CertID])
+		err = w.verify(ctx, o.Settings[setting.CertID])
 	case *op.CreateListener:
-		id, err = w.createListener(ctx, step)
+		id, err = w.createListener(ctx, o)
 	case *op.UpdateListener:
-		err = w.updateListener(ctx, step)
+		err = w.updateListener(ctx, o)
 	case *op.StartListener:
-		err = w.onListener(ctx, startListener, step.Listener.ID, openapi.Params{})
+		err = w.onListener(ctx, startListener, o.Listener.ID, openapi.Params{})
 	case *op.DeleteListener:
-		err = wire.IgnoreNotFound(w.onListener(ctx, deleteListener, step.Listener.ID, openapi.Params{}))
+		err = wire.IgnoreNotFound(w.onListener(ctx, deleteListener, o.Listener.ID, openapi.Params{}))
 
 	case *op.CreateFirewall:
-		id, err = w.createSecurityGroup(ctx, step)
+		id, err = w.createSecurityGroup(ctx, o)
 	case *op.WriteSources:
 		write := w.ecs.Authorize
-		if step.Remove {
+		if o.Remove {
 			write = w.ecs.Revoke
 		}
-		err = write(ctx, step.FirewallID, w.securityRules(step.Rules))
+		err = write(ctx, o.FirewallID, w.securityRules(o.Rules))
 	case *op.DeleteFirewall:
-		err = w.ecs.DeleteSecurityGroup(ctx, step.ID)
+		err = w.ecs.DeleteSecurityGroup(ctx, o.ID)
 	case *op.UploadCertificate:
-		id, err = w.cas.Upload(ctx, step.Name, step.KeyPair)
+		id, err = w.cas.Upload(ctx, o.Name, o.KeyPair)
 	case *op.DeleteCertificate:
-		err = w.cas.Delete(ctx, step.ID)
+		err = w.cas.Delete(ctx, o.ID)
 	default:
-		err = fmt.Errorf("an NLB has no step %q", step.Verb())
+		err = fmt.Errorf("an NLB has no step %q", operation.Verb())
 	}
 	return op.Result{ID: id}, err
 }

@@ -64,7 +64,8 @@ func (d *Driver) readGroups(ctx context.Context, observed *model.Observed, query
 	for _, listener := range observed.Listeners {
 		// A person's listener may lead to a group that the owner left untagged when it was last deleted.
 		_, named := query.Owner.Naming.Parse(listener.Description)
-		if query.Owner.Owns(listener.Description) || !named && len(owned) == 0 && len(query.SharedGroups) == 0 {
+		mayBeLeftBehind := !named && len(owned) == 0 && len(query.SharedGroups) == 0
+		if query.Owner.Owns(listener.Description) || mayBeLeftBehind {
 			ids = append(ids, listener.GroupID)
 		}
 	}
@@ -100,22 +101,14 @@ func (d *Driver) existing(ctx context.Context, ids []string) ([]string, error) {
 
 // Members implements driver.Driver. A member that is being added counts as there, and one that is being removed as gone.
 func (d *Driver) Members(ctx context.Context, group model.Group) ([]model.Member, error) {
-	type server struct {
-		ID                  string `json:"ServerId"`
-		IP                  string `json:"ServerIp"`
-		Type                string `json:"ServerType"`
-		Status, Description string
-		Port                int32
-		Weight              int
-	}
-	servers, err := wire.ListAll[server](ctx, d.api, listMembers, openapi.Params{"ServerGroupId": group.ID}, maxPage, "Servers")
+	servers, err := wire.ListAll[wire.Server](ctx, d.api, listMembers, openapi.Params{"ServerGroupId": group.ID}, maxPage, "Servers")
 	members := make([]model.Member, 0, len(servers))
 	for _, s := range servers {
-		if s.Type == "Ip" {
+		if s.ServerType == "Ip" {
 			s.IP = cmp.Or(s.IP, s.ID)
 		}
 		if s.Status != "Removing" {
-			members = append(members, model.Member{Target: model.NewTarget(s.Type, s.ID, s.IP, s.Port), Weight: s.Weight, Description: s.Description})
+			members = append(members, s.Member())
 		}
 	}
 	return members, err
@@ -133,11 +126,13 @@ func (w writer) groupParams(group model.Group, settings setting.Settings) openap
 	return params
 }
 
-func (w writer) createGroup(ctx context.Context, step *op.CreateGroup) (string, error) {
-	group := step.Group
-	params := wire.WithResourceGroup(wire.WithTags(w.groupParams(group, group.Settings), group.Tags), step.ResourceGroupID)
+func (w writer) createGroup(ctx context.Context, o *op.CreateGroup) (string, error) {
+	group := o.Group
+	params := wire.WithResourceGroup(wire.WithTags(w.groupParams(group, group.Settings), group.Tags), o.ResourceGroupID)
 	// The groups of a reused instance go into its VPC, which need not be the cluster's.
-	params["VpcId"], params["ServerGroupName"], params["Protocol"] = cmp.Or(w.instance.VPCID, w.options.VPCID), group.Name, string(group.Protocol.Transport())
+	params["VpcId"] = cmp.Or(w.instance.VPCID, w.options.VPCID)
+	params["ServerGroupName"] = group.Name
+	params["Protocol"] = string(group.Protocol.Transport())
 	if group.Protocol == setting.TCPSSL {
 		params["PreserveClientIpEnabled"] = "false"
 	}
@@ -157,25 +152,29 @@ func (w writer) onGroup(ctx context.Context, action openapi.Action, id string, p
 	return err
 }
 
-func (w writer) updateGroup(ctx context.Context, step *op.UpdateGroup) error {
-	settings := step.Wanted.With(step.Settings)
+func (w writer) updateGroup(ctx context.Context, o *op.UpdateGroup) error {
+	settings := o.Wanted.With(o.Settings)
 	delete(settings, setting.ServerGroupType)
-	return w.onGroup(ctx, updateGroup, step.Group.ID, w.groupParams(step.Group, settings))
+	return w.onGroup(ctx, updateGroup, o.Group.ID, w.groupParams(o.Group, settings))
 }
 
-func (w writer) writeMembers(ctx context.Context, step *op.WriteMembers) error {
+func (w writer) writeMembers(ctx context.Context, o *op.WriteMembers) error {
 	params := openapi.Params{}
-	for i, member := range step.Members {
+	for i, member := range o.Members {
 		server := wire.Indexed("Servers", i) + "."
-		params[server+"ServerId"], params[server+"Port"] = member.ID, wire.Number(member.Port)
+		params[server+"ServerId"] = member.ID
+		params[server+"Port"] = wire.Number(member.Port)
 		params[server+"ServerType"] = strings.ToUpper(string(member.Type[:1])) + string(member.Type[1:])
 		if member.IP != "" {
 			params[server+"ServerIp"] = member.IP
 		}
-		if step.Does != op.VerbRemoveMembers {
-			params[server+"Weight"], params[server+"Description"] = wire.Number(member.Weight), member.Description
+		if o.Does != op.VerbRemoveMembers {
+			params[server+"Weight"] = wire.Number(member.Weight)
+			params[server+"Description"] = member.Description
 		}
 	}
-	action := map[op.Verb]openapi.Action{op.VerbAddMembers: addMembers, op.VerbUpdateMembers: updateMembers, op.VerbRemoveMembers: removeMembers}[step.Does]
-	return w.onGroup(ctx, action, step.Group.ID, params)
+	actions := map[op.Verb]openapi.Action{
+		op.VerbAddMembers: addMembers, op.VerbUpdateMembers: updateMembers, op.VerbRemoveMembers: RemoveMembers,
+	}
+	return w.onGroup(ctx, actions[o.Does], o.Group.ID, params)
 }

@@ -28,7 +28,7 @@ func (d *Driver) Health(ctx context.Context, _ string, listeners []model.Listene
 			NextToken            string
 			ListenerHealthStatus []struct{ ServerGroupInfos []groupHealthReply }
 		}
-		if err := d.api.RPC(ctx, openapi.Call{Action: getListenerHealth}, openapi.Params{"ListenerId": listener.ID}, &reply); err != nil {
+		if err := d.api.RPC(ctx, openapi.Call{Action: GetListenerHealth}, openapi.Params{"ListenerId": listener.ID}, &reply); err != nil {
 			return nil, err
 		}
 		for _, status := range reply.ListenerHealthStatus {
@@ -51,7 +51,8 @@ func (g groupHealthReply) health(hasToken bool) model.ListenerHealth {
 		if server.Status == "Unhealthy" {
 			state = model.Unhealthy
 		}
-		health.Members = append(health.Members, model.NewMemberHealth(server.ID, server.IP, server.Port, state, strings.TrimSpace(server.Status+" "+server.Reason.ReasonCode)))
+		reason := strings.TrimSpace(server.Status + " " + server.Reason.ReasonCode)
+		health.Members = append(health.Members, model.NewMemberHealth(server.ID, server.IP, server.Port, state, reason))
 	}
 	return health
 }

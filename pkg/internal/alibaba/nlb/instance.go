@@ -47,7 +47,8 @@ func (d *Driver) toInstance(reply instanceReply) *model.Instance {
 	for _, mapping := range known.ZoneMappings {
 		zone := setting.Zone{ID: mapping.Zone, VSwitch: mapping.VSwitch}
 		for _, address := range mapping.Addresses {
-			if zone.PrivateIP, zone.ElasticIP = address.Private, address.ElasticIP; address.Public != "" {
+			zone.PrivateIP, zone.ElasticIP = address.Private, address.ElasticIP
+			if address.Public != "" {
 				instance.PublicIPs = append(instance.PublicIPs, address.Public)
 			}
 		}
@@ -58,7 +59,7 @@ func (d *Driver) toInstance(reply instanceReply) *model.Instance {
 }
 
 func (d *Driver) listInstances(ctx context.Context, filter openapi.Params) ([]*model.Instance, error) {
-	replies, err := wire.ListAll[instanceReply](ctx, d.api, listLoadBalancers, filter, maxPage, "LoadBalancers")
+	replies, err := wire.ListAll[instanceReply](ctx, d.api, ListLoadBalancers, filter, maxPage, "LoadBalancers")
 	var instances []*model.Instance
 	for _, reply := range replies {
 		if reply.Known.Status != "Deleted" {
@@ -96,31 +97,32 @@ func (d *Driver) instanceByID(ctx context.Context, id string) (*model.Instance, 
 	return d.toInstance(reply), nil
 }
 
-func (w writer) createInstance(ctx context.Context, step *op.CreateInstance) (op.Result, error) {
-	zones := setting.Zones(step.Settings[setting.ZoneMaps])
+func (w writer) createInstance(ctx context.Context, o *op.CreateInstance) (op.Result, error) {
+	zones := setting.Zones(o.Settings[setting.ZoneMaps])
 	if len(zones) == 0 {
 		var err error
 		if zones, err = w.defaultZones(ctx); err != nil {
 			return op.Result{}, err
 		}
 	}
-	if step.ElasticIPID != "" && !slices.ContainsFunc(zones, func(z setting.Zone) bool { return z.ElasticIP == step.ElasticIPID }) {
+	if o.ElasticIPID != "" && !slices.ContainsFunc(zones, func(z setting.Zone) bool { return z.ElasticIP == o.ElasticIPID }) {
 		i := slices.IndexFunc(zones, func(z setting.Zone) bool { return z.ElasticIP == "" })
 		if i < 0 {
-			return op.Result{}, problem.At(problem.Fails, problem.AddressUnavailable, problem.Address, "every zone of %s has another elastic IP", setting.ZoneMaps)
+			return op.Result{}, problem.At(problem.Fails, problem.AddressUnavailable, problem.Address,
+				"every zone of %s has another elastic IP", setting.ZoneMaps)
 		}
-		zones[i].ElasticIP = step.ElasticIPID
+		zones[i].ElasticIP = o.ElasticIPID
 	}
 	params := wire.WithTags(openapi.Params{
-		"ClientToken": step.Token, "VpcId": w.options.VPCID, "DeletionProtectionConfig.Enabled": "true",
+		"ClientToken": o.Token, "VpcId": w.options.VPCID, "DeletionProtectionConfig.Enabled": "true",
 		"ModificationProtectionConfig.Status": "ConsoleProtection", "ModificationProtectionConfig.Reason": driver.ProtectionReason,
-	}, step.Tags)
-	w.traits.Encode(step.Settings, withZones(params, zones))
+	}, o.Tags)
+	w.traits.Encode(o.Settings, withZones(params, zones))
 	var reply struct {
 		ID string `json:"LoadbalancerId"`
 	}
 	err := w.api.RPC(ctx, openapi.Call{Action: createLoadBalancer, Idempotent: true}, params, &reply)
-	named := step.Settings.Has(setting.ZoneMaps)
+	named := o.Settings.Has(setting.ZoneMaps)
 	if !named && mayBeTokenMismatch(err) {
 		// The emptiest vSwitch changes, not least by the instance itself.
 		return op.Result{}, driver.TokenMismatch{Refusal: err}
@@ -129,7 +131,7 @@ func (w writer) createInstance(ctx context.Context, step *op.CreateInstance) (op
 		return op.Result{}, w.explainZones(ctx, zones, named, err)
 	}
 	return op.Result{ID: reply.ID, Instance: &model.Instance{ID: reply.ID, VPCID: w.options.VPCID, Provisioning: true,
-		DeleteProtected: true, EditProtected: true, Settings: step.Settings, Tags: step.Tags}}, nil
+		DeleteProtected: true, EditProtected: true, Settings: o.Settings, Tags: o.Tags}}, nil
 }
 
 // mayBeTokenMismatch reports whether a creation may have been refused because its token was used with other parameters.
@@ -141,7 +143,8 @@ func mayBeTokenMismatch(err error) bool {
 func (w writer) awaitInstance(ctx context.Context) (op.Result, error) {
 	var instance *model.Instance
 	err := w.pace.poll(ctx, createLoadBalancer, func(ctx context.Context) (_ bool, err error) {
-		if instance, err = w.instanceByID(ctx, w.instance.ID); err != nil || instance == nil {
+		instance, err = w.instanceByID(ctx, w.instance.ID)
+		if err != nil || instance == nil {
 			return false, err
 		}
 		if instance.Failed {
@@ -158,46 +161,49 @@ func (w writer) onInstance(ctx context.Context, action openapi.Action, params op
 	return err
 }
 
-func (w writer) updateInstance(ctx context.Context, step *op.UpdateInstance) error {
-	action, params := openapi.Action("nlb:"+step.Action), openapi.Params{}
+func (w writer) updateInstance(ctx context.Context, o *op.UpdateInstance) error {
+	action := openapi.Action(Name + ":" + o.Action)
+	params := openapi.Params{}
 	switch action {
 	case joinSecurityGroups:
-		return w.setSecurityGroups(ctx, step.Settings.List(setting.SecurityGroupIDs))
+		return w.setSecurityGroups(ctx, o.Settings.List(setting.SecurityGroupIDs))
 	case attachBandwidth:
 		if old := w.instance.Settings[setting.BandwidthPackageID]; old != "" {
 			if err := w.onInstance(ctx, detachBandwidth, openapi.Params{"BandwidthPackageId": old}); err != nil {
 				return err
 			}
 		}
-		if step.Settings[setting.BandwidthPackageID] == "" {
+		if o.Settings[setting.BandwidthPackageID] == "" {
 			return nil
 		}
 	case enableIPv6Internet:
-		if step.Settings[setting.IPv6AddressType] != "Internet" {
+		if o.Settings[setting.IPv6AddressType] != "Internet" {
 			action = disableIPv6Internet
 		}
 	case updateZones:
-		zones := setting.Zones(step.Settings[setting.ZoneMaps])
+		zones := setting.Zones(o.Settings[setting.ZoneMaps])
 		return w.explainZones(ctx, zones, true, w.onInstance(ctx, action, withZones(params, zones)))
 	case updateAddressType:
-		withZones(params, chosenAddresses(step))
+		withZones(params, chosenAddresses(o))
 	}
-	w.traits.Encode(step.Settings, params)
+	w.traits.Encode(o.Settings, params)
 	return w.onInstance(ctx, action, params)
 }
 
 // chosenAddresses lists all zones of an instance that turns public, if zone-maps names an elastic IP for any of them.
-func chosenAddresses(step *op.UpdateInstance) []setting.Zone {
-	zones, chosen := setting.Zones(step.Found[setting.ZoneMaps]), false
+func chosenAddresses(o *op.UpdateInstance) []setting.Zone {
+	zones := setting.Zones(o.Found[setting.ZoneMaps])
+	chosen := false
 	for i := range zones {
 		zones[i].PrivateIP = ""
-		for _, wanted := range setting.Zones(step.Wanted[setting.ZoneMaps]) {
+		for _, wanted := range setting.Zones(o.Wanted[setting.ZoneMaps]) {
 			if wanted.ID == zones[i].ID && wanted.ElasticIP != "" {
-				zones[i].ElasticIP, chosen = wanted.ElasticIP, true
+				zones[i].ElasticIP = wanted.ElasticIP
+				chosen = true
 			}
 		}
 	}
-	if !chosen || step.Settings[setting.AddressType] != "Internet" {
+	if !chosen || o.Settings[setting.AddressType] != "Internet" {
 		return nil
 	}
 	return zones
@@ -207,35 +213,35 @@ func chosenAddresses(step *op.UpdateInstance) []setting.Zone {
 func (w writer) setSecurityGroups(ctx context.Context, wanted []string) error {
 	present := w.instance.Settings.List(setting.SecurityGroupIDs)
 	join, leave := lists.Missing(wanted, present), lists.Missing(present, wanted)
-	send := func(action openapi.Action, ids []string) error {
+	var err error
+	send := func(action openapi.Action, ids []string) { // It does nothing after a failure.
 		for some := range slices.Chunk(ids, maxSecurityGroups) {
-			if err := w.onInstance(ctx, action, wire.WithList(openapi.Params{}, "SecurityGroupIds", some...)); err != nil {
-				return err
+			if err == nil {
+				err = w.onInstance(ctx, action, wire.WithList(openapi.Params{}, "SecurityGroupIds", some...))
 			}
 		}
-		return nil
 	}
-	err := send(joinSecurityGroups, join)
+	send(joinSecurityGroups, join)
+	if err == nil {
+		send(leaveSecurityGroups, leave)
+		return err
+	}
 	if openapi.IsQuota(err) && len(leave) > 0 {
 		// Room is made first, but one group stays until another has been joined.
 		last := 0
 		if len(leave) == len(present) {
 			last = 1
 		}
-		for _, step := range []struct {
-			action openapi.Action
-			ids    []string
-		}{{leaveSecurityGroups, leave[last:]}, {joinSecurityGroups, join[:1]}, {leaveSecurityGroups, leave[:last]}, {joinSecurityGroups, join[1:]}} {
-			if err := send(step.action, step.ids); err != nil {
-				return w.resolveMix(ctx, present, join, err)
-			}
-		}
-		return nil
+		err = nil
+		send(leaveSecurityGroups, leave[last:])
+		send(joinSecurityGroups, join[:1])
+		send(leaveSecurityGroups, leave[:last])
+		send(joinSecurityGroups, join[1:])
 	}
 	if err != nil {
 		return w.resolveMix(ctx, present, join, err)
 	}
-	return send(leaveSecurityGroups, leave)
+	return nil
 }
 
 func (w writer) unprotect(ctx context.Context, edits bool) error {

@@ -53,7 +53,8 @@ func (w writer) write(ctx context.Context, action openapi.Action, resource strin
 	if mode == waitLocked {
 		call.Settle = await
 	}
-	if err := w.api.RPC(ctx, call, params, &reply); err != nil || mode == waitLocked {
+	err := w.api.RPC(ctx, call, params, &reply)
+	if err != nil || mode == waitLocked {
 		return reply, err
 	}
 	if mode == waitUnlocked {
@@ -71,7 +72,7 @@ var errDraining = errors.New("the removal is waiting for connections to end")
 func (d *Driver) awaitRemoval(ctx context.Context, id string) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, drainPatience, errDraining)
 	defer cancel()
-	err := d.awaitJob(ctx, removeMembers, id)
+	err := d.awaitJob(ctx, RemoveMembers, id)
 	if errors.Is(context.Cause(ctx), errDraining) && !errors.Is(err, driver.ErrJobFailed) {
 		return nil
 	}
@@ -100,14 +101,14 @@ type jobWatch struct {
 	id string
 	// alone is set once only GetJobStatus has known the job.
 	alone bool
-	// misses counts the looks running at which the cloud did not know the job.
+	// misses counts how often the cloud did not know the job.
 	misses int
 }
 
 // status is empty while the cloud does not know the job yet.
 func (j *jobWatch) status(ctx context.Context) (string, error) {
 	var listErr error
-	if !j.alone && !j.listDenial.holds() {
+	if !j.alone && !j.listDenial.recent() {
 		var status string
 		status, listErr = get(ctx, j.jobs, j.id)
 		switch {
@@ -118,9 +119,9 @@ func (j *jobWatch) status(ctx context.Context) (string, error) {
 		}
 	}
 	var reply struct{ Status string }
-	err := j.api.RPC(ctx, openapi.Call{Action: getJob}, openapi.Params{"JobId": j.id}, &reply)
+	err := j.api.RPC(ctx, openapi.Call{Action: GetJob}, openapi.Params{"JobId": j.id}, &reply)
 	j.alone = err == nil
-	listServes := !j.listDenial.holds()
+	listServes := !j.listDenial.recent()
 	switch {
 	case openapi.IsPermission(err) && listServes:
 		return "", nil // The list may still come to show it.
@@ -141,7 +142,7 @@ func (d *Driver) jobStatuses(ctx context.Context, ids []string) (map[string]stri
 			Status string
 		}
 	}
-	err := d.api.RPC(ctx, openapi.Call{Action: listJobs}, wire.WithList(openapi.Params{}, "JobIds", ids...), &reply)
+	err := d.api.RPC(ctx, openapi.Call{Action: ListJobs}, wire.WithList(openapi.Params{}, "JobIds", ids...), &reply)
 	statuses := map[string]string{}
 	for _, job := range reply.Jobs {
 		statuses[job.ID] = job.Status
@@ -154,7 +155,7 @@ type denial struct{ at atomic.Pointer[time.Time] }
 
 func (d *denial) note() { d.at.Store(new(time.Now())) }
 
-func (d *denial) holds() bool {
+func (d *denial) recent() bool {
 	at := d.at.Load()
 	return at != nil && time.Since(*at) < denialMemory
 }

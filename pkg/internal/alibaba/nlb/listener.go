@@ -30,7 +30,8 @@ type listenerReply = wire.Item[struct {
 }]
 
 func (d *Driver) listenersOf(ctx context.Context, ids []string) (map[string][]model.Listener, error) {
-	replies, err := wire.ListAll[listenerReply](ctx, d.api, listListeners, wire.WithList(openapi.Params{}, "LoadBalancerIds", ids...), maxPage, "Listeners")
+	params := wire.WithList(openapi.Params{}, "LoadBalancerIds", ids...)
+	replies, err := wire.ListAll[listenerReply](ctx, d.api, listListeners, params, maxPage, "Listeners")
 	listeners := map[string][]model.Listener{}
 	for _, reply := range replies {
 		known := reply.Known
@@ -55,7 +56,8 @@ func (d *Driver) readListeners(ctx context.Context, observed *model.Observed, qu
 	}
 	observed.Listeners = slices.Clone(listeners)
 	for i := range observed.Listeners {
-		if listener := &observed.Listeners[i]; listener.Protocol == setting.TCPSSL && slices.Contains(query.Settings, setting.AdditionalCertIDs) {
+		listener := &observed.Listeners[i]
+		if listener.Protocol == setting.TCPSSL && slices.Contains(query.Settings, setting.AdditionalCertIDs) {
 			ids, err := d.additionalCertificates(ctx, listener.ID)
 			if err != nil {
 				return err
@@ -71,7 +73,8 @@ func (d *Driver) additionalCertificates(ctx context.Context, listenerID string) 
 		ID        string `json:"CertificateId"`
 		IsDefault bool
 	}
-	listed, err := wire.ListAll[certificate](ctx, d.api, listCertificates, openapi.Params{"ListenerId": listenerID, "CertType": "Server"}, 50, "Certificates")
+	params := openapi.Params{"ListenerId": listenerID, "CertType": "Server"}
+	listed, err := wire.ListAll[certificate](ctx, d.api, listCertificates, params, 50, "Certificates")
 	var ids []string
 	for _, item := range listed {
 		if !item.IsDefault {
@@ -100,12 +103,15 @@ func (w writer) listenerParams(listener model.Listener, settings setting.Setting
 	return params
 }
 
-func (w writer) createListener(ctx context.Context, step *op.CreateListener) (string, error) {
-	listener := step.Listener
-	params := w.listenerParams(listener, step.Settings)
-	params["LoadBalancerId"], params["ListenerProtocol"], params["ListenerPort"] = w.instance.ID, string(listener.Protocol), wire.Number(listener.Number)
+func (w writer) createListener(ctx context.Context, o *op.CreateListener) (string, error) {
+	listener := o.Listener
+	params := w.listenerParams(listener, o.Settings)
+	params["LoadBalancerId"] = w.instance.ID
+	params["ListenerProtocol"] = string(listener.Protocol)
+	params["ListenerPort"] = wire.Number(listener.Number)
 	if listener.End != 0 {
-		params["ListenerPort"], params["StartPort"], params["EndPort"] = "0", wire.Number(listener.Number), wire.Number(listener.End)
+		params["ListenerPort"] = "0"
+		params["StartPort"], params["EndPort"] = wire.Number(listener.Number), wire.Number(listener.End)
 	}
 	reply, err := w.write(ctx, createListener, w.instance.ID, params, waitUnlocked)
 	return reply.ListenerID, err
@@ -126,22 +132,24 @@ func (w writer) onListener(ctx context.Context, action openapi.Action, id string
 	return err
 }
 
-func (w writer) updateListener(ctx context.Context, step *op.UpdateListener) error {
-	listener := step.Listener
-	if step.Action == "" {
+func (w writer) updateListener(ctx context.Context, o *op.UpdateListener) error {
+	listener := o.Listener
+	if o.Action == "" {
 		// Some settings are only valid together, so all that are asked for are sent.
-		return w.onListener(ctx, updateListener, listener.ID, w.listenerParams(listener, step.Wanted.With(step.Settings)))
+		return w.onListener(ctx, updateListener, listener.ID, w.listenerParams(listener, o.Wanted.With(o.Settings)))
 	}
-	wanted, present := step.Settings.List(setting.AdditionalCertIDs), step.Found.List(setting.AdditionalCertIDs)
-	for _, change := range []struct {
-		action openapi.Action
-		ids    []string
-	}{{associateCertificates, lists.Missing(wanted, present)}, {disassociateCertificates, lists.Missing(present, wanted)}} {
-		for ids := range slices.Chunk(change.ids, maxCertificates) {
-			if err := w.onListener(ctx, change.action, listener.ID, wire.WithList(openapi.Params{}, "AdditionalCertificateIds", ids...)); err != nil {
+	wanted, present := o.Settings.List(setting.AdditionalCertIDs), o.Found.List(setting.AdditionalCertIDs)
+	send := func(action openapi.Action, ids []string) error {
+		for some := range slices.Chunk(ids, maxCertificates) {
+			params := wire.WithList(openapi.Params{}, "AdditionalCertificateIds", some...)
+			if err := w.onListener(ctx, action, listener.ID, params); err != nil {
 				return err
 			}
 		}
+		return nil
 	}
-	return nil
+	if err := send(associateCertificates, lists.Missing(wanted, present)); err != nil {
+		return err
+	}
+	return send(disassociateCertificates, lists.Missing(present, wanted))
 }

@@ -32,7 +32,7 @@ func (p *pace) poll(ctx context.Context, action openapi.Action, done func(contex
 	ctx, cancel := context.WithTimeoutCause(ctx, waitTimeout, fmt.Errorf("%s did not finish within %s", action, waitTimeout))
 	defer cancel()
 	started := time.Now()
-	wait, steps := p.first(action)
+	wait, divisor := p.first(action)
 	// slept leaves out the time spent waiting for budget, which says nothing about the job.
 	for slept := wait; ; slept += wait {
 		select {
@@ -52,13 +52,13 @@ func (p *pace) poll(ctx context.Context, action openapi.Action, done func(contex
 			p.learn(action, min(asked, 2*slept))
 			return nil
 		}
-		wait = min(max(time.Since(started)/time.Duration(steps), minPoll), maxPoll)
+		wait = min(max(time.Since(started)/time.Duration(divisor), minPoll), maxPoll)
 	}
 }
 
-// first gives the wait before the first look. Each further wait is the time so far divided by steps:
-// a mere guess can be far out, so the search from it is coarser.
-func (p *pace) first(action openapi.Action) (wait time.Duration, steps int) {
+// first gives the wait before the first look. Each further wait is the time so far divided by the divisor.
+// A mere guess can be far out, so the waits that follow one grow faster.
+func (p *pace) first(action openapi.Action) (wait time.Duration, divisor int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if expected, ok := p.expected[action]; ok {
@@ -73,7 +73,8 @@ func (p *pace) first(action openapi.Action) (wait time.Duration, steps int) {
 func (p *pace) learn(action openapi.Action, took time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.expected[action] = min(max(took, minPoll), maxPoll); action != createLoadBalancer && action != deleteLoadBalancer {
+	p.expected[action] = min(max(took, minPoll), maxPoll)
+	if action != createLoadBalancer && action != deleteLoadBalancer {
 		p.latest = p.expected[action]
 	}
 }

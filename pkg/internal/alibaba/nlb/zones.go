@@ -117,9 +117,11 @@ func (d *Driver) explainZones(ctx context.Context, zones []setting.Zone, named b
 		ids = append(ids, zone.ID)
 	}
 	offered, _ := d.offeredZones(ctx) // Without them, there is less to say.
-	switch lacking := lists.Missing(ids, offered); {
+	lacking := lists.Missing(ids, offered)
+	switch {
 	case len(offered) > 0 && len(lacking) > 0:
-		return fmt.Errorf("%s has no NLB; the zones that do are %s: %w", strings.Join(lacking, " and "), strings.Join(offered, ", "), refusal)
+		return fmt.Errorf("%s has no NLB; the zones that do are %s: %w",
+			strings.Join(lacking, " and "), strings.Join(offered, ", "), refusal)
 	case len(ids) == 1 && named:
 		return fmt.Errorf("%s has only the zone %s, and an NLB needs two: %w", setting.ZoneMaps, ids[0], refusal)
 	case len(ids) == 1:

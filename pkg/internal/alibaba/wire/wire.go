@@ -1,7 +1,8 @@
-// Package wire holds the request and reply forms that the two load balancer APIs share.
+// Package wire has the request and reply forms that the two load balancer APIs share.
 package wire
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,7 +13,10 @@ import (
 	"time"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 // BatchWindow is how long a read waits for those of other owners, to share a call with them.
@@ -50,7 +54,7 @@ func (f Fields) add(name string, data json.RawMessage) error {
 		}
 	case '[':
 		var texts []string
-		if plain := json.Unmarshal(data, &texts) == nil; plain {
+		if json.Unmarshal(data, &texts) == nil {
 			f[name] = strings.Join(texts, ",")
 		}
 	case '"':
@@ -87,6 +91,29 @@ func Tags(list []Tag) map[string]string {
 	return tags
 }
 
+// Server is a member of a server group in a reply. A CLB names its type in Type, and an NLB in ServerType.
+type Server struct {
+	ID                  string `json:"ServerId"`
+	IP                  string `json:"ServerIp"`
+	Type, ServerType    string
+	Status, Description string
+	Port                int32
+	Weight              int
+}
+
+// Member converts the server.
+func (s Server) Member() model.Member {
+	target := model.NewTarget(cmp.Or(s.ServerType, s.Type), s.ID, s.IP, s.Port)
+	return model.Member{Target: target, Weight: s.Weight, Description: s.Description}
+}
+
+// InstanceAsset is an instance's entry in the inventory.
+func InstanceAsset(i *model.Instance, address string) driver.Asset {
+	return driver.Asset{
+		Type: driver.InstanceAsset, ID: i.ID, Name: i.Settings[setting.Name], Tags: i.Tags, VPCID: i.VPCID, Address: address,
+	}
+}
+
 // Indexed is the name of the item of a list at an index from 0.
 func Indexed(list string, index int) string { return list + "." + strconv.Itoa(index+1) }
 
@@ -107,6 +134,11 @@ func WithTags(params openapi.Params, tags map[string]string) openapi.Params {
 		}
 	}
 	return params
+}
+
+// ByTag is the filter of a list for the resources with a tag.
+func ByTag(key, value string) openapi.Params {
+	return WithTags(openapi.Params{}, map[string]string{key: value})
 }
 
 // Number is an integer as a parameter.
@@ -131,7 +163,9 @@ func Retag(resourceType, id string, retag op.Retag, send func(openapi.Params) er
 }
 
 // ListAll follows NextToken through a list, whose items are in the named field of each reply.
-func ListAll[T any](ctx context.Context, api *openapi.Client, action openapi.Action, params openapi.Params, pageSize int, field string) ([]T, error) {
+func ListAll[T any](
+	ctx context.Context, api *openapi.Client, action openapi.Action, params openapi.Params, pageSize int, field string,
+) ([]T, error) {
 	params = maps.Clone(params)
 	params["MaxResults"] = Number(pageSize)
 	var all []T

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/clb"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/nlb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
@@ -36,14 +38,15 @@ func (l *lane) askerText(purpose string, length int) string {
 // createGroup makes a server group that no Service knows of.
 func (l *lane) createGroup(ctx context.Context, name string, settings setting.Settings, members ...model.Member) (model.Group, error) {
 	group := model.Group{Name: name, Protocol: setting.TCP, Settings: settings, Tags: l.asker().Tags()}
-	step := &op.CreateGroup{Group: group, Members: members, ResourceGroupID: l.ResourceGroupID}
-	made, err := l.driver().Apply(ctx, l.asker(), *l.observed.Instance, step)
+	creation := &op.CreateGroup{Group: group, Members: members, ResourceGroupID: l.ResourceGroupID}
+	made, err := l.driver().Apply(ctx, l.asker(), *l.observed.Instance, creation)
 	group.ID = made.ID
 	return group, err
 }
 
 func (l *lane) member(port int32, description string) model.Member {
-	return model.Member{Target: model.Target{Type: model.InstanceMember, ID: l.backend.ID, Port: BackendPorts + port}, Weight: 100, Description: description}
+	target := model.Target{Type: model.InstanceMember, ID: l.backend.ID, Port: BackendPorts + port}
+	return model.Member{Target: target, Weight: 100, Description: description}
 }
 
 // askLength finds out whether the cloud takes a text over a limit, and keeps it whole.
@@ -111,7 +114,8 @@ func (l *lane) timeReadLag(ctx context.Context, old, current string) error {
 			return err
 		}
 		if scheduler(observed) == old {
-			behind, lastOld = true, firstNew
+			behind = true
+			lastOld = firstNew
 		}
 		return scheduledBy(current)(observed)
 	})
@@ -135,7 +139,7 @@ type balancerList struct {
 
 // listByTags returns a reply that has its count.
 func (l *lane) listByTags(ctx context.Context, tags map[string]string) (balancerList, error) {
-	action := map[alibaba.Kind]openapi.Action{alibaba.CLB: listCLBs, alibaba.NLB: listNLBs}[l.kind]
+	action := map[alibaba.Kind]openapi.Action{alibaba.CLB: clb.DescribeLoadBalancers, alibaba.NLB: nlb.ListLoadBalancers}[l.kind]
 	for range looks {
 		list, err := read[balancerList](ctx, l.API, action, wire.WithTags(openapi.Params{}, tags))
 		if err != nil || list.TotalCount != nil {
@@ -218,7 +222,8 @@ func (l *lane) firstMember(ctx context.Context, filter openapi.Params) (string, 
 		}
 	}
 	wanted := filter["PrivateIpAddress.1"]
-	filter["VpcId"], filter["MaxResults"] = l.VPCID, "10"
+	filter["VpcId"] = l.VPCID
+	filter["MaxResults"] = "10"
 	for range looks {
 		list, err := read[reply](ctx, l.API, listInterfaces, filter)
 		if err != nil {

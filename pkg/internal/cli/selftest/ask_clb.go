@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/clb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
@@ -46,12 +47,12 @@ func (l *lane) askParallelWrites(ctx context.Context) (finding, error) {
 	var writes errgroup.Group
 	for i := range parallelWrites {
 		params := openapi.Params{"LoadBalancerId": l.observed.Instance.ID, "VServerGroupName": l.askerText("write"+wire.Number(i), 0)}
-		writes.Go(func() error { return l.API.RPC(ctx, openapi.Call{Action: createCLBGroup}, params, nil) })
+		writes.Go(func() error { return l.API.RPC(ctx, openapi.Call{Action: clb.CreateGroup}, params, nil) })
 	}
 	if err := writes.Wait(); err != nil {
 		return finding{}, err
 	}
-	sent := slices.DeleteFunc(l.Recorder.all()[earlier:], func(x exchange) bool { return x.action != createCLBGroup })
+	sent := slices.DeleteFunc(l.Recorder.all()[earlier:], func(x exchange) bool { return x.action != clb.CreateGroup })
 	var overlap time.Duration
 	for i, x := range sent {
 		if x.field("Code") != "" && x.status < http.StatusInternalServerError && !openapi.IsThrottled(x.asError()) {
@@ -80,9 +81,11 @@ func (l *lane) askRedirect(ctx context.Context) (finding, error) {
 		params := openapi.Params{"LoadBalancerId": l.observed.Instance.ID, "ListenerPort": wire.Number(listener.Number),
 			"Description": services.Name(l.kind, l.owner, "changed", setting.HTTP)}
 		if settings := listener.Settings; settings.IsOn(setting.ACLStatus) {
-			params["AclStatus"], params["AclType"], params["AclId"] = setting.On, settings[setting.ACLType], settings[setting.ACLID]
+			params["AclStatus"] = setting.On
+			params["AclType"] = settings[setting.ACLType]
+			params["AclId"] = settings[setting.ACLID]
 		}
-		call := openapi.Call{Action: setHTTPListener, Resource: l.observed.Instance.ID, Idempotent: true}
+		call := openapi.Call{Action: clb.SetListener(setting.HTTP), Resource: l.observed.Instance.ID, Idempotent: true}
 		return func() error { return l.API.RPC(ctx, call, params, nil) }
 	}
 	taken, code, err := takes(set(redirect), set(plain))

@@ -8,10 +8,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/nlb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
@@ -70,14 +72,14 @@ func (l *lane) askDrain(ctx context.Context) (finding, error) {
 		"Servers.1.ServerType": "Ecs", "Servers.1.ServerId": l.backend.ID, "Servers.1.Port": wire.Number(s.members[0].Port)}
 	// The job starts between these two times, which are far apart if the call is repeated. Each verdict takes the one that is against it.
 	sent := time.Now()
-	if err := l.API.RPC(ctx, openapi.Call{Action: removeServers, Idempotent: true}, params, &removal); err != nil {
+	if err := l.API.RPC(ctx, openapi.Call{Action: nlb.RemoveMembers, Idempotent: true}, params, &removal); err != nil {
 		return finding{}, err
 	}
 	answered := time.Now()
 	var runningAt time.Duration
 	err = awaitClosely(ctx, func() error {
 		asked := time.Since(answered)
-		job, err := read[struct{ Status string }](ctx, l.API, getJob, openapi.Params{"JobId": removal.Job})
+		job, err := read[struct{ Status string }](ctx, l.API, nlb.GetJob, openapi.Params{"JobId": removal.Job})
 		if err != nil || job.Status == "Succeeded" {
 			return err
 		}
@@ -122,7 +124,7 @@ func (l *lane) judgeHealthList(ctx context.Context, listenerID string) (finding,
 	}
 	var most int
 	err := await(ctx, func() error {
-		health, err := read[reply](ctx, l.API, getHealth, openapi.Params{"ListenerId": listenerID})
+		health, err := read[reply](ctx, l.API, nlb.GetListenerHealth, openapi.Params{"ListenerId": listenerID})
 		if err != nil {
 			return err
 		}
@@ -169,20 +171,19 @@ func (l *lane) recentJobs() ([]string, error) {
 func (l *lane) askUnlistedJobs(ctx context.Context) (finding, error) {
 	ids, err := l.recentJobs()
 	for i := 0; i < looks && err == nil; i++ {
-		_, err = read[struct{}](ctx, l.API, listJobs, wire.WithList(openapi.Params{}, "JobIds", ids...))
+		_, err = read[struct{}](ctx, l.API, nlb.ListJobs, wire.WithList(openapi.Params{}, "JobIds", ids...))
 	}
 	if err != nil && !openapi.IsNotFound(err) {
 		return finding{}, err
 	}
 	own := l.startedJobs()
-	foreign := func(id string) bool { return !slices.Contains(own, id) }
 	asked, missed := map[string]bool{}, map[string]bool{}
 	for _, x := range l.Recorder.all() {
-		if x.action != listJobs {
+		if x.action != nlb.ListJobs {
 			continue
 		}
 		wanted, listed := jobsAskedFor(x), x.jobStatuses()
-		if !x.succeeded() && openapi.IsNotFound(x.asError()) && !slices.ContainsFunc(wanted, foreign) {
+		if !x.succeeded() && openapi.IsNotFound(x.asError()) && len(lists.Missing(wanted, own)) == 0 {
 			return found(Yes, "a list of the run's own jobs was refused with %s", x.field("Code"))
 		}
 		if len(listed) == 0 && x.field("TotalCount") != "0" {
@@ -221,7 +222,7 @@ func (l *lane) askUnknownJob(ctx context.Context) (finding, error) {
 	}
 	list := func(ids ...string) func() error {
 		return func() error {
-			_, err := read[struct{}](ctx, l.API, listJobs, wire.WithList(openapi.Params{}, "JobIds", ids...))
+			_, err := read[struct{}](ctx, l.API, nlb.ListJobs, wire.WithList(openapi.Params{}, "JobIds", ids...))
 			return err
 		}
 	}

@@ -22,7 +22,7 @@ const (
 // NewKey makes the key of a run's certificate. It is RSA, which both kinds take.
 func NewKey() (*rsa.PrivateKey, error) { return rsa.GenerateKey(rand.Reader, 2048) }
 
-// newSecret holds a self-signed certificate.
+// newSecret returns a Secret with a self-signed certificate.
 func newSecret(namespace string, key *rsa.PrivateKey) (*v1.Secret, error) {
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: certificateDomain}, DNSNames: []string{certificateDomain},
@@ -33,8 +33,9 @@ func newSecret(namespace string, key *rsa.PrivateKey) (*v1.Secret, error) {
 	if err != nil {
 		return nil, fmt.Errorf("sign the certificate: %w", err)
 	}
-	return &v1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: secretName}, Type: v1.SecretTypeTLS, Data: map[string][]byte{
+	data := map[string][]byte{
 		v1.TLSCertKey:       pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}),
 		v1.TLSPrivateKeyKey: pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}),
-	}}, nil
+	}
+	return &v1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: secretName}, Type: v1.SecretTypeTLS, Data: data}, nil
 }

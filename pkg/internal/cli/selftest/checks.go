@@ -14,6 +14,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
@@ -71,7 +72,8 @@ func (l *lane) create(ctx context.Context) (string, error) {
 	l.annotate(annotation.Tags, runTag+"="+l.RunID)
 	port := l.listen(setting.TCP, tcpPort)
 	err := l.apply(ctx, l.syncAll, func(observed *model.Observed) error {
-		switch instance := observed.Instance; {
+		instance := observed.Instance
+		switch {
 		case !strings.EqualFold(instance.Settings[setting.AddressType], "intranet"):
 			return errors.New("the balancer is not private")
 		case instance.Address+instance.Hostname == "" || len(l.service.Status.LoadBalancer.Ingress) == 0:
@@ -120,7 +122,7 @@ func (l *lane) restricted(observed *model.Observed) error {
 			admitted = append(admitted, rule.Source.String())
 		}
 	}
-	if slices.ContainsFunc(wanted, func(source string) bool { return !slices.Contains(admitted, source) }) {
+	if len(lists.Missing(wanted, admitted)) > 0 {
 		return fmt.Errorf("%s admits %v in place of %v", firewall.ID, admitted, wanted)
 	}
 	for _, listener := range observed.Listeners {
@@ -140,8 +142,8 @@ func (l *lane) node() *v1.Node {
 	}
 }
 
-// holding expects a number of members behind each listener that forwards.
-func holding(members int) func(*model.Observed) error {
+// withMembers expects a number of members behind each listener that forwards.
+func withMembers(members int) func(*model.Observed) error {
 	return func(observed *model.Observed) error {
 		for _, listener := range observed.Listeners {
 			group := observed.Group(listener.GroupID)
@@ -161,7 +163,7 @@ func (l *lane) addBackend(ctx context.Context) (string, error) {
 	if err := nodes.Add(l.node()); err != nil {
 		return "", err
 	}
-	if err := l.apply(ctx, l.syncBackends, holding(1)); err != nil {
+	if err := l.apply(ctx, l.syncBackends, withMembers(1)); err != nil {
 		return "", errors.Join(err, nodes.Delete(l.node()))
 	}
 	// Readiness gates rest on this call. Its verdict is of no interest, as nothing listens on the backend's ports.
@@ -203,7 +205,7 @@ func (l *lane) removeBackend(ctx context.Context) (string, error) {
 	if err := l.view.NodeCache.GetStore().Delete(l.node()); err != nil {
 		return "", err
 	}
-	return "gone from behind each listener", l.apply(ctx, l.syncBackends, holding(0))
+	return "gone from behind each listener", l.apply(ctx, l.syncBackends, withMembers(0))
 }
 
 func (l *lane) addCertificate(ctx context.Context) (string, error) {
@@ -286,11 +288,11 @@ func (l *lane) repairDrift(ctx context.Context) (string, error) {
 	}
 	listener := *l.observed.Listener(tcpListener)
 	update := op.Update{Settings: setting.Settings{setting.Scheduler: driftedScheduler}, Found: listener.Settings}
-	var step op.Op = &op.UpdateListener{Listener: listener, Update: update}
+	var operation op.Op = &op.UpdateListener{Listener: listener, Update: update}
 	if l.traits().Get(setting.Scheduler).Scope == setting.Group {
-		step = &op.UpdateGroup{Group: *l.observed.Group(listener.GroupID), Update: update}
+		operation = &op.UpdateGroup{Group: *l.observed.Group(listener.GroupID), Update: update}
 	}
-	if err := l.write(ctx, step); err != nil {
+	if err := l.write(ctx, operation); err != nil {
 		return "", fmt.Errorf("change the scheduler from outside: %w", err)
 	}
 	if err := l.timeReadLag(ctx, wanted, driftedScheduler); err != nil {
@@ -306,10 +308,26 @@ func (l *lane) repairDrift(ctx context.Context) (string, error) {
 	return "a scheduler that was changed from outside is found and put back", nil
 }
 
-// write has the driver carry out a step of which the engine knows nothing.
-func (l *lane) write(ctx context.Context, step op.Op) error {
-	_, err := l.driver().Apply(ctx, l.owner, *l.observed.Instance, step)
+// write has the driver carry out an operation of which the engine knows nothing.
+func (l *lane) write(ctx context.Context, operation op.Op) error {
+	_, err := l.driver().Apply(ctx, l.owner, *l.observed.Instance, operation)
 	return err
+}
+
+// listed searches for the resources that the run has in the lane's sources.
+func (l *lane) listed(ctx context.Context) (found []leftover, err error) {
+	for _, source := range l.sources {
+		assets, err := source.list(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, asset := range assets {
+			if source.runOf(asset) == l.RunID {
+				found = append(found, leftover{Asset: asset, kind: l.kind})
+			}
+		}
+	}
+	return found, nil
 }
 
 // awaitListed waits until searches have shown all that the lane has made. Only then does it mean something that they no longer do.
@@ -318,17 +336,12 @@ func (l *lane) awaitListed(ctx context.Context) error {
 		return made.kind != l.kind || l.Recorder.askedToDelete(made.ID)
 	})
 	return await(ctx, func() error {
-		for _, source := range l.sources {
-			assets, err := source.list(ctx)
-			if err != nil {
-				return err
-			}
-			for _, asset := range assets {
-				key := leftover{Asset: asset, kind: l.kind}.key()
-				if source.runOf(asset) == l.RunID {
-					unseen = slices.DeleteFunc(unseen, func(made leftover) bool { return made.key() == key })
-				}
-			}
+		listed, err := l.listed(ctx)
+		if err != nil {
+			return err
+		}
+		for _, seen := range listed {
+			unseen = slices.DeleteFunc(unseen, func(made leftover) bool { return made.key() == seen.key() })
 		}
 		if len(unseen) > 0 {
 			return fmt.Errorf("the clean-up's search does not find the %s %s", unseen[0].Type, unseen[0].ID)
@@ -345,17 +358,12 @@ func (l *lane) delete(ctx context.Context) (string, error) {
 		return "", err
 	}
 	return "gone, with its groups, firewall and certificate", await(ctx, func() error {
-		for _, source := range l.sources {
-			assets, err := source.list(ctx)
-			if err != nil {
-				return err
-			}
-			for _, asset := range assets {
-				if source.runOf(asset) == l.RunID && !strings.HasSuffix(asset.Tags[model.OwnerTag], askerName) {
-					return fmt.Errorf("the %s %s is still listed", asset.Type, asset.ID)
-				}
+		listed, err := l.listed(ctx)
+		for _, asset := range listed {
+			if !strings.HasSuffix(asset.Tags[model.OwnerTag], askerName) {
+				return fmt.Errorf("the %s %s is still listed", asset.Type, asset.ID)
 			}
 		}
-		return nil
+		return err
 	})
 }

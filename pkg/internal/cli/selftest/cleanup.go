@@ -6,10 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/cas"
@@ -20,6 +23,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
 )
 
@@ -46,7 +50,7 @@ type source struct {
 	runOf func(driver.Asset) string
 }
 
-func (s source) holds(l *leftover) bool { return s.kind == l.kind && s.store == l.inStore() }
+func (s source) covers(l *leftover) bool { return s.kind == l.kind && s.store == l.inStore() }
 
 func inventoryOf(kind alibaba.Kind, product driver.Driver) source {
 	list := func(ctx context.Context) ([]driver.Asset, error) {
@@ -75,11 +79,11 @@ func certificateStore(api *openapi.Client) source {
 func CleanUp(ctx context.Context, api *openapi.Client, run string, progress func(part, doing string)) (*Cleanup, error) {
 	// Neither the search nor a deletion looks at the VPC.
 	settings := config.Settings{ClusterID: ClusterID, VPCID: "unknown"}
-	provider, err := reconcile.New(reconcile.Options{API: api, View: &kubeview.View{}, Settings: settings})
+	reconciler, err := reconcile.New(reconcile.Options{API: api, View: &kubeview.View{}, Settings: settings})
 	if err != nil {
 		return nil, err
 	}
-	clb, nlb := provider.Engine(alibaba.CLB).Driver(), provider.Engine(alibaba.NLB).Driver()
+	clb, nlb := reconciler.Engine(alibaba.CLB).Driver(), reconciler.Engine(alibaba.NLB).Driver()
 	// For all that is known here, the run was creating something a moment ago.
 	unknown := ledger{doubt: true, lastCreation: time.Now()}
 	s := &sweep{api: api, run: run, ledger: func() ledger { return unknown }, progress: progress,
@@ -136,7 +140,7 @@ type sweep struct {
 	progress func(part, doing string)
 
 	known map[string]*leftover
-	// failures holds, by the source's name, why its last search failed.
+	// failures says, by the source's name, why its last search failed.
 	failures map[string]error
 }
 
@@ -146,7 +150,10 @@ func (s *sweep) do(ctx context.Context) *Cleanup {
 	ctx, cancel := context.WithTimeoutCause(ctx, sweepTimeout, errors.New("not done within "+sweepTimeout.String()))
 	defer cancel()
 	s.progress(cleanupPart, "searching")
-	for empty, wait := 0, time.Second; ; wait = min(2*wait, 30*time.Second) {
+	quickAtFirst := wait.Backoff{Duration: time.Second, Factor: 2, Cap: 30 * time.Second, Steps: math.MaxInt}
+	pauses := quickAtFirst
+	for empty := 0; ; {
+		pause := pauses.Step()
 		books := s.ledger()
 		untilListed := time.Until(books.lastCreation.Add(listedWithin))
 		searched := s.search(ctx)
@@ -166,15 +173,16 @@ func (s *sweep) do(ctx context.Context) *Cleanup {
 			return s.outcome(nil)
 		case untilListed > 0:
 			s.progress(cleanupPart, "waiting, as lists can be a minute behind")
-			wait = min(wait, untilListed)
+			pause = min(pause, untilListed)
 		default:
 			empty++
 			if empty == emptySearches {
 				return s.outcome(nil)
 			}
-			wait = time.Second
+			pauses = quickAtFirst
+			pause = pauses.Step()
 		}
-		if err := sleep(ctx, wait); err != nil {
+		if err := sleep(ctx, pause); err != nil {
 			return s.outcome(err)
 		}
 	}
@@ -218,18 +226,19 @@ func (s *sweep) search(ctx context.Context) (complete bool) {
 // noteMisses notes which of the known resources a search has shown.
 func (s *sweep) noteMisses(source source, listed []driver.Asset) {
 	for key, l := range s.known {
-		if !source.holds(l) {
+		if !source.covers(l) {
 			continue
 		}
 		l.misses++
 		if slices.ContainsFunc(listed, func(a driver.Asset) bool { return leftover{Asset: a, kind: source.kind}.key() == key }) {
-			l.listed, l.misses = true, 0
+			l.listed = true
+			l.misses = 0
 		}
 	}
 }
 
 func (s *sweep) due() []*leftover {
-	return slices.DeleteFunc(slices.Collect(maps.Values(s.known)), func(l *leftover) bool { return !l.due() })
+	return lists.Only(slices.Collect(maps.Values(s.known)), (*leftover).due)
 }
 
 // deleteDue takes the balancers first, since they use the rest.
@@ -255,21 +264,21 @@ func (s *sweep) delete(ctx context.Context, l *leftover) error {
 		// A client that has seen a whole id would pass over one from the ledger, which lacks its region.
 		return cas.New(s.api).Delete(ctx, l.ID)
 	}
-	product := s.sources[slices.IndexFunc(s.sources, func(s source) bool { return s.holds(l) })].driver
+	product := s.sources[slices.IndexFunc(s.sources, func(s source) bool { return s.covers(l) })].driver
 	var instance model.Instance
-	steps := []op.Op{&op.DeleteFirewall{ID: l.ID}}
+	operations := []op.Op{&op.DeleteFirewall{ID: l.ID}}
 	switch l.Type {
 	case driver.InstanceAsset:
 		instance = model.Instance{ID: l.ID, DeleteProtected: true}
-		steps = []op.Op{&op.UnprotectInstance{}, &op.DeleteInstance{}}
+		operations = []op.Op{&op.UnprotectInstance{}, &op.DeleteInstance{}}
 	case driver.GroupAsset:
-		steps = []op.Op{&op.DeleteGroup{ID: l.ID}}
+		operations = []op.Op{&op.DeleteGroup{ID: l.ID}}
 	case driver.CertificateAsset:
-		steps = []op.Op{&op.DeleteCertificate{ID: l.ID}}
+		operations = []op.Op{&op.DeleteCertificate{ID: l.ID}}
 	case driver.AccessListAsset, driver.SecurityGroupAsset:
 	}
-	for _, step := range steps {
-		if _, err := product.Apply(ctx, ownerOf(l.kind, l.run, serviceName(l.kind)), instance, step); err != nil {
+	for _, operation := range operations {
+		if _, err := product.Apply(ctx, ownerOf(l.kind, l.run, serviceName(l.kind)), instance, operation); err != nil {
 			return err
 		}
 	}
@@ -290,7 +299,8 @@ func (s *sweep) outcome(cutShort error) *Cleanup {
 		l := s.known[key]
 		resource := Resource{Run: l.run, Type: fmt.Sprint(l.kind, " ", l.Type), ID: l.ID, Deleted: l.gone()}
 		if !resource.Deleted {
-			resource.Error, cleanup.Complete = l.err.Error(), false
+			resource.Error = l.err.Error()
+			cleanup.Complete = false
 		}
 		cleanup.Resources = append(cleanup.Resources, resource)
 	}

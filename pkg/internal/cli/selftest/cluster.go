@@ -35,14 +35,14 @@ import (
 // maxFailures is how often a sync may fail for a passing cause. The waits between add up to a minute.
 const maxFailures = 6
 
-// cluster stands in for Kubernetes and the Service controller. It holds one Service in memory, and has the provider sync it.
+// cluster stands in for Kubernetes and the Service controller. It keeps one Service in memory, and has a reconciler sync it.
 type cluster struct {
-	kind     alibaba.Kind
-	owner    model.Owner
-	service  *v1.Service
-	view     *kubeview.View
-	provider *reconcile.Reconciler
-	// witness only reads. The provider lays its own recent writes over each read, so it would vouch for one that had no effect.
+	kind       alibaba.Kind
+	owner      model.Owner
+	service    *v1.Service
+	view       *kubeview.View
+	reconciler *reconcile.Reconciler
+	// witness only reads. The reconciler lays its own recent writes over each read, so it would vouch for one that had no effect.
 	witness *reconcile.Reconciler
 
 	// last is the report of the latest sync. drift and setbacks gather what syncs have met.
@@ -68,16 +68,16 @@ func newCluster(api *openapi.Client, settings config.Settings, run string, kind 
 		return nil, err
 	}
 	options := reconcile.Options{API: api, View: c.view, Settings: settings}
-	if c.provider, err = reconcile.New(options); err != nil {
+	if c.reconciler, err = reconcile.New(options); err != nil {
 		return nil, err
 	}
 	c.witness, err = reconcile.New(options)
 	return c, err
 }
 
-func (c *cluster) traits() model.Traits { return c.provider.Engine(c.kind).Traits() }
+func (c *cluster) traits() model.Traits { return c.reconciler.Engine(c.kind).Traits() }
 
-func (c *cluster) driver() driver.Driver { return c.provider.Engine(c.kind).Driver() }
+func (c *cluster) driver() driver.Driver { return c.reconciler.Engine(c.kind).Driver() }
 
 func (c *cluster) annotate(key setting.Key, value string) {
 	metav1.SetMetaDataAnnotation(&c.service.ObjectMeta, annotation.Of(key), value)
@@ -92,7 +92,7 @@ func (c *cluster) Claim(_ context.Context, b *reconcile.Balancer) error {
 
 // sync gets a copy of the Service, as it would from a cache, and stores on it what the controller would.
 func (c *cluster) sync(ctx context.Context, full bool) error {
-	report := c.provider.Reconcile(ctx, reconcile.Request{Service: c.service.DeepCopy(), Full: full, Store: c})
+	report := c.reconciler.Reconcile(ctx, reconcile.Request{Service: c.service.DeepCopy(), Full: full, Store: c})
 	for _, b := range report {
 		c.last = b
 		if b.Result != nil && b.Role != services.Leaving {
@@ -144,7 +144,8 @@ func (c *cluster) settle(ctx context.Context, sync func(context.Context) error) 
 
 // faultsOf lists what keeps a balancer from being as its Service asks. Most checks do without backends.
 func faultsOf(report *reconcile.Balancer) problem.List {
-	degraded := slices.DeleteFunc(report.Problems.With(problem.Degrades), func(p problem.Problem) bool { return p.Reason == problem.NoBackends })
+	noBackends := func(p problem.Problem) bool { return p.Reason == problem.NoBackends }
+	degraded := slices.DeleteFunc(report.Problems.With(problem.Degrades), noBackends)
 	return append(report.Problems.Errors(), degraded...)
 }
 

@@ -79,7 +79,8 @@ func (l *lane) announce(ctx context.Context, name string, number, total int) {
 
 // check runs one stage. If that fails, its edit of the Service is taken back, so that the later ones are judged by themselves.
 func (l *lane) check(ctx context.Context, name string, do func(context.Context) (string, error)) {
-	started, before := time.Now(), l.service.DeepCopy()
+	started := time.Now()
+	before := l.service.DeepCopy()
 	l.setbacks = nil
 	message, err := attempt(ctx, func(ctx context.Context) (string, error) {
 		if len(l.checks) > 0 && l.observed == nil {

@@ -12,7 +12,7 @@ import (
 
 // ledger is what a run's own exchanges tell of the resources that it made, whatever lists show.
 type ledger struct {
-	// open holds what was created and not deleted.
+	// open lists what was created and not deleted.
 	open []leftover
 	// doubt is set if a creation may have gone through without telling its id.
 	doubt bool

@@ -16,8 +16,9 @@ import (
 
 // Permissions lists the RAM permissions that a run may use, in order. Each is one of the controller's.
 func Permissions() []string {
-	actions := slices.Concat(clb.Product().Actions, nlb.Product().Actions, cas.Product().Actions, askedActions(),
-		keepOnly(ecs.Product().Actions, "SecurityGroup", "DescribeInstances"), keepOnly(vpc.Product().Actions, "DescribeVSwitches"))
+	actions := slices.Concat(clb.Product().Actions, nlb.Product().Actions, cas.Product().Actions,
+		keepOnly(ecs.Product().Actions, "SecurityGroup", "DescribeInstances", listInterfaces.Name()),
+		keepOnly(vpc.Product().Actions, "DescribeVSwitches"))
 	var permissions []string
 	for _, action := range actions {
 		if !servesOtherFeature(action) {

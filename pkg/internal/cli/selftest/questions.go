@@ -10,22 +10,8 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 )
 
-// The calls that questions make by themselves, where a driver would hide the cloud's own answer.
-const (
-	listCLBs        openapi.Action = "slb:DescribeLoadBalancers"
-	createCLBGroup  openapi.Action = "slb:CreateVServerGroup"
-	setHTTPListener openapi.Action = "slb:SetLoadBalancerHTTPListenerAttribute"
-	listNLBs        openapi.Action = "nlb:ListLoadBalancers"
-	listJobs        openapi.Action = "nlb:ListAsynJobs"
-	getJob          openapi.Action = "nlb:GetJobStatus"
-	getHealth       openapi.Action = "nlb:GetListenerHealthStatus"
-	removeServers   openapi.Action = "nlb:RemoveServersFromServerGroup"
-	listInterfaces  openapi.Action = "ecs:DescribeNetworkInterfaces"
-)
-
-func askedActions() []openapi.Action {
-	return []openapi.Action{listCLBs, createCLBGroup, setHTTPListener, listNLBs, listJobs, getJob, getHealth, removeServers, listInterfaces}
-}
+// listInterfaces is called directly, as the ECS client would hide the cloud's own answer. So are some actions of the drivers.
+const listInterfaces openapi.Action = "ecs:DescribeNetworkInterfaces"
 
 // finding is a verdict with its evidence.
 type finding struct {
@@ -59,7 +45,8 @@ func questions() []question {
 		{id: "clb-long-names", text: "Does a CLB take a group name over 80 characters?", kind: clb, ask: (*lane).askLongName},
 		{id: "clb-long-descriptions", text: "Does a CLB take a backend description over 80?", kind: clb, ask: (*lane).askLongDescription},
 		{id: "nlb-long-names", text: "Does an NLB take a group name over 128 characters?", kind: nlb, ask: (*lane).askLongName},
-		{id: "drain-holds-job", text: "Does an NLB's removal job last the drain timeout with no connection open?", kind: nlb, ask: (*lane).askDrain},
+		{id: "drain-holds-job", text: "Does an NLB's removal job last the drain timeout with no connection open?",
+			kind: nlb, ask: (*lane).askDrain},
 		{id: "health-list-cut", text: "Is an NLB's health list cut short?", kind: nlb, ask: (*lane).askHealthList},
 		{id: "unlisted-jobs", text: "Can ListAsynJobs leave a job out?", kind: nlb, ask: (*lane).askUnlistedJobs},
 		{id: "unknown-job-fails-list", text: "Does one unknown id fail ListAsynJobs?", kind: nlb, ask: (*lane).askUnknownJob},

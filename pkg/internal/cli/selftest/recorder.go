@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/nlb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/products"
 )
@@ -19,7 +20,7 @@ import (
 // maxReplyBytes is as much as the client reads of a reply.
 const maxReplyBytes = 32 << 20
 
-// exchange is one request with its outcome. It holds none of the request's secrets.
+// exchange is one request with its outcome. It contains none of the request's secrets.
 type exchange struct {
 	action openapi.Action
 	host   string
@@ -52,9 +53,9 @@ func (x exchange) mayHaveApplied() bool {
 	return openapi.IsRetryable(err) && !openapi.IsThrottled(err) && !openapi.IsAuthentication(err)
 }
 
-// jobStatuses holds what the reply says of jobs, by their ids.
+// jobStatuses returns what the reply says of jobs, by their ids.
 func (x exchange) jobStatuses() map[string]string {
-	if x.action == getJob {
+	if x.action == nlb.GetJob {
 		return map[string]string{x.params["JobId"]: x.field("Status")}
 	}
 	var jobs []struct {
@@ -108,9 +109,11 @@ func (r *Recorder) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	x.took = time.Since(x.sent)
 	if err != nil {
-		response, x.failure = nil, hide(err.Error())
+		response = nil
+		x.failure = hide(err.Error())
 	} else {
-		x.status, x.body = response.StatusCode, hide(string(body))
+		x.status = response.StatusCode
+		x.body = hide(string(body))
 		_ = json.Unmarshal([]byte(x.body), &x.fields) // A proxy's page has no fields.
 	}
 	r.mu.Lock()

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/nlb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/version"
@@ -55,7 +56,8 @@ func (t *Test) Report(result *Result) ([]byte, error) {
 
 // publishable returns a reply without what it says of other resources than the run's.
 func (t *Test) publishable(x exchange) json.RawMessage {
-	switch code := x.field("Code"); {
+	code := x.field("Code")
+	switch {
 	case x.status == 0:
 		return nil
 	case x.fields == nil:
@@ -66,7 +68,7 @@ func (t *Test) publishable(x exchange) json.RawMessage {
 	case x.action.Product() == vpc.Name:
 		return json.RawMessage(notOurs)
 	// These name no Service, but are asked only about the run's own, or about nobody's.
-	case x.action != listJobs && !strings.Contains(x.action.Name(), "Health") && x.action.Name() != "DescribeZones":
+	case x.action != nlb.ListJobs && !strings.Contains(x.action.Name(), "Health") && x.action.Name() != "DescribeZones":
 		return t.ownItems(encode(x.fields))
 	}
 	return encode(x.fields)

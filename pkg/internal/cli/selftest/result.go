@@ -1,8 +1,9 @@
 package selftest
 
 import (
-	"slices"
 	"time"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 )
 
 // Result is how a run went. Its JSON form, and that of its parts, is a promise to users.
@@ -20,7 +21,7 @@ type Result struct {
 
 // Count is the number of checks with a status.
 func (r *Result) Count(status Status) int {
-	return len(slices.DeleteFunc(slices.Clone(r.Checks), func(c Check) bool { return c.Status != status }))
+	return len(lists.Only(r.Checks, func(c Check) bool { return c.Status == status }))
 }
 
 // Status is the outcome of a check.

@@ -17,21 +17,22 @@ const (
 	redacted = "[redacted]"
 	pemStart = "-----BEGIN"
 
-	jsonString = `"(?:[^"\\]|\\.)*"`
-	hexGroups  = `[0-9a-fA-F]{1,4}(?::[0-9a-fA-F]{1,4})*`
+	jsonString   = `"(?:[^"\\]|\\.)*"`
+	hexGroups    = `[0-9a-fA-F]{1,4}(?::[0-9a-fA-F]{1,4})*`
+	privateNames = `\w*(?:OwnerId|Uid|AccountId|UserId)|AuthPrincipal\w+|EncodedDiagnosticMessage|ClientToken`
+	shortIPv6    = hexGroups + `::(?:` + hexGroups + `)?|::` + hexGroups
 )
 
 var (
 	// privateField matches a field whose value is private whatever its form.
-	privateField = regexp.MustCompile(`(?i)("(?:\w*(?:OwnerId|Uid|AccountId|UserId)|AuthPrincipal\w+|EncodedDiagnosticMessage|ClientToken)": )(` +
-		jsonString + `|\d+)`)
-	jsonToken = regexp.MustCompile(jsonString + `|[-\d][-+.\deE]*`)
+	privateField = regexp.MustCompile(`(?i)("(?:` + privateNames + `)": )(` + jsonString + `|\d+)`)
+	jsonToken    = regexp.MustCompile(jsonString + `|[-\d][-+.\deE]*`)
 
 	secretPattern = regexp.MustCompile(`(?s)` + pemStart + `.*|\b(?:LTAI|STS\.)\w+`)
 	// Account ids have 16 digits or more, where a time in milliseconds has 13. Old ones are shorter, and show in these two forms.
 	accountPattern = regexp.MustCompile(`\d{14,}|\bacs:\w+:[\w*-]*:\d+|\b\d{6,}_`)
 	ipv4Pattern    = regexp.MustCompile(`\d+(?:\.\d+){3,}`)
-	ipv6Pattern    = regexp.MustCompile(`[0-9a-fA-F]{1,4}(?::[0-9a-fA-F]{1,4}){7,}|` + hexGroups + `::(?:` + hexGroups + `)?|::` + hexGroups)
+	ipv6Pattern    = regexp.MustCompile(`[0-9a-fA-F]{1,4}(?::[0-9a-fA-F]{1,4}){7,}|` + shortIPv6)
 	namePattern    = regexp.MustCompile(`(?:[\w-]+\.)+[a-zA-Z][\w-]*[a-zA-Z\d]`)
 
 	// These look like host names, and tell nothing of the user: the vendor's endpoints, our group names, and sizes.

@@ -23,7 +23,8 @@ func callTimes(exchanges []exchange) []Timing {
 
 // jobTimes sums up, for each action, the time from its reply until its job was first seen to have ended.
 func jobTimes(exchanges []exchange) []Timing {
-	times, started := map[string][]time.Duration{}, map[string]exchange{}
+	times := map[string][]time.Duration{}
+	started := map[string]exchange{}
 	for _, x := range exchanges {
 		if id := x.field("JobId"); id != "" && !x.action.IsRead() {
 			started[id] = x
@@ -42,8 +43,8 @@ func sumUp(times map[string][]time.Duration) []Timing {
 	timings := []Timing{}
 	for _, name := range slices.Sorted(maps.Keys(times)) {
 		sorted := slices.Sorted(slices.Values(times[name]))
-		count := len(sorted)
-		timings = append(timings, Timing{Name: name, Count: count, MedianSeconds: seconds(sorted[count/2]), MaxSeconds: seconds(sorted[count-1])})
+		median, slowest := sorted[len(sorted)/2], sorted[len(sorted)-1]
+		timings = append(timings, Timing{Name: name, Count: len(sorted), MedianSeconds: seconds(median), MaxSeconds: seconds(slowest)})
 	}
 	return timings
 }
