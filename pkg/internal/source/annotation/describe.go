@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
@@ -31,32 +32,29 @@ func Describe(r *setting.Rule) Description {
 		d.Values += ", or empty for none"
 	}
 	for _, value := range slices.Sorted(maps.Keys(r.ValueProtocols)) {
-		d.Values += "; " + value + " only on " + joinProtocols(r.ValueProtocols[value])
+		d.Values += "; " + value + " only on " + join(r.ValueProtocols[value], ", ")
 	}
 	for _, protocol := range slices.Sorted(maps.Keys(r.DefaultFor)) {
 		d.Default += "; " + r.DefaultFor[protocol] + " on " + string(protocol)
 	}
-	if d.Protocols = joinProtocols(r.Protocols); d.Protocols == "" && (r.Scope == setting.Listener || r.Scope == setting.Group) {
+	d.Protocols = join(r.Protocols, ", ")
+	if d.Protocols == "" && (r.Scope == setting.Listener || r.Scope == setting.Group) {
 		d.Protocols = "all"
 	}
 	var needs, requires []string
 	for _, need := range r.Needs {
-		if text := need.String(); len(need.Protocols) == 0 {
-			needs = append(needs, text)
-		} else if shared := slices.DeleteFunc(slices.Clone(need.Protocols), func(p setting.Protocol) bool { return !r.AppliesTo(p) }); len(shared) == len(r.Protocols) {
-			needs = append(needs, text)
+		shared := lists.Only(need.Protocols, r.AppliesTo)
+		if len(need.Protocols) == 0 || len(shared) == len(r.Protocols) {
+			needs = append(needs, need.String())
 		} else if len(shared) > 0 {
-			needs = append(needs, text+" ("+joinProtocols(shared)+")")
+			needs = append(needs, need.String()+" ("+join(shared, ", ")+")")
 		}
 	}
 	for _, value := range slices.Sorted(maps.Keys(r.Requires)) {
-		var keys []string
-		for _, key := range r.Requires[value] {
-			keys = append(keys, string(key))
-		}
-		requires = append(requires, value+" requires "+strings.Join(keys, " and "))
+		requires = append(requires, value+" requires "+join(r.Requires[value], " and "))
 	}
-	d.Needs, d.Requires = strings.Join(needs, "; "), strings.Join(requires, "; ")
+	d.Needs = strings.Join(needs, "; ")
+	d.Requires = strings.Join(requires, "; ")
 	return d
 }
 
@@ -83,10 +81,10 @@ func describeRemoval(r *setting.Rule) string {
 	return "keep"
 }
 
-func joinProtocols(protocols []setting.Protocol) string {
-	names := make([]string, len(protocols))
-	for i, protocol := range protocols {
-		names[i] = string(protocol)
+func join[T ~string](items []T, separator string) string {
+	names := make([]string, len(items))
+	for i, item := range items {
+		names[i] = string(item)
 	}
-	return strings.Join(names, ", ")
+	return strings.Join(names, separator)
 }

@@ -34,7 +34,7 @@ func listOf(item setting.Type) setting.Type {
 	}}
 }
 
-// reduced passes the items of a list through finish.
+// reduced is a list whose items, once read, are turned into the value by finish.
 func reduced(list setting.Type, finish func(items []string) (string, error)) setting.Type {
 	parse := list.Read
 	list.Read = func(text string) (string, error) {
@@ -162,7 +162,8 @@ func tags() setting.Type {
 		case model.IsReservedTag(key) || strings.HasPrefix(key, "aliyun"):
 			return "", fmt.Errorf("the tag %s is reserved; choose another key", setting.Quote(key))
 		case len([]rune(key)) > 64 || len([]rune(value)) > 128 || link.MatchString(text):
-			return "", fmt.Errorf("the tag %s is not valid; use a key of up to 64 characters and a value of up to 128, without http:// or https://", setting.Quote(key))
+			return "", fmt.Errorf("the tag %s is not valid; "+
+				"use a key of up to 64 characters and a value of up to 128, without http:// or https://", setting.Quote(key))
 		}
 		return key + "=" + value, nil
 	}}
@@ -180,7 +181,8 @@ func labelSelector() setting.Type {
 	return keyedBy("=", setting.Type{Allowed: "label=value", Read: func(text string) (string, error) {
 		key, value, ok := strings.Cut(text, "=")
 		key, value = strings.TrimSpace(key), strings.TrimSpace(value)
-		if !ok || len(validation.IsQualifiedName(key))+len(validation.IsValidLabelValue(value)) > 0 {
+		wellFormed := len(validation.IsQualifiedName(key)) == 0 && len(validation.IsValidLabelValue(value)) == 0
+		if !ok || !wellFormed {
 			return "", setting.ErrNotAllowed
 		}
 		return key + "=" + value, nil

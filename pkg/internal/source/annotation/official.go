@@ -10,7 +10,7 @@ import (
 // The functions here describe how the official controller reads a value, where that can differ
 // from our reading. An adopted Service keeps that reading until the value is edited.
 
-// exactly knows one spelling of one value, and takes all other text for otherwise.
+// exactly reads one spelling as value, and all other text as otherwise.
 func exactly(spelling, value, otherwise string) func(string) string {
 	return func(raw string) string {
 		if raw == spelling {

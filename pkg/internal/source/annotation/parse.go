@@ -51,14 +51,19 @@ func (r *Parser) Parse(annotations map[string]string, hold Hold) *Parsed {
 		hold = func(string, string) bool { return false }
 	}
 	p := &Parsed{Values: setting.Settings{}, spelling: map[setting.Key]string{}}
-	forms, known := map[setting.Key]form{}, map[string]setting.Key{}
+	forms := map[setting.Key]form{}
+	known := map[string]setting.Key{}
 	var unknown []string
 	for _, name := range slices.Sorted(maps.Keys(annotations)) {
 		key, spelt := r.table.resolve(name)
 		if spelt == 0 {
 			unknown = append(unknown, name)
-		} else if known[name] = key; spelt > forms[key] {
-			forms[key], p.spelling[key] = spelt, name
+			continue
+		}
+		known[name] = key
+		if spelt > forms[key] {
+			forms[key] = spelt
+			p.spelling[key] = name
 		}
 	}
 	for _, row := range r.table.rows {
@@ -98,16 +103,16 @@ func (t *Table) resolve(name string) (setting.Key, form) {
 	} else if !strings.Contains(name, "/") {
 		return "", 0
 	}
-	if key != setting.Key(name) && strings.Contains(string(key), "/") {
+	prefixed := key != setting.Key(name)
+	if prefixed && strings.Contains(string(key), "/") {
 		return "", 0
 	}
 	if _, ok := t.byKey[key]; ok && (key != TypeKey || spelt == current) {
 		return key, spelt
 	}
-	if dashed := setting.Key(dashed(string(key))); dashed != key && dashed != TypeKey && key != setting.Key(name) {
-		if _, ok := t.byKey[dashed]; ok {
-			return dashed, camelCase
-		}
+	plain := setting.Key(dashed(string(key)))
+	if _, ok := t.byKey[plain]; ok && prefixed && plain != key && plain != TypeKey {
+		return plain, camelCase
 	}
 	return "", 0
 }
@@ -117,9 +122,9 @@ func dashed(camel string) string {
 	var out strings.Builder
 	runes := []rune(camel)
 	for i, c := range runes {
-		startsWord := i > 0 && unicode.IsUpper(c) &&
-			(unicode.IsLower(runes[i-1]) || unicode.IsUpper(runes[i-1]) && i+1 < len(runes) && unicode.IsLower(runes[i+1]))
-		if startsWord {
+		afterLower := i > 0 && unicode.IsLower(runes[i-1])
+		endsAcronym := i > 0 && unicode.IsUpper(runes[i-1]) && i+1 < len(runes) && unicode.IsLower(runes[i+1])
+		if unicode.IsUpper(c) && (afterLower || endsAcronym) {
 			out.WriteByte('-')
 		}
 		out.WriteRune(unicode.ToLower(c))
@@ -128,7 +133,8 @@ func dashed(camel string) string {
 }
 
 func (r *Parser) read(p *Parsed, row Row, spelt form, raw string, hold Hold) {
-	field, rule := p.Field(row.Key), row.For(r.kind)
+	field := p.Field(row.Key)
+	rule := row.For(r.kind)
 	if rule == nil {
 		if strings.TrimSpace(raw) != "" {
 			p.Problems.Add(guardEffect(restricts(row.Key, raw) && !hold(field, raw)), problem.NoEffect, field,
@@ -143,16 +149,21 @@ func (r *Parser) read(p *Parsed, row Row, spelt form, raw string, hold Hold) {
 	}
 	if spelt == camelCase {
 		if hold(field, raw) {
-			p.Problems.Add(problem.Holds, problem.Adopted, field, "the official controller ignored this spelling, so it stays ignored; rename it to %s", Of(row.Key))
+			p.Problems.Add(problem.Holds, problem.Adopted, field,
+				"the official controller ignored this spelling, so it stays ignored; rename it to %s", Of(row.Key))
 			return
 		}
-		p.Problems.Add(problem.Warns, problem.DeprecatedAnnotation, field, "this spelling is from an old version; rename it to %s", Of(row.Key))
+		p.Problems.Add(problem.Warns, problem.DeprecatedAnnotation, field,
+			"this spelling is from an old version; rename it to %s", Of(row.Key))
 	}
 
 	value, err := rule.Type.Parse(raw)
 	if rule.Official != nil && raw != "" {
-		if old := rule.Official(raw); (err != nil || old != value) && hold(field, raw) {
-			p.Problems.Add(problem.Holds, problem.Adopted, field, "the official controller read %s as %s, and that reading stays until the value is edited", setting.Quote(raw), setting.Show(old))
+		old := rule.Official(raw)
+		if (err != nil || old != value) && hold(field, raw) {
+			p.Problems.Add(problem.Holds, problem.Adopted, field,
+				"the official controller read %s as %s, and that reading stays until the value is edited",
+				setting.Quote(raw), setting.Show(old))
 			value, err = old, nil
 		}
 	}
@@ -172,8 +183,7 @@ func (r *Parser) read(p *Parsed, row Row, spelt form, raw string, hold Hold) {
 
 // restricts reports whether ignoring an annotation would let in clients that it is meant to keep out.
 func restricts(key setting.Key, raw string) bool {
-	switched, _ := onOff().Parse(raw) // Any other value is not "off".
-	return key == setting.SecurityGroupIDs || (key == setting.ACLStatus || key == setting.CACert) && switched != setting.Off
+	return key == setting.SecurityGroupIDs || (key == setting.ACLStatus || key == setting.CACert) && !isOff(raw)
 }
 
 func guardEffect(blocks bool) problem.Effect {
@@ -221,7 +231,8 @@ func (r *Parser) holdHealthChecks(p *Parsed, hold Hold) {
 		value, set := p.Values[rule.Key]
 		if set && len(rule.Needs) > 0 && rule.Needs[0].Key == setting.HealthCheckFlag && hold(p.Field(rule.Key), value) {
 			delete(p.Values, rule.Key)
-			p.Problems.Add(problem.Holds, problem.Adopted, p.Field(rule.Key), "the official controller ignored this without %s: on, so it stays ignored", setting.HealthCheckFlag)
+			p.Problems.Add(problem.Holds, problem.Adopted, p.Field(rule.Key),
+				"the official controller ignored this without %s: on, so it stays ignored", setting.HealthCheckFlag)
 		}
 	}
 }

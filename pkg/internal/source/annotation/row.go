@@ -1,4 +1,4 @@
-// Package annotation holds the one table of Service annotations, and its parser.
+// Package annotation has the one table of Service annotations, and its parser.
 // Parsing, validation, diffing, linting and the reference page all come from that table.
 package annotation
 

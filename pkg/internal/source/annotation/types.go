@@ -31,6 +31,12 @@ func onOff() setting.Type {
 	}}
 }
 
+// isOff reports whether a value clearly turns something off. One that cannot be read does not.
+func isOff(raw string) bool {
+	switched, _ := onOff().Parse(raw)
+	return switched == setting.Off
+}
+
 // boolean is a switch that the API takes as true or false.
 func boolean() setting.Type {
 	t := onOff()
@@ -52,7 +58,7 @@ func oneOf(values ...string) setting.Type {
 	}}
 }
 
-// number takes 0 for "not set" where the range does not hold it.
+// number takes 0 for "not set" where the range starts above 0.
 func number(low, high int, unit string) setting.Type {
 	allowed := strings.TrimSpace(fmt.Sprintf("a whole number from %d to %d %s", low, high, unit))
 	return setting.Type{Allowed: allowed, Read: func(text string) (string, error) {
@@ -82,7 +88,8 @@ func matching(allowed, pattern string) setting.Type {
 
 // instanceName counts apart from its pattern: a counted repetition of all letters compiles to megabytes.
 func instanceName(shortest, longest int) setting.Type {
-	t := matching(fmt.Sprintf("%d to %d characters that start with a letter and go on with letters, digits, '.', '_' or '-'", shortest, longest), `\pL[\pL0-9._-]*`)
+	const format = "%d to %d characters that start with a letter and go on with letters, digits, '.', '_' or '-'"
+	t := matching(fmt.Sprintf(format, shortest, longest), `\pL[\pL0-9._-]*`)
 	return setting.Type{Allowed: t.Allowed, Read: func(text string) (string, error) {
 		if length := utf8.RuneCountInString(text); length < shortest || length > longest {
 			return "", setting.ErrNotAllowed
@@ -112,6 +119,10 @@ func zoneID() setting.Type {
 
 func domainName() setting.Type {
 	return lowerCase(matching("a DNS name", `(\*\.)?[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?`))
+}
+
+func secretName() setting.Type {
+	return lowerCase(matching("the name of a Secret in the Service's namespace", `[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?`))
 }
 
 func ipv4() setting.Type {

@@ -28,7 +28,8 @@ func (r *Parser) explainUnknown(p *Parsed, name, raw string, hold Hold) {
 	matters := row.For(r.kind) != nil || restricts(row.Key, raw)
 	if near && row.Guards && matters && !p.Values.Has(row.Key) && !hold(name, raw) {
 		p.Misspelt = append(p.Misspelt, row.Key)
-		p.Problems.Add(problem.Blocks, problem.UnknownAnnotation, name, "unknown annotation; did you mean %s? Correct or remove it", Of(row.Key))
+		p.Problems.Add(problem.Blocks, problem.UnknownAnnotation, name,
+			"unknown annotation; did you mean %s? Correct or remove it", Of(row.Key))
 		return
 	}
 	if !near {
@@ -45,8 +46,7 @@ func (r *Parser) explainUnknown(p *Parsed, name, raw string, hold Hold) {
 func asksForPrivate(word, raw string) bool {
 	private := []string{"intranet", "internal", "private"}
 	value := strings.ToLower(strings.TrimFunc(raw, func(r rune) bool { return setting.IsPadding(r) || r == ',' }))
-	switched, _ := onOff().Parse(value) // Any other value is not "off".
-	return slices.Contains(private, value) || slices.Contains(private, word) && switched != setting.Off
+	return slices.Contains(private, value) || slices.Contains(private, word) && !isOff(value)
 }
 
 // Nearest finds the row that a misspelt key most likely means. The word has no prefix.
@@ -72,9 +72,11 @@ func wordOf(k setting.Key) string { return string(k[strings.LastIndex(string(k),
 // related finds the row that has most of its words in a key that is too far off to be a slip of the finger.
 func (r *Parser) related(word string) (best Row, found bool) {
 	// A hint is worth giving once half of the letters are in shared words.
-	bestShare, letters := 0.49, strings.NewReplacer("-", "", "_", "").Replace(word)
+	bestShare := 0.49
+	letters := strings.NewReplacer("-", "", "_", "").Replace(word)
 	for _, row := range r.table.rows {
-		words, shared := strings.Split(wordOf(row.Key), "-"), 0
+		words := strings.Split(wordOf(row.Key), "-")
+		shared := 0
 		for _, w := range words {
 			if len(w) > 2 && strings.Contains(letters, w) {
 				shared += len(w)
@@ -103,7 +105,8 @@ func (t *Table) ownSuffix(name string) (string, bool) {
 	for _, row := range t.rows {
 		if start, ok := strings.CutSuffix(lower, wordOf(row.Key)); ok {
 			_, misspelt := suggest.Nearest(start, prefixes)
-			if dropped := start == "" || start == "service.beta.kubernetes.io/"; misspelt || dropped && row.Key == setting.AddressType {
+			dropped := start == "" || start == "service.beta.kubernetes.io/"
+			if misspelt || dropped && row.Key == setting.AddressType {
 				return wordOf(row.Key), true
 			}
 		}
@@ -120,8 +123,34 @@ func (t *Table) ownSuffix(name string) (string, bool) {
 	}
 	// Drop the words that make up the prefix, however they are spelt.
 	words := strings.Split(strings.ReplaceAll(rest, "_", "-"), "-")[1:]
-	for len(words) > 1 && (strings.HasPrefix(words[0], "clo") || strings.HasPrefix(words[0], "lo") || strings.HasPrefix(words[0], "bal") || strings.HasSuffix(words[0], "lb")) {
+	for len(words) > 1 && belongsToPrefix(words[0]) {
 		words = words[1:]
 	}
 	return strings.Join(words, "-"), true
+}
+
+// belongsToPrefix recognises "cloud", "load", "balancer", "slb" and the like.
+func belongsToPrefix(word string) bool {
+	starts := func(part string) bool { return strings.HasPrefix(word, part) }
+	return starts("clo") || starts("lo") || starts("bal") || strings.HasSuffix(word, "lb")
+}
+
+// asksOtherCloudForPrivate recognises the annotations by which charts ask other clouds for a private balancer, such as
+// aws-load-balancer-scheme: internal, azure-load-balancer-internal: "true" and qcloud-loadbalancer-internal-subnetid.
+func asksOtherCloudForPrivate(name, raw string) bool {
+	name = strings.ToLower(name)
+	value := strings.ToLower(strings.TrimFunc(raw, setting.IsPadding))
+	contains := func(parts ...string) bool {
+		return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(name, part) })
+	}
+	ours := strings.HasPrefix(name, Prefix) || strings.HasPrefix(name, LegacyPrefix)
+	switch {
+	case ours || value == "" || isOff(value):
+		return false
+	case name == "kubernetes.io/elb.autocreate": // Huawei describes the balancer in JSON.
+		return strings.Contains(value, `"inner"`)
+	case !contains("load-balancer", "loadbalancer", "/elb."):
+		return false
+	}
+	return contains("internal", "disable-public") || slices.Contains([]string{"internal", "intranet", "private", "inner"}, value)
 }

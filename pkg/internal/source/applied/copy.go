@@ -48,7 +48,8 @@ type Notes struct {
 	// Reset lists the settings that left the record at ResetAt, in Unix seconds.
 	Reset   []setting.Key `json:"reset,omitempty"`
 	ResetAt int64         `json:"resetAt,omitempty"`
-	// ConfiguredAt is when an edit or a creation was last written to the cloud, in Unix seconds. It tells the next leader how far to trust its first reads.
+	// ConfiguredAt is when an edit or a creation was last written to the cloud, in Unix seconds.
+	// It tells the next leader how far to trust its first reads.
 	ConfiguredAt int64 `json:"configuredAt,omitempty"`
 	// Rebuilt says that the record was lost with its copy, and has only what the cloud showed.
 	Rebuilt bool `json:"rebuilt,omitempty"`
@@ -95,9 +96,9 @@ func readCopy(service *v1.Service) (statusCopy, bool) {
 	return kept, err == nil && kept.Record.UID == service.UID && kept.Record.Version == Version
 }
 
-// merged returns the record that holds where the annotation differs from the copy. Mostly the annotation is older, and
-// came back with a saved manifest. But the first release, after a rollback, changes only the annotation. So whatever
-// either says may have to be undone is kept, and only the holds that both have.
+// merged reconciles the copy with an annotation that differs from it. Mostly the annotation is older, and came back
+// with a saved manifest. But after a rollback, the first release changes only the annotation. So the result keeps
+// whatever either of them may have to undo, and only the holds that both have.
 func (c statusCopy) merged(annotated Record, service *v1.Service) Record {
 	record := c.Record
 	record.Notes = c.Notes
@@ -105,14 +106,18 @@ func (c statusCopy) merged(annotated Record, service *v1.Service) Record {
 	if record.String() == annotated.String() {
 		return record
 	}
-	record.Settings, record.Tags = lists.Union(record.Settings, annotated.Settings), lists.Union(record.Tags, annotated.Tags)
+	record.Settings = lists.Union(record.Settings, annotated.Settings)
+	record.Tags = lists.Union(record.Tags, annotated.Tags)
 	record.SharedGroups = lists.Union(record.SharedGroups, annotated.SharedGroups)
-	record.Firewall, record.Certificates = record.Firewall || annotated.Firewall, record.Certificates || annotated.Certificates
+	record.Firewall = record.Firewall || annotated.Firewall
+	record.Certificates = record.Certificates || annotated.Certificates
 	record.ElasticIP = cmp.Or(record.ElasticIP, annotated.ElasticIP)
 	record.Adopted = record.Adopted && annotated.Adopted
 	maps.DeleteFunc(record.Held, func(field, digest string) bool { return annotated.Held[field] != digest })
 	if _, instance := readyInstance(service); instance != "" && instance == annotated.Instance {
-		record.Instance, record.Reused, record.Creating = instance, annotated.Reused, ""
+		record.Instance = instance
+		record.Reused = annotated.Reused
+		record.Creating = ""
 	}
 	return record
 }
@@ -137,7 +142,9 @@ func Store(service *v1.Service, kind alibaba.Kind, record Record) {
 		return
 	}
 	meta.SetStatusCondition(&service.Status.Conditions, metav1.Condition{
-		Type: CopyCondition, Status: metav1.ConditionTrue, Reason: string(kind), Message: string(text), ObservedGeneration: service.Generation})
+		Type: CopyCondition, Status: metav1.ConditionTrue, Reason: string(kind), Message: string(text),
+		ObservedGeneration: service.Generation,
+	})
 }
 
 // Restored returns a Service with the record, labels and finalizer that a replace has dropped.

@@ -15,7 +15,8 @@ import (
 // The first release kept no copy of the record. For a Service that was replaced under it, the conditions are all that
 // is left. This file migrates what they say into a record, which the next sync stores.
 
-// readyInstance reads the one trace of the instance that every release leaves in the status: the message "the CLB lb-1 is as the Service asks".
+// readyInstance reads the one trace of the instance that every release leaves in the status:
+// the message "the CLB lb-1 is as the Service asks".
 func readyInstance(service *v1.Service) (alibaba.Kind, string) {
 	ready := meta.FindStatusCondition(service.Status.Conditions, ReadyCondition)
 	if ready == nil || ready.Status != metav1.ConditionTrue {

@@ -10,7 +10,8 @@ import (
 func InstanceOf(service *v1.Service) string {
 	service = Restored(service)
 	bound := len(Kinds(service)) > 0
-	switch label := service.Labels[InstanceLabel]; {
+	label := service.Labels[InstanceLabel]
+	switch {
 	case bound && label != "":
 		return label
 	case bound || service.Spec.Type == v1.ServiceTypeLoadBalancer:
@@ -35,7 +36,8 @@ func Rebound(record Record, service *v1.Service) Record {
 		return record
 	}
 	if asked := ReuseWord(service); asked == "" || asked == label {
-		record.Instance, record.Reused = label, asked != ""
+		record.Instance = label
+		record.Reused = asked != ""
 		record.Notes.ConfiguredAt = 0 // That was the other instance.
 	}
 	return record

@@ -61,13 +61,14 @@ func Read(service *v1.Service) (record Record, found bool, err error) {
 		Version int       `json:"v"`
 		UID     types.UID `json:"uid"`
 	}
-	if readable := json.Unmarshal(text, &head) == nil; !readable || head.UID != service.UID || head.Version < 1 {
+	if json.Unmarshal(text, &head) != nil || head.UID != service.UID || head.Version < 1 {
 		return empty, false, nil
 	}
 	if head.Version > Version {
-		return empty, false, fmt.Errorf("the record has format %d, from a later release; upgrade the controller, or remove the annotation", head.Version)
+		return empty, false, fmt.Errorf(
+			"the record has format %d, from a later release; upgrade the controller, or remove the annotation", head.Version)
 	}
-	if readable := json.Unmarshal(text, &record) == nil; !readable {
+	if json.Unmarshal(text, &record) != nil {
 		return empty, false, nil
 	}
 	if kept, copied := readCopy(service); copied {
