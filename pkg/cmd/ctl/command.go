@@ -109,7 +109,8 @@ Exit status: 0 is clean, 1 means findings, 2 means that the command could not ru
 	fs.StringVar(&a.kubeContext, "context", "", "The kubeconfig's context to use.")
 	fs.StringVarP(&a.namespace, "namespace", "n", "", "The namespace of the Services. Without it: the context's.")
 	fs.BoolVarP(&a.allNamespaces, "all-namespaces", "A", false, "Take the Services of all namespaces.")
-	fs.StringVar(&a.cloudConfig, "cloud-config", "", "Path of the cloud config. Without it: the controller's ConfigMap, or for lint the defaults.")
+	fs.StringVar(&a.cloudConfig, "cloud-config", "",
+		"Path of the cloud config. Without it: the controller's ConfigMap, or for lint the defaults.")
 	fs.StringVar(&a.network, "network", "public", "Which cloud API endpoints to use: public or vpc.")
 	fs.StringVarP(&a.output, "output", "o", "text", "text or json.")
 	root.AddCommand(a.lintCommand(), a.planCommand(), a.statusCommand(), a.explainCommand(), a.orphansCommand(), a.doctorCommand(),

@@ -18,11 +18,12 @@ func (a *app) addCompletions(root *cobra.Command) {
 	fixed := func(values ...string) cobra.CompletionFunc {
 		return cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)
 	}
-	for flag, complete := range map[string]cobra.CompletionFunc{
+	completions := map[string]cobra.CompletionFunc{
 		"output": fixed("text", "json"), "network": fixed("public", "vpc"),
 		"drift-policy": fixed("repair", "report"), "adoption": fixed("conservative", "complete"),
 		"context": completion(a.contextNames), "namespace": completion(a.namespaceNames),
-	} {
+	}
+	for flag, complete := range completions {
 		for _, cmd := range append([]*cobra.Command{root}, root.Commands()...) {
 			_ = cmd.RegisterFlagCompletionFunc(flag, complete) // It fails where a command lacks the flag, or inherits it.
 		}

@@ -23,6 +23,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
@@ -31,7 +32,8 @@ import (
 
 func (a *app) clientConfig() clientcmd.ClientConfig {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules = a.kubeconfig, nil
+	rules.ExplicitPath = a.kubeconfig
+	rules.MigrationRules = nil
 	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: a.kubeContext})
 }
 
@@ -45,7 +47,8 @@ func (a *app) connectCluster() error {
 	} else if err != nil {
 		return fmt.Errorf("read the kubeconfig: %w", err)
 	}
-	connection.QPS, connection.Burst, connection.UserAgent = 100, 200, "ccmctl/"+version.Get().Version
+	connection.QPS, connection.Burst = 100, 200
+	connection.UserAgent = "ccmctl/" + version.Get().Version
 	if server, _, err := rest.DefaultServerUrlFor(connection); err == nil {
 		a.apiServer = server.Hostname()
 	}
@@ -86,7 +89,8 @@ func (a *app) connectCloud(ctx context.Context, writable bool) (*config.Cloud, e
 		}
 		return a.getenv(name)
 	}
-	cloud, err := config.ConnectRemote(ctx, file, config.Options{Getenv: getenv, PublicNetwork: a.network == "public", ReadOnly: !writable}, func() (string, error) {
+	options := config.Options{Getenv: getenv, PublicNetwork: a.network == "public", ReadOnly: !writable}
+	cloud, err := config.ConnectRemote(ctx, file, options, func() (string, error) {
 		region, _, err := a.nodeInstances(ctx)
 		return region, err
 	})
@@ -110,7 +114,8 @@ func (a *app) nodeInstances(ctx context.Context) (region string, ids []string, e
 	byRegion := map[string][]string{}
 	for i := range nodes.Items {
 		if id, managed := nodeinfo.ManagedInstance(&nodes.Items[i]); managed {
-			if byRegion[id.Region] = append(byRegion[id.Region], id.InstanceID); len(byRegion[id.Region]) > len(byRegion[region]) {
+			byRegion[id.Region] = append(byRegion[id.Region], id.InstanceID)
+			if len(byRegion[id.Region]) > len(byRegion[region]) {
 				region = id.Region
 			}
 		}
@@ -147,8 +152,8 @@ func (a *app) nodeVPC(ctx context.Context, cloud *config.Cloud) (string, error) 
 
 // site is a cluster and its cloud at one moment.
 type site struct {
-	view     *kubeview.View
-	provider *reconcile.Reconciler
+	view       *kubeview.View
+	reconciler *reconcile.Reconciler
 }
 
 // visit reads a namespace, or all for "". Its client to the cloud refuses writes.
@@ -170,11 +175,11 @@ func (a *app) visit(ctx context.Context, namespace string) (*site, error) {
 	if err != nil {
 		return nil, err
 	}
-	provider, err := a.newProvider(cloud, view)
-	return &site{view: view, provider: provider}, err
+	reconciler, err := a.newReconciler(cloud, view)
+	return &site{view: view, reconciler: reconciler}, err
 }
 
-func (a *app) newProvider(cloud *config.Cloud, view *kubeview.View) (*reconcile.Reconciler, error) {
+func (a *app) newReconciler(cloud *config.Cloud, view *kubeview.View) (*reconcile.Reconciler, error) {
 	f := a.controller
 	return reconcile.New(reconcile.Options{API: cloud.API, View: view, Settings: cloud.Settings, BatchSize: f.batchSize,
 		Defaults: setting.Settings{annotation.DriftPolicy: f.driftPolicy, annotation.Adoption: f.adoption}})
@@ -194,16 +199,17 @@ func (a *app) visitServices(ctx context.Context, names []string) (*site, []manif
 	}
 	var chosen []*v1.Service
 	if len(names) == 0 {
-		chosen = slices.DeleteFunc(s.view.AllServices(), func(service *v1.Service) bool { return !s.provider.Select(service).Ours() })
+		chosen = lists.Only(s.view.AllServices(), func(service *v1.Service) bool { return s.reconciler.Select(service).Ours() })
 	}
 	for _, name := range names {
 		if kind, rest, _ := strings.Cut(name, "/"); rest != "" && slices.Contains([]string{"svc", "service", "services"}, kind) {
 			name = rest
 		}
-		switch service := s.view.Service(cache.NewObjectName(namespace, name)); {
+		service := s.view.Service(cache.NewObjectName(namespace, name))
+		switch {
 		case service == nil:
 			return nil, nil, fmt.Errorf("the namespace %s has no Service %q%s", namespace, name, likelyMeaning(name))
-		case !s.provider.Select(service).Ours():
+		case !s.reconciler.Select(service).Ours():
 			return nil, nil, fmt.Errorf("the Service %s/%s neither has nor asks for a CLB or NLB", namespace, name)
 		case !slices.Contains(chosen, service):
 			chosen = append(chosen, service)

@@ -23,7 +23,8 @@ It changes nothing. The cloud is asked with your credential, so use the controll
 		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.doctor(cmd.Context(), account) },
 	}
-	cmd.Flags().StringVar(&account, "service-account", "", "The controller's account in kube-system. Without it: the installed controller's, or "+workloadName+".")
+	cmd.Flags().StringVar(&account, "service-account", "",
+		"The controller's account in kube-system. Without it: the installed controller's, or "+workloadName+".")
 	a.controller.offer(cmd.Flags(), "cluster-cidr", "configure-cloud-routes", "enable-tls-secrets")
 	return cmd
 }
@@ -45,13 +46,17 @@ func (a *app) doctor(ctx context.Context, account string) error {
 	result := struct {
 		Checks []doctor.Check `json:"checks"`
 	}{checks}
-	return cmp.Or(a.print(result, func(paint terminal.Palette) {
-		colours := map[doctor.Status]func(string) string{doctor.OK: paint.Green, doctor.Warning: paint.Yellow, doctor.Failed: paint.Red, doctor.Skipped: paint.Bold}
+	err = a.print(result, func(paint terminal.Palette) {
+		colours := map[doctor.Status]func(string) string{
+			doctor.OK: paint.Green, doctor.Warning: paint.Yellow, doctor.Failed: paint.Red, doctor.Skipped: paint.Bold,
+		}
 		for _, check := range checks {
-			fmt.Fprintf(a.out, "%s %-16s %s\n", colours[check.Status](fmt.Sprintf("%-8s", check.Status)), check.Name, terminal.Plain(check.Message))
+			status := colours[check.Status](fmt.Sprintf("%-8s", check.Status))
+			fmt.Fprintf(a.out, "%s %-16s %s\n", status, check.Name, terminal.Plain(check.Message))
 			if check.Remedy != "" {
 				fmt.Fprintf(a.out, "%26sremedy: %s\n", "", terminal.Plain(check.Remedy))
 			}
 		}
-	}), findings(slices.ContainsFunc(checks, func(c doctor.Check) bool { return c.Status == doctor.Failed })))
+	})
+	return cmp.Or(err, findings(slices.ContainsFunc(checks, func(c doctor.Check) bool { return c.Status == doctor.Failed })))
 }

@@ -1,6 +1,7 @@
 package ctl
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -67,11 +68,15 @@ func (a *app) explain(known *annotation.Table, args []string) error {
 		for _, kind := range []alibaba.Kind{alibaba.CLB, alibaba.NLB} {
 			if rule := row.For(kind); rule != nil {
 				d := annotation.Describe(rule)
-				kinds, e.Kinds = append(kinds, string(kind)), append(e.Kinds, kindExplanation{Kind: kind, Values: d.Values, Default: d.Default, Protocols: d.Protocols,
-					Needs: d.Needs, Requires: d.Requires, OnChange: d.Change, OnRemoval: d.Removal, APIParameter: d.Parameter, rule: rule})
+				kinds = append(kinds, string(kind))
+				e.Kinds = append(e.Kinds, kindExplanation{
+					Kind: kind, Values: d.Values, Default: d.Default, Protocols: d.Protocols, Needs: d.Needs, Requires: d.Requires,
+					OnChange: d.Change, OnRemoval: d.Removal, APIParameter: d.Parameter, rule: rule,
+				})
 			}
 		}
-		result.Annotations, list = append(result.Annotations, e), append(list, []string{string(row.Key), strings.Join(kinds, ","), row.Help})
+		result.Annotations = append(result.Annotations, e)
+		list = append(list, []string{string(row.Key), strings.Join(kinds, ","), row.Help})
 	}
 	return a.print(result, func(paint terminal.Palette) {
 		if len(args) > 0 {
@@ -113,12 +118,12 @@ func (a *app) printExplanation(e explanation, paint terminal.Palette) {
 		if kind.rule.Removal == setting.Reset {
 			removal = "reset: the default applies again"
 		}
-		if kind.Default == "" {
-			kind.Default = "not set"
-		}
 		fmt.Fprintf(a.out, "\n%s\n", paint.Bold(string(kind.Kind)))
-		for _, line := range [][2]string{{"Values", kind.Values}, {"Default", kind.Default}, {"Protocols", kind.Protocols}, {"Needs", kind.Needs},
-			{"Requires", kind.Requires}, {"On change", kind.OnChange}, {"On removal", removal}, {"API parameter", kind.APIParameter}} {
+		lines := [][2]string{
+			{"Values", kind.Values}, {"Default", cmp.Or(kind.Default, "not set")}, {"Protocols", kind.Protocols}, {"Needs", kind.Needs},
+			{"Requires", kind.Requires}, {"On change", kind.OnChange}, {"On removal", removal}, {"API parameter", kind.APIParameter},
+		}
+		for _, line := range lines {
 			if line[1] != "" {
 				fmt.Fprintf(a.out, "  %-15s%s\n", line[0]+":", line[1])
 			}

@@ -120,7 +120,8 @@ func installationOf(pod v1.PodSpec) installation {
 		if i < 0 {
 			continue
 		}
-		found.words, found.configFile = words, path.Base(words[i])
+		found.words = words
+		found.configFile = path.Base(words[i])
 		for _, variable := range container.Env {
 			if variable.Name == podBackendsEnv {
 				found.podBackends = variable.Value
@@ -159,6 +160,14 @@ func (a *app) clusterConfig(ctx context.Context) (file *config.File, source stri
 		return file, source, nil
 	}
 	return nil, "", errNoConfigMap
+}
+
+// givenConfig reads the file of --cloud-config. Without that flag it gives the defaults.
+func (a *app) givenConfig() (*config.File, error) {
+	if a.cloudConfig == "" {
+		return config.Parse(nil)
+	}
+	return config.Load(a.cloudConfig)
 }
 
 // readConfig refuses a cloud config that the controller would refuse for its cluster id.

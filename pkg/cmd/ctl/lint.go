@@ -13,7 +13,6 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/manifest"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/preview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/terminal"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
@@ -39,10 +38,7 @@ func (a *app) lint(paths []string, errorsOnly bool) error {
 	if len(paths) == 0 {
 		return errors.New("name a file or a folder, or - for standard input")
 	}
-	file, err := config.Parse(nil)
-	if a.cloudConfig != "" {
-		file, err = config.Load(a.cloudConfig)
-	}
+	file, err := a.givenConfig()
 	if err != nil {
 		return err
 	}
@@ -53,13 +49,15 @@ func (a *app) lint(paths []string, errorsOnly bool) error {
 	}
 	report := lint.Check(set, services.PolicyOf(file.Settings))
 	report.Findings = slices.DeleteFunc(report.Findings, func(f lint.Finding) bool { return errorsOnly && f.Severity != preview.Error })
-	return cmp.Or(a.print(report, func(paint terminal.Palette) {
+	err = a.print(report, func(paint terminal.Palette) {
 		counts := map[preview.Severity]int{}
 		for _, f := range report.Findings {
 			counts[f.Severity]++
 			fmt.Fprintf(a.out, "%s %s\n", paint.Bold(fmt.Sprintf("%s:%d:", terminal.Plain(f.File), f.Line)), f.Text(paint))
 		}
-		fmt.Fprintf(a.out, "Checked %s in %s: %s, %s.\n", terminal.Count(report.Checked, "LoadBalancer Service"), terminal.Count(len(set.Files), "file"),
+		fmt.Fprintf(a.out, "Checked %s in %s: %s, %s.\n",
+			terminal.Count(report.Checked, "LoadBalancer Service"), terminal.Count(len(set.Files), "file"),
 			terminal.Count(counts[preview.Error], "error"), terminal.Count(counts[preview.Warning], "warning"))
-	}), findings(len(report.Findings) > 0))
+	})
+	return cmp.Or(err, findings(len(report.Findings) > 0))
 }

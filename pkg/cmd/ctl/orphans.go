@@ -18,6 +18,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 )
 
 func (a *app) orphansCommand() *cobra.Command {
@@ -62,7 +63,7 @@ func (a *app) orphans(ctx context.Context, deleting bool, confirmation string) e
 	if err != nil {
 		return err
 	}
-	count := len(slices.DeleteFunc(slices.Clone(found), func(o orphans.Orphan) bool { return o.KeptBecause != "" }))
+	count := len(lists.Only(found, func(o orphans.Orphan) bool { return o.KeptBecause == "" }))
 	if deleting && count > 0 {
 		if confirmation == "" {
 			confirmation = a.askClusterID(ctx, found, count, clusterID)
@@ -99,19 +100,25 @@ func (a *app) newFinder(ctx context.Context, writable bool) (*orphans.Finder, er
 		return nil, err
 	}
 	// With the config of one cluster and the kubeconfig of another, every balancer of the first would look orphaned.
-	if own, source, err := a.clusterConfig(ctx); err == nil && own.ClusterID != cloud.Settings.ClusterID {
-		return nil, fmt.Errorf("%s has the cluster id %s, but %s has %s; the kubeconfig is for another cluster", a.cloudConfig, cloud.Settings.ClusterID, source, own.ClusterID)
-	} else if err != nil && !errors.Is(err, errNoConfigMap) {
+	own, source, err := a.clusterConfig(ctx)
+	if err != nil && !errors.Is(err, errNoConfigMap) {
 		return nil, err
 	}
-	provider, providerErr := a.newProvider(cloud, &kubeview.View{})
+	if err == nil && own.ClusterID != cloud.Settings.ClusterID {
+		return nil, fmt.Errorf("%s has the cluster id %s, but %s has %s; the kubeconfig is for another cluster",
+			a.cloudConfig, cloud.Settings.ClusterID, source, own.ClusterID)
+	}
+	reconciler, reconcilerErr := a.newReconciler(cloud, &kubeview.View{})
 	machines, machinesErr := ecs.New(cloud.API, cloud.Settings.VPCID)
 	network, networkErr := vpc.New(cloud.API, cloud.Settings.VPCID)
-	if err := errors.Join(providerErr, machinesErr, networkErr); err != nil {
+	if err := errors.Join(reconcilerErr, machinesErr, networkErr); err != nil {
 		return nil, err
 	}
-	return &orphans.Finder{Client: a.client, Settings: cloud.Settings, ECS: machines, VPC: network, ClusterCIDRs: a.controller.clusterCIDRs, APIServer: a.apiServer,
-		Engines: map[alibaba.Kind]*engine.Engine{alibaba.CLB: provider.Engine(alibaba.CLB), alibaba.NLB: provider.Engine(alibaba.NLB)}}, nil
+	return &orphans.Finder{
+		Client: a.client, Settings: cloud.Settings, ECS: machines, VPC: network,
+		ClusterCIDRs: a.controller.clusterCIDRs, APIServer: a.apiServer,
+		Engines: map[alibaba.Kind]*engine.Engine{alibaba.CLB: reconciler.Engine(alibaba.CLB), alibaba.NLB: reconciler.Engine(alibaba.NLB)},
+	}, nil
 }
 
 func (a *app) askClusterID(ctx context.Context, found []orphans.Orphan, count int, clusterID string) string {

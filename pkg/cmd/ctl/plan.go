@@ -57,7 +57,7 @@ func (a *app) plan(ctx context.Context, names, files []string, deleting bool) er
 		services[i].Service = services[i].DeepCopy()
 		services[i].DeletionTimestamp = new(metav1.Now())
 	}
-	plan := preview.Build(ctx, s.provider, services, a.counter("Planning Services", len(services)))
+	plan := preview.Build(ctx, s.reconciler, services, a.counter("Planning Services", len(services)))
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -83,7 +83,8 @@ func (a *app) readManifests(files []string) (map[cache.ObjectName]*manifest.Serv
 	sources := map[cache.ObjectName]*manifest.Service{}
 	for _, source := range set.Services {
 		if a.namespace != "" && source.Namespace != a.namespace {
-			errs = append(errs, fmt.Errorf("%s:%d: the namespace is %q, but -n says %q", source.File, source.Line("metadata.namespace"), source.Namespace, a.namespace))
+			errs = append(errs, fmt.Errorf("%s:%d: the namespace is %q, but -n says %q",
+				source.File, source.Line("metadata.namespace"), source.Namespace, a.namespace))
 		}
 		sources[cache.MetaObjectToName(source)] = source
 	}
@@ -96,11 +97,14 @@ func (a *app) visitManifests(ctx context.Context, files []string, asLive bool) (
 	if err != nil {
 		return nil, nil, err
 	}
-	namespace, namespaces := a.defaultNamespace(), map[string]bool{}
+	namespace := a.defaultNamespace()
+	namespaces := map[string]bool{}
 	for name := range sources {
-		if namespace, namespaces[name.Namespace] = name.Namespace, true; len(namespaces) > 1 {
-			namespace = metav1.NamespaceAll
-		}
+		namespace = name.Namespace
+		namespaces[namespace] = true
+	}
+	if len(namespaces) > 1 {
+		namespace = metav1.NamespaceAll
 	}
 	s, err := a.visit(ctx, namespace)
 	if err != nil {

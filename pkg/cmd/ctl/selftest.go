@@ -55,10 +55,13 @@ regions, and it does not look whether a listener uses one.`,
 		},
 	}
 	fs := cmd.Flags()
-	fs.StringVar(&f.region, "region", "", "The region, such as cn-hangzhou. Without it: that of --cloud-config, or $ALIBABA_CLOUD_REGION_ID.")
+	fs.StringVar(&f.region, "region", "",
+		"The region, such as cn-hangzhou. Without it: that of --cloud-config, or $ALIBABA_CLOUD_REGION_ID.")
 	fs.StringVar(&f.vpc, "vpc", "", "The VPC of the balancers. Without it: that of --cloud-config.")
-	fs.StringSliceVar(&f.vSwitches, "vswitches", nil, "vSwitches of that VPC in two zones, with a comma between. Without them: those of --cloud-config.")
-	fs.StringVar(&f.instance, "instance", "", "A running ECS instance to register as a backend. It is not changed. Without it: no backends.")
+	fs.StringSliceVar(&f.vSwitches, "vswitches", nil,
+		"vSwitches of that VPC in two zones, with a comma between. Without them: those of --cloud-config.")
+	fs.StringVar(&f.instance, "instance", "",
+		"A running ECS instance to register as a backend. It is not changed. Without it: no backends.")
 	fs.BoolVarP(&f.yes, "yes", "y", false, "Go on without asking.")
 	fs.StringVar(&f.report, "report", "", "Save the result and the API calls in this file, without secrets, account ids and addresses.")
 	fs.BoolVar(&f.cleanup, "cleanup", false, "Test nothing, but remove what runs have left in the region, also those that still go on.")
@@ -71,10 +74,7 @@ regions, and it does not look whether a listener uses one.`,
 
 // connectAccount reaches the cloud without a cluster. The flags win over the cloud config.
 func (a *app) connectAccount(ctx context.Context, f selftestFlags) (*config.Cloud, *selftest.Recorder, error) {
-	file, err := config.Parse(nil)
-	if a.cloudConfig != "" {
-		file, err = config.Load(a.cloudConfig)
-	}
+	file, err := a.givenConfig()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -115,7 +115,8 @@ func (a *app) selftest(ctx context.Context, f selftestFlags) error {
 	if err != nil {
 		return err
 	}
-	settings, board := cloud.Settings, a.newBoard()
+	settings := cloud.Settings
+	board := a.newBoard()
 	options := selftest.Options{API: cloud.API, Recorder: recorder, RunID: selftest.NewRunID(), Key: key, Progress: board.set,
 		VPCID: settings.VPCID, VSwitchIDs: settings.VSwitchIDs, ResourceGroupID: settings.ResourceGroupID, InstanceID: f.instance}
 	a.progress("Looking at the VPC")

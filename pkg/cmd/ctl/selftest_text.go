@@ -25,7 +25,8 @@ func (a *app) announcePermissions() {
 	for _, product := range slices.Sorted(maps.Keys(byProduct)) {
 		fmt.Fprintln(a.errOut, wrap("  "+product+":", byProduct[product]))
 	}
-	fmt.Fprint(a.errOut, "An account's first NLB also needs ram:CreateServiceLinkedRole. The cloud then makes a role for NLBs, which stays.\n\n")
+	fmt.Fprint(a.errOut, "An account's first NLB also needs ram:CreateServiceLinkedRole. "+
+		"The cloud then makes a role for NLBs, which stays.\n\n")
 }
 
 // announceResources says what a run will do. What it costs comes last, beside the question.
@@ -39,12 +40,15 @@ Each has the run's id, %s, in its name or in the tag %s.
 	if o.InstanceID == "" {
 		fmt.Fprintln(a.errOut, "Without --instance, the checks and questions that need a backend are skipped.")
 	} else {
-		fmt.Fprintf(a.errOut, "The instance %s becomes their backend, and is not changed.\nThey let no client through to it, but probe some of its ports from %d up.\n",
+		fmt.Fprintf(a.errOut, "The instance %s becomes their backend, and is not changed.\n"+
+			"They let no client through to it, but probe some of its ports from %d up.\n",
 			terminal.Plain(o.InstanceID), selftest.BackendPorts)
-		fmt.Fprintf(a.errOut, "One question briefly registers it on %d more ports, which count against the instance's own quota of attachments.\n",
+		fmt.Fprintf(a.errOut, "One question briefly registers it on %d more ports, "+
+			"which count against the instance's own quota of attachments.\n",
 			selftest.Crowd)
 	}
-	fmt.Fprint(a.errOut, "\nBoth balancers are BILLED at the pay-as-you-go rate. A run takes minutes, and may be charged as a whole hour.\n\n")
+	fmt.Fprint(a.errOut, "\nBoth balancers are BILLED at the pay-as-you-go rate. "+
+		"A run takes minutes, and may be charged as a whole hour.\n\n")
 }
 
 // wrap fills indented lines with words.
@@ -142,7 +146,9 @@ func duration(seconds float64) string {
 }
 
 func printSelftest(out io.Writer, result *selftest.Result, paint terminal.Palette) {
-	colours := map[selftest.Status]func(string) string{selftest.Passed: paint.Green, selftest.Failed: paint.Red, selftest.Skipped: paint.Yellow}
+	colours := map[selftest.Status]func(string) string{
+		selftest.Passed: paint.Green, selftest.Failed: paint.Red, selftest.Skipped: paint.Yellow,
+	}
 	// The colours would upset the widths of a table.
 	const format = "%s   %-18s   %7s   %s\n"
 	fmt.Fprintf(out, format, "RESULT ", "CHECK", "TIME", "DETAIL")

@@ -13,6 +13,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/preview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/status"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/terminal"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 )
 
 func (a *app) statusCommand() *cobra.Command {
@@ -35,7 +36,7 @@ func (a *app) status(ctx context.Context, names []string) error {
 	done := a.counter("Reading balancers", len(services))
 	all := preview.Each(services, func(service manifest.Stored) []status.Service {
 		defer done()
-		return []status.Service{status.Read(ctx, s.provider, service.Service)}
+		return []status.Service{status.Read(ctx, s.reconciler, service.Service)}
 	})
 	if err := ctx.Err(); err != nil {
 		return err
@@ -44,7 +45,7 @@ func (a *app) status(ctx context.Context, names []string) error {
 		Services []status.Service `json:"services"`
 	}{all}
 	err = a.print(result, func(paint terminal.Palette) { a.printStatus(all, len(names) > 0, paint) })
-	unread := slices.DeleteFunc(slices.Clone(all), func(s status.Service) bool { return s.Error == "" })
+	unread := lists.Only(all, func(s status.Service) bool { return s.Error != "" })
 	if len(unread) > 0 {
 		return fmt.Errorf("%s could not be read", terminal.Count(len(unread), "Service"))
 	}
@@ -70,7 +71,8 @@ func (a *app) printStatus(all []status.Service, everyBackend bool, paint termina
 			head = []string{" ", " ", " ", " "}
 			for _, b := range l.Backends {
 				if everyBackend || b.Health == status.Unhealthy {
-					backends = append(backends, []string{name, l.String(), b.Name, b.Address, fmt.Sprint(b.Weight), strings.TrimSuffix(string(b.Health)+": "+b.Reason, ": ")})
+					health := strings.TrimSuffix(string(b.Health)+": "+b.Reason, ": ")
+					backends = append(backends, []string{name, l.String(), b.Name, b.Address, fmt.Sprint(b.Weight), health})
 				}
 			}
 		}

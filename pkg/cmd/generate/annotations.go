@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
@@ -13,10 +14,10 @@ import (
 func annotationsPage() (string, error) {
 	rows := annotation.NewTable().Rows()
 	isOwn := func(row annotation.Row) bool { return strings.HasPrefix(string(row.Key), annotation.OwnPrefix) }
-	var sections []string
-	for _, section := range []struct {
+	// A row goes into the first topic that takes it. The page shows the topics in the opposite order.
+	topics := []struct {
 		title string
-		holds func(annotation.Row) bool
+		takes func(annotation.Row) bool
 	}{
 		{"Backends", func(row annotation.Row) bool { return cmp.Or(row.NLB, row.CLB).Scope == annotation.Backends }},
 		{"Health checks", func(row annotation.Row) bool { return strings.Contains(string(row.Key), "health") }},
@@ -25,9 +26,11 @@ func annotationsPage() (string, error) {
 			return rule.Scope == setting.Listener || rule.Scope == setting.Group || rule.Change == setting.Replaces
 		}},
 		{"Instance", func(row annotation.Row) bool { return !isOwn(row) }},
-	} {
-		text := annotationTable(slices.DeleteFunc(slices.Clone(rows), func(row annotation.Row) bool { return !section.holds(row) }))
-		sections, rows = slices.Insert(sections, 0, "## "+section.title+"\n\n"+text), slices.DeleteFunc(slices.Clone(rows), section.holds)
+	}
+	var sections []string
+	for _, topic := range topics {
+		sections = slices.Insert(sections, 0, "## "+topic.title+"\n\n"+annotationTable(lists.Only(rows, topic.takes)))
+		rows = lists.Without(rows, topic.takes)
 	}
 	sections = append(sections, "## This controller's own\n\n"+annotationTable(rows))
 	return fill("docs/annotations.md", map[string]string{"annotations": strings.Join(sections, "\n")})

@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
-	"time"
-
-	"k8s.io/klog/v2"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
@@ -20,8 +17,7 @@ import (
 // awaitClusterID returns nil once the configured id is known to be the one in use.
 // It runs before the election, so a rollout with another id stops at its first pod.
 func (m *manager) awaitClusterID(ctx context.Context) error {
-	selected := m.flags.selected
-	if !selected.clb && !selected.nlb && !selected.route {
+	if len(m.flags.selected.kinds()) == 0 && !m.flags.selected.route {
 		return nil // The node controllers mark nothing.
 	}
 	guard, err := m.newClusterIDGuard()
@@ -31,24 +27,13 @@ func (m *manager) awaitClusterID(ctx context.Context) error {
 	var obstacle atomic.Pointer[error]
 	obstacle.Store(new(errors.New("not checked yet")))
 	m.readiness.add("cluster id", func(context.Context) error { return *obstacle.Load() })
-	for logged := (time.Time{}); ; {
+	return keepTrying(ctx, func() (bool, error) {
 		err := guard.Check(ctx)
 		obstacle.Store(&err)
 		_, changed := errors.AsType[*clusterid.ChangedError](err)
 		// A missing permission ends the start too: a replica that waited for it would look healthy, and the rollout would go on.
-		if err == nil || changed || openapi.IsPermission(err) || m.flags.dryRun {
-			return err
-		}
-		if time.Since(logged) > time.Minute {
-			klog.ErrorS(err, "Cannot tell whether the cluster id has changed; trying again")
-			logged = time.Now()
-		}
-		select {
-		case <-time.After(watchPeriod):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
+		return changed || openapi.IsPermission(err) || m.flags.dryRun, err
+	}, "Cannot tell whether the cluster id has changed; trying again")
 }
 
 func (m *manager) newClusterIDGuard() (clusterid.Guard, error) {
@@ -64,11 +49,8 @@ func (m *manager) newClusterIDGuard() (clusterid.Guard, error) {
 		Client: client, Policy: services.PolicyOf(m.settings), Products: services.Products(0), Engines: map[alibaba.Kind]*engine.Engine{},
 		RouteTableIDs: m.settings.RouteTableIDs, ReadOnly: m.flags.dryRun,
 	}
-	if m.flags.selected.clb {
-		guard.Engines[alibaba.CLB] = balancers.Engine(alibaba.CLB)
-	}
-	if m.flags.selected.nlb {
-		guard.Engines[alibaba.NLB] = balancers.Engine(alibaba.NLB)
+	for _, kind := range m.flags.selected.kinds() {
+		guard.Engines[kind] = balancers.Engine(kind)
 	}
 	if m.flags.selected.route && !m.flags.dryRun {
 		guard.VPC, err = vpc.New(m.api, m.settings.VPCID)

@@ -19,7 +19,7 @@ import (
 // NewCommand returns the command. It runs until its context ends, and leaves
 // its error, which is one line, for the caller to print.
 func NewCommand() *cobra.Command {
-	f := newFlags()
+	f := &flags{}
 	sets := f.sets()
 	cmd := &cobra.Command{
 		Use: "cloud-controller-manager",
@@ -59,7 +59,7 @@ func NewCommand() *cobra.Command {
 }
 
 // Flags returns the command's flags by topic, for the reference page.
-func Flags() cliflag.NamedFlagSets { return newFlags().sets() }
+func Flags() cliflag.NamedFlagSets { return new(flags).sets() }
 
 func explainFlagError(cmd *cobra.Command, err error) error {
 	unknown, ok := errors.AsType[*pflag.NotExistError](err)

@@ -50,9 +50,9 @@ func (m *manager) newLease() (*lease, error) {
 	return &lease{Interface: lock, flags: e, api: m.api}, nil
 }
 
-// hold waits for the lease and runs lead, whose context ends with ctx or when
+// whileLeading waits for the lease and runs lead, whose context ends with ctx or when
 // the lease is lost. The lease is renewed until lead has returned, and then released.
-func (l *lease) hold(ctx context.Context, lead func(context.Context) error) error {
+func (l *lease) whileLeading(ctx context.Context, lead func(context.Context) error) error {
 	term, lose := context.WithCancelCause(ctx)
 	defer lose(nil)
 	l.lose = lose
@@ -118,7 +118,8 @@ func (l *lease) release(ctx context.Context) {
 func (l *lease) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
 	record, raw, err := l.Interface.Get(ctx)
 	l.record(err, time.Time{})
-	if err == nil && record.HolderIdentity != l.Identity() && record.HolderIdentity != "" && !l.lastRenewal().IsZero() {
+	takenOver := err == nil && record.HolderIdentity != l.Identity() && record.HolderIdentity != ""
+	if takenOver && !l.lastRenewal().IsZero() {
 		l.lost("it is held by " + record.HolderIdentity)
 	}
 	return record, raw, err
@@ -148,7 +149,7 @@ func (l *lease) record(err error, wrote time.Time) {
 	}
 	if err == nil && !wrote.IsZero() {
 		l.renewed = wrote
-		l.api.AllowWritesUntil(wrote.Add(l.flags.leaseDuration.Truncate(time.Second))) // The record holds whole seconds.
+		l.api.AllowWritesUntil(wrote.Add(l.flags.leaseDuration.Truncate(time.Second))) // The record has whole seconds.
 	}
 }
 
@@ -167,7 +168,8 @@ func (l *lease) ready(context.Context) error {
 
 // live fails when the leader is well behind with its renewals.
 func (l *lease) live(context.Context) error {
-	if renewed := l.lastRenewal(); !renewed.IsZero() && time.Since(renewed) > l.flags.retryPeriod+l.flags.renewDeadline/2 {
+	renewed := l.lastRenewal()
+	if !renewed.IsZero() && time.Since(renewed) > l.flags.retryPeriod+l.flags.renewDeadline/2 {
 		return errors.New("not renewed for " + time.Since(renewed).Round(time.Second).String())
 	}
 	return nil

@@ -75,8 +75,6 @@ const (
 // ignoredFlags names the set of flags that are accepted with a warning.
 const ignoredFlags = "accepted without effect"
 
-func newFlags() *flags { return &flags{} }
-
 // sets declares the flags by topic, and gives f its defaults.
 func (f *flags) sets() cliflag.NamedFlagSets {
 	var sets cliflag.NamedFlagSets

@@ -13,7 +13,7 @@ import (
 
 func parseFlags(t *testing.T, line string) (*flags, error) {
 	t.Helper()
-	f, all := newFlags(), pflag.NewFlagSet("", pflag.ContinueOnError)
+	f, all := &flags{}, pflag.NewFlagSet("", pflag.ContinueOnError)
 	for _, set := range f.sets().FlagSets {
 		all.AddFlagSet(set)
 	}

@@ -5,8 +5,10 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -40,10 +42,11 @@ func (f *injectionFlags) check(mistakes *config.Mistakes, selected selection) {
 	if !f.enabled() {
 		return
 	}
-	if secret := f.secret(); len(validation.IsDNS1123Label(secret.Namespace))+len(validation.IsDNS1123Label(secret.Name)) > 0 {
+	secret := f.secret()
+	if len(validation.IsDNS1123Label(secret.Namespace)) > 0 || len(validation.IsDNS1123Label(secret.Name)) > 0 {
 		mistakes.Addf("--gate-webhook-service must be namespace/name, not %q", f.service)
 	}
-	if !selected.clb && !selected.nlb {
+	if len(selected.kinds()) == 0 {
 		mistakes.Addf("--gate-webhook-bind-addr needs service or nlb in --controllers, or nothing would open the gates")
 	}
 }
@@ -61,12 +64,9 @@ func (m *manager) serveInjection(ctx context.Context) (stop func(), err error) {
 	options := injector.Options{Client: client, Policy: services.PolicyOf(m.settings), Kinds: services.Products(0),
 		Namespace: f.secret().Namespace, Metrics: m.metrics}
 	options.Policy.Defaults = options.Policy.Defaults.With(m.flags.services.defaults())
-	if !m.flags.selected.clb {
-		delete(options.Kinds, alibaba.CLB)
-	}
-	if !m.flags.selected.nlb {
-		delete(options.Kinds, alibaba.NLB)
-	}
+	maps.DeleteFunc(options.Kinds, func(kind alibaba.Kind, _ services.Product) bool {
+		return !slices.Contains(m.flags.selected.kinds(), kind)
+	})
 	handler, err := injector.New(ctx, options)
 	if err != nil {
 		return nil, err

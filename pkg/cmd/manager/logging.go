@@ -33,7 +33,7 @@ func (l *loggingFlags) add(fs *pflag.FlagSet) {
 
 func (l *loggingFlags) apply() {
 	if l.format == "json" {
-		verbosity, _ := strconv.Atoi(l.verbosity.String()) // The flag holds a number.
+		verbosity, _ := strconv.Atoi(l.verbosity.String()) // The flag is a number.
 		klog.SetSlogLogger(slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: slog.Level(-verbosity)})))
 	}
 }

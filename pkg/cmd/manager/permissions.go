@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -48,25 +47,17 @@ func (m *manager) awaitMissingGrants(ctx context.Context) ([]needs.Grant, error)
 		answer, err := client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, question, metav1.CreateOptions{})
 		return err == nil && answer.Status.Allowed, err
 	}
-	for logged := (time.Time{}); ; {
-		missing, err := m.features().Missing(ctx, review)
-		switch {
-		case err == nil:
-			return missing, nil
-		case apierrors.IsForbidden(err):
-			// Every account may ask this by default. A cluster that forbids it may well grant the rest.
-			klog.ErrorS(err, "Starting without a check of the Kubernetes role")
-			return nil, nil
-		case ctx.Err() == nil && time.Since(logged) > time.Minute:
-			klog.ErrorS(err, "Cannot use the Kubernetes API server; waiting for it", "host", m.kube.Kubeconfig.Host)
-			logged = time.Now()
-		}
-		select {
-		case <-time.After(watchPeriod):
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
+	var missing []needs.Grant
+	err = keepTrying(ctx, func() (final bool, err error) {
+		missing, err = m.features().Missing(ctx, review)
+		return apierrors.IsForbidden(err), err
+	}, "Cannot use the Kubernetes API server; waiting for it", "host", m.kube.Kubeconfig.Host)
+	if apierrors.IsForbidden(err) {
+		// Every account may ask this by default. A cluster that forbids it may well grant the rest.
+		klog.ErrorS(err, "Starting without a check of the Kubernetes role")
+		return nil, nil
 	}
+	return missing, err
 }
 
 func (m *manager) features() needs.Features {

@@ -26,7 +26,7 @@ const (
 	watchPeriod  = 2 * time.Second
 )
 
-// manager holds what the controllers are built from.
+// manager has what the controllers are built from.
 type manager struct {
 	flags    *flags
 	settings config.Settings
@@ -117,7 +117,7 @@ func run(ctx context.Context, f *flags) error {
 	m.liveness.add("lease", lease.live)
 	m.readiness.add("lease", lease.ready)
 	reached.Store(true)
-	return lease.hold(ctx, lead)
+	return lease.whileLeading(ctx, lead)
 }
 
 func (m *manager) addChecks(cloud *config.Cloud, reached *atomic.Bool) {
@@ -127,7 +127,7 @@ func (m *manager) addChecks(cloud *config.Cloud, reached *atomic.Bool) {
 		}
 		return m.api.Health()
 	})
-	// This holds up a rollout with a bad credential even where the probe leaves out the check above.
+	// This stops a rollout with a bad credential even where the probe leaves out the check above.
 	m.readiness.add("start", func(context.Context) error {
 		if !reached.Load() {
 			return errors.New("not yet able to lead")
@@ -140,33 +140,44 @@ func (m *manager) addChecks(cloud *config.Cloud, reached *atomic.Bool) {
 	})
 }
 
-// awaitCloud returns true once the cloud has answered, or false when ctx ends.
-func awaitCloud(ctx context.Context, cloud *config.Cloud) bool {
-	for logged := (time.Time{}); ; {
-		err := cloud.Probe(ctx)
-		if err == nil || ctx.Err() != nil {
-			return ctx.Err() == nil
+// keepTrying repeats try until it succeeds, it calls its error final, or ctx ends. It logs a failure at most once a minute.
+func keepTrying(ctx context.Context, try func() (final bool, err error), message string, keysAndValues ...any) error {
+	var logged time.Time
+	for {
+		final, err := try()
+		if err == nil || final {
+			return err
 		}
-		if time.Since(logged) > time.Minute {
-			klog.ErrorS(err, "Cannot use the cloud API; waiting for it")
+		if ctx.Err() == nil && time.Since(logged) > time.Minute {
+			klog.ErrorSDepth(1, err, message, keysAndValues...)
 			logged = time.Now()
 		}
-		select {
-		case <-time.After(watchPeriod):
-		case <-ctx.Done():
+		if !pause(ctx) {
+			return ctx.Err()
 		}
 	}
+}
+
+// pause waits for watchPeriod, and returns false if ctx ends first.
+func pause(ctx context.Context) bool {
+	select {
+	case <-time.After(watchPeriod):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// awaitCloud returns true once the cloud has answered, or false when ctx ends.
+func awaitCloud(ctx context.Context, cloud *config.Cloud) bool {
+	probe := func() (bool, error) { return false, cloud.Probe(ctx) }
+	return keepTrying(ctx, probe, "Cannot use the cloud API; waiting for it") == nil && ctx.Err() == nil
 }
 
 // watchCloud keeps the credential fresh in an idle replica, and notices the end
 // of an outage. It makes no cloud call while all is well.
 func watchCloud(ctx context.Context, cloud *config.Cloud) {
-	for {
-		select {
-		case <-time.After(watchPeriod):
-		case <-ctx.Done():
-			return
-		}
+	for pause(ctx) {
 		if _, err := cloud.Credentials.Credential(ctx); err == nil && cloud.API.Health() != nil {
 			awaitCloud(ctx, cloud)
 		}
@@ -195,9 +206,7 @@ func (m *manager) lead(ctx context.Context, w *wiring) error {
 		// It does the same if the API server is away for ten seconds at the start.
 		for controllermanager.WaitForAPIServer(m.kube.VersionedClient, time.Second) != nil {
 			klog.InfoS("Waiting for the Kubernetes API server", "host", m.kube.Kubeconfig.Host)
-			select {
-			case <-time.After(watchPeriod):
-			case <-term.Done():
+			if !pause(term) {
 				return
 			}
 		}

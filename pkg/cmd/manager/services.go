@@ -2,10 +2,13 @@ package manager
 
 import (
 	"context"
+	"os"
+	"slices"
 	"time"
 
 	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
@@ -14,7 +17,10 @@ import (
 	"k8s.io/controller-manager/controller"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/manifest"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/preview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/readiness"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/service"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
@@ -34,23 +40,23 @@ type serviceFlags struct {
 func (f *serviceFlags) add(fs *pflag.FlagSet) {
 	fs.IntVar(&f.backendBatchSize, "sg-batch-size", defaultBackendBatch, "Backends in one CLB call, 1 to 40. The documented limit is 20.")
 	fs.IntVar(&f.maxConcurrentActions, "max-concurrent-actions", 10, "Listener and server group changes of one Service that run at once.")
-	fs.DurationVar(&f.driftPeriod, "drift-period", 10*time.Minute, "Time between audits of all balancers for changes made from outside. 0 leaves only the audit at the start.")
-	fs.StringVar(&f.driftPolicy, "drift-policy", "repair", "What an audit does about such a change: repair or report. A Service can override it.")
-	fs.StringVar(&f.adoption, "adoption", "conservative", "conservative keeps the official controller's behaviour on its Services until they are edited, but enforces their source ranges; complete does not. A Service can override it.")
-	fs.StringVar(&f.readinessGate, "readiness-gate", "healthy", "When a pod's readiness gate opens: healthy, or registered as with the official controller. A Service can override it.")
-	fs.BoolVar(&f.tlsSecrets, "enable-tls-secrets", false, "Let Services take their certificate from a TLS Secret. Needs list and watch on secrets.")
+	fs.DurationVar(&f.driftPeriod, "drift-period", 10*time.Minute,
+		"Time between audits of all balancers for changes made from outside. 0 leaves only the audit at the start.")
+	fs.StringVar(&f.driftPolicy, "drift-policy", "repair",
+		"What an audit does about such a change: repair or report. A Service can override it.")
+	fs.StringVar(&f.adoption, "adoption", "conservative",
+		"conservative keeps the official controller's behaviour on its Services until they are edited, "+
+			"but enforces their source ranges; complete does not. A Service can override it.")
+	fs.StringVar(&f.readinessGate, "readiness-gate", "healthy",
+		"When a pod's readiness gate opens: healthy, or registered as with the official controller. A Service can override it.")
+	fs.BoolVar(&f.tlsSecrets, "enable-tls-secrets", false,
+		"Let Services take their certificate from a TLS Secret. Needs list and watch on secrets.")
 }
 
 func (f *serviceFlags) check(mistakes *config.Mistakes) {
-	for _, choice := range [][4]string{
-		{"drift-policy", f.driftPolicy, "repair", "report"},
-		{"adoption", f.adoption, "conservative", "complete"},
-		{"readiness-gate", f.readinessGate, "healthy", "registered"},
-	} {
-		if choice[1] != choice[2] && choice[1] != choice[3] {
-			mistakes.Addf("--%s must be %s or %s, not %q", choice[0], choice[2], choice[3], choice[1])
-		}
-	}
+	checkChoice(mistakes, "drift-policy", f.driftPolicy, "repair", "report")
+	checkChoice(mistakes, "adoption", f.adoption, "conservative", "complete")
+	checkChoice(mistakes, "readiness-gate", f.readinessGate, "healthy", "registered")
 	if f.driftPeriod != 0 && f.driftPeriod < time.Second {
 		mistakes.Addf("--drift-period must be 0 or at least 1s, not %s", f.driftPeriod)
 	}
@@ -73,7 +79,7 @@ func (m *manager) newBalancers(view *kubeview.View) (*reconcile.Reconciler, erro
 // wireServices adds the Service controller, in place of the stock one.
 func (m *manager) wireServices(ctx context.Context, w *wiring) error {
 	f := m.flags.services
-	if !m.flags.selected.clb && !m.flags.selected.nlb {
+	if len(m.flags.selected.kinds()) == 0 {
 		return nil
 	}
 	client, err := m.kube.ClientBuilder.Client("service-controller")
@@ -106,23 +112,55 @@ func (m *manager) wireServices(ctx context.Context, w *wiring) error {
 	}))
 	events.StartRecordingToSink(&typedcore.EventSinkImpl{Interface: eventClient.CoreV1().Events("")})
 	recorders := map[alibaba.Kind]record.EventRecorder{}
-	for kind, selected := range map[alibaba.Kind]bool{alibaba.CLB: m.flags.selected.clb, alibaba.NLB: m.flags.selected.nlb} {
-		if selected {
-			recorders[kind] = events.NewRecorder(scheme.Scheme, corev1.EventSource{Component: service.Source(kind)})
-		}
+	for _, kind := range m.flags.selected.kinds() {
+		recorders[kind] = events.NewRecorder(scheme.Scheme, corev1.EventSource{Component: service.Source(kind)})
 	}
-	pods, err := m.newPodReadiness(view, balancers, recorders)
+	podClient, err := m.kube.ClientBuilder.Client("readiness-controller")
 	if err != nil {
 		return err
 	}
-	services, err := service.New(service.Options{Observer: pods, View: view, Balancers: balancers, Recorders: recorders, Metrics: m.metrics, DriftPeriod: f.driftPeriod})
+	pods, err := readiness.New(readiness.Options{
+		View: view, Client: podClient, Workloads: readiness.WorkloadsFrom(podClient.Discovery().RESTClient()),
+		Balancers: balancers, Recorders: recorders, Metrics: m.metrics,
+	})
 	if err != nil {
 		return err
 	}
-	w.controllers[names.ServiceLBController] = func(ctx context.Context, _ controllermanager.ControllerContext) (controller.Interface, bool, error) {
+	services, err := service.New(service.Options{
+		Observer: pods, View: view, Balancers: balancers, Recorders: recorders, Metrics: m.metrics, DriftPeriod: f.driftPeriod,
+	})
+	if err != nil {
+		return err
+	}
+	start := func(ctx context.Context, _ controllermanager.ControllerContext) (controller.Interface, bool, error) {
 		go services.Run(ctx)
 		go pods.Run(ctx)
 		return nil, true, nil
 	}
+	w.controllers[names.ServiceLBController] = start
 	return nil
+}
+
+// dryRun prints the plan, and writes the pre-check Event. Like the official controller's, it succeeds whatever it finds.
+func (m *manager) dryRun(ctx context.Context, client kubernetes.Interface) error {
+	view, err := preview.Snapshot(ctx, client, "", m.flags.services.tlsSecrets)
+	if err != nil {
+		return err
+	}
+	balancers, err := m.newBalancers(view)
+	if err != nil {
+		return err
+	}
+	var services []manifest.Stored
+	for _, service := range view.AllServices() {
+		if slices.Contains(m.flags.selected.kinds(), preview.KindOf(balancers, service)) {
+			services = append(services, manifest.Stored{Service: service})
+		}
+	}
+	plan := preview.Build(ctx, balancers, services, func() {})
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	plan.Print(os.Stdout, false)
+	return plan.Precheck().Publish(ctx, client)
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/cloud-provider/names"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/preflight/needs"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider"
@@ -20,6 +21,23 @@ import (
 // selection is what --controllers and --configure-cloud-routes ask for.
 type selection struct{ node, nodeLifecycle, route, clb, nlb bool }
 
+// kinds lists the kinds of balancer that are served.
+func (s selection) kinds() (kinds []alibaba.Kind) {
+	if s.clb {
+		kinds = append(kinds, alibaba.CLB)
+	}
+	if s.nlb {
+		kinds = append(kinds, alibaba.NLB)
+	}
+	return kinds
+}
+
+func checkChoice(mistakes *config.Mistakes, flag, value, first, second string) {
+	if value != first && value != second {
+		mistakes.Addf("--%s must be %s or %s, not %q", flag, first, second, value)
+	}
+}
+
 // complete checks the flags, reporting all mistakes together, and derives the remaining fields.
 func (f *flags) complete(given *pflag.FlagSet) error {
 	var mistakes config.Mistakes
@@ -27,15 +45,11 @@ func (f *flags) complete(given *pflag.FlagSet) error {
 		mistakes.Addf("--cloud-config is required")
 	}
 	f.services.check(&mistakes)
-	if f.network != "vpc" && f.network != "public" {
-		mistakes.Addf("--network must be vpc or public, not %q", f.network)
-	}
+	checkChoice(&mistakes, "network", f.network, "vpc", "public")
 	if f.securePort != 0 {
 		mistakes.Addf("--secure-port must be 0: use --health-probe-bind-addr and --metrics-bind-addr")
 	}
-	if f.logging.format != "text" && f.logging.format != "json" {
-		mistakes.Addf("--logging-format must be text or json, not %q", f.logging.format)
-	}
+	checkChoice(&mistakes, "logging-format", f.logging.format, "text", "json")
 	f.selectControllers(&mistakes)
 	f.injection.check(&mistakes, f.selected)
 	f.parseClusterCIDR(&mistakes)
@@ -126,33 +140,25 @@ func (f *flags) checkNumbers(mistakes *config.Mistakes) {
 	f.services.backendBatchSize = cmp.Or(f.services.backendBatchSize, defaultBackendBatch)
 	f.nodeBatchSize = cmp.Or(f.nodeBatchSize, maxNodeBatch)
 	const many = 10000
-	for _, n := range []struct {
-		name               string
-		value, least, most int
-	}{
-		{"sg-batch-size", f.services.backendBatchSize, 1, maxBackendBatch},
-		{"node-reconcile-batch-size", f.nodeBatchSize, 1, maxNodeBatch},
-		{"route-reconcile-batch-size", f.routeBatchSize, 1, maxRouteBatch},
-		{"concurrent-node-syncs", f.nodeWorkers, 0, many},
-		{"max-concurrent-actions", f.services.maxConcurrentActions, 1, many},
-		{"max-throttling-retry-times", f.throttleAttempts, 1, many},
-	} {
-		if n.value < n.least || n.value > n.most {
-			mistakes.Addf("--%s must be from %d to %d, not %d", n.name, n.least, n.most, n.value)
+	checkRange := func(flag string, value, least, most int) {
+		if value < least || value > most {
+			mistakes.Addf("--%s must be from %d to %d, not %d", flag, least, most, value)
 		}
 	}
-	for _, d := range []struct {
-		name  string
-		value time.Duration
-	}{
-		{"route-reconciliation-period", f.routePeriod},
-		{"node-monitor-period", f.nodeMonitorPeriod},
-		{"node-status-update-frequency", f.nodeStatusPeriod},
-	} {
-		if d.value < 100*time.Millisecond {
-			mistakes.Addf("--%s must be at least 100ms, not %s", d.name, d.value)
+	checkRange("sg-batch-size", f.services.backendBatchSize, 1, maxBackendBatch)
+	checkRange("node-reconcile-batch-size", f.nodeBatchSize, 1, maxNodeBatch)
+	checkRange("route-reconcile-batch-size", f.routeBatchSize, 1, maxRouteBatch)
+	checkRange("concurrent-node-syncs", f.nodeWorkers, 0, many)
+	checkRange("max-concurrent-actions", f.services.maxConcurrentActions, 1, many)
+	checkRange("max-throttling-retry-times", f.throttleAttempts, 1, many)
+	checkPeriod := func(flag string, value time.Duration) {
+		if value < 100*time.Millisecond {
+			mistakes.Addf("--%s must be at least 100ms, not %s", flag, value)
 		}
 	}
+	checkPeriod("route-reconciliation-period", f.routePeriod)
+	checkPeriod("node-monitor-period", f.nodeMonitorPeriod)
+	checkPeriod("node-status-update-frequency", f.nodeStatusPeriod)
 	if f.kubeQPS > 0 && f.kubeBurst < 1 {
 		mistakes.Addf("--kube-api-burst must be at least 1")
 	}

@@ -36,7 +36,7 @@ type account struct {
 
 // newAccount has an instance that is ready for listeners.
 func newAccount(r *rig.Rig, settings setting.Settings) *account {
-	a := &account{Rig: r, driver: r.Provider.Engine(r.Kind).Driver(), traits: services.Products(0)[r.Kind].Traits}
+	a := &account{Rig: r, driver: r.Reconciler.Engine(r.Kind).Driver(), traits: services.Products(0)[r.Kind].Traits}
 	a.owner = services.Owner(r.Kind, "default", "web", rig.ClusterID, "a0123456789abcdef0123456789abcde")
 	a.observed = a.read()
 	settings = a.initial(settings.With(setting.Settings{setting.Name: a.owner.DefaultName}), setting.Instance, "")

@@ -22,7 +22,7 @@ import (
 
 const policyRemedy = "add it to the RAM policy; cloud-config/ram-policy.json has all that the controller needs"
 
-// cloudDoctor holds what one check of the cloud learns for the next.
+// cloudDoctor keeps what one check of the cloud learns for the next.
 type cloudDoctor struct {
 	*doctor
 	configured, connected, located bool
@@ -48,16 +48,21 @@ func (c *cloudDoctor) checkConfig(context.Context) {
 	}
 }
 
+func (c *cloudDoctor) connect(ctx context.Context) (err error) {
+	if c.cloud, err = c.Connect(); err != nil {
+		return err
+	}
+	if c.ecs, err = ecs.New(c.cloud.API, c.cloud.Settings.VPCID); err != nil {
+		return err
+	}
+	if c.vpc, err = vpc.New(c.cloud.API, c.cloud.Settings.VPCID); err != nil {
+		return err
+	}
+	return c.cloud.Probe(ctx)
+}
+
 func (c *cloudDoctor) checkCredentials(ctx context.Context) {
-	var err error
-	if c.cloud, err = c.Connect(); err == nil {
-		if c.ecs, err = ecs.New(c.cloud.API, c.cloud.Settings.VPCID); err == nil {
-			c.vpc, err = vpc.New(c.cloud.API, c.cloud.Settings.VPCID)
-		}
-	}
-	if err == nil {
-		err = c.cloud.Probe(ctx)
-	}
+	err := c.connect(ctx)
 	switch {
 	case err == nil:
 		c.connected = true
@@ -73,7 +78,8 @@ func (c *cloudDoctor) checkCredentials(ctx context.Context) {
 
 // checkRAM tries the reads that need no resource to exist. A write cannot be tried without making it.
 func (c *cloudDoctor) checkRAM(ctx context.Context) {
-	before, api := len(c.checks), c.cloud.API
+	before := len(c.checks)
+	api := c.cloud.API
 	services, listErr := c.Client.CoreV1().Services(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
 	// The official sample policy has no NLB permission, which does no harm until a Service asks for one.
 	nlbUnused := listErr == nil && !slices.ContainsFunc(services.Items, c.isNLB)
@@ -118,7 +124,8 @@ func (c *cloudDoctor) checkRAM(ctx context.Context) {
 	if listErr == nil {
 		c.checkRefusals(services.Items)
 	} else {
-		c.note(Warning, "run this as a user who may list Services in all namespaces", "cannot tell whether the controller was refused a call: %v", listErr)
+		c.note(Warning, "run this as a user who may list Services in all namespaces",
+			"cannot tell whether the controller was refused a call: %v", listErr)
 	}
 	if len(c.checks) == before {
 		c.note(OK, "", "this credential may read each product, and no Service reports a refused call; writes were not tried")
@@ -136,7 +143,8 @@ func (c *cloudDoctor) checkRefusals(services []v1.Service) {
 	for _, service := range services {
 		for _, condition := range service.Status.Conditions {
 			if condition.Reason == string(problem.PermissionDenied) {
-				names, message = append(names, service.Namespace+"/"+service.Name), condition.Message
+				names = append(names, service.Namespace+"/"+service.Name)
+				message = condition.Message
 			}
 		}
 	}

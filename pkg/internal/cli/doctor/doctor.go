@@ -45,7 +45,7 @@ type Options struct {
 	TLSSecrets, Routes bool
 	// ClusterCIDRs is empty if the controller's flag is unknown.
 	ClusterCIDRs []netip.Prefix
-	// Controllers holds the names in the installed controller's --controllers, if it has that flag.
+	// Controllers has the names in the installed controller's --controllers, if it has that flag.
 	Controllers []string
 }
 
@@ -100,7 +100,8 @@ func (d *doctor) checkControllers(context.Context) {
 	before := len(d.checks)
 	for _, name := range d.Controllers {
 		if what := needs.UnsupportedController(name); what != "" {
-			d.note(Failed, "remove it, and run that controller separately if you use it", "--controllers names %s (%s), so the controller does not start", name, what)
+			d.note(Failed, "remove it, and run that controller separately if you use it",
+				"--controllers names %s (%s), so the controller does not start", name, what)
 		}
 	}
 	if len(d.checks) == before {

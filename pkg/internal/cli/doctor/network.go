@@ -30,7 +30,8 @@ func (c *cloudDoctor) checkVPC(ctx context.Context) {
 	settings := c.cloud.Settings
 	var err error
 	if c.vpcRanges, err = c.vpc.CIDRs(ctx); err != nil {
-		c.cannotRead(err, "check that vpcid and region in the cloud config name a VPC of this account; they are "+settings.VPCID+" and "+settings.Region)
+		const remedy = "check that vpcid and region in the cloud config name a VPC of this account; they are "
+		c.cannotRead(err, remedy+settings.VPCID+" and "+settings.Region)
 		return
 	}
 	c.located = true
@@ -40,7 +41,8 @@ func (c *cloudDoctor) checkVPC(ctx context.Context) {
 	var ids, outside []string
 	for i := range c.nodes {
 		if id, managed := nodeinfo.ManagedInstance(&c.nodes[i]); managed && id.Region == settings.Region {
-			names[id.InstanceID], ids = c.nodes[i].Name, append(ids, id.InstanceID)
+			names[id.InstanceID] = c.nodes[i].Name
+			ids = append(ids, id.InstanceID)
 		}
 	}
 	if c.machines, err = c.ecs.Instances(ctx, settings.Region, ids); err != nil {
@@ -53,7 +55,8 @@ func (c *cloudDoctor) checkVPC(ctx context.Context) {
 		}
 	}
 	if len(outside) > 0 {
-		c.note(Failed, "check vpcid, and that the credential is of the Nodes' account", "%s has no instance for these Nodes: %s", settings.VPCID, lists.Some(outside))
+		c.note(Failed, "check vpcid, and that the credential is of the Nodes' account",
+			"%s has no instance for these Nodes: %s", settings.VPCID, lists.Some(outside))
 	}
 }
 
@@ -63,12 +66,14 @@ func (c *cloudDoctor) checkVSwitches(ctx context.Context) {
 		c.cannotRead(err, "try again")
 		return
 	}
-	before, configured := len(c.checks), c.cloud.Settings.VSwitchIDs
+	before := len(c.checks)
+	configured := c.cloud.Settings.VSwitchIDs
 	for _, id := range configured {
 		if i := slices.IndexFunc(all, func(v vpc.VSwitch) bool { return v.ID == id }); i < 0 {
 			c.note(Failed, "correct vswitchid in the cloud config", "%s is not a vSwitch of %s", id, c.cloud.Settings.VPCID)
 		} else if all[i].FreeAddresses < fewAddresses {
-			c.note(Warning, "free some addresses, or add another vSwitch to vswitchid", "%s has only %d free addresses", id, all[i].FreeAddresses)
+			c.note(Warning, "free some addresses, or add another vSwitch to vswitchid",
+				"%s has only %d free addresses", id, all[i].FreeAddresses)
 		}
 	}
 	zones := map[string]bool{}
@@ -101,13 +106,15 @@ func (c *cloudDoctor) checkRouteTables(ctx context.Context) {
 	}
 	used := map[string]bool{}
 	for _, machine := range c.machines {
-		if i := slices.IndexFunc(tables, func(t vpc.RouteTable) bool { return slices.Contains(t.VSwitchIDs, machine.VSwitchID) }); i >= 0 {
+		i := slices.IndexFunc(tables, func(t vpc.RouteTable) bool { return slices.Contains(t.VSwitchIDs, machine.VSwitchID) })
+		if i >= 0 {
 			used[tables[i].ID] = true
 		}
 	}
 	for _, table := range tables {
+		chosenByDefault := len(named) == 0 && (used[table.ID] || table.System && len(used) == 0)
 		switch {
-		case slices.Contains(named, table.ID) || len(named) == 0 && (used[table.ID] || table.System && len(used) == 0):
+		case chosenByDefault || slices.Contains(named, table.ID):
 			c.checkRoutes(ctx, table.ID)
 		case used[table.ID]:
 			c.note(Warning, "add it to routeTableIDs, or remove that key", "Nodes use %s, which gets no routes to pods", table.ID)
@@ -128,15 +135,18 @@ func (c *cloudDoctor) checkRoutes(ctx context.Context, tableID string) {
 	var unrouted []string
 	for i := range c.nodes {
 		id, managed := nodeinfo.ManagedInstance(&c.nodes[i])
-		if managed && slices.ContainsFunc(nodeinfo.PodCIDRs(&c.nodes[i]), func(p netip.Prefix) bool { return p.Addr().Is4() && nextHops[p] != id.InstanceID }) {
+		lacksRoute := func(p netip.Prefix) bool { return p.Addr().Is4() && nextHops[p] != id.InstanceID }
+		if managed && slices.ContainsFunc(nodeinfo.PodCIDRs(&c.nodes[i]), lacksRoute) {
 			unrouted = append(unrouted, c.nodes[i].Name)
 		}
 	}
 	if len(unrouted) > 0 {
-		c.note(Warning, "a running controller adds them; if it does not, kubectl describe node says why", "%s has no route to the pods of %s", tableID, lists.Some(unrouted))
+		c.note(Warning, "a running controller adds them; if it does not, kubectl describe node says why",
+			"%s has no route to the pods of %s", tableID, lists.Some(unrouted))
 	}
 	if len(routes)+len(unrouted) > routeQuota*9/10 {
-		c.note(Warning, "raise the quota in the Quota Center, if you have not yet", "%s has %d routes, and the default quota is %d", tableID, len(routes), routeQuota)
+		c.note(Warning, "raise the quota in the Quota Center, if you have not yet",
+			"%s has %d routes, and the default quota is %d", tableID, len(routes), routeQuota)
 	} else if len(unrouted) == 0 {
 		c.note(OK, "", "%s has %s, and no Node lacks one", tableID, terminal.Count(len(routes), "route"))
 	}
@@ -154,11 +164,13 @@ func (c *cloudDoctor) checkClusterCIDR(context.Context) {
 	before := len(c.checks)
 	for _, cidr := range c.ClusterCIDRs {
 		if i := slices.IndexFunc(c.vpcRanges, cidr.Overlaps); i >= 0 {
-			c.note(Warning, "keep every vSwitch out of the pod range, since the cloud refuses a route into a vSwitch", "%s overlaps the VPC's range %s", cidr, c.vpcRanges[i])
+			c.note(Warning, "keep every vSwitch out of the pod range, since the cloud refuses a route into a vSwitch",
+				"%s overlaps the VPC's range %s", cidr, c.vpcRanges[i])
 		}
 	}
 	outside := func(p netip.Prefix) bool {
-		return p.Addr().Is4() && !slices.ContainsFunc(c.ClusterCIDRs, func(cidr netip.Prefix) bool { return cidr.Bits() <= p.Bits() && cidr.Overlaps(p) })
+		covers := func(cidr netip.Prefix) bool { return cidr.Bits() <= p.Bits() && cidr.Overlaps(p) }
+		return p.Addr().Is4() && !slices.ContainsFunc(c.ClusterCIDRs, covers)
 	}
 	var rangeless, uncovered []string
 	for i := range c.nodes {
@@ -173,10 +185,12 @@ func (c *cloudDoctor) checkClusterCIDR(context.Context) {
 		}
 	}
 	if len(rangeless) > 0 {
-		c.note(Failed, "run kube-controller-manager with --allocate-node-cidrs=true, and a --cluster-cidr that is large enough", "these Nodes have no pod range: %s", lists.Some(rangeless))
+		c.note(Failed, "run kube-controller-manager with --allocate-node-cidrs=true, and a --cluster-cidr that is large enough",
+			"these Nodes have no pod range: %s", lists.Some(rangeless))
 	}
 	if len(uncovered) > 0 {
-		c.note(Failed, "give the controller the same --cluster-cidr as kube-controller-manager", "%v does not cover the pod range of %s", c.ClusterCIDRs, lists.Some(uncovered))
+		c.note(Failed, "give the controller the same --cluster-cidr as kube-controller-manager",
+			"%v does not cover the pod range of %s", c.ClusterCIDRs, lists.Some(uncovered))
 	}
 	if len(c.checks) == before {
 		c.note(OK, "", "%v covers the pod range of every Node", c.ClusterCIDRs)

@@ -27,7 +27,8 @@ func (d *doctor) checkRBAC(ctx context.Context) {
 		if grant.Essential {
 			loss = "the controller does not start"
 		}
-		d.note(Failed, "add that to its ClusterRole, as in manifests/cloud-controller-manager.yaml", "%s may not %s, so %s", account, grant, loss)
+		d.note(Failed, "add that to its ClusterRole, as in manifests/cloud-controller-manager.yaml",
+			"%s may not %s, so %s", account, grant, loss)
 	}
 	if len(missing) == 0 {
 		d.note(OK, "", "%s has the permissions that it needs", account)

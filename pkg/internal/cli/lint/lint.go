@@ -53,7 +53,8 @@ func Check(set *manifest.Set, policy services.Policy) Report {
 
 	report := Report{Findings: []Finding{}}
 	for _, m := range set.Mistakes {
-		finding := Finding{File: m.File, Line: m.Line, Problem: preview.Problem{Severity: preview.Error, Reason: invalidManifest, Field: m.Field, Message: m.Message}}
+		mistake := preview.Problem{Severity: preview.Error, Reason: invalidManifest, Field: m.Field, Message: m.Message}
+		finding := Finding{File: m.File, Line: m.Line, Problem: mistake}
 		if m.Service != nil {
 			finding.Namespace, finding.Name = m.Service.Namespace, m.Service.Name
 		}
@@ -84,12 +85,14 @@ func (l linter) plan(product services.Product, service *v1.Service) problem.List
 	d := l.policy.BuildAlone(product, service)
 	observed := &model.Observed{ElasticIPs: map[string]model.ElasticIP{d.Address: {ID: "eip", Address: d.Address}}}
 	if d.ReuseID != "" || len(d.Published) > 0 {
-		observed.Instance = &model.Instance{ID: cmp.Or(d.ReuseID, d.LastID), Settings: d.Defaults.With(d.Instance), PublicIPs: []string{d.Address}}
-		d.LastID = observed.Instance.ID
+		d.LastID = cmp.Or(d.ReuseID, d.LastID)
+		observed.Instance = &model.Instance{ID: d.LastID, Settings: d.Defaults.With(d.Instance), PublicIPs: []string{d.Address}}
 	}
-	for _, group := range d.Sets {
-		if group.SharedID != "" {
-			observed.Groups = append(observed.Groups, model.Group{ID: group.SharedID, Protocol: group.Protocol, AnyPort: group.AnyPort, DualStack: group.DualStack, Settings: group.Settings})
+	for _, set := range d.Sets {
+		if set.SharedID != "" {
+			observed.Groups = append(observed.Groups, model.Group{
+				ID: set.SharedID, Protocol: set.Protocol, AnyPort: set.AnyPort, DualStack: set.DualStack, Settings: set.Settings,
+			})
 		}
 	}
 	return slices.Concat(d.Problems, d.Worded(plan.New(product.Traits, &d.Balancer, observed).Problems...))
@@ -108,7 +111,8 @@ func (l linter) misplaced(service *v1.Service) problem.List {
 		problems.Add(problem.Warns, problem.NoEffect, "metadata.labels."+key, "does nothing as a label; move it to metadata.annotations")
 	}
 	if keys := ours(service.Annotations); len(keys) > 0 && service.Spec.Type != v1.ServiceTypeLoadBalancer {
-		problems.Add(problem.Warns, problem.NoEffect, "spec.type", "is not LoadBalancer, so %s does nothing; set the type, or remove the annotation", keys[0])
+		problems.Add(problem.Warns, problem.NoEffect, "spec.type",
+			"is not LoadBalancer, so %s does nothing; set the type, or remove the annotation", keys[0])
 	}
 	problems.Append(services.MisspeltClass(service)...)
 	return problems
@@ -127,7 +131,8 @@ func line(service *manifest.Service, field string) int {
 	if strings.HasPrefix(field, "spec.") || strings.HasPrefix(field, "metadata.") {
 		return service.Line(field)
 	}
-	if legacy := manifest.AnnotationPath + strings.Replace(field, annotation.Prefix, annotation.LegacyPrefix, 1); !service.Has(manifest.AnnotationPath+field) && service.Has(legacy) {
+	legacy := manifest.AnnotationPath + strings.Replace(field, annotation.Prefix, annotation.LegacyPrefix, 1)
+	if !service.Has(manifest.AnnotationPath+field) && service.Has(legacy) {
 		return service.Line(legacy)
 	}
 	return service.Line(manifest.AnnotationPath + field)

@@ -44,8 +44,8 @@ func (f *Finder) unclaimed(kind alibaba.Kind, assets []driver.Asset, live *clust
 		owner := a.Tags[model.OwnerTag]
 		_, reused := a.Tags[model.ReuseTag]
 		_, preserved := a.Tags[model.PreserveTag]
-		return a.Tags[model.ClusterTag] != f.Settings.ClusterID || !defaultName.MatchString(owner) || live.owners[owner] ||
-			reused || preserved || live.named[a.ID] || live.named[a.Address]
+		ours := a.Tags[model.ClusterTag] == f.Settings.ClusterID && defaultName.MatchString(owner)
+		return !ours || live.owners[owner] || reused || preserved || live.names(a)
 	})
 	instanceOwners := map[string]string{}
 	for _, asset := range assets {
@@ -62,8 +62,10 @@ func (f *Finder) unclaimed(kind alibaba.Kind, assets []driver.Asset, live *clust
 	}
 	var all []*remains
 	for _, owner := range slices.Sorted(maps.Keys(byOwner)) {
-		all = append(all, &remains{Driver: f.Engines[kind].Driver(), finder: f, kind: kind, traits: f.Engines[kind].Traits(), assets: byOwner[owner],
-			owner: services.Owner(kind, "", "", f.Settings.ClusterID, owner), deleted: map[string]bool{}})
+		all = append(all, &remains{
+			Driver: f.Engines[kind].Driver(), finder: f, kind: kind, traits: f.Engines[kind].Traits(),
+			owner: services.Owner(kind, "", "", f.Settings.ClusterID, owner), assets: byOwner[owner], deleted: map[string]bool{},
+		})
 	}
 	return all
 }
@@ -87,7 +89,8 @@ func (r *remains) Read(ctx context.Context, query driver.Query) (*model.Observed
 	if err != nil {
 		return nil, err
 	}
-	if instance := observed.Instance; instance != nil && (!r.has(instance.ID) || instance.Tags[model.OwnerTag] != r.owner.DefaultName) {
+	instance := observed.Instance
+	if instance != nil && (!r.has(instance.ID) || instance.Tags[model.OwnerTag] != r.owner.DefaultName) {
 		observed.Instance, observed.Listeners = nil, nil
 	}
 	if r.traits.StandaloneGroups || observed.Instance == nil {
@@ -143,10 +146,13 @@ func (r *remains) inspect(ctx context.Context, live *cluster) error {
 	}
 	// The text of each listener, group and backend, by what it is called.
 	texts := map[string]string{}
+	redirects := map[string]bool{} // They have no description.
 	var machines []string
 	var addresses []netip.Addr
 	for _, listener := range observed.Listeners {
-		texts["listener "+listener.String()] = listener.Description
+		what := "listener " + listener.String()
+		texts[what] = listener.Description
+		redirects[what] = listener.RedirectTo != 0
 	}
 	for _, group := range observed.Groups {
 		members, err := r.Members(ctx, group)
@@ -155,7 +161,8 @@ func (r *remains) inspect(ctx context.Context, live *cluster) error {
 		}
 		texts["server group "+group.ID] = group.Name
 		for _, member := range members {
-			if texts["backend "+member.String()+" of "+group.ID] = member.Description; member.Type == model.InstanceMember {
+			texts["backend "+member.String()+" of "+group.ID] = member.Description
+			if member.Type == model.InstanceMember {
 				machines = append(machines, member.ID)
 			} else if address, err := netip.ParseAddr(member.IP); err == nil {
 				addresses = append(addresses, address)
@@ -166,13 +173,12 @@ func (r *remains) inspect(ctx context.Context, live *cluster) error {
 		if named, ok := r.owner.Naming.Parse(texts[what]); ok && !services.IsShortened(named) && r.owner.Name == "" {
 			r.owner.Namespace, r.owner.Name = named.Namespace, named.Name
 		}
-		// A redirect has no description.
-		redirect := slices.ContainsFunc(observed.Listeners, func(l model.Listener) bool { return l.RedirectTo != 0 && what == "listener "+l.String() })
-		if !r.owner.Owns(texts[what]) && !redirect {
+		if !r.owner.Owns(texts[what]) && !redirects[what] {
 			r.kept = "someone else added the " + what
 		}
 	}
-	if i := slices.IndexFunc(r.assets, func(a driver.Asset) bool { return a.VPCID != "" && a.VPCID != r.finder.Settings.VPCID }); i >= 0 {
+	inOtherVPC := func(a driver.Asset) bool { return a.VPCID != "" && a.VPCID != r.finder.Settings.VPCID }
+	if i := slices.IndexFunc(r.assets, inOtherVPC); i >= 0 {
 		r.kept = "it is in " + r.assets[i].VPCID + ", which is not the cluster's VPC"
 	}
 	place := live.mention(r.assets)
@@ -201,8 +207,8 @@ func (r *remains) keepIfServing(ctx context.Context, addresses []netip.Addr) err
 	if ours, err := r.finder.hasPodAt(ctx, addresses); ours || err != nil {
 		return err
 	}
-	held, err := r.finder.ECS.InterfacesByAddress(ctx, addresses)
-	if i := slices.IndexFunc(addresses, func(a netip.Addr) bool { return held[a] != "" }); i >= 0 {
+	interfaces, err := r.finder.ECS.InterfacesByAddress(ctx, addresses)
+	if i := slices.IndexFunc(addresses, func(a netip.Addr) bool { return interfaces[a] != "" }); i >= 0 {
 		r.kept = "it serves " + addresses[i].String() + " and no pod of this cluster, so another cluster may have the same id"
 	}
 	return err
@@ -238,8 +244,7 @@ func (r *remains) Confirm(ctx context.Context, _ *model.Balancer) error {
 	if err != nil {
 		return err
 	}
-	named := slices.ContainsFunc(r.assets, func(a driver.Asset) bool { return live.named[a.ID] || live.named[a.Address] })
-	if named || live.owners[r.owner.DefaultName] || live.mention(r.assets) != "" {
+	if slices.ContainsFunc(r.assets, live.names) || live.owners[r.owner.DefaultName] || live.mention(r.assets) != "" {
 		return errChanged
 	}
 	return nil

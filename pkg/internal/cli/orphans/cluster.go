@@ -19,9 +19,9 @@ import (
 
 // cluster is what exists now, in all namespaces.
 type cluster struct {
-	// owners holds the owner tag of every Service, of whatever type.
+	// owners has the owner tag of every Service, of whatever type.
 	owners map[string]bool
-	// named holds each id and address that a Service or the kubeconfig lays claim to.
+	// named has each id and address that a Service or the kubeconfig lays claim to.
 	named map[string]bool
 	// mentioned says where an id or address appears in an annotation that the controller does not read.
 	mentioned map[string]string
@@ -29,10 +29,13 @@ type cluster struct {
 	podRanges map[netip.Prefix]bool
 }
 
+func (c *cluster) names(asset driver.Asset) bool { return c.named[asset.ID] || c.named[asset.Address] }
+
 // hasPodAt reports whether a pod of the cluster has one of the addresses.
 func (f *Finder) hasPodAt(ctx context.Context, addresses []netip.Addr) (bool, error) {
 	for _, address := range addresses {
-		pods, err := f.Client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "status.podIP=" + address.String()})
+		atAddress := metav1.ListOptions{FieldSelector: "status.podIP=" + address.String()}
+		pods, err := f.Client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, atAddress)
 		if err != nil {
 			return false, fmt.Errorf("list the Pods: %w", err)
 		}
@@ -82,12 +85,13 @@ func (f *Finder) readCluster(ctx context.Context) (*cluster, error) {
 
 func (c *cluster) readAnnotations(service *v1.Service) {
 	for key, value := range service.Annotations {
-		// It is a copy of an earlier manifest. What still holds of that is on the Service itself.
+		// It is a copy of an earlier manifest. What still counts of that is on the Service itself.
 		if key == v1.LastAppliedConfigAnnotation {
 			continue
 		}
 		// A misspelt key counts too, and so does the record of a Service that was restored with a new UID.
-		ours := strings.HasPrefix(key, annotation.Prefix) || strings.HasPrefix(key, annotation.LegacyPrefix) || strings.HasPrefix(key, annotation.OwnPrefix)
+		ours := strings.HasPrefix(key, annotation.Prefix) || strings.HasPrefix(key, annotation.LegacyPrefix) ||
+			strings.HasPrefix(key, annotation.OwnPrefix)
 		for word := range strings.FieldsFuncSeq(value, isSeparator) {
 			if ours {
 				c.named[word] = true

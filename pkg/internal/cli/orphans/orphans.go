@@ -2,6 +2,7 @@
 package orphans
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,12 +21,12 @@ import (
 )
 
 // ErrSharedClusterID refuses a deletion in a cluster whose resources cannot be told from those of others.
-var ErrSharedClusterID = fmt.Errorf("the cluster id is the default, %q, which other clusters may share, so nothing proves that a resource is this cluster's; "+
-	"check each one, and delete it in the console", config.DefaultClusterID)
+var ErrSharedClusterID = fmt.Errorf("the cluster id is the default, %q, which other clusters may share, "+
+	"so nothing proves that a resource is this cluster's; check each one, and delete it in the console", config.DefaultClusterID)
 
 // Orphan is one resource. Its JSON form is a promise to users.
 type Orphan struct {
-	// Type is "route", or a kind and an driver.AssetType, as in "NLB server group".
+	// Type is "route", or a kind and a driver.AssetType, as in "NLB server group".
 	Type string `json:"type"`
 	// ID is, for a route, its table and destination.
 	ID      string `json:"id"`
@@ -60,7 +61,8 @@ type Finder struct {
 
 // Find lists the orphans. It fails if any part cannot be read, since what is unknown may be in use.
 func (f *Finder) Find(ctx context.Context) ([]Orphan, error) {
-	kinds, assets := slices.Sorted(maps.Keys(f.Engines)), map[alibaba.Kind][]driver.Asset{}
+	kinds := slices.Sorted(maps.Keys(f.Engines))
+	assets := map[alibaba.Kind][]driver.Asset{}
 	for _, kind := range kinds {
 		inventory, ok := f.Engines[kind].Driver().(driver.Inventory)
 		if !ok {
@@ -116,29 +118,33 @@ func (f *Finder) Delete(ctx context.Context, confirmed []Orphan, done func()) er
 		if orphan.KeptBecause != "" {
 			continue
 		}
-		switch j := find(fresh, *orphan); {
+		j := find(fresh, *orphan)
+		switch {
 		case j < 0:
 			err = errChanged
 		case fresh[j].route != nil:
 			err = f.deleteRoute(ctx, *fresh[j].route)
 		default:
-			var tried bool
-			if err, tried = outcomes[fresh[j].remains]; !tried {
-				err = fresh[j].remains.delete(ctx)
-				outcomes[fresh[j].remains] = err
-			}
-			if err == nil && !fresh[j].remains.deleted[orphan.ID] {
-				err = errChanged
-			} else if fresh[j].remains.deleted[orphan.ID] {
-				err = nil
-			}
+			err = fresh[j].remains.deleteOnce(ctx, orphan.ID, outcomes)
 		}
-		if orphan.Deleted = err == nil; err != nil {
+		orphan.Deleted = err == nil
+		if err != nil {
 			orphan.Error = err.Error()
 		}
 		done()
 	}
 	return nil
+}
+
+// deleteOnce deletes all of the remains, unless outcomes shows that this was tried. It returns the outcome for one resource.
+func (r *remains) deleteOnce(ctx context.Context, id string, outcomes map[*remains]error) error {
+	if _, tried := outcomes[r]; !tried {
+		outcomes[r] = r.delete(ctx)
+	}
+	if r.deleted[id] {
+		return nil
+	}
+	return cmp.Or(outcomes[r], errChanged)
 }
 
 var errChanged = errors.New("it has changed since it was listed, so it is left alone")

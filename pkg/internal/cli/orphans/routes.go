@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
@@ -50,7 +49,7 @@ func (f *Finder) staleRoutes(ctx context.Context, marked []tableRoute, live *clu
 	var stale []Orphan
 	for _, route := range slices.DeleteFunc(marked, live.claims) {
 		orphan := Orphan{Type: "route", ID: route.tableID + "/" + route.Destination.String(), Owner: route.InstanceID, route: &route}
-		if len(f.ClusterCIDRs) > 0 && !slices.ContainsFunc(f.ClusterCIDRs, func(p netip.Prefix) bool { return p.Overlaps(route.Destination) }) {
+		if len(f.ClusterCIDRs) > 0 && !slices.ContainsFunc(f.ClusterCIDRs, route.Destination.Overlaps) {
 			absent, err := f.ECS.AbsentInstances(ctx, []string{route.InstanceID})
 			if err != nil {
 				return nil, fmt.Errorf("look for the instance of a route: %w", err)

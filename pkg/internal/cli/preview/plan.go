@@ -115,15 +115,7 @@ func (s Service) Disruptive() bool {
 }
 
 // Count counts the Services that pass a test.
-func (p Plan) Count(test func(Service) bool) int {
-	count := 0
-	for _, service := range p.Services {
-		if test(service) {
-			count++
-		}
-	}
-	return count
-}
+func (p Plan) Count(test func(Service) bool) int { return len(lists.Only(p.Services, test)) }
 
 // Unknown counts the Services that could not be planned.
 func (p Plan) Unknown() int { return p.Count(func(s Service) bool { return s.Action == Unknown }) }
@@ -150,13 +142,15 @@ func Each[T any](services []manifest.Stored, visit func(manifest.Stored) []T) []
 }
 
 // Build plans Services, and calls done after each. One that cannot be read fails alone.
-func Build(ctx context.Context, provider *reconcile.Reconciler, services []manifest.Stored, done func()) Plan {
+func Build(ctx context.Context, reconciler *reconcile.Reconciler, services []manifest.Stored, done func()) Plan {
 	return Plan{Services: Each(services, func(service manifest.Stored) []Service {
 		defer done()
 		base := Service{Namespace: service.Namespace, Name: service.Name, Steps: []Step{}, Drift: []Change{}, Problems: []Problem{}}
-		reports, err := provider.Preview(ctx, service.Service)
+		reports, err := reconciler.Preview(ctx, service.Service)
 		if err != nil {
-			base.Kind, base.Action, base.Error = KindOf(provider, service.Service), Unknown, err.Error()
+			base.Kind = KindOf(reconciler, service.Service)
+			base.Action = Unknown
+			base.Error = err.Error()
 			return []Service{base}
 		}
 		plans := make([]Service, len(reports))
@@ -168,13 +162,14 @@ func Build(ctx context.Context, provider *reconcile.Reconciler, services []manif
 }
 
 // KindOf is the kind of balancer that a Service asks for or gives up. It is empty if the Service is none of ours.
-func KindOf(provider *reconcile.Reconciler, service *v1.Service) alibaba.Kind {
-	selection := provider.Select(service)
+func KindOf(reconciler *reconcile.Reconciler, service *v1.Service) alibaba.Kind {
+	selection := reconciler.Select(service)
 	return cmp.Or(append([]alibaba.Kind{selection.Serving()}, selection.Leaving()...)...)
 }
 
 func (s Service) describe(service manifest.Stored, report *reconcile.Balancer) Service {
-	result, problems := report.Result, slices.Clone(report.Problems)
+	result := report.Result
+	problems := slices.Clone(report.Problems)
 	s.Kind = report.Kind
 	if result.Observed.Instance != nil {
 		s.LoadBalancerID = result.Observed.Instance.ID
@@ -197,11 +192,13 @@ func (s Service) describe(service manifest.Stored, report *reconcile.Balancer) S
 	s.Drift = changes(service, result.Drift)
 	// What needs a step that is known to fail is skipped.
 	for _, step := range result.Plan.Without(func(step *plan.Step) bool { return step.Is(op.VerbFail) }).Writes() {
-		s.Steps = append(s.Steps, Step{Operation: step.Verb(), Resource: service.Mask(step.Resource), Disruptive: step.Disruptive, Changes: changes(service, step.Changes)})
+		s.Steps = append(s.Steps, Step{Operation: step.Verb(), Resource: service.Mask(step.Resource),
+			Disruptive: step.Disruptive, Changes: changes(service, step.Changes)})
 	}
 	if report.Status != nil && report.Phase != services.Paused {
 		if found, wanted := addresses(service.Status.LoadBalancer), addresses(*report.Status); found != wanted {
-			s.Steps = append(s.Steps, Step{Operation: publish, Changes: []Change{{Field: "status.loadBalancer", Found: found, Wanted: wanted}}})
+			change := Change{Field: "status.loadBalancer", Found: found, Wanted: wanted}
+			s.Steps = append(s.Steps, Step{Operation: publish, Changes: []Change{change}})
 		}
 	}
 	s.Action = actionOf(s.Steps, report.Role == services.Leaving)
@@ -236,7 +233,8 @@ func changes(service manifest.Stored, planned []model.Change) []Change {
 func addresses(status v1.LoadBalancerStatus) string {
 	texts := make([]string, len(status.Ingress))
 	for i, ingress := range status.Ingress {
-		if texts[i] = cmp.Or(ingress.IP, ingress.Hostname); ingress.IPMode != nil && *ingress.IPMode != v1.LoadBalancerIPModeVIP {
+		texts[i] = cmp.Or(ingress.IP, ingress.Hostname)
+		if ingress.IPMode != nil && *ingress.IPMode != v1.LoadBalancerIPModeVIP {
 			texts[i] += " (ipMode " + string(*ingress.IPMode) + ")"
 		}
 	}

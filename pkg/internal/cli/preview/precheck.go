@@ -18,7 +18,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 )
 
-// PrecheckEvent is the name of the Event, in kube-system, that holds a dry run's result.
+// PrecheckEvent is the name of the Event, in kube-system, that carries a dry run's result.
 const PrecheckEvent = "CloudControllerManagerPrecheckResult"
 
 const (
@@ -66,7 +66,7 @@ func (p Plan) Precheck() Precheck {
 	return Precheck{State: "Success", CheckResults: []CheckResult{result}}
 }
 
-// joined has each Service once. The plan has one that changes its kind twice in a row.
+// joined has each Service once. In the plan, a Service that changes its kind has an entry for each balancer.
 func (p Plan) joined() []Service {
 	var all []Service
 	for _, s := range p.Services {
@@ -75,7 +75,9 @@ func (p Plan) joined() []Service {
 			continue
 		}
 		first := &all[len(all)-1]
-		first.Steps, first.Drift, first.Problems = slices.Concat(first.Steps, s.Steps), slices.Concat(first.Drift, s.Drift), slices.Concat(first.Problems, s.Problems)
+		first.Steps = slices.Concat(first.Steps, s.Steps)
+		first.Drift = slices.Concat(first.Drift, s.Drift)
+		first.Problems = slices.Concat(first.Problems, s.Problems)
 	}
 	return all
 }
@@ -99,7 +101,8 @@ func (s Service) checkItem() CheckItem {
 	item := CheckItem{Name: s.Namespace + "/" + s.Name, ID: s.LoadBalancerID, MessageLevel: "normal"}
 	var texts []string
 	note := func(level, code, text string) {
-		if texts = append(texts, text); item.MessageLevel != "error" && item.MessageLevel != level {
+		texts = append(texts, text)
+		if item.MessageLevel != "error" && item.MessageLevel != level {
 			item.MessageLevel, item.MessageCode = level, code
 		}
 	}
@@ -142,18 +145,18 @@ func (p Precheck) Publish(ctx context.Context, client kubernetes.Interface) erro
 	if err != nil {
 		return err
 	}
-	now, events := metav1.Now(), client.CoreV1().Events(metav1.NamespaceSystem)
+	now := metav1.Now()
+	events := client.CoreV1().Events(metav1.NamespaceSystem)
 	event := &v1.Event{
 		ObjectMeta:     metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: PrecheckEvent},
 		InvolvedObject: v1.ObjectReference{Kind: "Pod", Namespace: metav1.NamespaceSystem, Name: "ccm-precheck-pod"},
 		Type:           v1.EventTypeNormal, Reason: "Success", Message: string(message), FirstTimestamp: now, LastTimestamp: now, Count: 1,
 	}
-	if _, err = events.Create(ctx, event, metav1.CreateOptions{}); apierrors.IsAlreadyExists(err) {
+	_, err = events.Create(ctx, event, metav1.CreateOptions{})
+	if apierrors.IsAlreadyExists(err) {
 		// The controller's role may patch Events, but not read them.
-		var patch []byte
-		if patch, err = json.Marshal(event); err == nil {
-			_, err = events.Patch(ctx, PrecheckEvent, types.MergePatchType, patch, metav1.PatchOptions{})
-		}
+		patch, _ := json.Marshal(event) // An Event always encodes.
+		_, err = events.Patch(ctx, PrecheckEvent, types.MergePatchType, patch, metav1.PatchOptions{})
 	}
 	if err != nil {
 		return fmt.Errorf("write the Event %s/%s: %w", metav1.NamespaceSystem, PrecheckEvent, err)

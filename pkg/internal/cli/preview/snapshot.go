@@ -45,7 +45,8 @@ func Snapshot(ctx context.Context, client kubernetes.Interface, namespace string
 	ctx, cancel := context.WithCancel(klog.NewContext(ctx, klog.Logger{}))
 	defer factory.Shutdown()
 	defer cancel()
-	if factory.StartWithContext(ctx); !view.Wait(ctx) {
+	factory.StartWithContext(ctx)
+	if !view.Wait(ctx) {
 		return nil, fmt.Errorf("read the cluster: %w", ctx.Err())
 	}
 	return view, nil
@@ -57,12 +58,14 @@ func AssumeEndpoints(ctx context.Context, view *kubeview.View, service, live *v1
 		return a.Name == b.Name && a.Protocol == b.Protocol && a.TargetPort == b.TargetPort
 	}
 	spec := service.Spec
-	if len(spec.Selector) == 0 || spec.Type != v1.ServiceTypeLoadBalancer || live != nil && maps.Equal(spec.Selector, live.Spec.Selector) &&
-		slices.EqualFunc(spec.Ports, live.Spec.Ports, samePort) && spec.PublishNotReadyAddresses == live.Spec.PublishNotReadyAddresses {
+	sameEndpoints := live != nil && maps.Equal(spec.Selector, live.Spec.Selector) &&
+		slices.EqualFunc(spec.Ports, live.Spec.Ports, samePort) && spec.PublishNotReadyAddresses == live.Spec.PublishNotReadyAddresses
+	if sameEndpoints || len(spec.Selector) == 0 || spec.Type != v1.ServiceTypeLoadBalancer {
 		return nil
 	}
 	// The view's pods lack their addresses and ports.
-	pods, err := view.Client.CoreV1().Pods(service.Namespace).List(ctx, metav1.ListOptions{LabelSelector: labels.Set(spec.Selector).String()})
+	selected := metav1.ListOptions{LabelSelector: labels.Set(spec.Selector).String()}
+	pods, err := view.Client.CoreV1().Pods(service.Namespace).List(ctx, selected)
 	if err != nil {
 		return fmt.Errorf("read the pods of %s/%s: %w", service.Namespace, service.Name, err)
 	}
@@ -90,8 +93,9 @@ func slicesOf(service *v1.Service, pod *v1.Pod) []*discoveryv1.EndpointSlice {
 		}
 	}
 	terminating := pod.DeletionTimestamp != nil
-	serving := slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.PodReady && c.Status == v1.ConditionTrue })
-	conditions := discoveryv1.EndpointConditions{Ready: new(service.Spec.PublishNotReadyAddresses || serving && !terminating), Serving: &serving, Terminating: &terminating}
+	serving := podinfo.IsTrue(pod, v1.PodReady)
+	ready := service.Spec.PublishNotReadyAddresses || serving && !terminating
+	conditions := discoveryv1.EndpointConditions{Ready: &ready, Serving: &serving, Terminating: &terminating}
 
 	var made []*discoveryv1.EndpointSlice
 	for i, ip := range pod.Status.PodIPs {

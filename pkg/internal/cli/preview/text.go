@@ -39,7 +39,8 @@ func (s Service) print(out io.Writer, paint terminal.Palette) {
 	if s.Action == None {
 		action = "no change"
 	}
-	fmt.Fprintf(out, "%s (%s): %s\n", paint.Bold(terminal.Plain(s.Namespace+"/"+s.Name)), strings.TrimSpace(string(s.Kind)+" "+s.LoadBalancerID), action)
+	balancer := strings.TrimSpace(string(s.Kind) + " " + s.LoadBalancerID)
+	fmt.Fprintf(out, "%s (%s): %s\n", paint.Bold(terminal.Plain(s.Namespace+"/"+s.Name)), balancer, action)
 	if s.Error != "" {
 		fmt.Fprintf(out, "  %s: %s\n", paint.Red(string(Error)), terminal.Plain(s.Error))
 	}
@@ -86,7 +87,8 @@ func (c Change) String() string {
 
 // Text is the problem as one line.
 func (p Problem) Text(paint terminal.Palette) string {
-	severity, text := string(p.Severity), p.Message
+	severity := string(p.Severity)
+	text := p.Message
 	switch p.Severity {
 	case Error:
 		severity = paint.Red(severity)

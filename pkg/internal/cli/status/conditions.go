@@ -34,7 +34,8 @@ func reported(service *v1.Service) []preview.Problem {
 		}
 		news := unsaid(condition.Message, problems)
 		if news != "" || condition.Message == "" {
-			problems = append(problems, preview.Problem{Severity: severityOf(condition), Reason: problem.Reason(condition.Reason), Message: news})
+			reason := problem.Reason(condition.Reason)
+			problems = append(problems, preview.Problem{Severity: severityOf(condition), Reason: reason, Message: news})
 		}
 	}
 	return problems

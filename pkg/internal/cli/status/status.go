@@ -14,6 +14,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/preview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
@@ -27,7 +28,8 @@ type Service struct {
 	Kind           alibaba.Kind `json:"kind"`
 	LoadBalancerID string       `json:"loadBalancerID,omitempty"`
 	Address        string       `json:"address,omitempty"`
-	// Healthy says that there are listeners, that each runs and can serve, no backend that should serve fails its checks, and no problem is an error.
+	// Healthy says that there are listeners, that each runs and can serve,
+	// no backend that should serve fails its checks, and no problem is an error.
 	Healthy   bool              `json:"healthy"`
 	Listeners []Listener        `json:"listeners"`
 	Problems  []preview.Problem `json:"problems"`
@@ -80,8 +82,8 @@ func (l Listener) String() string {
 	return model.Port{Protocol: l.Protocol, Number: l.Port, End: l.EndPort}.String()
 }
 
-func (l Listener) count(health Health) int {
-	return len(slices.DeleteFunc(slices.Clone(l.Backends), func(b Backend) bool { return b.Health != health }))
+func newListener(port model.Port, state State) Listener {
+	return Listener{Port: port.Number, EndPort: port.End, Protocol: port.Protocol, State: state, Backends: []Backend{}}
 }
 
 // Summary counts the backends by their health.
@@ -91,7 +93,8 @@ func (l Listener) Summary() string {
 	}
 	var parts []string
 	for _, health := range []Health{Healthy, Unhealthy, Unchecked} {
-		if count := l.count(health); count > 0 {
+		count := len(lists.Only(l.Backends, func(b Backend) bool { return b.Health == health }))
+		if count > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", count, health))
 		}
 	}
@@ -99,33 +102,40 @@ func (l Listener) Summary() string {
 }
 
 func (l Listener) serves() bool {
-	weighted := slices.DeleteFunc(slices.Clone(l.Backends), func(b Backend) bool { return b.Weight == 0 })
+	weighted := lists.Without(l.Backends, func(b Backend) bool { return b.Weight == 0 })
 	failing := slices.ContainsFunc(weighted, func(b Backend) bool { return b.Health == Unhealthy })
 	return l.State == Running && (l.RedirectTo != 0 || len(weighted) > 0 && !failing)
 }
 
 // Read reads one Service's balancer afresh.
-func Read(ctx context.Context, provider *reconcile.Reconciler, service *v1.Service) Service {
-	s := Service{Namespace: service.Namespace, Name: service.Name, Kind: preview.KindOf(provider, service), Listeners: []Listener{}, Problems: reported(service)}
+func Read(ctx context.Context, reconciler *reconcile.Reconciler, service *v1.Service) Service {
+	s := Service{Namespace: service.Namespace, Name: service.Name, Kind: preview.KindOf(reconciler, service),
+		Listeners: []Listener{}, Problems: reported(service)}
 	if ingress := service.Status.LoadBalancer.Ingress; len(ingress) > 0 {
 		s.Address = cmp.Or(ingress[0].IP, ingress[0].Hostname)
 	}
-	reports, err := provider.Preview(ctx, service)
+	reports, err := reconciler.Preview(ctx, service)
 	if err != nil {
 		s.Error = err.Error()
 		return s
 	}
 	report := reports[len(reports)-1]
 	if instance := report.Result.Observed.Instance; instance != nil {
-		s.LoadBalancerID, s.Address = instance.ID, cmp.Or(s.Address, instance.Address, instance.Hostname)
+		s.LoadBalancerID = instance.ID
+		s.Address = cmp.Or(s.Address, instance.Address, instance.Hostname)
 	}
 	if waiting := s.waitsFor(report); waiting != "" {
-		s.Problems = append(s.Problems, preview.Problem{Severity: preview.Warning, Reason: pending, Message: waiting + "; if that lasts, check that the controller runs"})
+		message := waiting + "; if that lasts, check that the controller runs"
+		s.Problems = append(s.Problems, preview.Problem{Severity: preview.Warning, Reason: pending, Message: message})
 	}
-	s.readListeners(ctx, provider.Engine(report.Kind), report)
-	s.Healthy = s.LoadBalancerID != "" && len(s.Listeners) > 0 && !slices.ContainsFunc(s.Listeners, func(l Listener) bool { return !l.serves() }) &&
-		!slices.ContainsFunc(s.Problems, func(p preview.Problem) bool { return p.Severity == preview.Error })
+	s.readListeners(ctx, reconciler.Engine(report.Kind), report)
+	allServe := len(s.Listeners) > 0 && len(lists.Without(s.Listeners, Listener.serves)) == 0
+	s.Healthy = s.LoadBalancerID != "" && allServe && !s.failing()
 	return s
+}
+
+func (s *Service) failing() bool {
+	return slices.ContainsFunc(s.Problems, func(p preview.Problem) bool { return p.Severity == preview.Error })
 }
 
 // pending is the reason of what no condition can tell, since it takes a running controller to write one.
@@ -133,7 +143,7 @@ const pending problem.Reason = "Pending"
 
 func (s *Service) waitsFor(report *reconcile.Balancer) string {
 	switch {
-	case report.Desired.Paused || slices.ContainsFunc(s.Problems, func(p preview.Problem) bool { return p.Severity == preview.Error }):
+	case report.Desired.Paused || s.failing():
 		return ""
 	case report.Role == services.Leaving:
 		return "the Service waits for the controller to delete or release its balancer"
@@ -146,9 +156,10 @@ func (s *Service) waitsFor(report *reconcile.Balancer) string {
 func (s *Service) readListeners(ctx context.Context, engine *engine.Engine, report *reconcile.Balancer) {
 	d, observed := report.Desired, report.Result.Observed
 	// A reused instance has other people's listeners too.
-	listeners := slices.DeleteFunc(slices.Clone(observed.Listeners), func(l model.Listener) bool {
+	listeners := lists.Only(observed.Listeners, func(l model.Listener) bool {
 		group := observed.Group(l.GroupID)
-		return d.ReuseID != "" && !d.Owner.Owns(l.Description) && (group == nil || !d.Owner.OwnsGroup(*group) && !slices.Contains(d.SharedGroups(), group.ID))
+		leadsToUs := group != nil && (d.Owner.OwnsGroup(*group) || slices.Contains(d.SharedGroups(), group.ID))
+		return d.ReuseID == "" || d.Owner.Owns(l.Description) || leadsToUs
 	})
 	var verdicts map[model.Port]model.ListenerHealth
 	if len(listeners) > 0 {
@@ -158,7 +169,9 @@ func (s *Service) readListeners(ctx context.Context, engine *engine.Engine, repo
 		}
 	}
 	for _, found := range listeners {
-		listener := Listener{Port: found.Number, EndPort: found.End, Protocol: found.Protocol, State: Running, RedirectTo: found.RedirectTo, ServerGroupID: found.GroupID, Backends: []Backend{}}
+		listener := newListener(found.Port, Running)
+		listener.RedirectTo = found.RedirectTo
+		listener.ServerGroupID = found.GroupID
 		if found.Stopped {
 			listener.State = Stopped
 		}
@@ -168,8 +181,9 @@ func (s *Service) readListeners(ctx context.Context, engine *engine.Engine, repo
 		s.Listeners = append(s.Listeners, listener)
 	}
 	for _, wanted := range d.Listeners {
-		if port := wanted.Port; d.OwnsListeners && report.Role != services.Leaving && !slices.ContainsFunc(listeners, func(l model.Listener) bool { return l.Port == port }) {
-			s.Listeners = append(s.Listeners, Listener{Port: port.Number, EndPort: port.End, Protocol: port.Protocol, State: Missing, Backends: []Backend{}})
+		exists := slices.ContainsFunc(listeners, func(l model.Listener) bool { return l.Port == wanted.Port })
+		if d.OwnsListeners && report.Role != services.Leaving && !exists {
+			s.Listeners = append(s.Listeners, newListener(wanted.Port, Missing))
 		}
 	}
 	slices.SortFunc(s.Listeners, func(a, b Listener) int {
@@ -187,7 +201,8 @@ func backends(d *services.State, path model.Path, verdicts model.ListenerHealth)
 	list := make([]Backend, len(path.Group.Members))
 	for i, member := range path.Group.Members {
 		list[i] = Backend{Name: names[member.Target], Address: member.String(), Weight: member.Weight, Health: Unchecked}
-		switch verdict, listed := verdicts.Of(member.Target); {
+		verdict, listed := verdicts.Of(member.Target)
+		switch {
 		case !path.Checks() || verdicts.ChecksOff:
 		case verdict.State == model.Unhealthy:
 			list[i].Health, list[i].Reason = Unhealthy, verdict.Reason

@@ -57,7 +57,8 @@ func (g Guard) marksOfBalancers(ctx context.Context, nodes []v1.Node) ([]mark, e
 func (g Guard) marksOf(ctx context.Context, service *v1.Service, nodes []v1.Node) ([]mark, error) {
 	d := g.Policy.BuildAlone(g.Products[g.Policy.Select(service).Serving()], service)
 	product := g.Engines[d.Kind].Driver()
-	observed, err := product.Read(ctx, driver.Query{Owner: d.Owner, ReuseID: d.ReuseID, LastID: d.LastID, Expected: true, SharedGroups: d.SharedGroups()})
+	query := driver.Query{Owner: d.Owner, ReuseID: d.ReuseID, LastID: d.LastID, Expected: true, SharedGroups: d.SharedGroups()}
+	observed, err := product.Read(ctx, query)
 	if err != nil || observed.Instance == nil {
 		return nil, unlessHopeless(service, err)
 	}
@@ -100,7 +101,9 @@ func unlessHopeless(service *v1.Service, err error) error {
 
 // ownDescriptions returns the descriptions of the Service's listeners, and of its backends in shared groups.
 // On a shared instance, a Service of the same name in another cluster may have listeners and backends too.
-func ownDescriptions(ctx context.Context, product driver.Driver, d *services.State, observed *model.Observed, backends map[string]bool) ([]string, error) {
+func ownDescriptions(
+	ctx context.Context, product driver.Driver, d *services.State, observed *model.Observed, backends map[string]bool,
+) ([]string, error) {
 	var descriptions []string
 	for _, wanted := range d.Listeners {
 		listener := observed.Listener(wanted.Port)
@@ -134,7 +137,8 @@ func (g Guard) backendsOf(ctx context.Context, owner model.Owner, nodes []v1.Nod
 			backends[id.InstanceID] = true
 		}
 	}
-	list, err := g.Client.DiscoveryV1().EndpointSlices(owner.Namespace).List(ctx, metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + owner.Name})
+	ofService := metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + owner.Name}
+	list, err := g.Client.DiscoveryV1().EndpointSlices(owner.Namespace).List(ctx, ofService)
 	if err != nil {
 		return nil, fmt.Errorf("list the EndpointSlices: %w", err)
 	}

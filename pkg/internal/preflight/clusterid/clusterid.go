@@ -39,12 +39,12 @@ func (m mark) compare(configured string) error {
 	return &ChangedError{Configured: configured, InUse: m.id, Source: m.source}
 }
 
-// Guard holds the configured id, which is that of Policy, against the one in use.
+// Guard compares the configured id, which is that of Policy, with the one in use.
 type Guard struct {
 	Client   kubernetes.Interface
 	Policy   services.Policy
 	Products map[alibaba.Kind]services.Product
-	// Engines holds the kinds of balancer that the controller serves.
+	// Engines has the kinds of balancer that the controller serves.
 	Engines map[alibaba.Kind]*engine.Engine
 	// VPC is nil if the controller keeps no routes.
 	VPC           *vpc.Client

@@ -23,7 +23,7 @@ import (
 func guard(r *rig.Rig, id string) clusterid.Guard {
 	return clusterid.Guard{
 		Client: r.Client, Policy: services.PolicyOf(config.Settings{ClusterID: id}),
-		Products: services.Products(0), Engines: map[alibaba.Kind]*engine.Engine{alibaba.CLB: r.Provider.Engine(alibaba.CLB), alibaba.NLB: r.Provider.Engine(alibaba.NLB)},
+		Products: services.Products(0), Engines: map[alibaba.Kind]*engine.Engine{alibaba.CLB: r.Reconciler.Engine(alibaba.CLB), alibaba.NLB: r.Reconciler.Engine(alibaba.NLB)},
 	}
 }
 

@@ -54,17 +54,22 @@ func (r *Rig) Launch() {
 	factory := informers.NewSharedInformerFactory(r.Client, 0)
 	view, err := kubeview.New(r.Client, factory, r.Options.TLSSecrets)
 	r.Must(err)
-	options := reconcile.Options{API: r.newClient(), View: view, FirstPoll: 5 * time.Millisecond,
+	vSwitches := []string{sim.VSwitchH, sim.VSwitchI}
+	options := reconcile.Options{
+		API: r.newClient(), View: view, FirstPoll: 5 * time.Millisecond,
 		Engine:   engine.Options{VisibilityLag: 300 * time.Millisecond, Recheck: 100 * time.Millisecond, Grace: 100 * time.Millisecond},
-		Settings: config.Settings{ClusterID: ClusterID, Region: sim.Region, VPCID: sim.VPCID, VSwitchIDs: []string{sim.VSwitchH, sim.VSwitchI}}}
+		Settings: config.Settings{ClusterID: ClusterID, Region: sim.Region, VPCID: sim.VPCID, VSwitchIDs: vSwitches},
+	}
 	backoff := 20 * time.Millisecond
-	if r.inBubble() {
-		options.FirstPoll, options.Engine, backoff = 0, engine.Options{MaxAge: r.Options.DriftPeriod}, 0
+	if r.inBubble() { // Time costs nothing there, so the real defaults apply.
+		options.FirstPoll = 0
+		options.Engine = engine.Options{MaxAge: r.Options.DriftPeriod}
+		backoff = 0
 	}
 	if r.Options.Configure != nil {
 		r.Options.Configure(&options)
 	}
-	r.Provider, err = reconcile.New(options)
+	r.Reconciler, err = reconcile.New(options)
 	r.Must(err)
 
 	recorders := map[alibaba.Kind]record.EventRecorder{}
@@ -75,15 +80,17 @@ func (r *Rig) Launch() {
 	runReadiness := func(context.Context) {}
 	if r.Options.Readiness {
 		pods, err := readiness.New(readiness.Options{View: view, Client: r.Client, Workloads: r.Workload.read,
-			Balancers: r.Provider, Recorders: recorders, Metrics: r.Metrics})
+			Balancers: r.Reconciler, Recorders: recorders, Metrics: r.Metrics})
 		r.Must(err)
-		observer, runReadiness = pods, pods.Run
+		observer = pods
+		runReadiness = pods.Run
 	}
 
 	r.seen = map[string]*atomic.Int64{}
 	var handlers []cache.ResourceEventHandlerRegistration
 	for resource, informer := range map[string]*cache.SharedIndexInformer{
-		"services": &view.Services, "endpointslices": &view.Slices, "nodes": &view.NodeCache, "pods": &view.PodCache, "secrets": &view.Secrets,
+		"services": &view.Services, "endpointslices": &view.Slices, "nodes": &view.NodeCache,
+		"pods": &view.PodCache, "secrets": &view.Secrets,
 	} {
 		if *informer != nil {
 			r.seen[resource] = &atomic.Int64{}
@@ -91,11 +98,15 @@ func (r *Rig) Launch() {
 			*informer = &counting{SharedIndexInformer: *informer, seen: r.seen[resource], handlers: &handlers}
 		}
 	}
-	controller, err := service.New(service.Options{Observer: observer, View: view, Balancers: r.Provider, Recorders: recorders, Metrics: r.Metrics, Backoff: backoff, DriftPeriod: r.Options.DriftPeriod})
+	controller, err := service.New(service.Options{
+		Observer: observer, View: view, Balancers: r.Reconciler, Recorders: recorders, Metrics: r.Metrics,
+		Backoff: backoff, DriftPeriod: r.Options.DriftPeriod,
+	})
 	r.Must(err)
 	r.Controller = controller
 
-	ctx, cancel := context.WithCancel(klog.NewContext(context.Background(), textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(logWriter{r})))))
+	logger := textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(logWriter{r})))
+	ctx, cancel := context.WithCancel(klog.NewContext(context.Background(), logger))
 	r.Client.ClearActions()
 	factory.Start(ctx.Done())
 	// The fake client loses what is written between a list and its watch.
@@ -139,10 +150,13 @@ type counting struct {
 	handlers *[]cache.ResourceEventHandlerRegistration
 }
 
-func (c *counting) AddEventHandlerWithResyncPeriod(handler cache.ResourceEventHandler, resync time.Duration) (cache.ResourceEventHandlerRegistration, error) {
+func (c *counting) AddEventHandlerWithResyncPeriod(
+	handler cache.ResourceEventHandler, resync time.Duration,
+) (cache.ResourceEventHandlerRegistration, error) {
 	registration, err := c.SharedIndexInformer.AddEventHandlerWithResyncPeriod(cache.ResourceEventHandlerDetailedFuncs{
 		AddFunc: func(object any, initial bool) {
-			if handler.OnAdd(object, initial); !initial {
+			handler.OnAdd(object, initial)
+			if !initial {
 				c.seen.Add(1)
 			}
 		},

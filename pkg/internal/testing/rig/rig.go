@@ -94,7 +94,7 @@ type Rig struct {
 	Options Options
 	// These belong to the controller that was started last.
 	Controller *service.Controller
-	Provider   *reconcile.Reconciler
+	Reconciler *reconcile.Reconciler
 	Metrics    *metrics.Metrics
 
 	store *store

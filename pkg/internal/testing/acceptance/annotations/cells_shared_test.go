@@ -101,7 +101,7 @@ func sharedCells(kind rig.Kind) []cell {
 	// The last few steer the controller and leave no mark in the cloud. What they lead to is tested with each feature.
 	steering := func(key string, first, second value, byDefault string, field func(*services.State) any) cell {
 		return cell{key: "alicloud-ccm.io/" + key, first: first, second: second, removal: resetTo(byDefault),
-			probe: one(func(r *subject) string { return fmt.Sprint(field(r.Provider.Desired(kind, r.Get(r.Web)))) })}
+			probe: one(func(r *subject) string { return fmt.Sprint(field(r.Reconciler.Desired(kind, r.Get(r.Web)))) })}
 	}
 	paused := steering("paused", value{"off", "false"}, value{"on", "true"}, "false", func(d *services.State) any { return d.Paused })
 

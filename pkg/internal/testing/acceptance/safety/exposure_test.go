@@ -298,7 +298,7 @@ func TestPlanShowsTheSourceRangesThatATakeoverEnforces(t *testing.T) {
 
 			var text strings.Builder
 			r.ExpectNoWrite(func() {
-				plan := preview.Build(r.T.Context(), r.Provider, []manifest.Stored{{Service: official}}, func() {})
+				plan := preview.Build(r.T.Context(), r.Reconciler, []manifest.Stored{{Service: official}}, func() {})
 				for _, step := range plan.Services[0].Steps {
 					fmt.Fprintln(&text, step, step.Changes)
 				}

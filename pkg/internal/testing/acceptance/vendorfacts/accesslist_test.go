@@ -23,7 +23,7 @@ func TestTheQuotaOfAnAccessListIsNamedBeforeAnyWrite(t *testing.T) {
 		for count, want := range map[int]int{300: 0, 301: 1} {
 			web := serviceWithManyRanges(count)
 			web.UID = "11111111-2222-3333-4444-555555555555"
-			reports, err := r.Provider.Preview(r.T.Context(), web)
+			reports, err := r.Reconciler.Preview(r.T.Context(), web)
 			r.Must(err)
 			warnings := 0
 			for _, found := range reports[0].Problems {

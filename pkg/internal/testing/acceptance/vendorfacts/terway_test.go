@@ -162,7 +162,7 @@ func TestAPreviewWaitsForASlowScan(t *testing.T) {
 		r.Wait(pastLag)
 		slowScans(r)
 		r.SetEndpoints(web, pod)
-		reports, err := r.Provider.Preview(r.T.Context(), r.Get(web))
+		reports, err := r.Reconciler.Preview(r.T.Context(), r.Get(web))
 		r.Must(err)
 		addition := reports[0].Result.Plan.Find(op.VerbAddMembers).Op.(*op.WriteMembers)
 		r.Equal("the pod's interface", addition.Members[0].ID, "eni-a")
