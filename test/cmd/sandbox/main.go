@@ -38,14 +38,26 @@ func main() {
 		fmt.Fprintln(os.Stderr, usage)
 		os.Exit(2)
 	}
-	// A closed pipe, as with "| head", must lead to the clean-up too.
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
-	err := run(ctx, os.Args[1], os.Stdout, os.Args[2:]...)
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	// SIGPIPE must not end the sandbox, since a client that hangs up on a balancer raises it too.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	err := run(ctx, os.Args[1], output{stop}, os.Args[2:]...)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "sandbox:", err)
 		os.Exit(1)
 	}
+}
+
+// output is the standard output. A closed pipe, as with "| head", leads to the clean-up.
+type output struct{ stop func() }
+
+func (o output) Write(text []byte) (int, error) {
+	written, err := os.Stdout.Write(text)
+	if err != nil {
+		o.stop()
+	}
+	return written, err
 }
 
 func run(ctx context.Context, command string, out io.Writer, controllerFlags ...string) error {
