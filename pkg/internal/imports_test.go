@@ -105,8 +105,8 @@ func TestModelEngineAndDriversKnowNoKubernetesObject(t *testing.T) {
 }
 
 // Advice that names a field or an annotation belongs to the source, which has the same words for all of its messages.
-func TestModelAndEngineSpeakOfNoServiceOrAnnotation(t *testing.T) {
-	foreign := regexp.MustCompile(`\bServices?\b|\bannotat|kubernetes\.io/|\bspec\.|externalTrafficPolicy`)
+func TestModelAndEngineSpeakOfNoServiceAnnotationOrProduct(t *testing.T) {
+	foreign := regexp.MustCompile(`\bServices?\b|\bannotat|kubernetes\.io/|\bspec\.|externalTrafficPolicy|\b[CN]LB\b`)
 	for name, file := range productFiles(t) {
 		if !isUnder(name, "model", "engine") {
 			continue

@@ -40,7 +40,8 @@ type round struct {
 func (r *run) newRound(probe bool) *round {
 	asked := r.backends.Located(r.current())
 	r.cache.AssumeRemoved(asked)
-	next := &round{run: r, source: r.latest, asked: asked, before: r.cache.Observed(), probe: probe, turns: map[*plan.Step]*lane{}, ids: op.IDs{}}
+	next := &round{run: r, source: r.latest, asked: asked, before: r.cache.Observed(), probe: probe, turns: map[*plan.Step]*lane{},
+		ids: op.IDs{}}
 	next.graceLeft = r.backends.WeighDoubts(asked, next.before)
 	r.backends.AwaitChecks(asked, next.before)
 	next.spare = r.backends.Ration(asked, next.before, probe)
@@ -145,7 +146,8 @@ func (r *run) announce(ctx context.Context, next *round, picked *plan.Plan) erro
 
 func (n *round) apply(ctx context.Context, picked *plan.Plan) {
 	r := n.run
-	x := &apply.Execution{Driver: r.driver, Traits: r.traits, Owner: n.asked.Owner, Host: n, Memory: &r.refusals, Concurrency: r.options.Concurrency}
+	x := &apply.Execution{Driver: r.driver, Traits: r.traits, Owner: n.asked.Owner, Host: n, Memory: &r.refusals,
+		Concurrency: r.options.Concurrency}
 	r.locked(func() { x.TokenMayBeUsed = r.cache.TokenMayBeUsed() })
 	n.offerLanes()
 	outcomes, ids := x.Run(ctx, picked.Steps)

@@ -74,7 +74,8 @@ func (p Path) Checks() bool {
 // ChecksNodes reports whether the check asks kube-proxy for the node's pods.
 func (p Path) ChecksNodes() bool {
 	settings := p.settings()
-	return p.Checks() && strings.EqualFold(settings[setting.HealthCheckType], "http") && settings[setting.HealthCheckURI] == setting.NodeCheckPath
+	overHTTP := strings.EqualFold(settings[setting.HealthCheckType], "http")
+	return p.Checks() && overHTTP && settings[setting.HealthCheckURI] == setting.NodeCheckPath
 }
 
 // CheckTime is how long the checks take to pass a new member.

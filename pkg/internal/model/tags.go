@@ -7,7 +7,8 @@ const (
 	OwnerTag   = "kubernetes.do.not.delete"
 	ClusterTag = "ack.aliyun.com"
 	ReuseTag   = "kubernetes.reused.by.user"
-	// PreserveTag tells an instance that is to outlive its owner from an orphan. It comes and goes like a user's tag, so it is not reserved.
+	// PreserveTag tells an instance that is to outlive its owner from an orphan.
+	// It comes and goes like a user's tag, so it is not reserved.
 	PreserveTag = OwnTagPrefix + "preserve"
 )
 

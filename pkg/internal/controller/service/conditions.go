@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
@@ -75,7 +76,8 @@ func (c conditions) set(conditionType string, good bool, reason problem.Reason, 
 		message = strings.ToValidUTF8(message[:maxMessage], "") + "..."
 	}
 	// The same failure comes with a new request id at each retry, which is not worth a write.
-	if old := meta.FindStatusCondition(c.service.Status.Conditions, conditionType); old != nil && withoutRequestIDs(old.Message) == withoutRequestIDs(message) {
+	old := meta.FindStatusCondition(c.service.Status.Conditions, conditionType)
+	if old != nil && withoutRequestIDs(old.Message) == withoutRequestIDs(message) {
 		message = old.Message
 	}
 	meta.SetStatusCondition(&c.service.Status.Conditions, metav1.Condition{
@@ -101,7 +103,8 @@ func (c conditions) fromProblems(conditionType string, problems problem.List, go
 }
 
 func (c conditions) paused() {
-	message := fmt.Sprintf("nothing is written to the cloud for this Service, and its backends do not follow pods; remove %s to resume", annotation.Paused)
+	message := fmt.Sprintf("nothing is written to the cloud for this Service, and its backends do not follow pods; "+
+		"remove %s to resume", annotation.Paused)
 	if blocking := c.report.Desired.Problems.With(problem.Blocks); len(blocking) > 0 {
 		message += "; " + blocking.String()
 	}
@@ -115,8 +118,9 @@ func (c conditions) ready() {
 	report := c.report
 	problems := report.Problems.Errors()
 	old := meta.FindStatusCondition(c.service.Status.Conditions, Ready)
+	unread := report.Result == nil && report.Phase == services.Auditing
 	switch {
-	case report.Result == nil && report.Phase == services.Auditing && !report.Problems.Blocked() && meta.IsStatusConditionTrue(c.service.Status.Conditions, Ready):
+	case unread && !report.Problems.Blocked() && old != nil && old.Status == metav1.ConditionTrue:
 		// An audit that cannot read the cloud says nothing about the balancer.
 	case len(problems) > 0:
 		c.fromProblems(Ready, append(problems, c.whatWaits()...), "")
@@ -126,7 +130,8 @@ func (c conditions) ready() {
 		// The sync waits because of that failure, which says more than the wait does.
 		c.set(Ready, false, problem.CloudError, old.Message)
 	case !report.Complete:
-		c.set(Ready, false, "InProgress", "an earlier attempt may have changed something that the cloud does not show yet; the sync goes on shortly")
+		c.set(Ready, false, "InProgress",
+			"an earlier attempt may have changed something that the cloud does not show yet; the sync goes on shortly")
 	case len(report.Unserved) > 0:
 		c.set(Ready, false, problem.DriftDetected, "no listener runs for "+strings.Join(report.Unserved, ", ")+"; see "+InSync)
 	default:
@@ -161,7 +166,8 @@ func (c conditions) backends(podsDenied error) {
 		return
 	}
 	if podsDenied != nil && report.Desired.Mode == endpoints.PodMode {
-		problems.Add(problem.Degrades, problem.PermissionDenied, "", "readiness gates do not work, as the controller lacks the Kubernetes permission to list and watch pods")
+		problems.Add(problem.Degrades, problem.PermissionDenied, "",
+			"readiness gates do not work, as the controller lacks the Kubernetes permission to list and watch pods")
 	}
 	if report.Desired.FrozenBackends {
 		problems.Add(problem.Degrades, problem.InvalidAnnotation, "", "no backend is added until the Service is corrected; see %s", Ready)
@@ -176,15 +182,17 @@ func (c conditions) inSync() {
 	case result == nil && report.Phase == services.Auditing:
 		c.fromProblems(InSync, report.Problems.With(problem.Fails), "")
 	case result == nil || !result.Plan.Admitted || report.Problems.Blocked():
-		if lost := slices.DeleteFunc(slices.Clone(report.Problems), func(p problem.Problem) bool { return p.Reason != problem.BalancerLost }); len(lost) > 0 {
+		if lost := lists.Only(report.Problems, func(p problem.Problem) bool { return p.Reason == problem.BalancerLost }); len(lost) > 0 {
 			c.fromProblems(InSync, lost, "")
 		} else if old != nil && old.Reason == string(problem.Paused) {
 			meta.RemoveStatusCondition(&c.service.Status.Conditions, InSync)
 		}
 	case len(result.Drift) > 0 && !report.Repaired:
-		c.set(InSync, false, problem.DriftDetected, listChanges(openDrift(report))+"; to repair it now, delete the Service's label service.beta.kubernetes.io/hash")
+		c.set(InSync, false, problem.DriftDetected,
+			listChanges(openDrift(report))+"; to repair it now, delete the Service's label service.beta.kubernetes.io/hash")
 	case len(result.Plan.Foreign) > 0:
-		c.set(InSync, false, problem.DriftDetected, listChanges(result.Plan.Foreign)+"; such additions are never removed, so remove them by hand")
+		c.set(InSync, false, problem.DriftDetected,
+			listChanges(result.Plan.Foreign)+"; such additions are never removed, so remove them by hand")
 	case len(result.Drift) > 0:
 		c.set(InSync, true, "DriftRepaired", listChanges(result.Drift))
 	case report.Complete && (old == nil || old.Status != metav1.ConditionTrue):
@@ -217,5 +225,6 @@ func (c conditions) fullyManaged() {
 		meta.RemoveStatusCondition(&c.service.Status.Conditions, FullyManaged)
 		return
 	}
-	c.set(FullyManaged, false, problem.Adopted, fmt.Sprintf("as under the official controller, until each is edited or %s is complete: %s", annotation.Adoption, holds))
+	c.set(FullyManaged, false, problem.Adopted,
+		fmt.Sprintf("as under the official controller, until each is edited or %s is complete: %s", annotation.Adoption, holds))
 }

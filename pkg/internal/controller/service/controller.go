@@ -100,7 +100,8 @@ func (t *tracked) feedsOn() endpoints.Mode {
 // New returns a controller, with its handlers added to the view's informers.
 func New(options Options) (*Controller, error) {
 	c := &Controller{Options: options, measure: newMeasures(options.Metrics), tracked: map[cache.ObjectName]*tracked{}}
-	c.queue = queue.New(queue.Options{Run: c.sync, Serves: c.serves, Backoff: cmp.Or(options.Backoff, time.Second), Depth: c.measure.queueDepth})
+	c.queue = queue.New(queue.Options{Run: c.sync, Serves: c.serves, Backoff: cmp.Or(options.Backoff, time.Second),
+		Depth: c.measure.queueDepth})
 	return c, c.watch()
 }
 

@@ -49,7 +49,8 @@ func (c *Controller) announceEdit(old, current *v1.Service) {
 	kind := cmp.Or(append(applied.Kinds(current), c.selection(current).Serving())...)
 	switch {
 	case old.Spec.Type != current.Spec.Type:
-		c.event(current, kind, v1.EventTypeNormal, "TypeChanged", fmt.Sprintf("The type changed from %s to %s", old.Spec.Type, current.Spec.Type))
+		c.event(current, kind, v1.EventTypeNormal, "TypeChanged",
+			fmt.Sprintf("The type changed from %s to %s", old.Spec.Type, current.Spec.Type))
 	case applied.AnnotationsEdited(old, current):
 		c.event(current, kind, v1.EventTypeNormal, "AnnotationChanged", "The annotations changed")
 	case !equality.Semantic.DeepEqual(old.Spec, current.Spec):
@@ -92,8 +93,9 @@ func (r *run) announce(before, after *v1.Service, report *reconcile.Balancer) {
 		r.warn(kind, "SyncLoadBalancerFailed", strings.TrimPrefix(instance+": ", ": ")+failures.String())
 	}
 	for _, p := range report.Problems {
-		conditionType := map[problem.Effect]string{problem.Blocks: Ready, problem.Waits: Ready, problem.Degrades: BackendsSynced, problem.Warns: SettingsEffective}[p.Effect]
-		if eventType, reason := eventOf(p); reason != "" && (report.Phase != services.Following || p.Effect == problem.Degrades) && isNew(conditionType, p.Error()) {
+		eventType, reason := eventOf(p)
+		learnt := report.Phase != services.Following || p.Effect == problem.Degrades
+		if reason != "" && learnt && isNew(conditionOf(p.Effect), p.Error()) {
 			r.event(r.Service, kind, eventType, reason, p.Error())
 		}
 	}
@@ -106,7 +108,8 @@ func (r *run) announce(before, after *v1.Service, report *reconcile.Balancer) {
 	if open := openDrift(report); len(open) > 0 && isNew(InSync, listChanges(open)) {
 		r.warn(kind, string(problem.DriftDetected), listChanges(open))
 	}
-	if old, now := before.Status.LoadBalancer.Ingress, after.Status.LoadBalancer.Ingress; len(old) > 0 && len(now) > 0 && address(old[0]) != address(now[0]) {
+	old, now := before.Status.LoadBalancer.Ingress, after.Status.LoadBalancer.Ingress
+	if len(old) > 0 && len(now) > 0 && address(old[0]) != address(now[0]) {
 		r.warn(kind, "AddressChanged", fmt.Sprintf("The address changed from %s to %s", address(old[0]), address(now[0])))
 	}
 	// Some edits, such as that of preserve-lb-on-delete, leave the cloud's configuration as it is.
@@ -117,6 +120,19 @@ func (r *run) announce(before, after *v1.Service, report *reconcile.Balancer) {
 			r.warn(kind, "PreservedOnDelete", fmt.Sprintf("The %s %s stays when the Service is deleted", kind, instance))
 		}
 	}
+}
+
+// conditionOf is the condition that shows the problems of an effect.
+func conditionOf(effect problem.Effect) string {
+	switch effect {
+	case problem.Blocks, problem.Waits:
+		return Ready
+	case problem.Degrades:
+		return BackendsSynced
+	case problem.Warns:
+		return SettingsEffective
+	}
+	return ""
 }
 
 func address(ingress v1.LoadBalancerIngress) string { return cmp.Or(ingress.IP, ingress.Hostname) }

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 
@@ -88,7 +87,8 @@ func (c *Controller) marksRemoved(service *v1.Service) {
 func (r *run) recallLastWish() {
 	var last *v1.Service
 	r.remember(func(t *tracked) { last = t.lastBalanced })
-	if last == nil || last.UID != r.Service.UID || last.Spec.Type != v1.ServiceTypeLoadBalancer || r.Service.Spec.Type == v1.ServiceTypeLoadBalancer {
+	wasBalanced := last != nil && last.UID == r.Service.UID && last.Spec.Type == v1.ServiceTypeLoadBalancer
+	if !wasBalanced || r.Service.Spec.Type == v1.ServiceTypeLoadBalancer {
 		return
 	}
 	record, found, _ := applied.Read(r.Service)
@@ -136,9 +136,10 @@ func (r *run) withContest(ctx context.Context, report *reconcile.Balancer) *reco
 	var writers []string
 	// The cache has no managed fields. Without them, the message only lacks the names.
 	if service, _, _ := r.View.Fresh(ctx, r.Service, false); service != nil {
-		others := slices.DeleteFunc(service.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Subresource == "status" })
-		for _, entry := range others {
-			writers = append(writers, entry.Manager)
+		for _, entry := range service.ManagedFields {
+			if entry.Subresource != "status" {
+				writers = append(writers, entry.Manager)
+			}
 		}
 	}
 	who := "something"
@@ -149,6 +150,7 @@ func (r *run) withContest(ctx context.Context, report *reconcile.Balancer) *reco
 	warned := *report
 	warned.Problems = slices.Clone(report.Problems)
 	warned.Problems.Add(problem.Warns, problem.MarksRemoved, "",
-		"%s keeps removing the controller's labels, annotation or finalizer, so they are put back ever later; have it leave those alone", who)
+		"%s keeps removing the controller's labels, annotation or finalizer, so they are put back ever later; "+
+			"have it leave those alone", who)
 	return &warned
 }

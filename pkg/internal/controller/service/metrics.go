@@ -27,14 +27,21 @@ func newMeasures(m *metrics.Metrics) *measures {
 	measures := &measures{
 		Metrics:    m,
 		queueDepth: m.NewGaugeVec("ccm_service_queue_depth", "Syncs of Services that are waiting or running.", "priority"),
-		conditions: m.NewGaugeVec("ccm_service_condition_failing", "1 for each of a Service's conditions that is False.", "namespace", "service", "condition", "reason"),
-		openDrift: m.NewGaugeVec("ccm_drift_unrepaired", "1 for each difference that the last audit of a Service left, up to ten a Service.",
+		conditions: m.NewGaugeVec("ccm_service_condition_failing",
+			"1 for each of a Service's conditions that is False.", "namespace", "service", "condition", "reason"),
+		openDrift: m.NewGaugeVec("ccm_drift_unrepaired",
+			"1 for each difference that the last audit of a Service left, up to ten a Service.",
 			"namespace", "service", "field", "wanted", "found"),
-		certificateExpiry: m.NewGaugeVec("ccm_certificate_expiry_timestamp_seconds", "When the first certificate of a Service expires, from a Secret or a CLB's cert-id.", "namespace", "service"),
-		drift:             m.NewCounterVec("ccm_drift_total", "Differences that audits found. The outcome is repaired or reported.", "type", "field", "outcome"),
-		audits:            m.NewCounterVec("ccm_audits_total", "Audits of a Service. The outcome is clean, drift or failed.", "type", "outcome"),
-		repairs:           m.NewCounterVec("ccm_service_drift_repairs_total", "Audits of a Service that undid a change from outside.", "namespace", "service"),
-		backendLatency: m.NewHistogramVec("ccm_backend_update_duration_seconds", "Time from seeing a change of pods or nodes until the cloud has applied it.",
+		certificateExpiry: m.NewGaugeVec("ccm_certificate_expiry_timestamp_seconds",
+			"When the first certificate of a Service expires, from a Secret or a CLB's cert-id.", "namespace", "service"),
+		drift: m.NewCounterVec("ccm_drift_total",
+			"Differences that audits found. The outcome is repaired or reported.", "type", "field", "outcome"),
+		audits: m.NewCounterVec("ccm_audits_total",
+			"Audits of a Service. The outcome is clean, drift or failed.", "type", "outcome"),
+		repairs: m.NewCounterVec("ccm_service_drift_repairs_total",
+			"Audits of a Service that undid a change from outside.", "namespace", "service"),
+		backendLatency: m.NewHistogramVec("ccm_backend_update_duration_seconds",
+			"Time from seeing a change of pods or nodes until the cloud has applied it.",
 			prometheus.ExponentialBuckets(0.05, 2, 14), "type", "priority"),
 	}
 	measures.startAtZero()
@@ -138,7 +145,8 @@ func (m *measures) setDrift(name cache.ObjectName, report *reconcile.Balancer) {
 	open := openDrift(report)
 	m.openDrift.DeletePartialMatch(labelsOf(name))
 	for _, change := range open[:min(len(open), maxChanges)] {
-		m.openDrift.WithLabelValues(name.Namespace, name.Name, change.Field, strings.ToValidUTF8(change.Wanted, ""), strings.ToValidUTF8(change.Found, "")).Set(1)
+		wanted, found := strings.ToValidUTF8(change.Wanted, ""), strings.ToValidUTF8(change.Found, "")
+		m.openDrift.WithLabelValues(name.Namespace, name.Name, change.Field, wanted, found).Set(1)
 	}
 	repairs := m.repairs.With(labelsOf(name)) // At zero from the first sync on, so that increase() sees the first repair.
 	if report.Phase != services.Auditing {

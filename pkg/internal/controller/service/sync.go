@@ -98,7 +98,9 @@ func (c *Controller) newRun(j queue.Job) *run {
 		c.untrack(j.Name)
 		return nil
 	}
-	if t.written == nil || t.written.UID != service.UID || !newer(t.written, service) {
+	// The write that ends a deletion returns the version before it, so of two equal ones ours is the later.
+	known := t.written != nil && t.written.UID == service.UID
+	if !known || t.written.ResourceVersion != service.ResourceVersion && !newer(t.written, service) {
 		t.written = service
 	}
 	r := &run{Controller: c, Writer: reconcile.NewWriter(c.View.Client, t.written), job: j, started: time.Now(), turn: t.turn}
@@ -245,8 +247,8 @@ func (r *run) tidy(ctx context.Context) error {
 	r.Balancers.Forget(r.Service)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	// The cache may have moved on, and its handler must then find the Service still tracked.
-	if cached := r.View.Service(r.job.Name); cached == nil || !newer(cached, r.Service) || !r.selection(cached).Ours() {
+	// The cache may be ahead of this sync, or behind its last write. Its handler must then find the Service still tracked.
+	if cached := r.View.Service(r.job.Name); cached == nil || !r.selection(cached).Ours() {
 		r.untrack(r.job.Name)
 	}
 	return nil

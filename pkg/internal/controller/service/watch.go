@@ -94,7 +94,8 @@ func (c *Controller) sliceChanged(old, current *discoveryv1.EndpointSlice) {
 	if old != nil && current != nil {
 		if kubeview.ServiceOf(old) != kubeview.ServiceOf(current) {
 			c.podsChanged(kubeview.ServiceOf(old))
-		} else if equality.Semantic.DeepEqual(old.Ports, current.Ports) && slices.EqualFunc(old.Endpoints, current.Endpoints, sameEndpoint) {
+		} else if equality.Semantic.DeepEqual(old.Ports, current.Ports) &&
+			slices.EqualFunc(old.Endpoints, current.Endpoints, sameEndpoint) {
 			return
 		}
 	}
@@ -103,7 +104,8 @@ func (c *Controller) sliceChanged(old, current *discoveryv1.EndpointSlice) {
 
 func sameEndpoint(a, b discoveryv1.Endpoint) bool {
 	return slices.Equal(a.Addresses, b.Addresses) && same(a.NodeName, b.NodeName) && same(a.TargetRef, b.TargetRef) &&
-		same(a.Conditions.Ready, b.Conditions.Ready) && same(a.Conditions.Serving, b.Conditions.Serving) && same(a.Conditions.Terminating, b.Conditions.Terminating)
+		same(a.Conditions.Ready, b.Conditions.Ready) && same(a.Conditions.Serving, b.Conditions.Serving) &&
+		same(a.Conditions.Terminating, b.Conditions.Terminating)
 }
 
 func same[T comparable](a, b *T) bool { return a == b || a != nil && b != nil && *a == *b }
@@ -113,7 +115,8 @@ func (c *Controller) podChanged(old, current *v1.Pod) {
 	pod := cmp.Or(current, old)
 	old, current = cmp.Or(old, &v1.Pod{}), cmp.Or(current, &v1.Pod{})
 	readinessMatters := len(current.Spec.ReadinessGates) > 0 || podinfo.Withheld(current)
-	if podinfo.Withheld(old) != podinfo.Withheld(current) || readinessMatters && podinfo.ContainersReady(old) != podinfo.ContainersReady(current) {
+	readinessChanged := podinfo.ContainersReady(old) != podinfo.ContainersReady(current)
+	if podinfo.Withheld(old) != podinfo.Withheld(current) || readinessMatters && readinessChanged {
 		for _, service := range c.View.Selecting(pod) {
 			c.podsChanged(cache.MetaObjectToName(service))
 		}
@@ -135,7 +138,8 @@ func (c *Controller) nodeChanged(old, current *v1.Node) {
 	priorities := map[cache.ObjectName]openapi.Priority{}
 	c.names(func(name cache.ObjectName, t *tracked) bool {
 		was, is := old != nil && t.nodes.Admits(old, before), current != nil && t.nodes.Admits(current, after)
-		differs := before.InstanceID != after.InstanceID || before.IP != after.IP || before.Leaving != after.Leaving || before.NotReady != after.NotReady
+		differs := before.InstanceID != after.InstanceID || before.IP != after.IP || before.Leaving != after.Leaving ||
+			before.NotReady != after.NotReady
 		switch {
 		case t.feedsOn() == endpoints.PodMode:
 			// Whether a pod that is not ready may still serve depends on its node.
@@ -164,7 +168,8 @@ func (c *Controller) secretChanged(old, current *v1.Secret) {
 			return false
 		}
 		service := c.View.Service(name)
-		return t.secret == secret.Name || t.feedsOn() == "" && service != nil && service.Annotations[annotation.Of(annotation.TLSSecret)] != ""
+		namesOne := service != nil && service.Annotations[annotation.Of(annotation.TLSSecret)] != ""
+		return t.secret == secret.Name || t.feedsOn() == "" && namesOne
 	}) {
 		c.queue.Add(name, queue.Full, openapi.PriorityConfig)
 	}

@@ -157,11 +157,13 @@ func (f *Finder) Find(ctx context.Context, pods []Pod, thorough bool) Found {
 	}
 	if len(outside) > 0 {
 		found.Problems.Add(problem.Degrades, problem.BackendOutsideVPC, "",
-			"pods outside the VPC cannot be backends (%s); use node backends, or a network plugin that gives pods VPC addresses", lists.Some(outside))
+			"pods outside the VPC cannot be backends (%s); use node backends, or a network plugin that gives pods VPC addresses",
+			lists.Some(outside))
 	}
 	if len(inside) > 0 {
 		found.Again = true
-		found.Problems.Add(problem.Degrades, problem.BackendSkipped, "", "no network interface in the VPC has the address of these pods: %s", lists.Some(inside))
+		found.Problems.Add(problem.Degrades, problem.BackendSkipped, "",
+			"no network interface in the VPC has the address of these pods: %s", lists.Some(inside))
 	}
 	return found
 }

@@ -59,7 +59,8 @@ func checkTime(group *model.Group, observed *model.Observed) (longest time.Durat
 	return longest
 }
 
-// untilChecked is the wait until the first of a group's active nodes can take over from those that drain. It is 0 if there is none to wait for.
+// untilChecked is the wait until the first of a group's active nodes can take over from those that drain.
+// It is 0 if there is none to wait for.
 func (m *Memory) untilChecked(wanted model.BackendSet, group *model.Group, takes time.Duration) time.Duration {
 	weights := make(map[model.Target]int, len(group.Members))
 	for _, member := range group.Members {

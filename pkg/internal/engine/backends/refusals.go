@@ -12,7 +12,6 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
 // This file decides when a member that the cloud would not take is tried again.
@@ -121,8 +120,9 @@ func (m *Memory) Refusals(network driver.Network) (problems problem.List, wait t
 	}
 	// The vendor does not say whether a balancer takes such an address with its interface.
 	if len(inPrefix) > 0 {
-		problems.Add(problem.Degrades, problem.BackendSkipped, "", "the refused addresses %s are from a prefix of their network interface, "+
-			"as in Terway's prefix mode; use an NLB with %s: Ip, or node backends", lists.Some(inPrefix), setting.ServerGroupType)
+		fromPrefix := problem.New(problem.Degrades, problem.BackendSkipped, "",
+			"the refused addresses %s are from a prefix of their network interface, as in Terway's prefix mode", lists.Some(inPrefix))
+		problems.Append(fromPrefix.With(problem.RegisterByAddress))
 	}
 	return problems, wait
 }

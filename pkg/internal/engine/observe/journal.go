@@ -59,7 +59,8 @@ func (j *Journal) add(d *model.Balancer, done op.Op, result op.Result, instanceI
 		done = &op.UploadCertificate{Name: upload.Name, KeyPair: &model.KeyPair{Expires: upload.KeyPair.Expires}}
 	}
 	j.change(d, func(writes []write) []write {
-		return append(writes, write{Op: done, result: result, owner: d.Owner.DefaultName, instanceID: instanceID, at: time.Now(), serial: j.serial})
+		return append(writes,
+			write{Op: done, result: result, owner: d.Owner.DefaultName, instanceID: instanceID, at: time.Now(), serial: j.serial})
 	})
 }
 

@@ -37,17 +37,22 @@ func (p *planner) planAddress() {
 	case d.ForbidPublic:
 		refuse(problem.Forbidden, "this cluster forbids public balancers (disablePublicSLB)")
 	case p.reused():
-		refuse(problem.AddressUnavailable, "is not bound to a reused instance, as that would expose its other listeners too; bind %s to %s yourself", d.Address, d.ReuseID)
+		refuse(problem.AddressUnavailable,
+			"is not bound to a reused instance, as that would expose its other listeners too; bind %s to %s yourself", d.Address, d.ReuseID)
 	case p.traits.BindsAddress && !public && len(p.othersListeners()) > 0 && len(instance.PublicIPs) == 0:
-		refuse(problem.AddressUnavailable, "is not bound, as that would expose the listener %s, which is not this {owner}'s; bind %s to %s yourself", p.othersListeners()[0].Port, d.Address, instance.ID)
+		refuse(problem.AddressUnavailable,
+			"is not bound, as that would expose the listener %s, which is not this {owner}'s; bind %s to %s yourself",
+			p.othersListeners()[0].Port, d.Address, instance.ID)
 	case p.traits.BindsAddress && public:
-		refuse(problem.AddressUnavailable, "an elastic IP can only be bound to an instance with %s: intranet, and that cannot change later", setting.AddressType)
+		refuse(problem.AddressUnavailable,
+			"an elastic IP can only be bound to an instance with %s: intranet, and that cannot change later", setting.AddressType)
 	case p.traits.BindsAddress:
 		// An instance holds one elastic IP, so the old one must go first. Binding makes its ports public.
 		bind := &Step{Op: &op.BindAddress{ElasticIP: eip}, Resource: d.Address, Changes: missing(string(problem.Address), d.Address)}
 		p.bound = p.add(bind.need(p.ready, p.planUnbind(d.Address)).need(p.guards...))
 	case instance != nil || !public:
-		refuse(problem.AddressUnavailable, "an elastic IP can only be given to a new public instance; use %s to change a zone's address", setting.ZoneMaps)
+		refuse(problem.AddressUnavailable,
+			"an elastic IP can only be given to a new public instance; use %s to change a zone's address", setting.ZoneMaps)
 	default:
 		p.creation.ElasticIPID = eip.ID
 		p.created.Changes = append(p.created.Changes, missing(string(problem.Address), d.Address)...)
@@ -75,5 +80,6 @@ func (p *planner) planUnbind(keep string) *Step {
 	if !exists || address == keep || !p.traits.BindsAddress || p.reused() || instance == nil || eip.BoundTo != instance.ID {
 		return nil
 	}
-	return p.add(&Step{Op: &op.UnbindAddress{ElasticIP: eip}, Resource: address, Disruptive: true, Changes: surplus(string(problem.Address), address)})
+	return p.add(&Step{Op: &op.UnbindAddress{ElasticIP: eip}, Resource: address, Disruptive: true,
+		Changes: surplus(string(problem.Address), address)})
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
@@ -58,13 +59,14 @@ func (p *planner) attachToListener(port model.Port, wanted, found setting.Settin
 	switch {
 	case p.traits.FirewallOn != setting.Listener:
 	case p.firewall != "":
-		wanted[setting.ACLStatus], wanted[setting.ACLType], wanted[setting.ACLID] = setting.On, "white", p.firewall
+		maps.Copy(wanted, setting.Settings{setting.ACLStatus: setting.On, setting.ACLType: "white", setting.ACLID: p.firewall})
 		if p.limited() && !attached && found.IsOn(setting.ACLStatus) && p.observed.FirewallErr == nil {
 			p.plan.Problems.Add(problem.Fails, problem.SourceRangesUnmet, "port "+port.String(),
-				"keeps its access list %s, which may shut out clients that the source ranges admit; take it off the listener to have the ranges enforced", found[setting.ACLID])
+				"keeps its access list %s, which may shut out clients that the source ranges admit; "+
+					"take it off the listener to have the ranges enforced", found[setting.ACLID])
 		}
 	case attached && p.keepsFirewall():
-		wanted[setting.ACLStatus], wanted[setting.ACLType], wanted[setting.ACLID] = setting.On, found[setting.ACLType], found[setting.ACLID]
+		maps.Copy(wanted, found.Access())
 	case attached && !wanted.Has(setting.ACLStatus):
 		wanted[setting.ACLStatus] = setting.Off
 	}

@@ -77,11 +77,14 @@ func (p *planner) planStaleCertificates() {
 		if !kept {
 			p.deleteCertificate(certificate).need(swaps...).need(successors(swaps)...)
 		} else if !p.desired.UsesSecret && !p.stillStated(setting.CertID) && !slices.Contains(p.desired.Explained, problem.Secret) {
-			p.report(problem.Warns, problem.SettingKept, problem.Secret, "was removed, but the listener keeps the Secret's last certificate, which is no longer renewed; set it again, or %s", setting.CertID)
+			p.report(problem.Warns, problem.SettingKept, problem.Secret,
+				"was removed, but the listener keeps the Secret's last certificate, which is no longer renewed; "+
+					"set it again, or %s", setting.CertID)
 		}
 	}
 }
 
 func (p *planner) deleteCertificate(certificate model.Certificate) *Step {
-	return p.add(&Step{Op: &op.DeleteCertificate{ID: certificate.ID}, Resource: certificate.Name, Changes: surplus("certificate", certificate.Name)})
+	return p.add(&Step{Op: &op.DeleteCertificate{ID: certificate.ID}, Resource: certificate.Name,
+		Changes: surplus("certificate", certificate.Name)})
 }

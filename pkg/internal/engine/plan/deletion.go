@@ -126,7 +126,8 @@ func (p *planner) detach(instance *model.Instance, closing []*Step) *Step {
 func (p *planner) deleteInstance(instance *model.Instance) *Step {
 	for _, listener := range p.observed.Listeners {
 		if !p.mine(listener.Description) {
-			p.report(problem.Warns, problem.ForeignListenerLost, "", "the listener %s was not made by this {owner}, and is deleted with the instance %s", listener.Port, instance.ID)
+			p.report(problem.Warns, problem.ForeignListenerLost, "",
+				"the listener %s was not made by this {owner}, and is deleted with the instance %s", listener.Port, instance.ID)
 		}
 	}
 	var ready, unprotected *Step
@@ -154,7 +155,8 @@ func (p *planner) releaseGroup(group model.Group, listenedTo bool, closing []*St
 	if !own {
 		return
 	}
-	p.report(problem.Warns, problem.ResourceLeft, "", "the server group %s stays, without this {owner}'s backends, because someone else's listener or backend uses it", group.ID)
+	p.report(problem.Warns, problem.ResourceLeft, "",
+		"the server group %s stays, without this {owner}'s backends, because someone else's listener or backend uses it", group.ID)
 	if step := p.disown(group.Name, group.Tags, onGroup(group.ID)); step != nil {
 		step.need(removals...)
 	}

@@ -42,7 +42,8 @@ func (p *planner) planFirewall() {
 		p.firewall = firewall.ID
 	} else {
 		instance := p.instanceSettings()
-		creation := &op.CreateFirewall{IPVersion: instance[setting.IPVersion], ResourceGroupID: instance[setting.ResourceGroupID], Beside: lists.Union(p.peoplesGroups())}
+		creation := &op.CreateFirewall{IPVersion: instance[setting.IPVersion], ResourceGroupID: instance[setting.ResourceGroupID],
+			Beside: lists.Union(p.peoplesGroups())}
 		created = p.add(&Step{Op: creation, Makes: newFirewall, Changes: missing("firewall", "one for the source ranges")}).need(p.created)
 	}
 	inForce := p.attached(firewall)
@@ -51,8 +52,8 @@ func (p *planner) planFirewall() {
 	}
 	// Only the cloud knows whether the quota was raised, so the entries are tried all the same.
 	if p.traits.FirewallOn == setting.Listener && len(wanted) > model.AccessListQuota && !firewall.ExceedsQuota() {
-		p.report(problem.Warns, problem.LimitExceeded, problem.SourceRanges,
-			"has more than the %d ranges that an access control list holds by default; have that quota raised, merge ranges, or use an NLB", model.AccessListQuota)
+		p.advise(problem.UseFewerRanges, problem.Warns, problem.LimitExceeded, problem.SourceRanges,
+			"has more than the %d ranges that an access control list holds by default", model.AccessListQuota)
 	}
 
 	// What admits no wanted client goes first, which makes room in the quota. One rule stays, as an empty allow list admits everyone.
@@ -161,7 +162,8 @@ func (p *planner) planStaleFirewalls() {
 	for _, firewall := range p.observed.Firewalls {
 		// A listener that we leave alone keeps its restriction.
 		kept := slices.ContainsFunc(p.observed.Listeners, func(l model.Listener) bool {
-			return restrictedBy(l.Settings, firewall.ID) && !slices.ContainsFunc(p.listenerSteps, func(s *Step) bool { return s.Listener().Port == l.Port })
+			changed := slices.ContainsFunc(p.listenerSteps, func(s *Step) bool { return s.Listener().Port == l.Port })
+			return restrictedBy(l.Settings, firewall.ID) && !changed
 		})
 		if firewall.ID != p.firewall && !kept {
 			p.deleteFirewall(firewall).need(p.detached).need(p.listenerSteps...).need(successors(p.listenerSteps)...)

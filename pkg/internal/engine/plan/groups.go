@@ -113,7 +113,8 @@ func (p *planner) admitShared(wanted model.BackendSet, group *model.Group) bool 
 		return refuse("the server group %s was made for a {owner} (%s); name one that you created yourself", group.ID, group.Name)
 	}
 	if asked := wanted.Settings[setting.ServerGroupType]; asked != "" && asked != group.Settings[setting.ServerGroupType] {
-		return refuse("the server group %s is of type %s, but %s says %s", group.ID, group.Settings[setting.ServerGroupType], setting.ServerGroupType, asked)
+		return refuse("the server group %s is of type %s, but %s says %s", group.ID, group.Settings[setting.ServerGroupType],
+			setting.ServerGroupType, asked)
 	}
 	return true
 }
@@ -161,7 +162,8 @@ func (p *planner) planNewGroup(wanted model.BackendSet, carried setting.Settings
 
 // planGroupSettings returns the step that changes the type of the health check, if there is one.
 func (p *planner) planGroupSettings(wanted model.BackendSet, group model.Group) (checkMoved *Step) {
-	c := comparison{scope: setting.Group, protocol: wanted.Protocol, wanted: wanted.Settings.With(), found: group.Settings, retired: wanted.Retired}
+	c := comparison{scope: setting.Group, protocol: wanted.Protocol, wanted: wanted.Settings.With(), found: group.Settings,
+		retired: wanted.Retired}
 	group.Members = nil
 	affinityDiffers := wanted.DualStack && wanted.Affinity != group.Affinity && !p.limited()
 	if affinityDiffers {

@@ -27,7 +27,8 @@ func (p *planner) admitInstance() bool {
 		p.report(problem.Blocks, reason, problem.Reuse, "the instance %s does not exist in this region and account", d.ReuseID)
 	case p.reused() && instance.ClusterMark() != "":
 		p.report(problem.Blocks, problem.ReuseRefused, problem.Reuse,
-			"the instance %s has the tag %s, so it was made for a {owner} or a cluster; name one that you created yourself", instance.ID, instance.ClusterMark())
+			"the instance %s has the tag %s, so it was made for a {owner} or a cluster; name one that you created yourself",
+			instance.ID, instance.ClusterMark())
 	case p.reused() && !p.addressFits():
 		p.advise(problem.RestoreReuse, problem.Blocks, problem.ReuseRefused, problem.Reuse,
 			"the {owner} already has the address %s, which is not that of %s", d.Published[0], instance.ID)
@@ -105,7 +106,8 @@ func (p *planner) planCreation() {
 	tags := d.Owner.Tags()
 	maps.Copy(tags, d.Tags)
 	if len(tags) > maxTags {
-		p.report(problem.Blocks, problem.LimitExceeded, problem.Tags, "there are %d tags; the limit is %d, beside the controller's own", len(d.Tags), maxTags-len(d.Owner.Tags()))
+		p.report(problem.Blocks, problem.LimitExceeded, problem.Tags,
+			"there are %d tags; the limit is %d, beside the controller's own", len(d.Tags), maxTags-len(d.Owner.Tags()))
 	}
 	p.creation = &op.CreateInstance{Settings: first, Tags: tags}
 	p.created = p.add(&Step{Op: p.creation, Resource: first[setting.Name], Changes: describe(first)})
@@ -122,14 +124,15 @@ func (p *planner) planCreation() {
 func (p *planner) refusePublic(written setting.Settings) {
 	for _, key := range []setting.Key{setting.AddressType, setting.IPv6AddressType} {
 		if p.desired.ForbidPublic && strings.EqualFold(written[key], "internet") {
-			p.report(p.mistake(), problem.Forbidden, problem.Setting(key), "this cluster forbids public balancers (disablePublicSLB); set it to intranet")
+			p.report(p.mistake(), problem.Forbidden, problem.Setting(key),
+				"this cluster forbids public balancers (disablePublicSLB); set it to intranet")
 			delete(written, key)
 		}
 	}
 }
 
 func (p *planner) planInstance() {
-	c := comparison{scope: setting.Instance, wanted: p.effectiveInstance(), inherited: p.reused(),
+	c := comparison{scope: setting.Instance, wanted: p.effectiveInstance(), foreign: p.reused(),
 		resets: setting.Settings{setting.Name: p.owner().DefaultName}}
 	var id string
 	var changed setting.Settings
@@ -146,7 +149,8 @@ func (p *planner) planInstance() {
 	}
 	p.refusePublic(changed)
 	if p.reused() && p.owner().Naming.IsDefaultName(changed[setting.Name]) {
-		p.report(p.mistake(), problem.ReuseRefused, problem.Setting(setting.Name), "has the form of a {owner}'s default name, which would make the reused instance pass for that {owner}'s own; choose another")
+		p.report(p.mistake(), problem.ReuseRefused, problem.Setting(setting.Name),
+			"has the form of a {owner}'s default name, which would make the reused instance pass for that {owner}'s own; choose another")
 		delete(changed, setting.Name)
 	}
 
@@ -185,7 +189,8 @@ func (p *planner) checkCreateOnly(c comparison) {
 	implied := p.desired.Defaults[setting.IPVersion]
 	present := c.found[setting.IPVersion]
 	if implied != "" && present != "" && implied != present && !c.wanted.Has(setting.IPVersion) && !p.desired.IPv6Optional {
-		p.report(problem.Warns, problem.NoEffect, problem.IPFamilies, "asks for %s, but the instance has %s and that cannot change; create a new {owner}", implied, present)
+		p.report(problem.Warns, problem.NoEffect, problem.IPFamilies,
+			"asks for %s, but the instance has %s and that cannot change; create a new {owner}", implied, present)
 	}
 	for _, rule := range p.traits.In(setting.Instance, "") {
 		value, asked := c.wanted[rule.Key]
@@ -204,7 +209,8 @@ func (p *planner) checkCreateOnly(c comparison) {
 			p.closed = true
 		}
 		p.report(effect, problem.ImmutableSetting, problem.Setting(rule.Key),
-			"is %s, but the instance has %s and that cannot change; restore the value, or create a new {owner}", setting.Show(value), setting.Show(present))
+			"is %s, but the instance has %s and that cannot change; restore the value, or create a new {owner}",
+			setting.Show(value), setting.Show(present))
 	}
 }
 
@@ -215,6 +221,7 @@ func (p *planner) explainPrivateIPv6() {
 		return
 	}
 	if settings[setting.AddressType] != "Intranet" && settings[setting.IPv6AddressType] != "Internet" {
-		p.report(problem.Warns, problem.NoEffect, problem.Setting(setting.IPv6AddressType), "is not set, so the IPv6 address of this public balancer is private; set it to Internet, or to Intranet if that is meant")
+		p.report(problem.Warns, problem.NoEffect, problem.Setting(setting.IPv6AddressType),
+			"is not set, so the IPv6 address of this public balancer is private; set it to Internet, or to Intranet if that is meant")
 	}
 }

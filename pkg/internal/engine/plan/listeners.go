@@ -80,10 +80,12 @@ func (l listenerPlan) planListener(wanted model.WantedListener) {
 		owner, named := l.owner().Naming.Parse(listener.Description)
 		switch mine := l.mine(listener.Description) || l.abandoned(listener); {
 		case !mine && named && l.reused():
-			l.refuse(wanted.Port, problem.PortConflict, "the listener %s belongs to the %s of cluster %s; choose another port", listener.Port, owner, owner.ClusterID)
+			l.refuse(wanted.Port, problem.PortConflict,
+				"the listener %s belongs to the %s of cluster %s; choose another port", listener.Port, owner, owner.ClusterID)
 			return
 		case !mine && listener.Port != wanted.Port:
-			l.refuse(wanted.Port, problem.PortConflict, "the listener %s was not made by this {owner}; delete it, or choose another port", listener.Port)
+			l.refuse(wanted.Port, problem.PortConflict,
+				"the listener %s was not made by this {owner}; delete it, or choose another port", listener.Port)
 			return
 		case listener.Port == wanted.Port && listener.RedirectTo == wanted.RedirectTo:
 			existing = &listener
@@ -119,7 +121,8 @@ func (l listenerPlan) create(wanted model.WantedListener, replaced []model.Liste
 		return
 	}
 	if wanted.RedirectTo != 0 && !l.willServeHTTPS(wanted.RedirectTo) {
-		l.refuse(port, problem.PortUnsupported, "%s redirects to port %d, which has no HTTPS listener", setting.ForwardPort, wanted.RedirectTo)
+		l.refuse(port, problem.PortUnsupported,
+			"%s redirects to port %d, which has no HTTPS listener", setting.ForwardPort, wanted.RedirectTo)
 		return
 	}
 	var inherited setting.Settings
@@ -131,7 +134,9 @@ func (l listenerPlan) create(wanted model.WantedListener, replaced []model.Liste
 	l.attachToListener(port, wanted.Settings, inherited)
 	// The old listener is the only trace of this restriction.
 	if inherited.IsOn(setting.ACLStatus) && !wanted.Settings.Has(setting.ACLStatus) {
-		l.refuse(port, problem.PortConflict, "the listener that this replaces has the access list %s, which the {owner} does not name; set %s, %s and %s to keep it, or %[2]s: off",
+		l.refuse(port, problem.PortConflict,
+			"the listener that this replaces has the access list %s, which the {owner} does not name; "+
+				"set %s, %s and %s to keep it, or %[2]s: off",
 			inherited[setting.ACLID], setting.ACLStatus, setting.ACLID, setting.ACLType)
 		return
 	}
@@ -209,7 +214,7 @@ func (l listenerPlan) willServeHTTPS(number int32) bool {
 		found != nil && l.deleted[target] == nil && (!l.mine(found.Description) || l.protected(target))
 }
 
-// awaitGroup holds a step back until the listener's group has backends.
+// awaitGroup keeps a step waiting until the listener's group has backends.
 func (l listenerPlan) awaitGroup(step *Step, listener model.Listener, group plannedGroup) {
 	if listener.GroupID == "" {
 		return
@@ -240,7 +245,8 @@ func (l listenerPlan) delete(listener model.Listener) *Step {
 	if step := l.deleted[listener.Port]; step != nil {
 		return step
 	}
-	step := l.add(&Step{Op: &op.DeleteListener{Listener: listener}, Resource: listener.String(), Disruptive: true, Changes: surplus("listener", listener.String())})
+	step := l.add(&Step{Op: &op.DeleteListener{Listener: listener}, Resource: listener.String(), Disruptive: true,
+		Changes: surplus("listener", listener.String())})
 	l.deleted[listener.Port] = step
 	l.releases[listener.GroupID] = append(l.releases[listener.GroupID], step)
 	l.listenerSteps = append(l.listenerSteps, step)

@@ -16,7 +16,7 @@ import (
 
 func (p *planner) compareListener(wanted model.WantedListener, existing model.Listener) comparison {
 	c := comparison{scope: setting.Listener, protocol: existing.Protocol, wanted: wanted.Settings.With(), found: existing.Settings,
-		retired: wanted.Retired, inherited: p.reused() && !p.mine(existing.Description)}
+		retired: wanted.Retired, foreign: p.reused() && !p.mine(existing.Description)}
 	if port := p.desired.Sets[wanted.Set].BackendPort; port != 0 {
 		c.resets = setting.Settings{setting.HealthCheckPort: strconv.Itoa(int(port))}
 	}
@@ -34,7 +34,8 @@ func (l listenerPlan) update(wanted model.WantedListener, existing model.Listene
 	c.found = l.afterRecentResets(c)
 
 	listener := existing
-	described := existing.Description == wanted.Description || existing.Description == l.owner().Naming.Shorten(wanted.Description, model.MaxListenerDescription)
+	shortened := l.owner().Naming.Shorten(wanted.Description, model.MaxListenerDescription)
+	described := existing.Description == wanted.Description || existing.Description == shortened
 	if !described && (!l.limited() || l.opens(wanted)) {
 		listener.Description = wanted.Description
 	}
@@ -42,7 +43,8 @@ func (l listenerPlan) update(wanted model.WantedListener, existing model.Listene
 	if existing.RedirectTo != 0 {
 		if !l.willServeHTTPS(existing.RedirectTo) {
 			l.report(problem.Blocks, problem.InvalidAnnotation, problem.Setting(setting.ForwardPort),
-				"redirects port %d to port %d, whose HTTPS listener would go; change or remove the redirect as well", existing.Number, existing.RedirectTo)
+				"redirects port %d to port %d, whose HTTPS listener would go; change or remove the redirect as well",
+				existing.Number, existing.RedirectTo)
 		}
 		listener.Stopped = existing.Stopped && !starts
 		if !l.renewRedirect(existing, listener, changed) && starts {
@@ -121,7 +123,7 @@ func (l listenerPlan) maintain(listener model.Listener) {
 	}
 }
 
-// awaitSettings holds a change of a listener back until the firewall and the certificate that it names are ready.
+// awaitSettings keeps a change of a listener waiting until the firewall and the certificate that it names are ready.
 func (l listenerPlan) awaitSettings(step *Step) *Step {
 	if step.changesAccess() {
 		step.need(l.guards...)
@@ -133,11 +135,14 @@ func (l listenerPlan) awaitSettings(step *Step) *Step {
 }
 
 func (p *planner) updateSteps(listener model.Listener, c comparison, changed setting.Settings) []*Step {
-	return p.settingSteps(listener.String(), c, changed, func(u op.Update) op.Op { return &op.UpdateListener{Listener: listener, Update: u} })
+	return p.settingSteps(listener.String(), c, changed, func(u op.Update) op.Op {
+		return &op.UpdateListener{Listener: listener, Update: u}
+	})
 }
 
 func (l listenerPlan) start(listener model.Listener) *Step {
-	step := &Step{Op: &op.StartListener{Listener: listener}, Resource: listener.String(), Changes: []model.Change{{Field: "status", Found: "stopped", Wanted: "running"}}}
+	step := &Step{Op: &op.StartListener{Listener: listener}, Resource: listener.String(),
+		Changes: []model.Change{{Field: "status", Found: "stopped", Wanted: "running"}}}
 	return l.add(step.need(l.ready).need(l.guards...))
 }
 

@@ -123,7 +123,8 @@ func (p *planner) spareNeighbours(c comparison, changed setting.Settings) {
 			} else if isAddress {
 				effect = problem.Waits
 			}
-			p.report(effect, problem.SettingConflict, problem.Setting(key), "stays %s, as "+format, append([]any{setting.Show(present)}, args...)...)
+			p.report(effect, problem.SettingConflict, problem.Setting(key), "stays %s, as "+format,
+				append([]any{setting.Show(present)}, args...)...)
 			delete(changed, key)
 			delete(c.wanted, key)
 		}
@@ -190,7 +191,8 @@ func (p *planner) shareSecurityGroups(asked, attached []string) []string {
 	other, opposed := p.dissenter(key, value)
 	switch {
 	case overruled:
-		groups, why = present, "the "+elder.String()+" is older and asks for others; make the two agree"
+		groups = present
+		why = "the " + elder.String() + " is older and asks for others; make the two agree"
 	case opposed:
 		// Only what this owner joined, and no other asks for, may go.
 		joined := p.desired.History.Protections.List(key)
@@ -214,7 +216,8 @@ func (p *planner) shareSecurityGroups(asked, attached []string) []string {
 			// The owner's ports would lack their restriction.
 			effect, p.closed = p.mistake(), true
 		}
-		p.report(effect, problem.SettingConflict, problem.Setting(key), "the instance has the groups %s, as %s", setting.Show(setting.Set(groups)), why)
+		p.report(effect, problem.SettingConflict, problem.Setting(key),
+			"the instance has the groups %s, as %s", setting.Show(setting.Set(groups)), why)
 	}
 	return lists.Union(groups, firewalls)
 }
@@ -235,7 +238,8 @@ func (p *planner) yieldTags(wanted, found map[string]string) {
 		for _, neighbour := range p.neighbours() {
 			_, tags := neighbour.Asks()
 			if theirs, asked := tags[key]; asked && neighbour.Older && theirs != p.desired.Tags[key] {
-				p.report(problem.Warns, problem.SettingConflict, problem.Tags, "the tag %s is %s, as the %s is older and asks for that; make the two agree", key, setting.Show(theirs), neighbour)
+				p.report(problem.Warns, problem.SettingConflict, problem.Tags,
+					"the tag %s is %s, as the %s is older and asks for that; make the two agree", key, setting.Show(theirs), neighbour)
 				delete(wanted, key)
 				break
 			}

@@ -104,11 +104,12 @@ func (full *Plan) limitedTo(only Essentials) *Plan {
 		p.planStaleCertificates()
 	}
 
+	isUnmetRanges := func(found problem.Problem) bool { return found.Reason == problem.SourceRangesUnmet }
 	limited := *full
 	limited.Steps = p.plan.finish().Steps
 	limited.GroupIDs = p.plan.GroupIDs
 	limited.Problems = slices.Clone(full.Problems)
-	limited.Problems.Append(lists.Without(p.plan.Problems, func(found problem.Problem) bool { return found.Reason != problem.SourceRangesUnmet })...)
+	limited.Problems.Append(lists.Only(p.plan.Problems, isUnmetRanges)...)
 	return &limited
 }
 

@@ -120,7 +120,8 @@ func (p *planner) report(effect problem.Effect, reason problem.Reason, about pro
 }
 
 // advise is report with a remedy.
-func (p *planner) advise(remedy problem.Remedy, effect problem.Effect, reason problem.Reason, about problem.Path, format string, args ...any) {
+func (p *planner) advise(remedy problem.Remedy, effect problem.Effect, reason problem.Reason, about problem.Path, format string,
+	args ...any) {
 	p.plan.Problems.Append(problem.At(effect, reason, about, p.worded(format), args...).With(remedy))
 }
 

@@ -31,7 +31,11 @@ func (l listenerPlan) renewRedirect(existing, listener model.Listener, changed s
 
 // renews reports whether a deletion makes way for the same listener with other settings.
 func (s *Step) renews() bool {
-	return s.successor != nil && s.successor.Listener().Port == s.Listener().Port && s.successor.Listener().RedirectTo == s.Listener().RedirectTo
+	if s.successor == nil {
+		return false
+	}
+	old, next := s.Listener(), s.successor.Listener()
+	return next.Port == old.Port && next.RedirectTo == old.RedirectTo
 }
 
 // restrictTargetsFirst lets the target of a redirect show that the cloud attaches an access list.

@@ -34,7 +34,8 @@ func (p *Plan) LiftsRestriction(step *Step) bool {
 // that the previous leader has emptied a group, led a port to one, or revoked a rule.
 func (p *Plan) StakesPort(step *Step) bool {
 	// The port of a displaced listener may be closed already. It was in use until then, so it has its rules.
-	displaced := slices.ContainsFunc(p.desired.History.Displaced, func(old model.Listener) bool { return old.Overlaps(step.Listener().Port) })
+	port := step.Listener().Port
+	displaced := slices.ContainsFunc(p.desired.History.Displaced, func(old model.Listener) bool { return old.Overlaps(port) })
 	switch o := step.Op.(type) {
 	case *op.WriteMembers:
 		return step.Abandons && !step.Shared

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
@@ -20,8 +21,8 @@ type comparison struct {
 	resets setting.Settings
 	// retired settings stay if the resource has them all.
 	retired setting.Settings
-	// inherited is set on a resource that we did not make. Only the history says that we applied a setting there, so none is reset.
-	inherited bool
+	// foreign is set on a resource that we did not make. Only the history says that we applied a setting there, so none is reset.
+	foreign bool
 }
 
 // differences returns the mutable settings that must be written, resets included.
@@ -73,7 +74,7 @@ func (p *planner) afterRecentResets(c comparison) setting.Settings {
 	for _, key := range p.desired.History.RecentResets {
 		rule := p.traits.Get(key)
 		removed := !c.wanted.Has(key) && !slices.Contains(p.desired.History.Settings, key)
-		if rule != nil && removed && !c.inherited && found.Has(key) && rule.Removal == setting.Reset && rule.DefaultOn(c.protocol) != "" {
+		if rule != nil && removed && !c.foreign && found.Has(key) && rule.Removal == setting.Reset && rule.DefaultOn(c.protocol) != "" {
 			found[key] = rule.DefaultOn(c.protocol)
 		}
 	}
@@ -102,7 +103,8 @@ func (p *planner) handleRemoval(c comparison, rule *setting.Rule, target setting
 		return
 	}
 	_, idle := p.traits.Unmet(rule, c.protocol, target, c.found)
-	resets := !idle && rule.Removal == setting.Reset && byDefault != "" && !c.inherited && (!p.desired.SuspendResets || endsNodeCheck(c, rule.Key))
+	mayBeMisspelt := p.desired.SuspendResets && !endsNodeCheck(c, rule.Key)
+	resets := !idle && rule.Removal == setting.Reset && byDefault != "" && !c.foreign && !mayBeMisspelt
 	// An earlier release kept such a value after its removal, and the backends may count on it. No audit takes it from them.
 	resets = resets && (!rule.Disruptive || p.desired.Edited)
 	if resets {
@@ -117,22 +119,25 @@ func (p *planner) handleRemoval(c comparison, rule *setting.Rule, target setting
 		remedy := problem.StateValue
 		if rule.Removal == setting.Reset && p.desired.SuspendResets {
 			remedy = problem.RemoveUnknown
-		} else if rule.Removal == setting.Reset && rule.Disruptive && !c.inherited {
+		} else if rule.Removal == setting.Reset && rule.Disruptive && !c.foreign {
 			remedy = problem.StateIfNeeded
 		}
-		p.advise(remedy, problem.Warns, problem.SettingKept, problem.Setting(rule.Key), "was removed, but the %s keeps %s", c.scope, setting.Show(present))
+		p.advise(remedy, problem.Warns, problem.SettingKept, problem.Setting(rule.Key), "was removed, but the %s keeps %s", c.scope,
+			setting.Show(present))
 	}
 }
 
 // checkOnePort reports the backends that a listener cannot check. Once it has had a port to check, it cannot return to each backend's own.
 func (p *planner) checkOnePort(port model.Port, c comparison, group model.BackendSet) {
 	_, off := p.traits.Unmet(p.traits.Get(setting.HealthCheckPort), c.protocol, c.wanted, c.found)
-	if off || c.wanted.Has(setting.HealthCheckPort) || !c.found.Has(setting.HealthCheckPort) || !slices.Contains(p.desired.History.Settings, setting.HealthCheckPort) {
+	bound := c.found.Has(setting.HealthCheckPort) && slices.Contains(p.desired.History.Settings, setting.HealthCheckPort)
+	if off || !bound || c.wanted.Has(setting.HealthCheckPort) {
 		return
 	}
 	if i := slices.IndexFunc(group.Backends, func(b model.Backend) bool { return !b.Draining && b.Port != group.BackendPort }); i >= 0 {
 		p.plan.Problems.Add(problem.Degrades, problem.BackendSkipped, "port "+port.String(),
-			p.worded("the health check is bound to port %d, so backends on port %d fail it; remove the port from the {owner} and add it again"), group.BackendPort, group.Backends[i].Port)
+			p.worded("the health check is bound to port %d, so backends on port %d fail it; "+
+				"remove the port from the {owner} and add it again"), group.BackendPort, group.Backends[i].Port)
 	}
 }
 
@@ -169,7 +174,8 @@ func (p *planner) settingSteps(resource string, c comparison, changed setting.Se
 }
 
 // initial returns the settings of a new listener or group, with the defaults that only new ones get.
-func (p *planner) initial(wanted setting.Settings, scope setting.Scope, protocol setting.Protocol, group model.BackendSet) setting.Settings {
+func (p *planner) initial(wanted setting.Settings, scope setting.Scope, protocol setting.Protocol,
+	group model.BackendSet) setting.Settings {
 	defaults := setting.Settings{}
 	for _, rule := range p.traits.In(scope, protocol) {
 		if rule.Initial {
@@ -178,7 +184,7 @@ func (p *planner) initial(wanted setting.Settings, scope setting.Scope, protocol
 	}
 	if group.NodeCheck && wanted[setting.HealthCheckURI] == setting.NodeCheckPath {
 		// When a pod moves, the new node must pass the check before the old one fails it, and both within a short preStop sleep.
-		defaults[setting.HealthCheckInterval], defaults[setting.HealthyThreshold], defaults[setting.UnhealthyThreshold] = "2", "2", "3"
+		maps.Copy(defaults, setting.Settings{setting.HealthCheckInterval: "2", setting.HealthyThreshold: "2", setting.UnhealthyThreshold: "3"})
 	}
 	settings := defaults.With(wanted)
 	for _, key := range p.desired.Waiting {

@@ -26,10 +26,11 @@ func (p *planner) admitted() []netip.Prefix {
 		return nil
 	}
 	families := p.everyone()
-	sources := lists.Without(p.desired.SourceRanges, func(source netip.Prefix) bool { return !slices.ContainsFunc(families, source.Overlaps) })
+	sources := lists.Only(p.desired.SourceRanges, func(source netip.Prefix) bool { return slices.ContainsFunc(families, source.Overlaps) })
 	if len(sources) == 0 {
 		// An empty allow list would admit everyone.
-		p.report(problem.Blocks, problem.SourceRangesUnmet, problem.SourceRanges, "no range is of the balancer's address family; add one that is")
+		p.report(problem.Blocks, problem.SourceRangesUnmet, problem.SourceRanges,
+			"no range is of the balancer's address family; add one that is")
 	}
 	return sources
 }
@@ -86,7 +87,9 @@ func (p *planner) rulesFor(sources []netip.Prefix) ([]model.SourceRule, error) {
 
 func dropsOnly(firewall model.Firewall) bool {
 	ours := lists.Without(firewall.Rules, func(r model.SourceRule) bool { return r.Foreign })
-	return !firewall.Inherited && slices.ContainsFunc(ours, func(r model.SourceRule) bool { return !r.Accept && r.Priority == firstPriority })
+	return !firewall.Inherited && slices.ContainsFunc(ours, func(r model.SourceRule) bool {
+		return !r.Accept && r.Priority == firstPriority
+	})
 }
 
 // onOwnPorts repeats rules for the ports of this owner alone.
@@ -95,7 +98,8 @@ func (p *planner) onOwnPorts(rules []model.SourceRule) ([]model.SourceRule, erro
 	if count := len(ports) * len(rules); count > maxPortRules {
 		return nil, problem.At(problem.Fails, problem.LimitExceeded, problem.SourceRanges,
 			"would take %d security group rules, %d for each of %d runs of ports, and an instance has room for %d; "+
-				"use fewer and wider ranges, adjacent ports, or an instance without other security groups", count, len(rules), len(ports), maxPortRules)
+				"use fewer and wider ranges, adjacent ports, or an instance without other security groups", count, len(rules),
+			len(ports), maxPortRules)
 	}
 	var all []model.SourceRule
 	for _, port := range ports {
@@ -154,7 +158,8 @@ func (p *planner) ownPorts() []model.Port {
 		}
 	}
 	for _, listener := range p.observed.Listeners {
-		closes := p.desired.OwnsListeners && p.mine(listener.Description) && !p.skipped(listener.Port) && !p.desired.Wants(listener.Port) && p.mayClose(listener)
+		unwanted := !p.skipped(listener.Port) && !p.desired.Wants(listener.Port)
+		closes := p.desired.OwnsListeners && p.mine(listener.Description) && unwanted && p.mayClose(listener)
 		if !closes && (p.mine(listener.Description) || p.leadsToUs(listener)) {
 			ports = append(ports, listener.Transport())
 		}
@@ -182,7 +187,9 @@ func (p *planner) widens(present []model.SourceRule, rule model.SourceRule) bool
 	restricted := slices.ContainsFunc(present, func(r model.SourceRule) bool {
 		return p.traits.FirewallOn == setting.Listener || !r.Accept && concerns(r)
 	})
-	admitted := slices.ContainsFunc(present, func(r model.SourceRule) bool { return r.Accept && concerns(r) && covers(r.Source, rule.Source) })
+	admitted := slices.ContainsFunc(present, func(r model.SourceRule) bool {
+		return r.Accept && concerns(r) && covers(r.Source, rule.Source)
+	})
 	return rule.Accept && restricted && !admitted
 }
 

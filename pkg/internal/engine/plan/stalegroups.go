@@ -37,7 +37,9 @@ func (p *planner) planStaleGroups() {
 		switch {
 		case untouched:
 		case own && inUse:
-			p.report(problem.Warns, problem.ResourceLeft, "", "the server group %s is no longer needed, but a listener that this {owner} does not manage uses it; point that listener at the new group", group.ID)
+			p.report(problem.Warns, problem.ResourceLeft, "",
+				"the server group %s is no longer needed, but a listener that this {owner} does not manage uses it; "+
+					"point that listener at the new group", group.ID)
 		case own && !p.hasForeignMember(group):
 			p.deleteGroup(group).need(releases...).need(successors(releases)...).follow(pruned...)
 		default:
@@ -46,7 +48,8 @@ func (p *planner) planStaleGroups() {
 				step.Abandons = true
 			}
 			if own {
-				p.report(problem.Warns, problem.ResourceLeft, "", "the server group %s is no longer needed, but holds a backend that someone else added; delete it by hand", group.ID)
+				p.report(problem.Warns, problem.ResourceLeft, "",
+					"the server group %s is no longer needed, but holds a backend that someone else added; delete it by hand", group.ID)
 			}
 		}
 	}
@@ -83,5 +86,6 @@ func (p *planner) hasForeignMember(group model.Group) bool {
 }
 
 func (p *planner) deleteGroup(group model.Group) *Step {
-	return p.add(&Step{Op: &op.DeleteGroup{ID: group.ID}, Resource: cmp.Or(group.Name, group.ID), Changes: surplus("server group", group.Name)})
+	return p.add(&Step{Op: &op.DeleteGroup{ID: group.ID}, Resource: cmp.Or(group.Name, group.ID),
+		Changes: surplus("server group", group.Name)})
 }

@@ -36,7 +36,8 @@ func (p *planner) explainVainCheck(wanted model.BackendSet, settings setting.Set
 		advice = "set it to UDP, or change the check in the console"
 	}
 	p.report(problem.Warns, problem.NoEffect, problem.Setting(setting.HealthCheckType),
-		"a check of type %s cannot pass on a port that serves only UDP, so the balancer may find no healthy backend, and readiness gates wait for it only briefly; %s",
+		"a check of type %s cannot pass on a port that serves only UDP, so the balancer may find no healthy backend, "+
+			"and readiness gates wait for it only briefly; %s",
 		settings[setting.HealthCheckType], advice)
 }
 
@@ -55,7 +56,8 @@ func (p *planner) fitUDPCheck(c comparison, written setting.Settings) setting.Se
 	key, seconds := setting.HealthCheckTimeout, interval
 	switch {
 	case c.wanted.Has(setting.HealthCheckTimeout) && c.wanted.Has(setting.HealthCheckInterval):
-		p.report(problem.Warns, problem.NoEffect, problem.Setting(setting.HealthCheckTimeout), "is longer than the interval, so UDP checks time out after %d s", interval)
+		p.report(problem.Warns, problem.NoEffect, problem.Setting(setting.HealthCheckTimeout),
+			"is longer than the interval, so UDP checks time out after %d s", interval)
 	case c.wanted.Has(setting.HealthCheckTimeout):
 		key, seconds = setting.HealthCheckInterval, timeout
 	}

@@ -17,7 +17,7 @@ import (
 func (p *planner) noteUnexplained(c comparison, rule *setting.Rule) {
 	present := c.found[rule.Key]
 	byDefault := []string{"", rule.DefaultOn(c.protocol), rule.Former, c.resets[rule.Key]}
-	if !p.desired.History.Rebuilt || c.inherited || rule.Removal != setting.Reset || slices.Contains(byDefault, present) {
+	if !p.desired.History.Rebuilt || c.foreign || rule.Removal != setting.Reset || slices.Contains(byDefault, present) {
 		return
 	}
 	_, idle := p.traits.Unmet(rule, c.protocol, c.wanted, c.found)

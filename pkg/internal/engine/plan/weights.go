@@ -48,6 +48,7 @@ func (p *planner) explainWeights(index int, group *model.Group) {
 		advice = "change it to wrr in the console"
 	}
 	if i := slices.IndexFunc(schedulers, ignoresWeights); i >= 0 && schedulers[i] != "" {
-		p.plan.Problems.Add(problem.Warns, problem.NoEffect, wanted.WeighedBy, "gives backends different weights, but the scheduler %s ignores weights; %s", schedulers[i], advice)
+		p.plan.Problems.Add(problem.Warns, problem.NoEffect, wanted.WeighedBy,
+			"gives backends different weights, but the scheduler %s ignores weights; %s", schedulers[i], advice)
 	}
 }

@@ -39,6 +39,8 @@ const (
 	StateVSwitch
 	StateZones
 	UseFewerBackends
+	UseFewerRanges
+	RegisterByAddress
 )
 
 // At formats a problem about a part of the model.

@@ -15,7 +15,8 @@ import (
 func (c *Chooser) podBackends(endpoints []endpoint) []model.Backend {
 	backends := make([]model.Backend, len(endpoints))
 	for i, e := range endpoints {
-		backends[i] = model.Backend{Name: e.name, UID: e.uid, IP: e.ip, Port: e.port, Node: e.node, Zone: c.factsOf(e.node).Zone, Weight: 1, Draining: e.standing > gated}
+		backends[i] = model.Backend{Name: e.name, UID: e.uid, IP: e.ip, Port: e.port, Node: e.node, Zone: c.factsOf(e.node).Zone,
+			Weight: 1, Draining: e.standing > gated}
 	}
 	return backends
 }
@@ -26,7 +27,8 @@ func (c *Chooser) doubtfulPods(unfit []endpoint) []model.Backend {
 	for _, e := range unfit {
 		facts := c.factsOf(e.node)
 		if c.Cluster.Node(e.node) != nil && !facts.Stopped && (facts.NotReady || e.standing == unready) {
-			pods = append(pods, model.Backend{Name: e.name, UID: e.uid, IP: e.ip, Port: e.port, Node: e.node, NodeReady: !facts.NotReady, Draining: true})
+			pods = append(pods,
+				model.Backend{Name: e.name, UID: e.uid, IP: e.ip, Port: e.port, Node: e.node, NodeReady: !facts.NotReady, Draining: true})
 		}
 	}
 	return pods
@@ -58,12 +60,14 @@ func (c *Chooser) admit(nodes []*v1.Node) (ready, doubtful []model.Backend) {
 			doubtful = append(doubtful, backend)
 		default:
 			staying = staying || !facts.Leaving
-			backend.Weight, backend.Draining = 1, facts.Leaving
+			backend.Weight = 1
+			backend.Draining = facts.Leaving
 			ready = append(ready, backend)
 		}
 	}
 	if len(unknown) > 0 {
-		c.Problems.Add(problem.Degrades, problem.BackendSkipped, "", "these nodes have no provider id that names an ECS instance: %s", lists.Some(unknown))
+		c.Problems.Add(problem.Degrades, problem.BackendSkipped, "",
+			"these nodes have no provider id that names an ECS instance: %s", lists.Some(unknown))
 	}
 	for i := range ready {
 		ready[i].Draining = ready[i].Draining && staying
@@ -100,7 +104,8 @@ func (c *Chooser) byNode(endpoints []endpoint) (ordinary map[*v1.Node][]endpoint
 		}
 	}
 	if len(homeless) > 0 {
-		c.Problems.Add(problem.Degrades, problem.BackendSkipped, "", "these endpoints name no node, which the Local policy needs: %s", lists.Some(homeless))
+		c.Problems.Add(problem.Degrades, problem.BackendSkipped, "",
+			"these endpoints name no node, which the Local policy needs: %s", lists.Some(homeless))
 	}
 	return ordinary, virtual
 }

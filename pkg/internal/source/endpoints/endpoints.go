@@ -23,7 +23,8 @@ const (
 	// terminating endpoints still serve. So may withheld ones, but those must leave whatever else there is.
 	terminating
 	withheld
-	// unready endpoints are starting or failing, and ending ones will not serve again. Both may be so only on the word of a node that is not ready.
+	// unready endpoints are starting or failing, and ending ones will not serve again.
+	// Both may be so only on the word of a node that is not ready.
 	unready
 	ending
 )
@@ -74,7 +75,8 @@ func (c *Chooser) podOf(e discoveryv1.Endpoint) *v1.Pod {
 func (c *Chooser) endpoints(port v1.ServicePort) (serving, unfit []endpoint) {
 	var found []endpoint
 	for _, slice := range c.Slices {
-		if (slice.AddressType != discoveryv1.AddressTypeIPv4 || !c.IPv4) && (slice.AddressType != discoveryv1.AddressTypeIPv6 || !c.IPv6) && !c.countsForNodes(slice) {
+		used := slice.AddressType == discoveryv1.AddressTypeIPv4 && c.IPv4 || slice.AddressType == discoveryv1.AddressTypeIPv6 && c.IPv6
+		if !used && !c.countsForNodes(slice) {
 			continue
 		}
 		for _, e := range slice.Endpoints {
@@ -120,7 +122,8 @@ func (c *Chooser) endpoints(port v1.ServicePort) (serving, unfit []endpoint) {
 
 // countsForNodes lets the slices of a Service that has only IPv6 say which nodes have its pods.
 func (c *Chooser) countsForNodes(slice *discoveryv1.EndpointSlice) bool {
-	return c.Mode == LocalMode && slice.AddressType == discoveryv1.AddressTypeIPv6 && slices.Equal(c.Service.Spec.IPFamilies, []v1.IPFamily{v1.IPv6Protocol})
+	onlyIPv6 := slices.Equal(c.Service.Spec.IPFamilies, []v1.IPFamily{v1.IPv6Protocol})
+	return c.Mode == LocalMode && onlyIPv6 && slice.AddressType == discoveryv1.AddressTypeIPv6
 }
 
 // targetPort resolves a port for each slice, as old and new pods may give its name different numbers. It is 0 if there is none.

@@ -30,7 +30,8 @@ func (c *Chooser) liveness() func(model.Target) bool {
 		return facts.Usable && !facts.Virtual
 	}
 	return func(target model.Target) bool {
-		return target.Type != model.InstanceMember && pods()[target.IP] || target.Type != model.InterfaceMember && slices.ContainsFunc(c.Cluster.NodesAt(target.ID), usable)
+		isPod := target.Type != model.InstanceMember && pods()[target.IP]
+		return isPod || target.Type != model.InterfaceMember && slices.ContainsFunc(c.Cluster.NodesAt(target.ID), usable)
 	}
 }
 
@@ -50,7 +51,10 @@ func (c *Chooser) mayServe(e discoveryv1.Endpoint) bool {
 func (c *Chooser) freed() func(model.Target) bool {
 	return func(target model.Target) bool {
 		kept := slices.ContainsFunc(c.Service.Spec.Ports, func(port v1.ServicePort) bool { return port.NodePort == target.Port })
-		return !kept && (target.Type == model.InstanceMember || target.Type == model.AddressMember && len(c.Cluster.NodesAt(target.ID)) > 0 && !c.hasEndpointAt(target.IP))
+		if kept || target.Type != model.AddressMember {
+			return !kept && target.Type == model.InstanceMember
+		}
+		return len(c.Cluster.NodesAt(target.ID)) > 0 && !c.hasEndpointAt(target.IP)
 	}
 }
 

@@ -90,5 +90,6 @@ func (b *Balancer) blameSettings(effect problem.Effect, failure apply.Outcome) e
 		// An update carries only what has changed.
 		return problem.New(effect, problem.CloudRefused, strings.Join(fields, " or "), "%v; correct the Service", failure.Err)
 	}
-	return problem.New(effect, problem.CloudRefused, "", "%v; correct the Service, whose %s went into that call", failure.Err, lists.Some(fields))
+	return problem.New(effect, problem.CloudRefused, "",
+		"%v; correct the Service, whose %s went into that call", failure.Err, lists.Some(fields))
 }

@@ -48,7 +48,8 @@ func (h hooks) Confirm(ctx context.Context, planned *model.Balancer) error {
 		return nil
 	}
 	fresh := h.policy.Build(h.products[h.balancer.Kind], cached, endpointSlices, h.view)
-	if !slices.EqualFunc(planned.Sets, fresh.Sets, func(planned, fresh model.BackendSet) bool { return planned.Serves() || !fresh.Serves() }) {
+	agrees := func(planned, fresh model.BackendSet) bool { return planned.Serves() || !fresh.Serves() }
+	if !slices.EqualFunc(planned.Sets, fresh.Sets, agrees) {
 		return engine.ErrOutdated
 	}
 	return h.confirmNodes(ctx, lists.Without(fresh.Sets, model.BackendSet.Serves))

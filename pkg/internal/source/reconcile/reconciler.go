@@ -62,7 +62,8 @@ func New(options Options) (*Reconciler, error) {
 		engines: map[alibaba.Kind]*engine.Engine{}}
 	r.policy.Defaults = r.policy.Defaults.With(options.Defaults)
 	for kind, product := range map[alibaba.Kind]driver.Driver{
-		alibaba.CLB: clb.New(api, network, r.products[alibaba.CLB].Traits, clb.Options{VPCID: settings.VPCID, VSwitchIDs: settings.VSwitchIDs}),
+		alibaba.CLB: clb.New(api, network, r.products[alibaba.CLB].Traits,
+			clb.Options{VPCID: settings.VPCID, VSwitchIDs: settings.VSwitchIDs}),
 		alibaba.NLB: nlb.New(api, compute, network, r.products[alibaba.NLB].Traits, nlb.Options{ClusterID: settings.ClusterID,
 			VPCID: settings.VPCID, VSwitchIDs: settings.VSwitchIDs, NodeZones: options.View.NodeZones, FirstPoll: options.FirstPoll}),
 	} {

@@ -39,10 +39,12 @@ func (b *Balancer) describe(service *v1.Service) {
 		return // It is not bound yet, and no other address will do.
 	case d.PublishElasticIPs && observed.AddressErr != nil:
 		b.fail(problem.Fails, observed.AddressErr)
-		b.Problems.Add(problem.Warns, problem.AddressUnavailable, annotation.Of(annotation.ExternalIPType), "the elastic IPs could not be read, so the status stays as it is")
+		b.Problems.Add(problem.Warns, problem.AddressUnavailable, annotation.Of(annotation.ExternalIPType),
+			"the elastic IPs could not be read, so the status stays as it is")
 		return
 	case d.PublishElasticIPs && len(instance.PublicIPs) == 0:
-		b.Problems.Add(problem.Warns, problem.AddressUnavailable, annotation.Of(annotation.ExternalIPType), "no elastic IP is bound to %s, so its own address is published; bind one", instance.ID)
+		b.Problems.Add(problem.Warns, problem.AddressUnavailable, annotation.Of(annotation.ExternalIPType),
+			"no elastic IP is bound to %s, so its own address is published; bind one", instance.ID)
 	case d.PublishElasticIPs:
 		addresses = instance.PublicIPs
 	}
@@ -57,24 +59,30 @@ func (b *Balancer) describe(service *v1.Service) {
 		b.Status.Ingress = []v1.LoadBalancerIngress{{Hostname: cmp.Or(d.Values[annotation.Hostname], instance.Hostname), Ports: ports}}
 		// An NLB has an address in each zone, and the one that was asked for is shown beside its name.
 		if ingress := &b.Status.Ingress[0]; ingress.Hostname == instance.Hostname && slices.Contains(instance.PublicIPs, d.Address) {
-			ingress.IP, ingress.IPMode = d.Address, new(v1.LoadBalancerIPModeProxy)
+			ingress.IP = d.Address
+			ingress.IPMode = new(v1.LoadBalancerIPModeProxy)
 		}
 	}
 }
 
-// warnOfHairpin names the cases in which a call from inside the cluster must pass the balancer, which cannot send it back to its own backend.
+// warnOfHairpin names the cases in which a call from inside the cluster must pass the balancer,
+// which cannot send it back to its own backend.
 func (b *Balancer) warnOfHairpin() {
 	d, observed := b.Desired, b.Result.Observed
 	if !strings.EqualFold(observed.Instance.Settings[setting.AddressType], "intranet") || d.Address != "" || d.PublishElasticIPs {
 		return
 	}
-	if d.IPMode == v1.LoadBalancerIPModeProxy && slices.ContainsFunc(d.Listeners, func(l model.WantedListener) bool { return l.Port.Protocol == l.Port.Protocol.Transport() }) {
-		b.Problems.Add(problem.Warns, problem.HairpinLimit, "", "a backend of a private CLB cannot call its TCP and UDP listeners; callers on backend nodes must use the Service's cluster IP")
+	isLayer4 := func(l model.WantedListener) bool { return l.Port.Protocol == l.Port.Protocol.Transport() }
+	if d.IPMode == v1.LoadBalancerIPModeProxy && slices.ContainsFunc(d.Listeners, isLayer4) {
+		b.Problems.Add(problem.Warns, problem.HairpinLimit, "",
+			"a backend of a private CLB cannot call its TCP and UDP listeners; callers on backend nodes must use the Service's cluster IP")
 	}
 	for _, listener := range observed.Listeners {
 		group := observed.Group(listener.GroupID)
 		if d.Values.IsOn(setting.ProxyProtocol) && group != nil && group.Settings.IsOn(setting.PreserveClientIP) {
-			b.Problems.Add(problem.Warns, problem.HairpinLimit, "", "a backend of a private NLB cannot call it while the client's address is preserved; set %s: off, as the PROXY header carries that address", setting.PreserveClientIP)
+			b.Problems.Add(problem.Warns, problem.HairpinLimit, "",
+				"a backend of a private NLB cannot call it while the client's address is preserved; "+
+					"set %s: off, as the PROXY header carries that address", setting.PreserveClientIP)
 		}
 	}
 }

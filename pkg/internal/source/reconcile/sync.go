@@ -43,7 +43,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, request Request) Report {
 	return report
 }
 
-// open builds what a Service asks of a balancer, and decides what a sync may do. The balancer is never nil, so that an error can be reported.
+// open builds what a Service asks of a balancer, and decides what a sync may do.
+// The balancer is never nil, so that an error can be reported.
 func (r *Reconciler) open(ctx context.Context, assignment services.Assignment, service *v1.Service, full bool) (*Balancer, error) {
 	b := &Balancer{Assignment: assignment, Serial: r.serial.Add(1)}
 	d, err := r.recall(ctx, b.Kind, service)

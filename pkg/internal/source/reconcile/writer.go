@@ -119,7 +119,8 @@ func (w *Writer) Patch(ctx context.Context, changed *v1.Service, subresource ...
 	if w.Contested && applied.HasCopy(changed) {
 		changed.ObjectMeta = w.Latest.ObjectMeta
 	}
-	if equality.Semantic.DeepEqual(w.Latest.ObjectMeta, changed.ObjectMeta) && equality.Semantic.DeepEqual(w.Latest.Status, changed.Status) {
+	same := equality.Semantic.DeepEqual
+	if same(w.Latest.ObjectMeta, changed.ObjectMeta) && same(w.Latest.Status, changed.Status) {
 		return nil
 	}
 	data, err := patchBetween(w.Latest, changed)

@@ -36,7 +36,8 @@ func (b *builder) chooseBackends() *endpoints.Chooser {
 		}
 	}
 	if b.Mode == endpoints.LocalMode && b.Values.Has(annotation.DefaultWeight) {
-		b.report(problem.Warns, problem.NoEffect, annotation.DefaultWeight, "does nothing under the Local policy, where a node weighs as much as it has pods")
+		b.report(problem.Warns, problem.NoEffect, annotation.DefaultWeight,
+			"does nothing under the Local policy, where a node weighs as much as it has pods")
 	}
 	return endpoints.NewChooser(choice)
 }
@@ -49,8 +50,9 @@ func (s *State) NodeFilter() nodeinfo.Filter {
 func (b *builder) chooseFamilies() (ipv4, ipv6 bool) {
 	asked := b.Values[annotation.BackendIPVersion]
 	instanceHasIPv6 := cmp.Or(b.Instance[setting.IPVersion], b.Defaults[setting.IPVersion], "ipv4") != "ipv4"
+	onlyIPv6 := slices.Equal(b.service.Spec.IPFamilies, []v1.IPFamily{v1.IPv6Protocol})
 	switch {
-	case asked == "" && b.Mode == endpoints.PodMode && instanceHasIPv6 && slices.Equal(b.service.Spec.IPFamilies, []v1.IPFamily{v1.IPv6Protocol}):
+	case asked == "" && b.Mode == endpoints.PodMode && instanceHasIPv6 && onlyIPv6:
 		if !b.held("spec.ipFamilies", "IPv6", "is not used to choose the backends' addresses") {
 			return false, true
 		}
@@ -58,7 +60,8 @@ func (b *builder) chooseFamilies() (ipv4, ipv6 bool) {
 	case !b.policy.IPv6:
 		b.report(problem.Warns, problem.NoEffect, annotation.BackendIPVersion, "needs the feature gate IPv6DualStack; IPv4 is used")
 	case !instanceHasIPv6:
-		b.report(problem.Warns, problem.NoEffect, annotation.BackendIPVersion, "needs an instance with IPv6 (%s); IPv4 is used", setting.IPVersion)
+		b.report(problem.Warns, problem.NoEffect, annotation.BackendIPVersion,
+			"needs an instance with IPv6 (%s); IPv4 is used", setting.IPVersion)
 	default:
 		return asked == "DualStack", true
 	}
@@ -93,6 +96,7 @@ func (b *builder) explainWeights(set *model.BackendSet) {
 	}
 	if shared && set.Serves() && (sum > share || 4*sum < 3*share) {
 		b.Problems.Add(problem.Degrades, problem.WeightNotMet, field,
-			"cannot be met, as each backend gets a whole weight of at least 1; raise the weights of all who share the group, or use fewer backends")
+			"cannot be met, as each backend gets a whole weight of at least 1; "+
+				"raise the weights of all who share the group, or use fewer backends")
 	}
 }

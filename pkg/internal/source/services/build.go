@@ -106,7 +106,8 @@ func (b *builder) readAnnotations() {
 	for _, key := range slices.Concat(b.parsed.Invalid, b.parsed.Misspelt) {
 		b.Paused = b.Paused || key == annotation.Paused
 		if key == annotation.PreserveOnDelete || key == annotation.ID && b.LastID == "" {
-			b.Undeletable = new(problem.New(problem.Blocks, problem.InvalidAnnotation, annotation.Of(key), "seems to be meant, but cannot be read; correct or remove it to let the deletion go on"))
+			b.Undeletable = new(problem.New(problem.Blocks, problem.InvalidAnnotation, annotation.Of(key),
+				"seems to be meant, but cannot be read; correct or remove it to let the deletion go on"))
 		}
 	}
 	b.bind()
@@ -127,17 +128,22 @@ func (b *builder) readAnnotations() {
 	b.Preserve = b.Preserve || values.Has(annotation.PreserveOnDelete)
 	b.recallLastWishes()
 	if slices.Contains([]string{"false", "off", "no", "0"}, strings.ToLower(values[annotation.PreserveOnDelete])) {
-		b.report(problem.Warns, problem.NoEffect, annotation.PreserveOnDelete, "any value preserves the balancer, even this one; remove the annotation to have it deleted with the Service")
+		b.report(problem.Warns, problem.NoEffect, annotation.PreserveOnDelete,
+			"any value preserves the balancer, even this one; remove the annotation to have it deleted with the Service")
 	}
 	if values[annotation.GracefulShutdown] == setting.Off {
-		b.report(problem.Warns, problem.NoEffect, annotation.GracefulShutdown, "cannot be turned off; a terminating pod gets no new connections, and keeps its open ones")
+		b.report(problem.Warns, problem.NoEffect, annotation.GracefulShutdown,
+			"cannot be turned off; a terminating pod gets no new connections, and keeps its open ones")
 	}
 	if values.Has(annotation.TypeKey) && !b.policy.TypeAnnotation && b.traits.Kind != alibaba.NLB {
-		b.report(problem.Warns, problem.NoEffect, annotation.TypeKey, "is read only with the feature gate LoadBalancerTypeAnnotation; for an NLB set spec.loadBalancerClass to %s", NLBClass)
+		b.report(problem.Warns, problem.NoEffect, annotation.TypeKey,
+			"is read only with the feature gate LoadBalancerTypeAnnotation; for an NLB set spec.loadBalancerClass to %s", NLBClass)
 	}
 	if b.policy.Select(b.service).refuses() {
 		delete(values, setting.AddressType) // It is meant for another balancer.
-		b.Problems.Add(problem.Blocks, problem.ImmutableSetting, "", "the Service has a %s and now asks for another kind or controller; undo that edit, or change its type to ClusterIP and back, which gives it a new address", b.traits.Kind)
+		b.Problems.Add(problem.Blocks, problem.ImmutableSetting, "",
+			"the Service has a %s and now asks for another kind or controller; "+
+				"undo that edit, or change its type to ClusterIP and back, which gives it a new address", b.traits.Kind)
 	}
 }
 
@@ -145,7 +151,8 @@ func (b *builder) buildInstance() {
 	b.Instance = b.traits.Pick(b.Values, setting.Instance, "")
 	b.Tags = b.Values.Pairs(annotation.Tags)
 	if value, preserved := b.Values[annotation.PreserveOnDelete]; preserved && b.ReuseID == "" &&
-		!b.held("tag "+model.PreserveTag, value, "is not set, so ccmctl orphans lists the balancer if the Service's finalizer is removed by hand") {
+		!b.held("tag "+model.PreserveTag, value,
+			"is not set, so ccmctl orphans lists the balancer if the Service's finalizer is removed by hand") {
 		b.Tags[model.PreserveTag] = "true"
 	}
 	b.ForbidPublic = b.policy.ForbidPublic
@@ -166,7 +173,8 @@ func (b *builder) buildInstance() {
 		b.Defaults[setting.IPVersion] = "ipv6"
 	}
 	if err != nil && len(families) > 1 && !b.Instance.Has(setting.IPVersion) {
-		b.Problems.Add(problem.Warns, problem.NoEffect, "spec.ipFamilies", "a %s has one address family, and a new one gets the first; use an NLB for both", b.traits.Kind)
+		b.Problems.Add(problem.Warns, problem.NoEffect, "spec.ipFamilies",
+			"a %s has one address family, and a new one gets the first; use an NLB for both", b.traits.Kind)
 	}
 }
 
@@ -176,7 +184,9 @@ func (b *builder) checkClaims() {
 		return
 	}
 	refuse := func(field string) {
-		b.Problems.Add(problem.Blocks, problem.Forbidden, field, "the namespace %s may not claim an existing instance, server group or address; the operator allows that with reuseNamespaces", b.service.Namespace)
+		b.Problems.Add(problem.Blocks, problem.Forbidden, field,
+			"the namespace %s may not claim an existing instance, server group or address; "+
+				"the operator allows that with reuseNamespaces", b.service.Namespace)
 	}
 	if b.ReuseID != "" {
 		b.FrozenBackends = true
@@ -195,7 +205,8 @@ func (b *builder) buildCertificate() {
 	switch {
 	case name == "":
 	case !b.endsTLS() && !b.unreadable(annotation.ProtocolPort):
-		b.report(problem.Warns, problem.NoEffect, annotation.TLSSecret, "does nothing, as no listener of this Service ends TLS%s", annotation.Alternative(annotation.TLSSecret))
+		b.report(problem.Warns, problem.NoEffect, annotation.TLSSecret,
+			"does nothing, as no listener of this Service ends TLS%s", annotation.Alternative(annotation.TLSSecret))
 	case b.Values.Has(setting.CertID):
 		b.report(problem.Waits, problem.InvalidAnnotation, annotation.TLSSecret, "contradicts %s; keep one", setting.CertID)
 		b.Waiting = append(b.Waiting, setting.CertID)
@@ -217,6 +228,7 @@ func (b *builder) chooseGateMode() {
 	mode, origin := b.layers.Lookup(annotation.GateMode)
 	b.GateOnRegistration = mode == "registered"
 	if !b.GateOnRegistration && origin < setting.Object && b.Mode == endpoints.PodMode {
-		b.GateOnRegistration = b.held(annotation.Of(annotation.GateMode), "", "readiness gates open on registration, not once the balancer finds a pod healthy")
+		b.GateOnRegistration = b.held(annotation.Of(annotation.GateMode), "",
+			"readiness gates open on registration, not once the balancer finds a pod healthy")
 	}
 }

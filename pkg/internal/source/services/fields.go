@@ -51,14 +51,20 @@ func (b *builder) buildSourceRanges() {
 		refuse(problem.LimitExceeded, "there are %d ranges; the limit is %d", len(texts), MaxSourceRanges)
 		return
 	case onInstance && b.Values.Has(annotation.VGroupPort):
-		refuse(problem.SourceRangesUnmet, "cannot be enforced beside %s, as the listeners of a shared group serve others too; remove the ranges, and use %s", annotation.VGroupPort, setting.SecurityGroupIDs)
+		refuse(problem.SourceRangesUnmet,
+			"cannot be enforced beside %s, as the listeners of a shared group serve others too; remove the ranges, and use %s",
+			annotation.VGroupPort, setting.SecurityGroupIDs)
 	case !onInstance && !b.OwnsListeners:
-		refuse(problem.SourceRangesUnmet, "cannot be enforced on listeners that this Service does not manage; set %s, or remove the ranges", annotation.ForceOverrideListeners)
+		refuse(problem.SourceRangesUnmet,
+			"cannot be enforced on listeners that this Service does not manage; set %s, or remove the ranges",
+			annotation.ForceOverrideListeners)
 	case b.Values.IsOn(setting.ACLStatus):
-		refuse(problem.SourceRangesUnmet, "cannot be enforced beside %s: on, as a listener has one access control setting; keep one of the two", setting.ACLStatus)
+		refuse(problem.SourceRangesUnmet,
+			"cannot be enforced beside %s: on, as a listener has one access control setting; keep one of the two", setting.ACLStatus)
 	}
 	for _, text := range texts {
-		if text = strings.TrimSpace(text); text == "" {
+		text = strings.TrimSpace(text)
+		if text == "" {
 			continue
 		}
 		source, err := netip.ParsePrefix(text)
@@ -123,12 +129,13 @@ func (b *builder) chooseIPMode() {
 		addsHeader = addsHeader || listener.Settings.IsOn(setting.ProxyProtocol)
 	}
 	b.IPMode = v1.LoadBalancerIPModeVIP
+	causes := b.Values[annotation.ProtocolPort] + b.Values[setting.ProxyProtocol]
 	ingress := b.service.Status.LoadBalancer.Ingress
 	if asked := b.Values[annotation.IPMode]; asked != "" {
 		b.IPMode = v1.LoadBalancerIPMode(asked)
 	} else if b.unreadable(setting.ProxyProtocol) && !rewrites && len(ingress) > 0 && ingress[0].IPMode != nil {
 		b.IPMode = *ingress[0].IPMode // The listeners keep their header, or their lack of one.
-	} else if (rewrites || addsHeader) && !b.held("status.loadBalancer.ingress.ipMode", b.Values[annotation.ProtocolPort]+b.Values[setting.ProxyProtocol],
+	} else if (rewrites || addsHeader) && !b.held("status.loadBalancer.ingress.ipMode", causes,
 		"stays VIP, so calls from inside the cluster skip the balancer's TLS, headers and PROXY protocol") {
 		b.IPMode = v1.LoadBalancerIPModeProxy
 	}

@@ -32,7 +32,8 @@ func (b *builder) readHistory() {
 		return meta.FindStatusCondition(service.Status.Conditions, conditionType) != nil
 	}
 	// A label on a Service without an address was copied from another, or is left over.
-	if _, err := b.traits.Get(annotation.ID).Type.Parse(b.LastID); err != nil || record.Instance == "" && len(b.Published) == 0 && !has(applied.BackendsCondition) {
+	leftOver := record.Instance == "" && len(b.Published) == 0 && !has(applied.BackendsCondition)
+	if _, err := b.traits.Get(annotation.ID).Type.Parse(b.LastID); err != nil || leftOver {
 		b.LastID = ""
 	}
 	b.TakingOver = !found && len(b.Published) > 0 && (!has(applied.ReadyCondition) || has(applied.FullyManagedCondition))
@@ -140,6 +141,7 @@ func (b *builder) bind() {
 	}
 	if !slices.Contains(b.parsed.Invalid, annotation.ID) {
 		b.report(problem.Blocks, problem.ImmutableSetting, annotation.ID,
-			"cannot change while the Service uses the instance %s; restore it, or change the Service's type to ClusterIP and back", b.LastID)
+			"cannot change while the Service uses the instance %s; restore it, or change the Service's type to ClusterIP and back",
+			b.LastID)
 	}
 }

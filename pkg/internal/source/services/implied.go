@@ -75,10 +75,12 @@ func (b *builder) implyAffinity(protocol setting.Protocol, implied setting.Setti
 		implied[setting.PersistenceTimeout] = strconv.Itoa(min(seconds, longest))
 	case protocol != protocol.Transport() && persistence != nil:
 		if !b.Values.IsOn(setting.StickySession) {
-			b.Problems.Add(problem.Warns, problem.NoEffect, field, "does nothing on an %s listener; use %s", protocol, setting.StickySession)
+			b.Problems.Add(problem.Warns, problem.NoEffect, field,
+				"does nothing on an %s listener; use %s", protocol, setting.StickySession)
 		}
 	case !hashed:
-		b.Problems.Add(problem.Warns, problem.NoEffect, field, "does nothing on this %s listener without %s: sch", protocol, setting.Scheduler)
+		b.Problems.Add(problem.Warns, problem.NoEffect, field,
+			"does nothing on this %s listener without %s: sch", protocol, setting.Scheduler)
 	}
 }
 

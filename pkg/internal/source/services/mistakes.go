@@ -33,15 +33,16 @@ func (b *builder) weighMistakes() {
 		default:
 			b.regrade(key, problem.Waits, "")
 			b.Waiting = append(b.Waiting, key)
-			b.StatusWaits = b.StatusWaits || slices.Contains([]setting.Key{annotation.Hostname, annotation.ExternalIPType, annotation.IPMode}, key)
-			ofInstance = ofInstance || rule.Scope == setting.Instance || key == annotation.Tags || key == annotation.KindKey || b.StatusWaits
+			ofStatus := key == annotation.Hostname || key == annotation.ExternalIPType || key == annotation.IPMode
+			b.StatusWaits = b.StatusWaits || ofStatus
+			ofInstance = ofInstance || rule.Scope == setting.Instance || key == annotation.Tags || key == annotation.KindKey || ofStatus
 		}
 	}
 	b.ModeUnknown = b.unreadable(annotation.BackendType)
 	b.spreadWaiting()
+	weightsWait := slices.Contains(b.Waiting, annotation.DefaultWeight) || slices.Contains(b.Waiting, annotation.IgnoreWeightUpdate)
 	for i := range b.Sets {
-		group := &b.Sets[i]
-		group.KeepWeights = group.KeepWeights || slices.Contains(b.Waiting, annotation.DefaultWeight) || slices.Contains(b.Waiting, annotation.IgnoreWeightUpdate)
+		b.Sets[i].KeepWeights = b.Sets[i].KeepWeights || weightsWait
 	}
 
 	opens := false
@@ -85,9 +86,11 @@ func choosesBackends(key setting.Key) bool {
 
 // shapesAccess reports whether a key decides which instance and listeners there are, or who reaches them.
 func shapesAccess(key setting.Key) bool {
-	return slices.Contains([]setting.Key{annotation.ID, annotation.TypeKey, annotation.ForceOverrideListeners, annotation.ProtocolPort, setting.ForwardPort,
-		setting.AddressType, setting.IPVersion, setting.IPv6AddressType, setting.SecurityGroupIDs, annotation.PreserveOnDelete, annotation.Paused,
-		setting.ACLStatus, setting.ACLID, setting.ACLType, setting.CACert, setting.CACertID}, key)
+	return key.IsAccess() || slices.Contains([]setting.Key{
+		annotation.ID, annotation.TypeKey, annotation.ForceOverrideListeners, annotation.PreserveOnDelete, annotation.Paused,
+		annotation.ProtocolPort, setting.ForwardPort, setting.CACert, setting.CACertID,
+		setting.AddressType, setting.IPVersion, setting.IPv6AddressType, setting.SecurityGroupIDs,
+	}, key)
 }
 
 // hasEffect reports whether a valid value of a key could change anything for this Service.
@@ -110,7 +113,9 @@ func (b *builder) hasEffect(key setting.Key) bool {
 	case setting.CertID:
 		return b.endsTLS() && !b.UsesSecret
 	case setting.ForwardPort:
-		return b.OwnsListeners && slices.ContainsFunc(b.Listeners, func(l model.WantedListener) bool { return l.Port.Protocol == setting.HTTP })
+		return b.OwnsListeners && slices.ContainsFunc(b.Listeners, func(l model.WantedListener) bool {
+			return l.Port.Protocol == setting.HTTP
+		})
 	case setting.CACert, setting.ACLStatus:
 		return b.OwnsListeners
 	}
@@ -167,7 +172,8 @@ func (b *builder) spreadWaiting() {
 		for _, rule := range rules {
 			needs := slices.ContainsFunc(rule.Needs, func(need setting.Need) bool { return waits(need.Key) })
 			// A check that nobody has annotated must follow the Service's ports, whatever else waits.
-			implied := slices.Contains(check, rule.Key) && !slices.ContainsFunc(check, b.Values.Has) && !slices.ContainsFunc(check, b.unreadable)
+			stated := slices.ContainsFunc(check, b.Values.Has) || slices.ContainsFunc(check, b.unreadable)
+			implied := slices.Contains(check, rule.Key) && !stated
 			if !waits(rule.Key) && !implied && (needs || slices.ContainsFunc(rule.Requires[b.Values[rule.Key]], waits)) {
 				b.Waiting = append(b.Waiting, rule.Key)
 			}
@@ -187,11 +193,14 @@ func (b *builder) lackingRestriction(listener model.WantedListener) problem.List
 	}
 	switch {
 	case named(setting.ACLID) && !named(setting.ACLStatus) && len(b.SourceRanges) == 0:
-		return lacks(setting.ACLID, "restricts nothing without %s; no new port opens until that is on or off", annotation.Of(setting.ACLStatus))
+		return lacks(setting.ACLID,
+			"restricts nothing without %s; no new port opens until that is on or off", annotation.Of(setting.ACLStatus))
 	case named(setting.CACertID) && !named(setting.CACert) && listener.Port.Protocol.EndsTLS():
-		return lacks(setting.CACertID, "restricts nothing without %s; no new TLS port opens until that is on or off", annotation.Of(setting.CACert))
+		return lacks(setting.CACertID,
+			"restricts nothing without %s; no new TLS port opens until that is on or off", annotation.Of(setting.CACert))
 	case b.Values.IsOn(setting.CACert) && !b.endsTLS():
-		return lacks(setting.CACert, "restricts nothing, as no listener ends TLS; no new port opens until %s names one, or this is off", annotation.ProtocolPort)
+		return lacks(setting.CACert,
+			"restricts nothing, as no listener ends TLS; no new port opens until %s names one, or this is off", annotation.ProtocolPort)
 	}
 	return nil
 }

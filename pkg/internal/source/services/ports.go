@@ -79,13 +79,16 @@ func (p *portBuilder) protocol(port v1.ServicePort) setting.Protocol {
 	own, entries := setting.Protocol(port.Protocol), p.entries(annotation.ProtocolPort, port)
 	suited := slices.DeleteFunc(slices.Clone(entries), func(entry string) bool { return setting.Protocol(entry).Transport() != own })
 	if len(slices.Compact(slices.Clone(suited))) > 1 {
-		p.report(problem.Warns, problem.NoEffect, annotation.ProtocolPort, "names several protocols for port %d; the first, %s, is used", port.Port, suited[0])
+		p.report(problem.Warns, problem.NoEffect, annotation.ProtocolPort,
+			"names several protocols for port %d; the first, %s, is used", port.Port, suited[0])
 	}
 	switch {
 	case len(suited) > 0:
 		return setting.Protocol(suited[0])
 	case len(entries) > 0 && !p.hasTwin(port):
-		p.report(problem.Warns, problem.NoEffect, annotation.ProtocolPort, "makes a %s listener for the %s port %d; kube-proxy will not pass its traffic on, so set the port's own protocol", entries[0], own, port.Port)
+		p.report(problem.Warns, problem.NoEffect, annotation.ProtocolPort,
+			"makes a %s listener for the %s port %d; kube-proxy will not pass its traffic on, so set the port's own protocol",
+			entries[0], own, port.Port)
 		return setting.Protocol(entries[0])
 	}
 	return own
@@ -95,7 +98,8 @@ func (p *portBuilder) protocol(port v1.ServicePort) setting.Protocol {
 func (p *portBuilder) sharedGroup(port v1.ServicePort) string {
 	entries := p.entries(annotation.VGroupPort, port)
 	if len(entries) > 0 && port.Protocol == v1.ProtocolUDP && p.hasTwin(port) &&
-		!p.held(p.parsed.Field(annotation.VGroupPort), p.Values[annotation.VGroupPort], "puts the TCP and the UDP port of one number into the same group") {
+		!p.held(p.parsed.Field(annotation.VGroupPort), p.Values[annotation.VGroupPort],
+			"puts the TCP and the UDP port of one number into the same group") {
 		entries = entries[1:]
 	}
 	return cmp.Or(append(entries, "")...)
@@ -109,7 +113,8 @@ func (p *portBuilder) addPort(port v1.ServicePort) {
 	if port.TargetPort == (intstr.IntOrString{}) {
 		port.TargetPort = intstr.FromInt32(port.Port)
 	}
-	listener := model.WantedListener{Port: model.Port{Protocol: p.protocol(port), Number: port.Port}, Serves: PortOf(port.Protocol, port.Port), Awaited: p.awaits(port)}
+	listener := model.WantedListener{Port: model.Port{Protocol: p.protocol(port), Number: port.Port},
+		Serves: PortOf(port.Protocol, port.Port), Awaited: p.awaits(port)}
 	protocol := listener.Port.Protocol
 	listenerField, groupField := strconv.Itoa(int(port.Port)), strconv.Itoa(int(port.NodePort))
 	group := model.BackendSet{SharedID: p.sharedGroup(port), KeepWeights: p.Values.IsOn(annotation.IgnoreWeightUpdate)}
@@ -123,22 +128,26 @@ func (p *portBuilder) addPort(port v1.ServicePort) {
 		listenerField, groupField = start+"_"+end, start+"_"+end
 		if p.Mode != endpoints.PodMode {
 			p.FrozenBackends = true // The range's group takes no nodes.
-			p.report(problem.Blocks, problem.InvalidAnnotation, annotation.ListenerPortRange, "needs pods as backends; set %s: eni", annotation.BackendType)
+			p.report(problem.Blocks, problem.InvalidAnnotation, annotation.ListenerPortRange, "needs pods as backends; set %s: eni",
+				annotation.BackendType)
 		}
 	}
 	if p.Mode != endpoints.PodMode && port.NodePort == 0 {
-		p.skip(listener.Port, "has no node port, which node backends need; set spec.allocateLoadBalancerNodePorts, or %s: eni", annotation.BackendType)
+		p.skip(listener.Port,
+			"has no node port, which node backends need; set spec.allocateLoadBalancerNodePorts, or %s: eni", annotation.BackendType)
 		return
 	}
 	if i := slices.IndexFunc(p.Listeners, func(l model.WantedListener) bool { return l.Port.Overlaps(listener.Port) }); i >= 0 {
-		p.Problems.Add(problem.Blocks, problem.PortConflict, "spec.ports", "the listeners %s and %s overlap", p.Listeners[i].Port, listener.Port)
+		p.Problems.Add(problem.Blocks, problem.PortConflict, "spec.ports", "the listeners %s and %s overlap", p.Listeners[i].Port,
+			listener.Port)
 		return
 	}
 	names := namingOf(p.Kind)
 	listener.Description = names.name(p.Owner, listenerField, protocol)
 	group.Name = names.name(p.Owner, groupField, protocol)
-	if other, has := map[setting.Protocol]setting.Protocol{setting.TCP: p.traits.TLSProtocol, p.traits.TLSProtocol: setting.TCP}[protocol]; has && names.withProtocol {
-		group.TwinName = names.name(p.Owner, groupField, other)
+	twins := map[setting.Protocol]setting.Protocol{setting.TCP: p.traits.TLSProtocol, p.traits.TLSProtocol: setting.TCP}
+	if names.withProtocol && twins[protocol] != "" {
+		group.TwinName = names.name(p.Owner, groupField, twins[protocol])
 	}
 	listener.RedirectTo = p.redirect(port, protocol)
 	p.backends.Fill(&group, port)

@@ -58,7 +58,8 @@ func (d *Decision) Claim(s *State, intent plan.Intent) (token string) {
 		d.leaveUnfinished()
 	}
 	// A replayed token returns the first result, so it must change with the parameters, and for each new incarnation.
-	if parameters := "." + digest(WordedChanges(intent.Creation)); intent.Creation != nil && !strings.HasSuffix(record.Creating, parameters) {
+	parameters := "." + digest(WordedChanges(intent.Creation))
+	if intent.Creation != nil && !strings.HasSuffix(record.Creating, parameters) {
 		record.Creating = openapi.NewToken()[:12] + parameters
 	}
 	sum := sha256.Sum256([]byte(string(record.UID) + record.Creating))

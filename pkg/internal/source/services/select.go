@@ -92,7 +92,8 @@ func (p Policy) Select(service *v1.Service) Selection {
 		return nil
 	}
 	class := service.Spec.LoadBalancerClass
-	if service.DeletionTimestamp != nil || service.Spec.Type != v1.ServiceTypeLoadBalancer || class != nil && *class != NLBClass && !p.typeIsNLB(service) {
+	otherClass := class != nil && *class != NLBClass && !p.typeIsNLB(service)
+	if service.DeletionTimestamp != nil || service.Spec.Type != v1.ServiceTypeLoadBalancer || otherClass {
 		return selection("", Serving, bound...)
 	}
 	serving := len(service.Status.LoadBalancer.Ingress) > 0
@@ -119,10 +120,11 @@ func (p Policy) typeIsNLB(service *v1.Service) bool {
 // statedKind is what the Service says of itself. The kind is empty if it is another controller's.
 func (p Policy) statedKind(service *v1.Service) (kind alibaba.Kind, stated bool) {
 	_, tunnel := service.Annotations[tunnelAnnotation]
+	typed := p.TypeAnnotation && annotation.Word(service.Annotations, annotation.Of(annotation.TypeKey)) != ""
 	switch own := annotation.Word(service.Annotations, annotation.Of(annotation.KindKey)); {
 	case p.typeIsNLB(service) || service.Spec.LoadBalancerClass != nil:
 		return alibaba.NLB, true
-	case tunnel || service.Annotations[classAnnotation] != "" || p.TypeAnnotation && annotation.Word(service.Annotations, annotation.Of(annotation.TypeKey)) != "":
+	case tunnel || service.Annotations[classAnnotation] != "" || typed:
 		return "", true
 	case own == "clb" || own == "nlb":
 		return alibaba.Kind(strings.ToUpper(own)), true
@@ -152,8 +154,9 @@ func MisspeltClass(service *v1.Service) problem.List {
 // impliedKind is the cluster's default, except for a Service that is tied to an existing balancer.
 func (p Policy) impliedKind(service *v1.Service, serving bool) alibaba.Kind {
 	reuse := applied.ReuseWord(service)
+	labelled := service.Labels[applied.InstanceLabel]
 	switch {
-	case serving && (strings.HasPrefix(service.Labels[applied.InstanceLabel], "nlb-") || strings.HasPrefix(reuse, "nlb-") || hasNLBName(service)):
+	case serving && (strings.HasPrefix(labelled, "nlb-") || strings.HasPrefix(reuse, "nlb-") || hasNLBName(service)):
 		return alibaba.NLB
 	case serving || strings.HasPrefix(reuse, "lb-") || p.Defaults[annotation.KindKey] != "nlb":
 		return alibaba.CLB

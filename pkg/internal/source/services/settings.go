@@ -16,7 +16,8 @@ import (
 
 // settings returns what a listener or group gets of the annotated and the implied settings.
 func (p *portBuilder) settings(scope setting.Scope, protocol setting.Protocol, implied setting.Settings, redirects bool) setting.Settings {
-	settings := setting.Layers{setting.Implied: p.traits.Pick(implied, scope, protocol), setting.Object: p.traits.Pick(p.Values, scope, protocol)}.Merged()
+	settings := setting.Layers{setting.Implied: p.traits.Pick(implied, scope, protocol),
+		setting.Object: p.traits.Pick(p.Values, scope, protocol)}.Merged()
 	for _, rule := range p.traits.In(scope, protocol) {
 		value, set := settings[rule.Key]
 		need, idle := p.traits.Unmet(rule, protocol, settings, nil)
@@ -70,7 +71,8 @@ func (p *portBuilder) explainUnused() {
 		case rule.Scope == setting.Group && len(p.SharedGroups()) == len(p.Sets):
 			p.report(effect, problem.NoEffect, key, "does nothing on a shared server group, whose settings are never changed")
 		default:
-			p.report(effect, problem.NoEffect, key, "%s does nothing on %s listeners%s", setting.Show(p.Values[key]), strings.Join(lists.Union(protocols), " or "), annotation.Alternative(key))
+			p.report(effect, problem.NoEffect, key, "%s does nothing on %s listeners%s", setting.Show(p.Values[key]),
+				strings.Join(lists.Union(protocols), " or "), annotation.Alternative(key))
 		}
 	}
 	for _, key := range []setting.Key{annotation.ProtocolPort, annotation.ListenerPortRange, annotation.VGroupPort} {

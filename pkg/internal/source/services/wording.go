@@ -67,7 +67,8 @@ func WordedChanges(changes []model.Change) []model.Change {
 }
 
 // FewerBackends says how a Service uses less of the quota of backends.
-const FewerBackends = "raise that quota in the Quota Center, or use less of it with externalTrafficPolicy: Local, backend-label, pod backends or fewer ports"
+const FewerBackends = "raise that quota in the Quota Center, or use less of it with externalTrafficPolicy: Local, backend-label, " +
+	"pod backends or fewer ports"
 
 func (s *State) advice(remedy problem.Remedy) string {
 	switch remedy {
@@ -93,6 +94,10 @@ func (s *State) advice(remedy problem.Remedy) string {
 		return "set this annotation to zone:vSwitch,zone:vSwitch"
 	case problem.UseFewerBackends:
 		return FewerBackends
+	case problem.UseFewerRanges:
+		return "have that quota raised, merge ranges, or use an NLB"
+	case problem.RegisterByAddress:
+		return "use an NLB with server-group-type: Ip, or node backends"
 	}
 	return ""
 }
