@@ -64,6 +64,8 @@ type balancer struct {
 	groupIDsRevision string
 	// synced stands for the backends at the last sync that registered them all. It is 0 if they have changed since.
 	synced uint64
+	// setbacks counts the syncs that have ended without that.
+	setbacks int
 	// evictedFor stands for the backends at the last time that serving members gave way under a full quota.
 	evictedFor   uint64
 	replacements map[model.Port]*refusedReplacement

@@ -37,6 +37,10 @@ func (r *run) finish(cutShort error) {
 		result.retryNotBefore(r.options.Recheck)
 	}
 	r.retryForReads()
+	// The configuration can change without an edit, and then nothing else brings another full sync.
+	if r.full() && r.outdated() {
+		result.retryIn(time.Millisecond)
+	}
 	r.retryForBackends(untilRefused)
 	r.settleMembers()
 	// This retry does not unsettle the members. Our writes have succeeded, so what its read lacks is drift.
@@ -109,7 +113,8 @@ func (r *run) settleMembers() {
 	switch {
 	case result.RetryAfter > 0 || result.LookupErr != nil || !result.Done() || blocked:
 		r.synced = 0
-	case !result.Partial && len(r.lanes) == 0:
+		r.setbacks++
+	case !result.Partial && len(r.lanes) == 0 && r.setbacks == r.earlierSetbacks:
 		r.synced = r.last.digest
 	}
 }

@@ -43,8 +43,9 @@ func (l Lanes) behind() {
 type lane struct {
 	groupID string
 	holder  *round
-	// steps counts those that have yet to end.
-	steps int
+	// steps counts those that have yet to end. members has all that the round writes.
+	steps   int
+	members map[model.Target]bool
 	// ctx is for those steps. It ends when a sync of members takes over.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -53,22 +54,28 @@ type lane struct {
 	freed  chan struct{}
 }
 
-// offBusyLanes leaves out the steps on the members of groups that other rounds are writing. Even where this round has no such
-// step, the write that is under way may be one that is no longer wanted.
+// offBusyLanes leaves out the steps on the members of groups that other rounds are writing.
 func (n *round) offBusyLanes(picked *plan.Plan) *plan.Plan {
 	r := n.run
 	for _, busy := range r.lanes {
-		// A full sync writes at a lower priority than pods need. It gives way, unless it is filling a group that nothing uses yet.
+		r.leftWork = true
+		// A full sync writes at a lower priority than pods need. It gives way, unless nothing uses the group yet.
 		overtakes := !r.full() && busy.holder.run.full()
 		if overtakes && len(n.before.ListenersOf(busy.groupID)) > 0 {
 			busy.cancel(apply.ErrSuperseded)
 		}
-		if overtakes || r.full() || !reflect.DeepEqual(n.asked.Sets, busy.holder.asked.Sets) {
-			busy.behind = true
-			r.leftWork = true
-		}
+		// Even where this round has no step, the write that is under way may be one that is no longer wanted.
+		// But two syncs that want the same must not wake each other, or groups that keep failing would never back off.
+		differs := !reflect.DeepEqual(n.asked.Sets, busy.holder.asked.Sets) || picked.Has(busy.lacks)
+		busy.behind = busy.behind || overtakes || r.full() || differs
 	}
 	return picked.Without(func(s *plan.Step) bool { return r.lanes[s.Lane()] != nil && n.takesLaneAtOnce(s) })
+}
+
+// lacks reports whether a step is for the lane's group, and has a member that its holder does not write.
+func (l *lane) lacks(step *plan.Step) bool {
+	unplanned := func(m model.Member) bool { return !l.members[m.Target] }
+	return step.Lane() == l.groupID && slices.ContainsFunc(step.Members(), unplanned)
 }
 
 // takesLaneAtOnce is false for the steps that wait for listeners or for a new group. They take the lane when they begin.
@@ -88,11 +95,14 @@ func (n *round) takeLanes(ctx context.Context, picked *plan.Plan) {
 func (n *round) takeLane(ctx context.Context, step *plan.Step, groupID string) *lane {
 	l := n.run.lanes[groupID]
 	if l == nil {
-		l = &lane{groupID: groupID, holder: n, freed: make(chan struct{})}
+		l = &lane{groupID: groupID, holder: n, members: map[model.Target]bool{}, freed: make(chan struct{})}
 		l.ctx, l.cancel = context.WithCancelCause(ctx)
 		n.run.lanes[groupID] = l
 	}
 	l.steps++
+	for _, member := range step.Members() {
+		l.members[member.Target] = true
+	}
 	n.turns[step] = l
 	return l
 }
@@ -160,7 +170,7 @@ func (n *round) leaveLane(step *plan.Step) {
 		}
 	})
 	if freed {
-		n.offerLanes()
+		r.offerLanes()
 	}
 	if behind {
 		r.Lanes.behind()
@@ -174,12 +184,17 @@ func (n *round) leaveLanes() {
 	}
 }
 
-// offerLanes tells the caller if the round goes on with some groups, while others are free.
-func (n *round) offerLanes() {
-	r := n.run
-	var some bool
-	r.locked(func() { some = len(n.turns) > 0 && len(r.lanes) < len(n.asked.Sets) })
-	if some {
-		r.Lanes.free()
+// offerLanes tells the callers of the syncs that go on with some groups if others are free.
+func (r *run) offerLanes() {
+	holders := map[*run]bool{}
+	r.locked(func() {
+		for _, l := range r.lanes {
+			holders[l.holder.run] = len(r.lanes) < len(l.holder.asked.Sets)
+		}
+	})
+	for holder, someFree := range holders {
+		if someFree {
+			holder.Lanes.free()
+		}
 	}
 }

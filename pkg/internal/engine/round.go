@@ -149,7 +149,7 @@ func (n *round) apply(ctx context.Context, picked *plan.Plan) {
 	x := &apply.Execution{Driver: r.driver, Traits: r.traits, Owner: n.asked.Owner, Host: n, Memory: &r.refusals,
 		Concurrency: r.options.Concurrency}
 	r.locked(func() { x.TokenMayBeUsed = r.cache.TokenMayBeUsed() })
-	n.offerLanes()
+	r.offerLanes()
 	outcomes, ids := x.Run(ctx, picked.Steps)
 	n.ids = ids
 	for _, o := range outcomes {

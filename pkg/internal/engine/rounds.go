@@ -70,7 +70,6 @@ func (r *run) nextRule(going bool) *rule {
 	switch {
 	case mayRepeat && r.isDeadlocked():
 		r.repeats++
-		r.evictedFor = r.last.digest
 		return &rule{pick: r.room}
 	case mayRepeat && r.learn():
 		r.repeats++
@@ -105,12 +104,21 @@ func (r *run) opening(next *round) *plan.Plan {
 // isDeadlocked reports whether old members wait for new ones, and those for the quota that the old ones fill.
 // Room is made once for a set of backends, so that a quota which removals do not ease cannot wear a group down.
 func (r *run) isDeadlocked() bool {
-	return r.evictedFor != r.last.digest && !r.cache.Stale() && slices.ContainsFunc(r.last.outcomes, func(o apply.Outcome) bool {
-		return errors.Is(o.Err, apply.ErrSkipped) && o.WhenFilled != nil && r.quotaRefused(r.last.idOf(o.WhenFilled.GroupID))
+	last := r.last
+	if r.evictedFor == last.digest || r.cache.Stale() || len(r.lanes) > 0 || !slices.ContainsFunc(last.outcomes, lacksRoom) {
+		return false
+	}
+	waited := slices.ContainsFunc(last.outcomes, func(o apply.Outcome) bool {
+		return errors.Is(o.Err, apply.ErrSkipped) && o.WhenFilled != nil
 	})
+	return waited && len(plan.New(r.traits, last.asked, r.cache.Observed()).Room(r.quotaRefused).Steps) > 0
 }
 
-func (r *run) room(next *round) *plan.Plan { return r.guarded(next).Room(r.quotaRefused) }
+// room is the rule that takes some old members out.
+func (r *run) room(next *round) *plan.Plan {
+	r.evictedFor = next.digest
+	return r.guarded(next).Room(r.quotaRefused)
+}
 
 func (r *run) quotaRefused(groupID string) bool {
 	return slices.ContainsFunc(r.last.outcomes, func(o apply.Outcome) bool {
@@ -155,7 +163,11 @@ func (r *run) remainder(next *round) *plan.Plan {
 		return r.lesson.eased && lacksRoom(o) || rationed && openapi.IsQuota(o.Err)
 	})
 	picked := r.guarded(next)
-	if len(result.Failures()) > 0 && r.lesson == (lesson{}) {
+	switch {
+	case len(result.Failures()) == 0 || r.lesson.eased || r.lesson.quota:
+	case r.lesson.uploadErr != nil:
+		picked = picked.Only(func(s *plan.Step) bool { return s.Is(op.VerbUpdateListener) || s.Is(op.VerbVerifyListener) })
+	default:
 		picked = picked.MembersOnly()
 	}
 	picked = picked.Without(r.wasTried)

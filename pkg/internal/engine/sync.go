@@ -32,6 +32,8 @@ type run struct {
 	first, last *round
 	// leftWork is set once a lane or a lookup was left to another sync.
 	leftWork bool
+	// earlierSetbacks is the balancer's count when the sync began.
+	earlierSetbacks int
 	progress
 }
 
@@ -70,7 +72,8 @@ func (e *Engine) Sync(ctx context.Context, request Request) (*Result, error) {
 	}
 	r.locked(func() { r.finish(err) })
 	// The sync that overtook this one did not know the groups or the interfaces that are there now.
-	if r.result.Partial && (r.full() || late) {
+	foundLate := late && r.found.Err == nil && !r.found.Again
+	if r.result.Partial && (r.full() || foundLate) {
 		r.Lanes.behind()
 	}
 	return r.result, nil
@@ -97,6 +100,7 @@ func (e *Engine) Preview(ctx context.Context, request Request) (*Result, error) 
 func (r *run) full() bool { return r.Permit.Writes != plan.Members }
 
 func (r *run) begin() {
+	r.earlierSetbacks = r.setbacks
 	if r.Serial >= r.serial {
 		r.latest = r.Balancer
 		r.serial = r.Serial

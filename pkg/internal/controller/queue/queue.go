@@ -242,8 +242,11 @@ func (q *Queue) start(e *entry, scope Scope, alone bool) {
 	job.Share = func() {
 		q.mu.Lock()
 		defer q.mu.Unlock()
-		job.shared = true
-		q.dispatch(job.Name, e)
+		// Another job may call this just as this one ends.
+		if slices.Contains(e.running[scope], job) {
+			job.shared = true
+			q.dispatch(job.Name, e)
+		}
 	}
 	q.running.Go(func() {
 		defer close(job.ended)

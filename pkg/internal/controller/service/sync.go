@@ -30,6 +30,7 @@ type run struct {
 	*reconcile.Writer
 	job     queue.Job
 	started time.Time
+	serial  int64
 	// turn is taken for each write, as other syncs of the Service may be running.
 	turn   chan struct{}
 	report reconcile.Report
@@ -104,6 +105,7 @@ func (c *Controller) newRun(j queue.Job) *run {
 		t.written = service
 	}
 	r := &run{Controller: c, Writer: reconcile.NewWriter(c.View.Client, t.written), job: j, started: time.Now(), turn: t.turn}
+	r.serial = c.Balancers.NextSerial()
 	r.Contested = time.Now().Before(t.contest.until)
 	return r
 }
@@ -141,7 +143,7 @@ func (r *run) reconcile(ctx context.Context) {
 	if !r.full() {
 		lanes.Free = r.job.Share
 	}
-	r.report = r.Balancers.Reconcile(ctx, reconcile.Request{Service: r.Service, Full: r.full(), Store: r, Lanes: lanes})
+	r.report = r.Balancers.Reconcile(ctx, reconcile.Request{Service: r.Service, Full: r.full(), Serial: r.serial, Store: r, Lanes: lanes})
 }
 
 func (r *run) ensure(ctx context.Context) (verdict queue.Verdict, err error) {

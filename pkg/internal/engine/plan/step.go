@@ -58,6 +58,14 @@ func (s *Step) Listener() model.Listener { return op.ListenerOf(s.Op) }
 // Written returns the settings that the step sends, if any.
 func (s *Step) Written() setting.Settings { return op.Written(s.Op) }
 
+// Members returns those that the step adds, updates or removes, if any.
+func (s *Step) Members() []model.Member {
+	if write, ok := s.Op.(*op.WriteMembers); ok {
+		return write.Members
+	}
+	return nil
+}
+
 // Lane is the group whose members the step changes, or that it deletes. It is empty for any other step.
 func (s *Step) Lane() string {
 	switch o := s.Op.(type) {

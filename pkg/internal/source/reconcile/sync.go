@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 
 	v1 "k8s.io/api/core/v1"
@@ -17,9 +18,11 @@ import (
 type Request struct {
 	Service *v1.Service
 	// Full is unset if only the members are to follow pods and nodes.
-	Full  bool
-	Store Store
-	Lanes engine.Lanes
+	Full bool
+	// Serial is from NextSerial. Syncs that overlap must draw it before they read the Service; others may leave it 0.
+	Serial int64
+	Store  Store
+	Lanes  engine.Lanes
 }
 
 // Store keeps a Service's record.
@@ -28,8 +31,12 @@ type Store interface {
 	Claim(ctx context.Context, balancer *Balancer) error
 }
 
+// NextSerial returns a number that is higher than all before it.
+func (r *Reconciler) NextSerial() int64 { return r.serial.Add(1) }
+
 // Reconcile releases the balancers that a Service has given up. If there are none, it syncs the others.
 func (r *Reconciler) Reconcile(ctx context.Context, request Request) Report {
+	request.Serial = cmp.Or(request.Serial, r.NextSerial())
 	selection := r.Select(request.Service)
 	var report Report
 	for _, assignment := range selection {
@@ -46,7 +53,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, request Request) Report {
 // open builds what a Service asks of a balancer, and decides what a sync may do.
 // The balancer is never nil, so that an error can be reported.
 func (r *Reconciler) open(ctx context.Context, assignment services.Assignment, service *v1.Service, full bool) (*Balancer, error) {
-	b := &Balancer{Assignment: assignment, Serial: r.serial.Add(1)}
+	b := &Balancer{Assignment: assignment}
 	d, err := r.recall(ctx, b.Kind, service)
 	facts := services.FactsOf(service, b.Role, full)
 	if b.Role != services.Leaving && (full || d.TakingOver) {
@@ -86,6 +93,7 @@ func (r *Reconciler) recall(ctx context.Context, kind alibaba.Kind, service *v1.
 
 func (r *Reconciler) sync(ctx context.Context, assignment services.Assignment, request Request) *Balancer {
 	b, err := r.open(ctx, assignment, request.Service, request.Full)
+	b.Serial = request.Serial
 	if b.Phase == services.Paused {
 		return b
 	}

@@ -72,7 +72,9 @@ func (w *Writer) Outcome(b *Balancer) *v1.Service {
 	}
 	if b.Phase == services.Following || b.Result == nil || b.Record.Instance == "" && !b.Desired.TakingOver {
 		// The wish to preserve the balancer counts even while the cloud cannot be read.
-		if stored, found, _ := applied.Read(changed); found && b.Phase != services.Paused && applied.HasCopy(changed) {
+		// But after an edit, it is for a later sync to say.
+		stored, found, _ := applied.Read(changed)
+		if found && b.Phase != services.Paused && applied.HasCopy(changed) && !applied.Edited(w.Service, w.Latest) {
 			stored.Notes.Preserve = b.Desired.Preserve
 			applied.Store(changed, b.Kind, stored)
 		}

@@ -3,6 +3,7 @@ package rollouts
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -179,6 +180,41 @@ func TestGroupsThatKeepFailingBackOff(t *testing.T) {
 		// The longest backoff is five minutes.
 		if calls := r.Calls(r.RemoveAction()); calls == 0 || calls > 2*6 {
 			r.T.Errorf("the two groups were tried %d times in half an hour", calls)
+		}
+	})
+}
+
+// Under the policy "report", members that differ while pods stay the same are drift. A removal that has failed is none.
+func TestSuccessInOneGroupDoesNotHideTheFailureInAnother(t *testing.T) {
+	rig.Run(t, rig.NLB, rig.Options{Nodes: 1}, func(r *rig.Rig) {
+		s := serveTwoPorts(r)
+		r.Update(s.web, rig.Annotate("alicloud-ccm.io/drift-policy", "report"))
+		r.OutlastLag()
+		r.Cloud.Inject(sim.Fault{Match: s.removalFrom(80), Times: 1, Delay: 5 * time.Second, Code: "QuotaExceeded.Unheard"})
+		r.Cloud.Inject(sim.Fault{Match: s.removalFrom(81), Times: 1, Code: "QuotaExceeded.Unheard"})
+		s.slowOnce(s.removalFrom(81))
+		s.setPods(2*time.Second, s.pods[1:]...)
+		// The same pods in another order bring a second sync, which takes the group that has failed first.
+		s.setPods(time.Minute, s.pods[2], s.pods[1])
+		s.expectPods(80, "10.1.0.2", "10.1.0.3")
+		s.expectPods(81, "10.1.0.2", "10.1.0.3")
+		r.ExpectAllTrue(s.web)
+	})
+}
+
+func TestSlowSyncOfMembersLeavesANewerWishToPreserve(t *testing.T) {
+	rig.Run(t, rig.NLB, rig.Options{Nodes: 1}, func(r *rig.Rig) {
+		s := serveTwoPorts(r)
+		s.slowOnce(s.removalFrom(81))
+		s.setPods(2*time.Second, s.pods[1:]...)
+		// The next sync of members would mend the note, so none may follow.
+		r.Cloud.Inject(sim.Fault{Match: s.removalFrom(81), Hang: true})
+		s.meanwhile(5*time.Second, func() { r.Update(s.web, rig.Annotate("preserve-lb-on-delete", "true")) })
+		for range 200 {
+			time.Sleep(100 * time.Millisecond)
+			if note := r.Condition(r.Get(s.web), "alicloud-ccm.io/Applied").Message; !strings.Contains(note, `"preserve":true`) {
+				r.T.Fatalf("the wish is no longer noted: %s", note)
+			}
 		}
 	})
 }
