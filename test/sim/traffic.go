@@ -193,6 +193,8 @@ func (c *Cloud) clbTraffic(lb *CLB, l *Listener) network.Listener {
 	if on("HealthCheck") {
 		protocol := cmp.Or(a["HealthCheckType"], strings.TrimSuffix(l.Protocol, "s"))
 		out.HealthCheck = healthCheck(a, protocol, a["HealthCheckMethod"], a["HealthCheckDomain"], a["HealthCheckURI"])
+		// The controller times an NLB's checks and those of a node's health port by the wall clock. These it only reads.
+		out.HealthCheck.ByClock = out.HealthCheck.Port == 0
 	}
 	if on("StickySession") {
 		out.Sticky = &network.Sticky{Timeout: seconds(a["CookieTimeout"])}

@@ -126,7 +126,10 @@ func (w *World) atEnd(cleanup func() error) {
 func (w *World) startCloud() {
 	w.t.Helper()
 	var err error
-	w.Network, err = network.New(network.Options{HealthTimeScale: cmp.Or(w.options.HealthTimeScale, defaultHealthTimeScale)})
+	w.Network, err = network.New(network.Options{
+		HealthTimeScale: cmp.Or(w.options.HealthTimeScale, defaultHealthTimeScale),
+		Clock:           w.Clock.Now,
+	})
 	w.Must(err)
 	w.t.Cleanup(w.Network.Close)
 

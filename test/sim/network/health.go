@@ -20,20 +20,47 @@ const (
 
 // runChecks probes the backends until the listener closes.
 func (f *frontend) runChecks() {
+	pace := pace{now: f.network.options.Clock}
 	for {
 		var next <-chan time.Time
-		if check := f.config.Load().HealthCheck; check != nil {
-			interval := float64(cmp.Or(check.Interval, 2*time.Second)) * f.network.options.HealthTimeScale
-			next = time.After(max(time.Duration(interval), minInterval))
+		var interval time.Duration
+		check := f.config.Load().HealthCheck
+		if check != nil {
+			scaled := float64(cmp.Or(check.Interval, 2*time.Second)) * f.network.options.HealthTimeScale
+			interval = max(time.Duration(scaled), minInterval)
+			next = time.After(interval)
 		}
 		select {
 		case <-f.alive.Done():
 			return
 		case <-f.checkChanged:
 		case <-next:
-			f.checkAll()
+			if !check.ByClock || pace.allows(interval) {
+				f.checkAll()
+			}
 		}
 	}
+}
+
+// pace drops rounds of checks while its clock lags. It drops none while that clock keeps up, or if there is none.
+type pace struct {
+	now func() time.Time
+	due time.Time
+}
+
+func (p *pace) allows(interval time.Duration) bool {
+	if p.now == nil {
+		return true
+	}
+	now := p.now()
+	if now.Before(p.due) {
+		return false
+	}
+	p.due = p.due.Add(interval)
+	if p.due.Before(now) {
+		p.due = now
+	}
+	return true
 }
 
 func (f *frontend) checkAll() {

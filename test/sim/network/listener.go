@@ -115,6 +115,8 @@ type HealthCheck struct {
 	HealthyThreshold, UnhealthyThreshold int
 	// Interval is the cloud's figure; Options.HealthTimeScale shortens it.
 	Interval time.Duration
+	// ByClock counts the interval on Options.Clock, so that the stalls of a busy machine bring no verdict nearer.
+	ByClock bool
 }
 
 // Health is what a listener's checks know about a backend.

@@ -19,6 +19,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 )
 
 // claimPort is held on the first address of each 127.x.y.0/24 in use, so that no other process takes that block.
@@ -28,6 +29,8 @@ const claimPort = 19999
 type Options struct {
 	// HealthTimeScale multiplies health check intervals: with 0.05, a 2 s interval takes 100 ms. Zero means 1.
 	HealthTimeScale float64
+	// Clock, if set, tells a time that may run slower than the wall clock. See HealthCheck.ByClock.
+	Clock func() time.Time
 }
 
 // Network is a set of balancers and the table of what their backends lead to. It is safe for concurrent use.
