@@ -62,6 +62,8 @@ type balancer struct {
 	// groupIDs are those that the last plan chose for the sets of a revision.
 	groupIDs         []string
 	groupIDsRevision string
+	// running counts the syncs that are under way.
+	running int
 	// synced stands for the backends at the last sync that registered them all. It is 0 if they have changed since.
 	synced uint64
 	// setbacks counts the syncs that have ended without that.

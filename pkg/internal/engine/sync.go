@@ -32,6 +32,8 @@ type run struct {
 	first, last *round
 	// leftWork is set once a lane or a lookup was left to another sync.
 	leftWork bool
+	// lookupWasLate is set if the members have gone on without the new pods.
+	lookupWasLate bool
 	// earlierSetbacks is the balancer's count when the sync began.
 	earlierSetbacks int
 	progress
@@ -46,37 +48,45 @@ func (e *Engine) newRun(b *balancer, request Request) *run {
 func (e *Engine) Sync(ctx context.Context, request Request) (*Result, error) {
 	r := e.newRun(e.balancerOf(request.Balancer), request)
 	r.locked(r.begin)
+	err := r.work(ctx)
+	if err != nil && len(r.result.Outcomes) == 0 {
+		r.locked(r.abandon)
+		return nil, err
+	}
+	var followUp bool
+	r.locked(func() {
+		r.finish(err)
+		followUp = r.end()
+	})
+	if followUp {
+		r.Lanes.behind()
+	}
+	return r.result, nil
+}
+
+// work reads, looks up new pods and plays the rounds. A sync of members does not wait long for the lookup.
+func (r *run) work(ctx context.Context) error {
 	if r.fresh {
-		if err := e.read(ctx, r.balancer, r.Balancer); err != nil {
-			return nil, err
+		if err := r.read(ctx, r.balancer, r.Balancer); err != nil {
+			return err
 		}
 	}
 	lookedUp := r.lookUp(ctx, false)
 	var err error
-	var late bool
 	if !r.full() {
 		select {
 		case <-lookedUp:
 		case <-time.After(lookupPatience):
-			late = true
+			r.lookupWasLate = true
 			r.Lanes.free()
 			err = r.rounds(ctx)
 		}
 	}
 	<-lookedUp
-	if err == nil {
-		err = r.rounds(ctx)
+	if err != nil {
+		return err
 	}
-	if err != nil && len(r.result.Outcomes) == 0 {
-		return nil, err
-	}
-	r.locked(func() { r.finish(err) })
-	// The sync that overtook this one did not know the groups or the interfaces that are there now.
-	foundLate := late && r.found.Err == nil && !r.found.Again
-	if r.result.Partial && (r.full() || foundLate) {
-		r.Lanes.behind()
-	}
-	return r.result, nil
+	return r.rounds(ctx)
 }
 
 // Preview reads afresh and plans what the first round of a sync would do. It writes nothing.
@@ -100,6 +110,7 @@ func (e *Engine) Preview(ctx context.Context, request Request) (*Result, error) 
 func (r *run) full() bool { return r.Permit.Writes != plan.Members }
 
 func (r *run) begin() {
+	r.running++
 	r.earlierSetbacks = r.setbacks
 	if r.Serial >= r.serial {
 		r.latest = r.Balancer
@@ -111,6 +122,19 @@ func (r *run) begin() {
 	if r.full() {
 		r.backends.DoubtQuota()
 	}
+}
+
+// abandon ends a sync that has written nothing. Its caller tries again.
+func (r *run) abandon() { r.running-- }
+
+// end reports whether the members need one more sync, because no other is sure to have the last word on them.
+func (r *run) end() bool {
+	r.running--
+	// The sync that overtook this one did not know the groups or the interfaces that are there now.
+	knowsMore := r.full() || r.lookupWasLate && r.found.Err == nil && !r.found.Again
+	// Each of two syncs can leave a group to the other. One that has failed is repeated anyway.
+	last := r.running == 0 && len(r.result.Failures()) == 0
+	return r.result.Partial && (knowsMore || last)
 }
 
 // outdated reports whether a newer sync has another configuration.

@@ -131,6 +131,18 @@ func TestPodRemovalGoesFirst(t *testing.T) {
 	})
 }
 
+// oneWrite is how long a write lasts if each call takes a second. On an NLB a short wait and a look at its job follow.
+// A job that the list leaves out is then asked for by its id.
+func oneWrite(r *rig.Rig) time.Duration {
+	switch {
+	case r.Kind == rig.CLB:
+		return time.Second
+	case sim.ProfileOfTest(r.T).UnlistedJobs:
+		return 3500 * time.Millisecond
+	}
+	return 2500 * time.Millisecond
+}
+
 func TestPodRemovalWaitsBehindOneWriteOfItsOwnService(t *testing.T) {
 	options := slow()
 	options.Rate = openapi.Rate{}
@@ -158,8 +170,7 @@ func TestPodRemovalWaitsBehindOneWriteOfItsOwnService(t *testing.T) {
 				beside := r.Kind == rig.NLB && call.Action == "CreateListener"
 				return !call.Write || beside || !mentions(call, instance) && !mentions(call, group)
 			})
-			// One write takes a second, and on an NLB the look at its job another, after a short wait.
-			if len(ahead) > 0 || took > rig.Pick(r.Kind, time.Second, 2500*time.Millisecond) {
+			if len(ahead) > 0 || took > oneWrite(r) {
 				r.T.Errorf("besides the write on the wire, removal %d waited for %v, and took %s", i, ahead, took)
 			}
 		}

@@ -9,6 +9,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
@@ -207,14 +209,17 @@ func TestSlowSyncOfMembersLeavesANewerWishToPreserve(t *testing.T) {
 		s := serveTwoPorts(r)
 		s.slowOnce(s.removalFrom(81))
 		s.setPods(2*time.Second, s.pods[1:]...)
-		// The next sync of members would mend the note, so none may follow.
-		r.Cloud.Inject(sim.Fault{Match: s.removalFrom(81), Hang: true})
-		s.meanwhile(5*time.Second, func() { r.Update(s.web, rig.Annotate("preserve-lb-on-delete", "true")) })
-		for range 200 {
-			time.Sleep(100 * time.Millisecond)
-			if note := r.Condition(r.Get(s.web), "alicloud-ccm.io/Applied").Message; !strings.Contains(note, `"preserve":true`) {
-				r.T.Fatalf("the wish is no longer noted: %s", note)
-			}
+		// A later sync would mend the note, so every version of the Service counts.
+		versions, err := r.Client.CoreV1().Services(s.web.Namespace).Watch(r.T.Context(), metav1.ListOptions{})
+		r.Must(err)
+		s.meanwhile(slowCall, func() { r.Update(s.web, rig.Annotate("preserve-lb-on-delete", "true")) })
+		r.Converge()
+		versions.Stop()
+		var noted []bool
+		for version := range versions.ResultChan() {
+			note := meta.FindStatusCondition(version.Object.(*v1.Service).Status.Conditions, "alicloud-ccm.io/Applied").Message
+			noted = append(noted, strings.Contains(note, `"preserve":true`))
 		}
+		r.Equal("whether the wish was noted, over time", slices.Compact(noted), []bool{false, true})
 	})
 }
