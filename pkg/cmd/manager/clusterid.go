@@ -20,7 +20,7 @@ func (m *manager) awaitClusterID(ctx context.Context) error {
 	if len(m.flags.selected.kinds()) == 0 && !m.flags.selected.route {
 		return nil // The node controllers mark nothing.
 	}
-	guard, err := m.newClusterIDGuard()
+	checker, err := m.newClusterIDChecker()
 	if err != nil {
 		return err
 	}
@@ -28,7 +28,7 @@ func (m *manager) awaitClusterID(ctx context.Context) error {
 	obstacle.Store(new(errors.New("not checked yet")))
 	m.readiness.add("cluster id", func(context.Context) error { return *obstacle.Load() })
 	return keepTrying(ctx, func() (bool, error) {
-		err := guard.Check(ctx)
+		err := checker.Check(ctx)
 		obstacle.Store(&err)
 		_, changed := errors.AsType[*clusterid.ChangedError](err)
 		// A missing permission ends the start too: a replica that waited for it would look healthy, and the rollout would go on.
@@ -36,24 +36,24 @@ func (m *manager) awaitClusterID(ctx context.Context) error {
 	}, "Cannot tell whether the cluster id has changed; trying again")
 }
 
-func (m *manager) newClusterIDGuard() (clusterid.Guard, error) {
+func (m *manager) newClusterIDChecker() (clusterid.Checker, error) {
 	client, err := m.kube.ClientBuilder.Client("cluster-id")
 	if err != nil {
-		return clusterid.Guard{}, err
+		return clusterid.Checker{}, err
 	}
 	balancers, err := m.newBalancers(&kubeview.View{})
 	if err != nil {
-		return clusterid.Guard{}, err
+		return clusterid.Checker{}, err
 	}
-	guard := clusterid.Guard{
+	checker := clusterid.Checker{
 		Client: client, Policy: services.PolicyOf(m.settings), Products: services.Products(0), Engines: map[alibaba.Kind]*engine.Engine{},
 		RouteTableIDs: m.settings.RouteTableIDs, ReadOnly: m.flags.dryRun,
 	}
 	for _, kind := range m.flags.selected.kinds() {
-		guard.Engines[kind] = balancers.Engine(kind)
+		checker.Engines[kind] = balancers.Engine(kind)
 	}
 	if m.flags.selected.route && !m.flags.dryRun {
-		guard.VPC, err = vpc.New(m.api, m.settings.VPCID)
+		checker.VPC, err = vpc.New(m.api, m.settings.VPCID)
 	}
-	return guard, err
+	return checker, err
 }

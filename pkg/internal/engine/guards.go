@@ -11,7 +11,7 @@ import (
 func (r *run) guarded(next *round) *plan.Plan {
 	allowed := next.whole.Under(r.Permit, next.membersDrifted)
 	if r.full() {
-		allowed = r.withoutDoubtful(allowed)
+		allowed = r.despiteDoubts(allowed)
 	}
 	// A leader records an instance before it writes to it.
 	instance := next.before.Instance
@@ -27,9 +27,9 @@ func (r *run) guarded(next *round) *plan.Plan {
 	return r.backends.SkipRefused(next.asked, allowed)
 }
 
-// withoutDoubtful allows for a read that may have missed our own writes. What it has missed
+// despiteDoubts allows for a read that may have missed our own writes. What it has missed
 // must not be created twice nor lose its restriction, and must go if it is no longer wanted.
-func (r *run) withoutDoubtful(allowed *plan.Plan) *plan.Plan {
+func (r *run) despiteDoubts(allowed *plan.Plan) *plan.Plan {
 	wait := cmp.Or(r.cache.Wait(observe.UnseenResource), r.cache.Wait(observe.UnseenSetting))
 	if wait == 0 {
 		return allowed

@@ -26,7 +26,7 @@ type round struct {
 	probe  bool
 	// spare counts the backends for which the quota has no room.
 	spare int
-	// graceLeft is the wait until the next doubtful backend has had its time.
+	// graceLeft is the wait until the next stranded backend has had its time.
 	graceLeft time.Duration
 	// membersDrifted is set if pods and nodes are as they were at the last sync, so that a difference in members came from outside.
 	membersDrifted bool
@@ -42,7 +42,7 @@ func (r *run) newRound(probe bool) *round {
 	r.cache.AssumeRemoved(asked)
 	next := &round{run: r, source: r.latest, asked: asked, before: r.cache.Observed(), probe: probe, turns: map[*plan.Step]*lane{},
 		ids: op.IDs{}}
-	next.graceLeft = r.backends.WeighDoubts(asked, next.before)
+	next.graceLeft = r.backends.TimeStranded(asked, next.before)
 	r.backends.AwaitChecks(asked, next.before)
 	next.spare = r.backends.Ration(asked, next.before, probe)
 	next.digest = backends.Digest(r.seed, asked)
@@ -65,7 +65,7 @@ func (r *run) newRound(probe bool) *round {
 func (n *round) idOf(name string) string { return n.ids.Of(name) }
 
 // play plans a round and applies it. Every write of a sync passes here.
-func (r *run) play(ctx context.Context, by rule) error {
+func (r *run) play(ctx context.Context, by tactic) error {
 	next, picked, err := r.planRound(ctx, by)
 	if err != nil {
 		return err
@@ -84,7 +84,7 @@ func (r *run) play(ctx context.Context, by rule) error {
 
 // planRound picks the steps of a round and takes their lanes. A group is read afresh
 // before it loses its last member, and before it is written if it is someone else's.
-func (r *run) planRound(ctx context.Context, by rule) (*round, *plan.Plan, error) {
+func (r *run) planRound(ctx context.Context, by tactic) (*round, *plan.Plan, error) {
 	for {
 		r.lock.Lock()
 		if r.outdated() && !by.reopens {

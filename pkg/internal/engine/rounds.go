@@ -14,14 +14,14 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 )
 
-// A sync is a loop of rounds. Each plans from the state that the last one left, picks steps by a rule, and applies them.
+// A sync is a loop of rounds. Each plans from the state that the last one left, picks steps by a tactic, and applies them.
 
 // maxRepeats bounds the rounds that go on with the plan. It is enough to make room in a quota,
 // fill the documented one, probe for a raised one, fill that, and even out the shares.
 const maxRepeats = 8
 
-// rule picks the steps of a round.
-type rule struct {
+// tactic picks the steps of a round.
+type tactic struct {
 	pick func(*round) *plan.Plan
 	// probe plans for more members than the quota is known to take.
 	probe bool
@@ -32,7 +32,7 @@ type rule struct {
 // progress is what the rounds of a sync have done so far.
 type progress struct {
 	repeats int
-	// Each of these rules has one turn.
+	// Each of these tactics has one turn.
 	probed, restored, freed bool
 	// unreplaced are the displaced listeners that had to be put back, by the steps in restorations.
 	unreplaced   []model.Listener
@@ -49,46 +49,46 @@ type lesson struct {
 	uploadErr error
 }
 
-// rounds runs until no rule has anything to do.
+// rounds runs until no tactic has anything to do.
 func (r *run) rounds(ctx context.Context) error {
 	r.progress = progress{}
 	var err error
-	for next := (&rule{pick: r.opening}); next != nil; {
+	for next := (&tactic{pick: r.opening}); next != nil; {
 		err = cmp.Or(err, r.play(ctx, *next))
 		if err != nil && len(r.result.Outcomes) == 0 {
 			break
 		}
-		r.locked(func() { next = r.nextRule(err == nil && ctx.Err() == nil) })
+		r.locked(func() { next = r.nextTactic(err == nil && ctx.Err() == nil) })
 	}
 	return err
 }
 
-// nextRule has the rules in their order. Once a sync is interrupted, it only reopens ports.
-func (r *run) nextRule(going bool) *rule {
+// nextTactic has the tactics in their order. Once a sync is interrupted, it only reopens ports.
+func (r *run) nextTactic(going bool) *tactic {
 	going = going && !r.outdated()
 	mayRepeat := going && r.repeats < maxRepeats && !r.restored
 	switch {
 	case mayRepeat && r.isDeadlocked():
 		r.repeats++
-		return &rule{pick: r.room}
+		return &tactic{pick: r.room}
 	case mayRepeat && r.learn():
 		r.repeats++
-		return &rule{pick: r.remainder}
+		return &tactic{pick: r.remainder}
 	case mayRepeat && !r.probed && r.last.spare > 0 && !r.backends.QuotaIsCertain() && !r.membersFailed():
 		r.probed = true
-		return &rule{pick: r.probe, probe: true}
+		return &tactic{pick: r.probe, probe: true}
 	case r.full() && !r.restored && len(plan.Displaced(r.current(), r.cache.Observed())) > 0:
 		r.restored = true
-		return &rule{pick: r.restoration, reopens: true}
+		return &tactic{pick: r.restoration, reopens: true}
 	case going && r.full() && !r.freed && (len(r.result.Failures())+len(r.delayed) > 0 || r.result.Postponed):
 		r.freed = true
 		r.repeats = maxRepeats
-		return &rule{pick: func(next *round) *plan.Plan { return next.whole.Freed() }}
+		return &tactic{pick: func(next *round) *plan.Plan { return next.whole.Freed() }}
 	}
 	return nil
 }
 
-// opening is the rule of the first round: all that the guards allow.
+// opening is the tactic of the first round: all that the guards allow.
 func (r *run) opening(next *round) *plan.Plan {
 	r.weighHandover(next.whole)
 	allowed := r.guarded(next)
@@ -114,7 +114,7 @@ func (r *run) isDeadlocked() bool {
 	return waited && len(plan.New(r.traits, last.asked, r.cache.Observed()).Room(r.quotaRefused).Steps) > 0
 }
 
-// room is the rule that takes some old members out.
+// room is the tactic that takes some old members out.
 func (r *run) room(next *round) *plan.Plan {
 	r.evictedFor = next.digest
 	return r.guarded(next).Room(r.quotaRefused)
@@ -155,7 +155,7 @@ func (r *run) membersFailed() bool {
 	return slices.ContainsFunc(r.result.Outcomes, func(o apply.Outcome) bool { return o.Err != nil && o.Verb().OnMembers() })
 }
 
-// remainder is the rule that goes on with the plan. What has failed is tried again only if its cause has gone.
+// remainder is the tactic that goes on with the plan. What has failed is tried again only if its cause has gone.
 func (r *run) remainder(next *round) *plan.Plan {
 	result := r.result
 	rationed := r.lesson.quota && r.last.spare+next.spare > 0
@@ -178,14 +178,14 @@ func (r *run) remainder(next *round) *plan.Plan {
 	return picked
 }
 
-// probe is the rule that makes one call beyond the known quota.
+// probe is the tactic that makes one call beyond the known quota.
 func (r *run) probe(next *round) *plan.Plan {
 	picked := r.guarded(next).MembersOnly()
 	picked.Steps = picked.Steps[:min(1, len(picked.Steps))]
 	return picked
 }
 
-// restoration is the rule that puts back the listeners whose successors could not be made.
+// restoration is the tactic that puts back the listeners whose successors could not be made.
 func (r *run) restoration(next *round) *plan.Plan {
 	picked := next.whole.Restoration()
 	r.unreplaced = plan.Displaced(next.asked, next.before)

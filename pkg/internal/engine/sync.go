@@ -120,7 +120,7 @@ func (r *run) begin() {
 	due := r.cache.Age() > r.options.MaxAge || mayMiss && !time.Now().Before(visibleAt)
 	r.fresh = r.full() || due || !r.cache.Serves(r.Balancer)
 	if r.full() {
-		r.backends.DoubtQuota()
+		r.backends.RecheckQuota()
 	}
 }
 

@@ -32,8 +32,8 @@ type BackendSet struct {
 	Retired setting.Settings
 
 	Backends []Backend
-	// Doubtful backends are on nodes that are not ready. They may serve all the same, so they leave only after a grace time.
-	Doubtful []Backend
+	// Stranded backends are on nodes that are not ready. They may serve all the same, so they leave only after a grace time.
+	Stranded []Backend
 	// BackendPort is the port that backends are reached on, if there is just one.
 	BackendPort int32
 	// FollowsPods is set where the backends are the nodes that have the pods.
@@ -69,7 +69,7 @@ type Backend struct {
 	Draining bool
 	// Starting is set on a draining node with a pod that is about to be ready, and Ending on one with a pod that still serves.
 	Starting, Ending bool
-	// Node and Zone say where the backend is. NodeReady is set on a doubtful one whose node is ready.
+	// Node and Zone say where the backend is. NodeReady is set on a stranded one whose node is ready.
 	Node, Zone string
 	NodeReady  bool
 
@@ -77,7 +77,7 @@ type Backend struct {
 
 	// InterfaceID is the network interface of a pod. It stays empty if the lookup fails.
 	InterfaceID string
-	// Overdue is set once a doubtful backend has had its grace time, and Spare if the quota has no room for the backend.
+	// Overdue is set once a stranded backend has had its grace time, and Spare if the quota has no room for the backend.
 	Overdue, Spare bool
 }
 

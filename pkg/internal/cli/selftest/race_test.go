@@ -2,5 +2,5 @@
 
 package selftest_test
 
-// raceStride thins out the sweeps, which the race detector makes many times slower. "make test" also runs them whole, without.
+// raceStride thins out the sweeps, which the race detector makes many times slower. "make test-sweeps" runs them whole, without.
 const raceStride = 17

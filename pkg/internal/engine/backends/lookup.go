@@ -39,8 +39,8 @@ func (known interfaces) locate(d *model.Balancer) *model.Balancer {
 	for i := range located.Sets {
 		set := &located.Sets[i]
 		set.Backends = slices.Clone(set.Backends)
-		set.Doubtful = slices.Clone(set.Doubtful)
-		for _, list := range [][]model.Backend{set.Backends, set.Doubtful} {
+		set.Stranded = slices.Clone(set.Stranded)
+		for _, list := range [][]model.Backend{set.Backends, set.Stranded} {
 			for j := range list {
 				list[j].InterfaceID = known[podOf(list[j])].id
 			}
@@ -57,7 +57,7 @@ func (m *Memory) BeginLookup(d *model.Balancer, observed *model.Observed, all bo
 		if group := m.traits.GroupOf(d.Owner, set, observed); group == nil && set.ByAddress() || group != nil && group.ByAddress() {
 			continue
 		}
-		for _, backend := range slices.Concat(set.Backends, set.Doubtful) {
+		for _, backend := range slices.Concat(set.Backends, set.Stranded) {
 			if backend.InstanceID != "" {
 				continue
 			}

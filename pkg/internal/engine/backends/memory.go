@@ -1,5 +1,5 @@
 // Package backends is what the engine knows of backend sets beyond the cloud's state: where pods' addresses are,
-// how long members have served or been in doubt, which the cloud refuses, and how much room its quota has.
+// how long members have served or been stranded, which the cloud refuses, and how much room its quota has.
 package backends
 
 import (
@@ -29,10 +29,10 @@ type Memory struct {
 	interfaces interfaces
 	lookingUp  map[Pod]int
 	refusals   map[model.Target]refusal
-	// doubts holds the members whose nodes are not ready, and raised when members began to get traffic.
-	doubts map[model.Target]doubt
-	raised map[model.Slot]time.Time
-	quota  quota
+	// outages holds the members whose nodes are not ready, and raised when members began to get traffic.
+	outages map[model.Target]outage
+	raised  map[model.Slot]time.Time
+	quota   quota
 }
 
 // NewMemory returns a memory that knows nothing.
@@ -49,7 +49,7 @@ func Digest(seed maphash.Seed, d *model.Balancer) uint64 {
 	var hash maphash.Hash
 	hash.SetSeed(seed)
 	for _, set := range d.Sets {
-		for _, backend := range slices.Concat(set.Backends, set.Doubtful) {
+		for _, backend := range slices.Concat(set.Backends, set.Stranded) {
 			backend.InterfaceID, backend.Overdue, backend.Spare = "", false, false
 			maphash.WriteComparable(&hash, backend)
 		}

@@ -26,8 +26,8 @@ type quota struct {
 // QuotaIsCertain reports whether the cloud has shown where the quota lies.
 func (m *Memory) QuotaIsCertain() bool { return m.quota.certain }
 
-// DoubtQuota allows for a quota that has been raised.
-func (m *Memory) DoubtQuota() { m.quota.certain = false }
+// RecheckQuota allows for a quota that has been raised.
+func (m *Memory) RecheckQuota() { m.quota.certain = false }
 
 // IgnoreQuota is for a preview, which cannot probe the quota.
 func (m *Memory) IgnoreQuota() { m.quota.limit = math.MaxInt }

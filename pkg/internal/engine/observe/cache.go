@@ -137,7 +137,7 @@ func (c *Cache) Ended(d *model.Balancer, tried op.Op, groupID string, err error)
 		c.doubt(UnseenSetting, now)
 	}
 	// A listener cannot be made twice, but one that no read shows yet could outlast the wish for it.
-	// After a removal of rules, it is not known which of them are left to guard the ports.
+	// After a removal of rules, it is not known which of them are left to restrict the ports.
 	if unknown && (verb.MayDuplicate() || verb == op.VerbCreateListener || verb == op.VerbRemoveSources) {
 		c.doubt(UnseenResource, now)
 	}

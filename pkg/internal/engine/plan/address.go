@@ -49,7 +49,7 @@ func (p *planner) planAddress() {
 	case p.traits.BindsAddress:
 		// An instance holds one elastic IP, so the old one must go first. Binding makes its ports public.
 		bind := &Step{Op: &op.BindAddress{ElasticIP: eip}, Resource: d.Address, Changes: missing(string(problem.Address), d.Address)}
-		p.bound = p.add(bind.need(p.ready, p.planUnbind(d.Address)).need(p.guards...))
+		p.bound = p.add(bind.need(p.ready, p.planUnbind(d.Address)).need(p.restrictions...))
 	case instance != nil || !public:
 		refuse(problem.AddressUnavailable,
 			"an elastic IP can only be given to a new public instance; use %s to change a zone's address", setting.ZoneMaps)

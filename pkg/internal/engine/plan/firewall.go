@@ -21,7 +21,7 @@ func (p *planner) planFirewall() {
 	wanted, err := p.rulesFor(sources)
 	if err != nil {
 		p.firewall = newFirewall
-		p.guards = append(p.guards, p.fail(problem.SourceRanges, err))
+		p.restrictions = append(p.restrictions, p.fail(problem.SourceRanges, err))
 		return
 	}
 	if len(wanted) == 0 {
@@ -32,7 +32,7 @@ func (p *planner) planFirewall() {
 	}
 	p.firewall = newFirewall
 	if err := p.observed.FirewallErr; err != nil {
-		p.guards = append(p.guards, p.fail(problem.SourceRanges, err))
+		p.restrictions = append(p.restrictions, p.fail(problem.SourceRanges, err))
 		return
 	}
 	var firewall model.Firewall
@@ -79,7 +79,7 @@ func (p *planner) planFirewall() {
 		// While an old "drop" is in force, it takes an old "accept" to let the wanted clients in.
 		trimmed.need(lifted)
 	}
-	p.guards = appendSteps(p.guards, removed, added, trimmed)
+	p.restrictions = appendSteps(p.restrictions, removed, added, trimmed)
 	p.widenings = appendSteps(p.widenings, lifted)
 	if inForce && slices.ContainsFunc(additions, func(rule model.SourceRule) bool { return p.widens(firewall.Rules, rule) }) {
 		p.widenings = append(p.widenings, added)
@@ -89,9 +89,9 @@ func (p *planner) planFirewall() {
 // keepsFirewall reports whether a firewall that is not wanted must stay all the same.
 func (p *planner) keepsFirewall() bool { return p.desired.KeepFirewall || p.limited() }
 
-// guardFirstMembers covers the ports that open without a new listener: one leads to the group already,
+// restrictFirstMembers covers the ports that open without a new listener: one leads to the group already,
 // so the owner's first backends there must wait for its restrictions.
-func (p *planner) guardFirstMembers() {
+func (p *planner) restrictFirstMembers() {
 	for _, wanted := range p.desired.Listeners {
 		planned := p.groups[wanted.Set]
 		group := p.observed.Group(planned.id)
@@ -101,18 +101,18 @@ func (p *planner) guardFirstMembers() {
 		if !group.UsedElsewhere && len(p.observed.ListenersOf(group.ID)) == 0 {
 			continue
 		}
-		guards := slices.Concat(p.guards, p.privacy, lists.Without(p.listenerSteps, func(s *Step) bool {
+		restrictions := slices.Concat(p.restrictions, p.privacy, lists.Without(p.listenerSteps, func(s *Step) bool {
 			present := p.observed.Listener(s.Listener().Port)
 			return present.GroupID != group.ID || !s.changesAccess()
 		}))
 		for _, step := range planned.adds {
-			step.need(guards...)
+			step.need(restrictions...)
 			step.withheld = step.withheld || p.closed || wanted.Closed
 		}
 		if p.closed || wanted.Closed {
 			p.plan.FailedPorts[wanted.Port] = problem.SourceRangesUnmet
-		} else if len(guards) > 0 {
-			p.plan.Guarded = append(p.plan.Guarded, wanted.Port)
+		} else if len(restrictions) > 0 {
+			p.plan.Restricted = append(p.plan.Restricted, wanted.Port)
 		}
 	}
 }
@@ -130,7 +130,7 @@ func (p *planner) widenAfterClosing() {
 				redirect.Needs = lists.Without(redirect.Needs, waits)
 				redirect.After = lists.Without(redirect.After, waits)
 				if next := redirect.successor; next != nil {
-					next.Needs = lists.Without(next.Needs, func(need *Step) bool { return slices.Contains(p.guards, need) && waits(need) })
+					next.Needs = lists.Without(next.Needs, func(need *Step) bool { return slices.Contains(p.restrictions, need) && waits(need) })
 				}
 			}
 			widening.need(closing)

@@ -41,7 +41,7 @@ func (p *planner) admitInstance() bool {
 	return false
 }
 
-// addressFits guards an owner that has an address against being pointed at another instance.
+// addressFits keeps an owner that has an address from being pointed at another instance.
 func (p *planner) addressFits() bool {
 	d, instance := p.desired, p.observed.Instance
 	if len(d.Published) == 0 || d.LastID == instance.ID {
@@ -158,8 +158,8 @@ func (p *planner) planInstance() {
 	var restricted, previous *Step
 	var private []*Step
 	if i := slices.IndexFunc(steps, func(s *Step) bool { return s.Written().Has(setting.SecurityGroupIDs) }); i >= 0 {
-		restricted = p.add(steps[i].need(p.ready).need(p.guards...))
-		p.guards = append(p.guards, restricted)
+		restricted = p.add(steps[i].need(p.ready).need(p.restrictions...))
+		p.restrictions = append(p.restrictions, restricted)
 		p.detached = restricted
 		// Unless this attaches our firewall, it may lift a restriction that is in force.
 		attaches := p.firewall != "" && !slices.Contains(c.found.List(setting.SecurityGroupIDs), p.firewall)
@@ -173,7 +173,7 @@ func (p *planner) planInstance() {
 		}
 		switch addressType := step.Written()[setting.AddressType] + step.Written()[setting.IPv6AddressType]; {
 		case strings.EqualFold(addressType, "internet"):
-			p.widenings = append(p.widenings, step.need(p.guards...))
+			p.widenings = append(p.widenings, step.need(p.restrictions...))
 		case addressType != "":
 			// A new port must not be public, even for a moment.
 			private = append(private, step)

@@ -155,7 +155,7 @@ func (l listenerPlan) create(wanted model.WantedListener, replaced []model.Liste
 		if port.Protocol.EndsTLS() {
 			step.need(l.uploaded)
 		}
-		return step.need(l.ready, verified, l.created[target]).need(l.guards...)
+		return step.need(l.ready, verified, l.created[target]).need(l.restrictions...)
 	}
 	for _, old := range replaced {
 		prepare(l.delete(old))

@@ -85,7 +85,7 @@ func (l listenerPlan) update(wanted model.WantedListener, existing model.Listene
 			l.releases[existing.GroupID] = append(l.releases[existing.GroupID], main)
 		}
 		if !l.mine(existing.Description) {
-			main.need(l.guards...) // The port starts to lead to this owner.
+			main.need(l.restrictions...) // The port starts to lead to this owner.
 		}
 		l.listenerSteps = append(l.listenerSteps, l.awaitSettings(main))
 	}
@@ -126,7 +126,7 @@ func (l listenerPlan) maintain(listener model.Listener) {
 // awaitSettings keeps a change of a listener waiting until the firewall and the certificate that it names are ready.
 func (l listenerPlan) awaitSettings(step *Step) *Step {
 	if step.changesAccess() {
-		step.need(l.guards...)
+		step.need(l.restrictions...)
 	}
 	if step.Written().Has(setting.CertID) {
 		step.need(l.uploaded)
@@ -143,7 +143,7 @@ func (p *planner) updateSteps(listener model.Listener, c comparison, changed set
 func (l listenerPlan) start(listener model.Listener) *Step {
 	step := &Step{Op: &op.StartListener{Listener: listener}, Resource: listener.String(),
 		Changes: []model.Change{{Field: "status", Found: "stopped", Wanted: "running"}}}
-	return l.add(step.need(l.ready).need(l.guards...))
+	return l.add(step.need(l.ready).need(l.restrictions...))
 }
 
 // mayPoint reports whether an existing listener may be pointed at the wanted group.

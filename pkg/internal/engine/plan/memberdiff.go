@@ -66,7 +66,7 @@ func (p *planner) diffMembers(wanted model.BackendSet, group model.Group) member
 		case backend.Spare:
 			diff.evicted = append(diff.evicted, present)
 		case backend.Draining && backend.Ending && wanted.AwaitsChecks:
-		case backend.Starting && slices.ContainsFunc(wanted.Doubtful, func(doubt model.Backend) bool { return doubt.Name == backend.Name }):
+		case backend.Starting && slices.ContainsFunc(wanted.Stranded, func(other model.Backend) bool { return other.Name == backend.Name }):
 			// Its pod may only have been called not ready along with the node, which is back.
 		case excluded || backend.Draining && !drainsByWeight && !early:
 			diff.leaving = append(diff.leaving, present)
@@ -89,16 +89,16 @@ func (p *planner) sortSurplus(wanted model.BackendSet, group model.Group, surplu
 	if len(surplus) == 0 {
 		return
 	}
-	doubtful := map[model.Target]model.Backend{}
-	for _, backend := range wanted.Doubtful {
-		doubtful[backend.Target(group.ByAddress()).Place()] = backend
+	stranded := map[model.Target]model.Backend{}
+	for _, backend := range wanted.Stranded {
+		stranded[backend.Target(group.ByAddress()).Place()] = backend
 	}
 	added := map[model.Target]bool{}
 	for _, member := range diff.add {
 		added[member.Place()] = true
 	}
 	for _, member := range group.Members {
-		doubt, inDoubt := doubtful[member.Place()]
+		backend, isStranded := stranded[member.Place()]
 		switch _, left := surplus[member.Target]; {
 		case !left:
 		case !p.mine(member.Description):
@@ -107,10 +107,10 @@ func (p *planner) sortSurplus(wanted model.BackendSet, group model.Group, surplu
 			}
 		case p.desired.IsFreed(member.Target):
 			diff.dead = append(diff.dead, member)
-		case inDoubt && (!doubt.Overdue || len(diff.active) == 0):
+		case isStranded && (!backend.Overdue || len(diff.active) == 0):
 		case added[member.Place()]: // Its address has moved to another interface.
 			diff.dead = append(diff.dead, member)
-		case inDoubt || p.desired.IsLive(member.Target):
+		case isStranded || p.desired.IsLive(member.Target):
 			diff.unwanted = append(diff.unwanted, member)
 		default:
 			diff.dead = append(diff.dead, member)
@@ -118,7 +118,7 @@ func (p *planner) sortSurplus(wanted model.BackendSet, group model.Group, surplu
 	}
 }
 
-// lastResort fills a group that would be empty with doubtful backends, if there are no others.
+// lastResort fills a group that would be empty with stranded backends, if there are no others.
 // A listener that moves to it would otherwise lose those that it has.
 func (p *planner) lastResort(wanted model.BackendSet, group model.Group, diff memberDiff) []model.Member {
 	if len(diff.active) > 0 || wanted.SharedID != "" {
@@ -129,7 +129,7 @@ func (p *planner) lastResort(wanted model.BackendSet, group model.Group, diff me
 		return nil
 	}
 	var members []model.Member
-	for _, backend := range wanted.Doubtful {
+	for _, backend := range wanted.Stranded {
 		target := backend.Target(group.ByAddress())
 		if target.ID != "" && !group.Has(target) && !backend.NodeReady && len(members) < p.traits.BatchSize {
 			members = append(members, model.Member{Target: target, Weight: backend.Weight, Description: backend.Description})

@@ -23,11 +23,11 @@ func (p *planner) planMembers(wanted model.BackendSet, group model.Group, create
 	}
 
 	var previous *Step
-	chain := func(verb op.Verb, members []model.Member, mayEmpty, guarded bool) []*Step {
+	chain := func(verb op.Verb, members []model.Member, mayEmpty, whenFilled bool) []*Step {
 		steps := p.memberSteps(verb, group, wanted.SharedID != "", members)
 		for _, step := range steps {
 			step.Empties = mayEmpty && len(diff.active) == 0
-			if guarded && !diff.serving && len(diff.active) > 0 {
+			if whenFilled && !diff.serving && len(diff.active) > 0 {
 				step.WhenFilled = &Filling{GroupID: group.ID, Active: diff.active}
 			}
 			previous = step.need(created).follow(previous)

@@ -100,7 +100,7 @@ func (p *planner) elder(key setting.Key, value string) (model.Neighbour, bool) {
 	return model.Neighbour{}, false
 }
 
-// protects reports whether a value of a setting guards the instance against people's mistakes.
+// protects reports whether a value of a setting protects the instance against people's mistakes.
 func protects(key setting.Key, value string) bool {
 	return key == setting.DeleteProtection && value == setting.On || key == setting.ModificationProtection && value == "ConsoleProtection"
 }

@@ -97,7 +97,7 @@ func (full *Plan) limitedTo(only Essentials) *Plan {
 	if desired.OwnsListeners && only != (Essentials{}) {
 		p.planListeners()
 	}
-	p.guardFirstMembers()
+	p.restrictFirstMembers()
 	p.widenAfterClosing()
 	p.planStaleGroups()
 	if only.Certificate && desired.KeyPair != nil {

@@ -20,8 +20,8 @@ type Plan struct {
 	Admitted bool
 	// FailedPorts cannot be served, for a reason found while planning.
 	FailedPorts map[model.Port]problem.Reason
-	// Guarded lists the ports that lead to the owner only once its restrictions are in force.
-	Guarded []model.Port
+	// Restricted lists the ports that lead to the owner only once its restrictions are in force.
+	Restricted []model.Port
 	// GroupIDs holds, for each backend set, the id of its existing group.
 	GroupIDs []string
 	// Foreign lists what others added to our resources. It is reported and left.

@@ -115,8 +115,8 @@ func TestAddress(t *testing.T) {
 
 func TestMembers(t *testing.T) {
 	overdue := amend(func(b *model.Balancer) {
-		for i := range b.Sets[0].Doubtful {
-			b.Sets[0].Doubtful[i].Overdue = true
+		for i := range b.Sets[0].Stranded {
+			b.Sets[0].Stranded[i].Overdue = true
 		}
 	})
 	check(t, []row{

@@ -18,8 +18,8 @@ type planner struct {
 	// created is the creation of the instance, and ready the last step before it takes listeners.
 	created, ready *Step
 	creation       *op.CreateInstance
-	// guards must succeed before a port opens.
-	guards []*Step
+	// restrictions must succeed before a port opens.
+	restrictions []*Step
 	// privacy makes the instance private, which must succeed before a new port opens.
 	privacy []*Step
 	// widenings let more clients reach every port.
@@ -75,7 +75,7 @@ func New(traits model.Traits, desired *model.Balancer, observed *model.Observed)
 		p.planListeners()
 		p.bindAfterListeners()
 	}
-	p.guardFirstMembers()
+	p.restrictFirstMembers()
 	p.widenAfterClosing()
 	// What a displaced listener used must stay, as it may have to come back.
 	p.plan.Unfinished = len(p.displaced) > 0

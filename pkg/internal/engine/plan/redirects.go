@@ -17,7 +17,7 @@ func (l listenerPlan) renewRedirect(existing, listener model.Listener, changed s
 		return false
 	}
 	deletion := l.delete(existing)
-	deletion.need(l.ready, l.verify(listener, changed, true)).need(l.guards...)
+	deletion.need(l.ready, l.verify(listener, changed, true)).need(l.restrictions...)
 	creation := l.createListener(listener, existing.Settings.With(changed).Access(), true).need(deletion)
 	deletion.successor = creation
 

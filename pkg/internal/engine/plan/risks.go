@@ -10,7 +10,7 @@ import (
 
 // A read can be behind the cloud. This file tells which steps would then do harm.
 
-// LiftsRestriction reports whether a step takes away what may be all that guards a port, if the read is behind.
+// LiftsRestriction reports whether a step takes away what may be all that restricts a port, if the read is behind.
 func (p *Plan) LiftsRestriction(step *Step) bool {
 	if p.traits.FirewallOn == setting.Listener {
 		// Such a port keeps its own attachment, and the cloud deletes no list that is attached.

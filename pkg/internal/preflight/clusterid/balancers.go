@@ -21,17 +21,17 @@ import (
 const sampleSize = 10
 
 // marksOfBalancers reads the balancers of the newest Services, until some show an id.
-func (g Guard) marksOfBalancers(ctx context.Context, nodes []v1.Node) ([]mark, error) {
-	if len(g.Engines) == 0 {
+func (c Checker) marksOfBalancers(ctx context.Context, nodes []v1.Node) ([]mark, error) {
+	if len(c.Engines) == 0 {
 		return nil, nil
 	}
-	list, err := g.Client.CoreV1().Services(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
+	list, err := c.Client.CoreV1().Services(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("list the Services: %w", err)
 	}
 	// A Service that was restored from another cluster's backup has no address, so it does not speak for that cluster here.
 	served := slices.DeleteFunc(list.Items, func(service v1.Service) bool {
-		return len(service.Status.LoadBalancer.Ingress) == 0 || g.Engines[g.Policy.Select(&service).Serving()] == nil
+		return len(service.Status.LoadBalancer.Ingress) == 0 || c.Engines[c.Policy.Select(&service).Serving()] == nil
 	})
 	slices.SortStableFunc(served, func(a, b v1.Service) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
 
@@ -40,7 +40,7 @@ func (g Guard) marksOfBalancers(ctx context.Context, nodes []v1.Node) ([]mark, e
 		var reads errgroup.Group
 		for i := range sample {
 			reads.Go(func() (err error) {
-				found[i], err = g.marksOf(ctx, &sample[i], nodes)
+				found[i], err = c.marksOf(ctx, &sample[i], nodes)
 				return err
 			})
 		}
@@ -54,9 +54,9 @@ func (g Guard) marksOfBalancers(ctx context.Context, nodes []v1.Node) ([]mark, e
 }
 
 // marksOf returns the ids on what was made for one Service.
-func (g Guard) marksOf(ctx context.Context, service *v1.Service, nodes []v1.Node) ([]mark, error) {
-	d := g.Policy.BuildAlone(g.Products[g.Policy.Select(service).Serving()], service)
-	product := g.Engines[d.Kind].Driver()
+func (c Checker) marksOf(ctx context.Context, service *v1.Service, nodes []v1.Node) ([]mark, error) {
+	d := c.Policy.BuildAlone(c.Products[c.Policy.Select(service).Serving()], service)
+	product := c.Engines[d.Kind].Driver()
 	query := driver.Query{Owner: d.Owner, ReuseID: d.ReuseID, LastID: d.LastID, Expected: true, SharedGroups: d.SharedGroups()}
 	observed, err := product.Read(ctx, query)
 	if err != nil || observed.Instance == nil {
@@ -65,7 +65,7 @@ func (g Guard) marksOf(ctx context.Context, service *v1.Service, nodes []v1.Node
 	source := fmt.Sprintf("the balancer %s of %s/%s", observed.Instance.ID, service.Namespace, service.Name)
 	var backends map[string]bool
 	if len(d.SharedGroups()) > 0 {
-		backends, err = g.backendsOf(ctx, d.Owner, nodes)
+		backends, err = c.backendsOf(ctx, d.Owner, nodes)
 		if err != nil {
 			return nil, err
 		}
@@ -129,7 +129,7 @@ func ownDescriptions(
 }
 
 // backendsOf returns the instances of the Nodes, and the addresses of a Service's pods.
-func (g Guard) backendsOf(ctx context.Context, owner model.Owner, nodes []v1.Node) (map[string]bool, error) {
+func (c Checker) backendsOf(ctx context.Context, owner model.Owner, nodes []v1.Node) (map[string]bool, error) {
 	backends := map[string]bool{}
 	for i := range nodes {
 		id, managed := nodeinfo.ManagedInstance(&nodes[i])
@@ -138,7 +138,7 @@ func (g Guard) backendsOf(ctx context.Context, owner model.Owner, nodes []v1.Nod
 		}
 	}
 	ofService := metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + owner.Name}
-	list, err := g.Client.DiscoveryV1().EndpointSlices(owner.Namespace).List(ctx, ofService)
+	list, err := c.Client.DiscoveryV1().EndpointSlices(owner.Namespace).List(ctx, ofService)
 	if err != nil {
 		return nil, fmt.Errorf("list the EndpointSlices: %w", err)
 	}

@@ -39,8 +39,8 @@ func (m mark) compare(configured string) error {
 	return &ChangedError{Configured: configured, InUse: m.id, Source: m.source}
 }
 
-// Guard compares the configured id, which is that of Policy, with the one in use.
-type Guard struct {
+// Checker compares the configured id, which is that of Policy, with the one in use.
+type Checker struct {
 	Client   kubernetes.Interface
 	Policy   services.Policy
 	Products map[alibaba.Kind]services.Product
@@ -55,21 +55,21 @@ type Guard struct {
 
 // Check returns a *ChangedError if the id has changed. After any other error it may be called again.
 // Only the first start in a cluster asks the cloud, as it records what it finds.
-func (g Guard) Check(ctx context.Context) error {
-	configured := g.Policy.ClusterID
-	inUse, err := readRecord(ctx, g.Client)
+func (c Checker) Check(ctx context.Context) error {
+	configured := c.Policy.ClusterID
+	inUse, err := readRecord(ctx, c.Client)
 	if err != nil {
 		return err
 	}
 	if inUse.id != "" {
 		return inUse.compare(configured)
 	}
-	inUse, err = g.survey(ctx)
+	inUse, err = c.survey(ctx)
 	if err != nil {
 		return err
 	}
-	if !g.ReadOnly {
-		err = writeRecord(ctx, g.Client, cmp.Or(inUse.id, configured))
+	if !c.ReadOnly {
+		err = writeRecord(ctx, c.Client, cmp.Or(inUse.id, configured))
 	}
 	return cmp.Or(inUse.compare(configured), err)
 }

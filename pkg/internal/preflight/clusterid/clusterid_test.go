@@ -20,8 +20,8 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
-func guard(r *rig.Rig, id string) clusterid.Guard {
-	return clusterid.Guard{
+func checker(r *rig.Rig, id string) clusterid.Checker {
+	return clusterid.Checker{
 		Client: r.Client, Policy: services.PolicyOf(config.Settings{ClusterID: id}),
 		Products: services.Products(0), Engines: map[alibaba.Kind]*engine.Engine{alibaba.CLB: r.Reconciler.Engine(alibaba.CLB), alibaba.NLB: r.Reconciler.Engine(alibaba.NLB)},
 	}
@@ -60,14 +60,14 @@ func TestFirstStartLearnsTheIDFromTheCloud(t *testing.T) {
 			t.Parallel()
 			r := rig.New(t, rig.Options{Nodes: 1})
 			r.Create(service(r))
-			err := guard(r, "other").Check(t.Context())
+			err := checker(r, "other").Check(t.Context())
 			expectInUse(t, err, rig.ClusterID)
 			if !strings.Contains(err.Error(), "of default/web shows") {
 				t.Errorf("the error does not name the Service: %v", err)
 			}
 
 			r.Cloud.ResetCalls()
-			r.Must(guard(r, rig.ClusterID).Check(t.Context()))
+			r.Must(checker(r, rig.ClusterID).Check(t.Context()))
 			if calls := r.Cloud.Count(); calls != 0 {
 				t.Errorf("a later start made %d cloud calls", calls)
 			}
@@ -86,9 +86,9 @@ func TestNamesakeInAnotherClusterIsNoEvidence(t *testing.T) {
 	green.Create(rig.Service(alibaba.CLB, "web", shared, func(web *v1.Service) {
 		web.Status.LoadBalancer.Ingress = []v1.LoadBalancerIngress{{IP: blue.Cloud.CLBs()[0].Address}}
 	}))
-	greenGuard := guard(blue, "green")
-	greenGuard.Client = green.Client
-	green.Must(greenGuard.Check(t.Context()))
+	greenChecker := checker(blue, "green")
+	greenChecker.Client = green.Client
+	green.Must(greenChecker.Check(t.Context()))
 }
 
 func TestUnreadableCloudRecordsNothing(t *testing.T) {
@@ -96,21 +96,21 @@ func TestUnreadableCloudRecordsNothing(t *testing.T) {
 	r := rig.New(t, rig.Options{Nodes: 1})
 	r.Create(rig.Service(alibaba.CLB, "web"))
 	r.Cloud.Deny("slb:Describe*")
-	err := guard(r, "other").Check(t.Context())
+	err := checker(r, "other").Check(t.Context())
 	if err == nil || !strings.Contains(err.Error(), "RAM permission") {
 		t.Fatalf("got the error %v, want the missing permission", err)
 	}
 	r.Cloud.Deny()
-	expectInUse(t, guard(r, "other").Check(t.Context()), rig.ClusterID)
+	expectInUse(t, checker(r, "other").Check(t.Context()), rig.ClusterID)
 }
 
 func TestOnlyAWriterRecords(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, rig.Options{})
-	dryRun := guard(r, "tried")
+	dryRun := checker(r, "tried")
 	dryRun.ReadOnly = true
 	r.Must(dryRun.Check(t.Context()))
-	r.Must(guard(r, "first").Check(t.Context()))
+	r.Must(checker(r, "first").Check(t.Context()))
 	expectInUse(t, dryRun.Check(t.Context()), "first")
 	expectInUse(t, clusterid.CheckRecord(t.Context(), r.Client, "second"), "first")
 }
@@ -122,6 +122,6 @@ func TestRoleWithoutLeasesStillComparesWithTheCloud(t *testing.T) {
 	r.Client.PrependReactor("*", "leases", func(action clienttesting.Action) (bool, runtime.Object, error) {
 		return true, nil, apierrors.NewForbidden(action.GetResource().GroupResource(), metav1.NamespaceSystem, errors.New("not in the role"))
 	})
-	r.Must(guard(r, rig.ClusterID).Check(t.Context()))
-	expectInUse(t, guard(r, "other").Check(t.Context()), rig.ClusterID)
+	r.Must(checker(r, rig.ClusterID).Check(t.Context()))
+	expectInUse(t, checker(r, "other").Check(t.Context()), rig.ClusterID)
 }

@@ -14,17 +14,17 @@ import (
 )
 
 // survey finds the id that this cluster's cloud resources are marked with, whichever controller made them.
-func (g Guard) survey(ctx context.Context) (mark, error) {
-	nodes, err := g.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+func (c Checker) survey(ctx context.Context) (mark, error) {
+	nodes, err := c.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return mark{}, fmt.Errorf("list the Nodes: %w", err)
 	}
-	marks, err := g.marksOfBalancers(ctx, nodes.Items)
+	marks, err := c.marksOfBalancers(ctx, nodes.Items)
 	if len(marks) == 0 && err == nil {
-		marks, err = g.marksOfRoutes(ctx, nodes.Items)
+		marks, err = c.marksOfRoutes(ctx, nodes.Items)
 	}
 	// A cluster whose id was changed long ago has marks of both, and must go on working.
-	same := slices.IndexFunc(marks, func(m mark) bool { return m.id == g.Policy.ClusterID })
+	same := slices.IndexFunc(marks, func(m mark) bool { return m.id == c.Policy.ClusterID })
 	switch {
 	case same >= 0:
 		return marks[same], nil
@@ -35,7 +35,7 @@ func (g Guard) survey(ctx context.Context) (mark, error) {
 }
 
 // marksOfRoutes reads the markers of the routes that serve the Nodes.
-func (g Guard) marksOfRoutes(ctx context.Context, nodes []v1.Node) ([]mark, error) {
+func (c Checker) marksOfRoutes(ctx context.Context, nodes []v1.Node) ([]mark, error) {
 	routed := map[string]*v1.Node{}
 	for i := range nodes {
 		id, managed := nodeinfo.ManagedInstance(&nodes[i])
@@ -43,16 +43,16 @@ func (g Guard) marksOfRoutes(ctx context.Context, nodes []v1.Node) ([]mark, erro
 			routed[id.InstanceID] = &nodes[i]
 		}
 	}
-	if g.VPC == nil || len(routed) == 0 {
+	if c.VPC == nil || len(routed) == 0 {
 		return nil, nil
 	}
-	tables, err := g.routeTables(ctx)
+	tables, err := c.routeTables(ctx)
 	if err != nil {
 		return nil, ifPassing(err)
 	}
 	var marks []mark
 	for _, table := range tables {
-		all, err := g.VPC.Routes(ctx, table)
+		all, err := c.VPC.Routes(ctx, table)
 		if ifPassing(err) != nil {
 			return nil, err
 		}
@@ -67,11 +67,11 @@ func (g Guard) marksOfRoutes(ctx context.Context, nodes []v1.Node) ([]mark, erro
 	return marks, nil
 }
 
-func (g Guard) routeTables(ctx context.Context) ([]string, error) {
-	if len(g.RouteTableIDs) > 0 {
-		return g.RouteTableIDs, nil
+func (c Checker) routeTables(ctx context.Context) ([]string, error) {
+	if len(c.RouteTableIDs) > 0 {
+		return c.RouteTableIDs, nil
 	}
-	tables, err := g.VPC.RouteTables(ctx)
+	tables, err := c.VPC.RouteTables(ctx)
 	var ids []string
 	for _, table := range tables {
 		ids = append(ids, table.ID)

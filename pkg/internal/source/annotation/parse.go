@@ -21,7 +21,7 @@ type Parsed struct {
 	Invalid []setting.Key
 	// HasUnknown is set if a key could be a misspelling, which would look like a removal.
 	HasUnknown bool
-	// Misspelt lists the guarding keys that seem to be meant by an unknown one.
+	// Misspelt lists the critical keys that seem to be meant by an unknown one.
 	Misspelt []setting.Key
 	// PrivateElsewhere is an annotation that asks another cloud for a private balancer, if there is one.
 	PrivateElsewhere string
@@ -137,7 +137,7 @@ func (r *Parser) read(p *Parsed, row Row, spelt form, raw string, hold Hold) {
 	rule := row.For(r.kind)
 	if rule == nil {
 		if strings.TrimSpace(raw) != "" {
-			p.Problems.Add(guardEffect(restricts(row.Key, raw) && !hold(field, raw)), problem.NoEffect, field,
+			p.Problems.Add(blocksIf(restricts(row.Key, raw) && !hold(field, raw)), problem.NoEffect, field,
 				"does nothing on this kind of balancer (%s)%s", r.kind, Alternative(row.Key))
 		}
 		return
@@ -186,7 +186,7 @@ func restricts(key setting.Key, raw string) bool {
 	return key == setting.SecurityGroupIDs || (key == setting.ACLStatus || key == setting.CACert) && !isOff(raw)
 }
 
-func guardEffect(blocks bool) problem.Effect {
+func blocksIf(blocks bool) problem.Effect {
 	if blocks {
 		return problem.Blocks
 	}

@@ -138,7 +138,7 @@ func slips(text string) []string {
 	return slices.DeleteFunc(all, func(slip string) bool { return slip == text })
 }
 
-func TestEverySlipInAGuardingKeyBlocks(t *testing.T) {
+func TestEverySlipInACriticalKeyBlocks(t *testing.T) {
 	t.Parallel()
 	rules := NewTable().Parser(alibaba.CLB)
 	for key, value := range map[setting.Key]string{setting.AddressType: "intranet", setting.ACLStatus: "on", PreserveOnDelete: "true", ProtocolPort: "https:443"} {

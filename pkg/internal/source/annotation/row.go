@@ -35,8 +35,8 @@ const (
 type Row struct {
 	Key  setting.Key
 	Help string
-	// Guards is set where a misspelt key could expose something, or lose it.
-	Guards   bool
+	// Critical is set where a misspelt key could expose something, or lose it.
+	Critical bool
 	CLB, NLB *setting.Rule
 }
 

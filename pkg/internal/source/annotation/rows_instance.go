@@ -18,8 +18,8 @@ func both(key setting.Key, help string, rule setting.Rule) Row {
 	return Row{Key: key, Help: help, CLB: &rule, NLB: new(rule)}
 }
 
-func guarding(row Row) Row {
-	row.Guards = true
+func critical(row Row) Row {
+	row.Critical = true
 	return row
 }
 
@@ -31,7 +31,7 @@ func instanceRows() []Row {
 	return []Row{
 		both(TypeKey, "Selects an NLB for a Service without a class. Read only with the feature gate LoadBalancerTypeAnnotation.",
 			setting.Rule{Scope: Service, Type: oneOf("nlb"), Change: setting.CreateOnly}),
-		{Key: ID, Guards: true, Help: "Reuses an existing instance, which is never deleted.",
+		{Key: ID, Critical: true, Help: "Reuses an existing instance, which is never deleted.",
 			CLB: &setting.Rule{Scope: Service, Type: id("lb"), Change: setting.CreateOnly},
 			NLB: &setting.Rule{Scope: Service, Type: id("nlb"), Change: setting.CreateOnly}},
 		both(ForceOverrideListeners, "Lets the controller manage the Service's listeners on a reused instance.",
@@ -42,14 +42,14 @@ func instanceRows() []Row {
 				Param: "LoadBalancerName", Update: "SetLoadBalancerName", Removal: setting.Reset},
 			NLB: &setting.Rule{Scope: setting.Instance, Type: instanceName(2, 128),
 				Param: "LoadBalancerName", Update: "UpdateLoadBalancerAttribute", Removal: setting.Reset}},
-		{Key: setting.AddressType, Guards: true, Help: "Whether the address is public or private to the VPC.",
+		{Key: setting.AddressType, Critical: true, Help: "Whether the address is public or private to the VPC.",
 			CLB: &setting.Rule{Scope: setting.Instance, Type: oneOf("internet", "intranet"), Default: "internet", Sent: true,
 				Change: setting.CreateOnly, Param: "AddressType"},
 			NLB: &setting.Rule{Scope: setting.Instance, Type: oneOf("Internet", "Intranet"), Default: "Internet", Sent: true,
 				Param: "AddressType", Update: "UpdateLoadBalancerAddressTypeConfig", Disruptive: true}},
 		{Key: setting.NetworkType, Help: "The network of a private instance. With classic, no vSwitch is used.",
 			CLB: &setting.Rule{Scope: setting.Instance, Type: oneOf("vpc", "classic"), Change: setting.CreateOnly, Field: "NetworkType"}},
-		{Key: setting.VSwitchID, Guards: true, Help: "The vSwitch of a private instance. By default one of the cloud config.",
+		{Key: setting.VSwitchID, Critical: true, Help: "The vSwitch of a private instance. By default one of the cloud config.",
 			CLB: &setting.Rule{Scope: setting.Instance, Type: id("vsw"),
 				Change: setting.CreateOnlyIgnored, Param: "VSwitchId", Needs: []setting.Need{private}}},
 		{Key: setting.IP, Help: "The address of a private instance, inside its vSwitch.",
@@ -60,7 +60,7 @@ func instanceRows() []Row {
 				Change: setting.CreateOnly, Param: "AddressIPVersion"},
 			NLB: &setting.Rule{Scope: setting.Instance, Type: oneOf("ipv4", "DualStack"), Default: "ipv4",
 				Change: setting.CreateOnly, Param: "AddressIpVersion"}},
-		{Key: setting.IPv6AddressType, Guards: true,
+		{Key: setting.IPv6AddressType, Critical: true,
 			Help: "Whether the IPv6 address is public. A public one needs an IPv6 gateway in the VPC.",
 			NLB: &setting.Rule{Scope: setting.Instance, Type: oneOf("Internet", "Intranet"), Default: "Intranet", Field: "Ipv6AddressType",
 				Update: "EnableLoadBalancerIpv6Internet", Later: true,
@@ -69,7 +69,7 @@ func instanceRows() []Row {
 			CLB: &setting.Rule{Scope: setting.Instance, Type: zoneID(), Change: setting.CreateOnly, Param: "MasterZoneId"}},
 		{Key: "slave-zoneid", Help: "The standby zone.",
 			CLB: &setting.Rule{Scope: setting.Instance, Type: zoneID(), Change: setting.CreateOnly, Param: "SlaveZoneId"}},
-		{Key: setting.ZoneMaps, Guards: true,
+		{Key: setting.ZoneMaps, Critical: true,
 			Help: "The zones and their vSwitches. By default those of the cloud config, else of the nodes.",
 			NLB:  &setting.Rule{Scope: setting.Instance, Type: zoneMaps(), Update: "UpdateLoadBalancerZones", Disruptive: true}},
 		both(setting.ResourceGroupID, "The resource group. By default resourceGroupID of the cloud config.",
@@ -92,7 +92,7 @@ func instanceRows() []Row {
 			NLB: &setting.Rule{Scope: setting.Instance, Type: id("cbwp"), Param: "BandwidthPackageId",
 				Update: "AttachCommonBandwidthPackageToLoadBalancer", EmptyIsValue: true,
 				Needs: []setting.Need{{Key: setting.AddressType, Value: "Internet"}}}},
-		{Key: setting.SecurityGroupIDs, Guards: true,
+		{Key: setting.SecurityGroupIDs, Critical: true,
 			Help: "The security groups of the instance, beside those for source ranges. " +
 				"Empty leaves them, except those that others on a reused instance rely on.",
 			NLB: &setting.Rule{Scope: setting.Instance, Type: setOf(id("sg")),
@@ -109,7 +109,7 @@ func instanceRows() []Row {
 				Removal: setting.Reset}},
 		both(Tags, "More tags for the instance. Only tags that this Service set are ever removed.",
 			setting.Rule{Scope: Service, Type: tags(), Removal: setting.Reset, Official: tagsCutShort}),
-		guarding(both(PreserveOnDelete,
+		critical(both(PreserveOnDelete,
 			"Leaves the instance with its address, listeners and groups, free for reuse, when the Service goes. "+
 				"Its backends leave. Any value preserves, even false.",
 			setting.Rule{Scope: Service, Type: matching("any text", `(?s).*`), Removal: setting.Reset})),

@@ -26,7 +26,7 @@ func (r *Parser) explainUnknown(p *Parsed, name, raw string, hold Hold) {
 	}
 	p.HasUnknown = true
 	matters := row.For(r.kind) != nil || restricts(row.Key, raw)
-	if near && row.Guards && matters && !p.Values.Has(row.Key) && !hold(name, raw) {
+	if near && row.Critical && matters && !p.Values.Has(row.Key) && !hold(name, raw) {
 		p.Misspelt = append(p.Misspelt, row.Key)
 		p.Problems.Add(problem.Blocks, problem.UnknownAnnotation, name,
 			"unknown annotation; did you mean %s? Correct or remove it", Of(row.Key))

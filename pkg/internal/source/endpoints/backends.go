@@ -21,8 +21,8 @@ func (c *Chooser) podBackends(endpoints []endpoint) []model.Backend {
 	return backends
 }
 
-// doubtfulPods lists the pods that do not count as serving, and whose node may be the only reason for that.
-func (c *Chooser) doubtfulPods(unfit []endpoint) []model.Backend {
+// strandedPods lists the pods that do not count as serving, and whose node may be the only reason for that.
+func (c *Chooser) strandedPods(unfit []endpoint) []model.Backend {
 	var pods []model.Backend
 	for _, e := range unfit {
 		facts := c.factsOf(e.node)
@@ -45,7 +45,7 @@ func (c *Chooser) factsOf(name string) nodeinfo.Facts {
 }
 
 // admit turns the ordinary nodes that pass the filters into backends. Those that are leaving drain, unless all are.
-func (c *Chooser) admit(nodes []*v1.Node) (ready, doubtful []model.Backend) {
+func (c *Chooser) admit(nodes []*v1.Node) (ready, stranded []model.Backend) {
 	filter := c.Nodes
 	var unknown []string
 	staying := false
@@ -57,7 +57,7 @@ func (c *Chooser) admit(nodes []*v1.Node) (ready, doubtful []model.Backend) {
 		case facts.InstanceID == "":
 			unknown = append(unknown, node.Name)
 		case facts.NotReady:
-			doubtful = append(doubtful, backend)
+			stranded = append(stranded, backend)
 		default:
 			staying = staying || !facts.Leaving
 			backend.Weight = 1
@@ -73,8 +73,8 @@ func (c *Chooser) admit(nodes []*v1.Node) (ready, doubtful []model.Backend) {
 		ready[i].Draining = ready[i].Draining && staying
 	}
 	slices.SortFunc(ready, byName)
-	slices.SortFunc(doubtful, byName)
-	return ready, doubtful
+	slices.SortFunc(stranded, byName)
+	return ready, stranded
 }
 
 func byName(x, y model.Backend) int { return cmp.Compare(x.Name, y.Name) }
@@ -111,7 +111,7 @@ func (c *Chooser) byNode(endpoints []endpoint) (ordinary map[*v1.Node][]endpoint
 }
 
 // localBackends weighs each node by its ready pods. A pod behind a gate does not count, as kube-proxy sends it nothing.
-func (c *Chooser) localBackends(serving, unfit []endpoint) (backends, doubtful []model.Backend) {
+func (c *Chooser) localBackends(serving, unfit []endpoint) (backends, stranded []model.Backend) {
 	hosts, virtual := c.byNode(slices.Concat(serving, unfit))
 	var nodes []*v1.Node
 	count := map[string]map[standing]int{}
@@ -121,7 +121,7 @@ func (c *Chooser) localBackends(serving, unfit []endpoint) (backends, doubtful [
 			count[node.Name][e.standing]++
 		}
 	}
-	admitted, doubtful := c.admit(nodes)
+	admitted, stranded := c.admit(nodes)
 	// A node that is leaving drains only if a ready pod is on one that stays.
 	stays := func(node model.Backend) bool { return !c.factsOf(node.Name).Leaving && count[node.Name][ready] > 0 }
 	staying := slices.ContainsFunc(admitted, stays)
@@ -134,7 +134,7 @@ func (c *Chooser) localBackends(serving, unfit []endpoint) (backends, doubtful [
 		node.Starting = node.Weight == 0 && anyReady && pods[gated]+pods[unready] > 0 && !c.factsOf(node.Name).Leaving
 		if node.Weight == 0 && pods[unready] > 0 {
 			node.NodeReady = true
-			doubtful = append(doubtful, node)
+			stranded = append(stranded, node)
 		}
 		if !node.Draining || node.Ending || node.Starting {
 			backends = append(backends, node)
@@ -142,7 +142,7 @@ func (c *Chooser) localBackends(serving, unfit []endpoint) (backends, doubtful [
 	}
 	unfitVirtual := slices.DeleteFunc(slices.Clone(virtual), func(e endpoint) bool { return e.standing < unready })
 	virtual = slices.DeleteFunc(virtual, func(e endpoint) bool { return e.standing >= unready })
-	return append(backends, c.podBackends(virtual)...), append(doubtful, c.doubtfulPods(unfitVirtual)...)
+	return append(backends, c.podBackends(virtual)...), append(stranded, c.strandedPods(unfitVirtual)...)
 }
 
 // Distinct keeps the first of backends that the cloud could not tell apart.

@@ -57,13 +57,13 @@ type Chooser struct {
 	Choice
 	facts map[string]nodeinfo.Facts
 	// nodes lists the admitted nodes as backends without port and weight: those that are ready, and the others.
-	nodes func() (ready, doubtful []model.Backend)
+	nodes func() (ready, stranded []model.Backend)
 }
 
 // NewChooser reads nothing until it is asked.
 func NewChooser(choice Choice) *Chooser {
 	c := &Chooser{Choice: choice, facts: map[string]nodeinfo.Facts{}}
-	c.nodes = sync.OnceValues(func() (ready, doubtful []model.Backend) { return c.admit(c.Cluster.Nodes()) })
+	c.nodes = sync.OnceValues(func() (ready, stranded []model.Backend) { return c.admit(c.Cluster.Nodes()) })
 	return c
 }
 
@@ -74,7 +74,7 @@ func (c *Chooser) Backends() model.Backends {
 
 // Fill gives a set the backends of a port, and the port that they are reached on.
 func (c *Chooser) Fill(set *model.BackendSet, port v1.ServicePort) {
-	var backends, doubtful []model.Backend
+	var backends, stranded []model.Backend
 	var serving, unfit []endpoint
 	if c.Mode != ClusterMode || c.Cluster.HasVirtualNodes() {
 		serving, unfit = c.endpoints(port)
@@ -83,7 +83,7 @@ func (c *Chooser) Fill(set *model.BackendSet, port v1.ServicePort) {
 	switch c.Mode {
 	case PodMode:
 		backends = c.podBackends(serving)
-		doubtful = c.doubtfulPods(unfit)
+		stranded = c.strandedPods(unfit)
 		set.BackendPort = port.TargetPort.IntVal
 		if len(backends) > 0 {
 			set.BackendPort = backends[0].Port
@@ -93,12 +93,12 @@ func (c *Chooser) Fill(set *model.BackendSet, port v1.ServicePort) {
 		_, virtual := c.byNode(serving)
 		_, unfitVirtual := c.byNode(unfit)
 		backends = slices.Concat(ready, c.podBackends(virtual))
-		doubtful = slices.Concat(notReady, c.doubtfulPods(unfitVirtual))
+		stranded = slices.Concat(notReady, c.strandedPods(unfitVirtual))
 	case LocalMode:
-		backends, doubtful = c.localBackends(serving, unfit)
+		backends, stranded = c.localBackends(serving, unfit)
 		set.FollowsPods = true
 	}
-	for _, list := range [][]model.Backend{backends, doubtful} {
+	for _, list := range [][]model.Backend{backends, stranded} {
 		for i := range list {
 			backend := &list[i]
 			backend.Description = set.Name
@@ -110,7 +110,7 @@ func (c *Chooser) Fill(set *model.BackendSet, port v1.ServicePort) {
 		}
 	}
 	set.Backends = Distinct(backends)
-	set.Doubtful = Distinct(doubtful)
+	set.Stranded = Distinct(stranded)
 	c.weigh(set)
 	if set.Serves() {
 		return
@@ -119,7 +119,7 @@ func (c *Chooser) Fill(set *model.BackendSet, port v1.ServicePort) {
 	if c.Mode == ClusterMode || c.Mode == LocalMode && len(serving) > 0 {
 		why = "no node is ready and passes the filters"
 	}
-	if slices.ContainsFunc(set.Doubtful, func(backend model.Backend) bool { return !backend.NodeReady }) {
+	if slices.ContainsFunc(set.Stranded, func(backend model.Backend) bool { return !backend.NodeReady }) {
 		why += "; those on nodes that are not ready stay meanwhile"
 	}
 	c.Problems.Add(problem.Degrades, problem.NoBackends, "", "port %d has no backends, as %s", port.Port, why)
@@ -146,7 +146,7 @@ func (c *Chooser) weigh(set *model.BackendSet) {
 			backend.Weight = max(1, 100*backend.Weight/most)
 		}
 	}
-	for i := range set.Doubtful {
-		set.Doubtful[i].Weight = c.Each
+	for i := range set.Stranded {
+		set.Stranded[i].Weight = c.Each
 	}
 }

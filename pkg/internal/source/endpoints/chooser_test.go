@@ -131,8 +131,8 @@ func describe(set model.BackendSet, problems problem.List) string {
 			words = append(words, b.Name+"=draining")
 		}
 	}
-	for _, b := range set.Doubtful {
-		words = append(words, b.Name+"=doubtful")
+	for _, b := range set.Stranded {
+		words = append(words, b.Name+"=stranded")
 	}
 	for _, p := range problems {
 		words = append(words, string(p.Reason))
@@ -158,13 +158,13 @@ func (r rows) check(t *testing.T, mode endpoints.Mode, share *int) {
 func TestClusterMode(t *testing.T) {
 	rows{
 		"every node, wherever the pods are":  {layout{"a": {ready, ready}, "b": nil}, "a=100 b=100"},
-		"a node that is not ready":           {layout{"a": nil, "silent": nil}, "a=100 silent=doubtful"},
+		"a node that is not ready":           {layout{"a": nil, "silent": nil}, "a=100 silent=stranded"},
 		"a node that is known to be stopped": {layout{"a": nil, "stopped": nil}, "a=100"},
 		"an excluded node":                   {layout{"a": nil, "barred": {ready}}, "a=100"},
 		"a node that is no ECS instance":     {layout{"a": nil, "foreign": nil}, "a=100 BackendSkipped"},
 		"a node that is leaving":             {layout{"a": nil, "leaving": nil}, "a=100 leaving=draining"},
 		"the last node is leaving":           {layout{"leaving": nil}, "leaving=100"},
-		"no node is ready":                   {layout{"silent": nil}, "silent=doubtful NoBackends"},
+		"no node is ready":                   {layout{"silent": nil}, "silent=stranded NoBackends"},
 		"a virtual node gives its pods":      {layout{"a": nil, "virtual": {ready, terminating}}, "a=100 virtual1=100 virtual2=draining"},
 	}.check(t, endpoints.ClusterMode, nil)
 }
@@ -178,8 +178,8 @@ func TestLocalMode(t *testing.T) {
 		"its last pod has ended":                {layout{"a": {ready}, "b": {ended}}, "a=1"},
 		"all pods are terminating":              {layout{"a": {terminating}, "b": {terminating}}, "a=1 b=1"},
 		"its first pod is behind a gate":        {layout{"a": {ready}, "b": {gated}}, "a=1 b=starting"},
-		"its only pod is not ready":             {layout{"a": {ready}, "b": {unready}}, "a=1 b=starting b=doubtful"},
-		"a node that is not ready":              {layout{"a": {ready}, "silent": {unready}}, "a=1 silent=doubtful"},
+		"its only pod is not ready":             {layout{"a": {ready}, "b": {unready}}, "a=1 b=starting b=stranded"},
+		"a node that is not ready":              {layout{"a": {ready}, "silent": {unready}}, "a=1 silent=stranded"},
 		"a node that is leaving":                {layout{"a": {ready}, "leaving": {ready}}, "a=1 leaving=draining"},
 		"the only ready pod is on such a node":  {layout{"a": {terminating}, "leaving": {ready}}, "a=draining leaving=1"},
 		"the only pod is on an excluded node":   {layout{"a": nil, "barred": {ready}}, "NoBackends"},
@@ -195,8 +195,8 @@ func TestPodMode(t *testing.T) {
 		"a terminating pod drains":          {layout{"a": {ready, terminating, ended}}, "a1=100 a2=draining"},
 		"it serves while no other is ready": {layout{"a": {gated, terminating}}, "a1=100 a2=100"},
 		"a withheld pod drains even then":   {layout{"a": {withheld}}, "a1=draining NoBackends"},
-		"a pod that is not ready":           {layout{"a": {ready, unready}}, "a1=100 a2=doubtful"},
-		"a node that is not ready":          {layout{"a": {ready}, "silent": {ended}}, "a1=100 silent1=doubtful"},
+		"a pod that is not ready":           {layout{"a": {ready, unready}}, "a1=100 a2=stranded"},
+		"a node that is not ready":          {layout{"a": {ready}, "silent": {ended}}, "a1=100 silent1=stranded"},
 		"a node that is stopped":            {layout{"a": {ready}, "stopped": {unready}}, "a1=100"},
 	}.check(t, endpoints.PodMode, nil)
 }
@@ -251,7 +251,7 @@ func TestTheOrderOfSlicesAndNodesDoesNotMatter(t *testing.T) {
 		random.Shuffle(len(c.slices), func(i, j int) { c.slices[i], c.slices[j] = c.slices[j], c.slices[i] })
 		slices.Reverse(c.nodes)
 		after := fill()
-		if !slices.Equal(before.Backends, after.Backends) || !slices.Equal(before.Doubtful, after.Doubtful) {
+		if !slices.Equal(before.Backends, after.Backends) || !slices.Equal(before.Stranded, after.Stranded) {
 			t.Errorf("the set has changed:\n%s", cmp.Diff(before, after))
 		}
 	})

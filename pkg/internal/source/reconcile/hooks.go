@@ -59,7 +59,7 @@ func (h hooks) Confirm(ctx context.Context, planned *model.Balancer) error {
 func (h hooks) confirmNodes(ctx context.Context, emptied []model.BackendSet) error {
 	var names []string
 	for _, set := range emptied {
-		for _, backend := range set.Doubtful {
+		for _, backend := range set.Stranded {
 			if backend.NodeReady {
 				names = append(names, backend.Node)
 			}

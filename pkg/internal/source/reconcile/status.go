@@ -103,7 +103,7 @@ func (b *Balancer) portStatuses(service *v1.Service) []v1.PortStatus {
 			if reason == "" && d.OwnsListeners && (listener == nil || listener.Stopped) {
 				reason = services.ListenerDown
 			}
-			if reason == "" && len(b.Result.Failures()) > 0 && slices.Contains(b.Result.Plan.Guarded, wanted) {
+			if reason == "" && len(b.Result.Failures()) > 0 && slices.Contains(b.Result.Plan.Restricted, wanted) {
 				reason = problem.SourceRangesUnmet
 			}
 		}

@@ -198,7 +198,7 @@ func (p *portBuilder) addGroup(group model.BackendSet) int {
 	existing.NodeCheck = existing.NodeCheck || group.NodeCheck
 	if existing.Name != group.Name {
 		existing.Backends = endpoints.Distinct(append(existing.Backends, group.Backends...))
-		existing.Doubtful = endpoints.Distinct(append(existing.Doubtful, group.Doubtful...))
+		existing.Stranded = endpoints.Distinct(append(existing.Stranded, group.Stranded...))
 	}
 	return i
 }

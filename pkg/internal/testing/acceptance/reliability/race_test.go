@@ -2,5 +2,5 @@
 
 package reliability
 
-// raceStride thins out the sweep, which the race detector makes many times slower. "make test" also runs it whole, without.
+// raceStride thins out the sweep, which the race detector makes many times slower. "make test-sweeps" runs it whole, without.
 const raceStride = 11

@@ -7,21 +7,21 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 )
 
-// doubt is the history of a member whose node is not ready.
-type doubt struct {
+// outage is the history of a member whose node is not ready.
+type outage struct {
 	// since is when that was first seen, and recovered when the node was first seen ready again.
 	since, recovered time.Time
 }
 
-// WeighDoubts marks the doubtful backends that have had their time, and returns the wait until the next one has.
+// TimeStranded marks the stranded backends that have had their time, and returns the wait until the next one has.
 //
 // A node that is not ready often goes on serving: its kubelet may only have lost the API server. Kubernetes then
 // calls its pods not ready too, and they stay so for a moment after the node is back.
-func (m *Memory) WeighDoubts(d *model.Balancer, observed *model.Observed) (wait time.Duration) {
-	now, doubts := time.Now(), map[model.Target]doubt{}
+func (m *Memory) TimeStranded(d *model.Balancer, observed *model.Observed) (wait time.Duration) {
+	now, outages := time.Now(), map[model.Target]outage{}
 	for i := range d.Sets {
 		wanted := &d.Sets[i]
-		if len(wanted.Doubtful) == 0 {
+		if len(wanted.Stranded) == 0 {
 			continue
 		}
 		group := m.traits.GroupOf(d.Owner, *wanted, observed)
@@ -33,23 +33,23 @@ func (m *Memory) WeighDoubts(d *model.Balancer, observed *model.Observed) (wait 
 			registered[member.Place()] = true
 		}
 		var kept []model.Backend
-		for _, backend := range wanted.Doubtful {
+		for _, backend := range wanted.Stranded {
 			place := backend.Target(group.ByAddress()).Place()
-			known, remembered := m.doubts[place]
+			known, remembered := m.outages[place]
 			switch {
 			case backend.NodeReady && !remembered:
 				continue
 			case backend.NodeReady && known.recovered.IsZero():
 				known.recovered = now
 			case !backend.NodeReady && (!remembered || !known.recovered.IsZero()):
-				known = doubt{since: now}
+				known = outage{since: now}
 			}
 			left := slices.MaxFunc([]time.Time{known.since, known.recovered}, time.Time.Compare).Add(m.timing.Grace).Sub(now)
 			if backend.NodeReady && left <= 0 {
 				continue
 			}
 			if registered[place] {
-				doubts[place] = known
+				outages[place] = known
 			}
 			if registered[place] && left > 0 {
 				wait = Sooner(wait, left)
@@ -57,8 +57,8 @@ func (m *Memory) WeighDoubts(d *model.Balancer, observed *model.Observed) (wait 
 			backend.Overdue = left <= 0
 			kept = append(kept, backend)
 		}
-		wanted.Doubtful = kept
+		wanted.Stranded = kept
 	}
-	m.doubts = doubts
+	m.outages = outages
 	return wait
 }
