@@ -179,9 +179,10 @@ func (s Service) describe(service manifest.Stored, report *reconcile.Balancer) S
 			problems.Add(problem.Fails, problem.CloudError, step.Resource, "%v", failure.Err)
 		}
 	}
-	if report.Phase == services.Paused {
+	switch report.Phase {
+	case services.Paused:
 		problems.Add(problem.Warns, problem.Paused, "", "the Service is paused, so nothing is changed")
-	} else if report.Phase == services.Stuck {
+	case services.Stuck:
 		problems.Append(*report.Desired.Undeletable)
 	}
 	for _, p := range problems {

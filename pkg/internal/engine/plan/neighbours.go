@@ -30,7 +30,7 @@ func asks(n model.Neighbour, key setting.Key) (string, bool) {
 // neighbourOn finds the owner that a listener belongs to.
 func (p *planner) neighbourOn(listener model.Listener) (model.Neighbour, bool) {
 	neighbours := p.neighbours()
-	i := slices.IndexFunc(neighbours, func(n model.Neighbour) bool { return n.Owner.Owns(listener.Description) })
+	i := slices.IndexFunc(neighbours, func(n model.Neighbour) bool { return n.Owns(listener.Description) })
 	if i < 0 {
 		return model.Neighbour{}, false
 	}

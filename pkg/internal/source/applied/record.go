@@ -61,14 +61,16 @@ func Read(service *v1.Service) (record Record, found bool, err error) {
 		Version int       `json:"v"`
 		UID     types.UID `json:"uid"`
 	}
-	if json.Unmarshal(text, &head) != nil || head.UID != service.UID || head.Version < 1 {
+	readable := json.Unmarshal(text, &head) == nil
+	if !readable || head.UID != service.UID || head.Version < 1 {
 		return empty, false, nil
 	}
 	if head.Version > Version {
 		return empty, false, fmt.Errorf(
 			"the record has format %d, from a later release; upgrade the controller, or remove the annotation", head.Version)
 	}
-	if json.Unmarshal(text, &record) != nil {
+	readable = json.Unmarshal(text, &record) == nil
+	if !readable {
 		return empty, false, nil
 	}
 	if kept, copied := readCopy(service); copied {
