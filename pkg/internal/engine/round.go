@@ -39,10 +39,13 @@ type round struct {
 
 func (r *run) newRound(probe bool) *round {
 	asked := r.backends.Located(r.current())
+	r.cache.Planning(asked)
 	r.cache.AssumeRemoved(asked)
 	next := &round{run: r, source: r.latest, asked: asked, before: r.cache.Observed(), probe: probe, turns: map[*plan.Step]*lane{},
 		ids: op.IDs{}}
-	next.graceLeft = r.backends.TimeStranded(asked, next.before)
+	// The members that would serve in place of a stranded one may be gone unseen. Another sync follows once a read can tell.
+	_, othersUnsure := r.cache.MayMissTakenBack(asked)
+	next.graceLeft = r.backends.TimeStranded(asked, next.before, othersUnsure)
 	r.backends.AwaitChecks(asked, next.before)
 	next.spare = r.backends.Ration(asked, next.before, probe)
 	next.digest = backends.Digest(r.seed, asked)

@@ -15,7 +15,7 @@ type Backends struct {
 	IsLive func(Target) bool
 	// IsFreed reports whether a member is on a node port that the owner no longer has. Another owner may get it.
 	IsFreed func(Target) bool
-	// ChangedAt is when the endpoints were last written, by the API server's clock.
+	// ChangedAt is when the pods or nodes last changed, by the API server's clock.
 	ChangedAt time.Time
 }
 

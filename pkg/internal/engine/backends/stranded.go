@@ -14,10 +14,11 @@ type outage struct {
 }
 
 // TimeStranded marks the stranded backends that have had their time, and returns the wait until the next one has.
+// With keepAll it marks none.
 //
 // A node that is not ready often goes on serving: its kubelet may only have lost the API server. Kubernetes then
 // calls its pods not ready too, and they stay so for a moment after the node is back.
-func (m *Memory) TimeStranded(d *model.Balancer, observed *model.Observed) (wait time.Duration) {
+func (m *Memory) TimeStranded(d *model.Balancer, observed *model.Observed, keepAll bool) (wait time.Duration) {
 	now, outages := time.Now(), map[model.Target]outage{}
 	for i := range d.Sets {
 		wanted := &d.Sets[i]
@@ -54,7 +55,7 @@ func (m *Memory) TimeStranded(d *model.Balancer, observed *model.Observed) (wait
 			if registered[place] && left > 0 {
 				wait = Sooner(wait, left)
 			}
-			backend.Overdue = left <= 0
+			backend.Overdue = left <= 0 && !keepAll
 			kept = append(kept, backend)
 		}
 		wanted.Stranded = kept

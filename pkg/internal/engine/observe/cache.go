@@ -27,6 +27,8 @@ type Cache struct {
 
 	// doubts holds, for each, when a read will be free of it.
 	doubts [doubtCount]time.Time
+	// firstChangedAt is the ChangedAt of the backends that were first planned for.
+	firstChangedAt *time.Time
 	// missesGroup is set if the last read lacked a group that a listener of ours leads to.
 	missesGroup bool
 	recent      recentWrites

@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -62,13 +63,18 @@ func (c *Cache) MayLackInherited() {
 	c.doubt(UnseenResource, c.doubts[PredecessorConfiguration].Add(-c.journal.lag))
 }
 
+// Planning notes how recent the backends are at the first plan. What changes later, this leader sees for itself.
+func (c *Cache) Planning(d *model.Balancer) {
+	c.firstChangedAt = cmp.Or(c.firstChangedAt, new(d.ChangedAt))
+}
+
 // MayMissTakenBack reports whether the state may lack a write of members, by the previous leader, that is no longer wanted,
 // and when a read will show it. The state then agrees with what is asked, so only a late change gives reason to read again.
 func (c *Cache) MayMissTakenBack(d *model.Balancer) (visibleAt time.Time, may bool) {
 	visibleAt = c.doubts[PredecessorMembers]
 	elected := visibleAt.Add(-c.journal.lag)
 	// The second lag allows for the difference between two machines' clocks.
-	changedLate := d.ChangedAt.After(elected.Add(-2 * c.journal.lag))
+	changedLate := c.firstChangedAt != nil && c.firstChangedAt.After(elected.Add(-2*c.journal.lag))
 	return visibleAt, c.Wait(PredecessorMembers) > 0 && (changedLate || d.LeavesSharedGroup())
 }
 

@@ -8,6 +8,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/podinfo"
@@ -143,15 +144,27 @@ func (c *Chooser) targetPort(port v1.ServicePort, slice *discoveryv1.EndpointSli
 	return podinfo.Port(pod, port.TargetPort.StrVal, port.Protocol)
 }
 
-// changedAt is when the slices were last written, if the backends depend on them.
+// changedAt is when the slices or nodes that decide the backends last changed.
 func (c *Chooser) changedAt() (last time.Time) {
-	if c.Mode == ClusterMode && !c.Cluster.HasVirtualNodes() {
-		return last
+	note := func(at *metav1.Time) {
+		if at != nil && at.After(last) {
+			last = at.Time
+		}
 	}
-	for _, slice := range c.Slices {
-		for _, entry := range slice.ManagedFields {
-			if entry.Time != nil && entry.Time.After(last) {
-				last = entry.Time.Time
+	if c.Mode == ClusterMode {
+		for _, node := range c.Cluster.Nodes() {
+			note(&node.CreationTimestamp)
+			for _, condition := range node.Status.Conditions {
+				if condition.Type == v1.NodeReady {
+					note(&condition.LastTransitionTime)
+				}
+			}
+		}
+	}
+	if c.Mode != ClusterMode || c.Cluster.HasVirtualNodes() {
+		for _, slice := range c.Slices {
+			for _, entry := range slice.ManagedFields {
+				note(entry.Time)
 			}
 		}
 	}

@@ -44,6 +44,39 @@ func TestNewLeaderTakesBackAMemberThatNoReadShows(t *testing.T) {
 	})
 }
 
+// rejoinUnseen has node-2 go, and come back between two leaders. Reads still show it as a member, which it no longer is.
+func rejoinUnseen(r *rig.Rig, meanwhile func()) {
+	machine := r.AddNode("node-2")
+	r.Serve("web")
+	r.Wait(5 * time.Minute)
+	r.DeleteNode("node-2")
+	r.Stop()
+	r.RegisterNode(machine)
+	meanwhile()
+	r.Restart()
+}
+
+func TestNewLeaderAddsANodeThatReadsStillShow(t *testing.T) {
+	options := lagging(t)
+	options.Nodes = 1
+	rig.RunBoth(t, options, func(r *rig.Rig) {
+		rejoinUnseen(r, func() {})
+		r.ExpectServing(80, "node-1", "node-2")
+	})
+}
+
+func TestNewLeaderDropsNoSilentNodeForOneThatReadsStillShow(t *testing.T) {
+	options := lagging(t)
+	options.Nodes = 1
+	rig.RunBoth(t, options, func(r *rig.Rig) {
+		rejoinUnseen(r, func() {
+			setReady(r, v1.ConditionUnknown, "node-1")
+			r.NeverDark(r.Listener(80).LoadBalancerID, 80)
+		})
+		r.ExpectServing(80, "node-2")
+	})
+}
+
 func TestNewLeaderReadsAQuietServiceOnce(t *testing.T) {
 	rig.RunBoth(t, lagging(t), func(r *rig.Rig) {
 		web := r.Serve("web", rig.ENI)
