@@ -93,5 +93,7 @@ func (o *StartListener) Note(observed *model.Observed, _ model.Traits, _ Result)
 }
 
 func (o *DeleteListener) Note(observed *model.Observed, _ model.Traits, _ Result) {
-	observed.Listeners = lists.Without(observed.Listeners, func(l model.Listener) bool { return l.Port == o.Listener.Port })
+	// Where listeners have ids, another on the same port is not the one that was deleted.
+	deleted := func(l model.Listener) bool { return l.Port == o.Listener.Port && l.ID == o.Listener.ID }
+	observed.Listeners = lists.Without(observed.Listeners, deleted)
 }

@@ -173,6 +173,27 @@ func TestNewLeaderResetsARemovedSettingThatNoReadShows(t *testing.T) {
 	})
 }
 
+// Reads still show the port's first listener. Its deletion says nothing about the one that has taken its place.
+func TestNewLeaderKeepsTheRestrictionOfAListenerThatWasMadeAnew(t *testing.T) {
+	rig.Run(t, rig.NLB, lagging(t), func(r *rig.Rig) {
+		web := r.Serve("web", rig.Reuse(r.MakePrivateBalancer()), rig.SourceRanges(office))
+		r.Rest()
+		r.NeverOpen(stranger, 80)
+		r.Update(web, rig.TCPPorts(81))
+		r.Update(web, rig.TCPPorts(80))
+		r.Stop()
+		r.Delete(web)
+		r.Cloud.Inject(sim.Fault{Match: sim.Match{Action: "DeleteListener"}, Times: 1, Delay: 10 * time.Second})
+		elected := time.Now()
+		r.Start()
+		// This sync trusts its read, which is still corrected by the deletion.
+		time.Sleep(time.Until(elected.Add(45 * time.Second)))
+		r.AuditAtOnce()
+		r.Converge()
+		r.Equal("the listener on port 80", rig.ListenerOn(r.Cloud.Snapshot(), 80).ID, "")
+	})
+}
+
 // Reads still show the port's rules, which the previous leader has revoked.
 func TestNewLeaderReopensNoPortOnRulesThatAreGone(t *testing.T) {
 	rig.Run(t, rig.NLB, lagging(t), func(r *rig.Rig) {
@@ -218,7 +239,12 @@ func TestNewLeaderKeepsTheRestrictionOfARepairedPort(t *testing.T) {
 
 		r.Stop()
 		r.Delete(web)
-		r.Restart()
+		r.Cloud.Inject(sim.Fault{Match: sim.Match{Action: "DeleteListener"}, Times: 1, Delay: 10 * time.Second})
+		elected := time.Now()
+		r.Start()
+		// This sync trusts its read, which is still corrected by the deletion.
+		time.Sleep(time.Until(elected.Add(45 * time.Second)))
+		r.Audit()
 		r.Converge()
 		r.Equal("the listener on port 80", rig.ListenerOn(r.Cloud.Snapshot(), 80).ID, "")
 	})
