@@ -70,8 +70,11 @@ func TestPrometheusWatchesTheController(t *testing.T) {
 		p.wait(fmt.Sprintf(`ccm_service_drift_repairs_total{service="repaired"} == %d`, repairs))
 	}
 
-	w.Cloud.Inject(sim.Fault{Match: sim.Match{Action: "AddVServerGroupBackendServers"}, Times: 1, Code: "Throttling.User"})
+	// A rate needs a sample from before the event, and an action has no series until its first call.
 	w.Scale("web", 2)
+	p.wait(`ccm_cloud_throttled_total{action="AddVServerGroupBackendServers"} == 0`)
+	w.Cloud.Inject(sim.Fault{Match: sim.Match{Action: "AddVServerGroupBackendServers"}, Times: 1, Code: "Throttling.User"})
+	w.Scale("web", 3)
 	w.WaitRouted(w.AddNodes(1)...)
 	w.RegisterNode(world.NodeSpec{NoInstance: true})
 	w.WaitReady(w.CreateService(world.CLB("tls", world.Selects("web"), world.Annotate("protocol-port", "https:80"), world.Annotate("cert-id", certificate.ID))))
