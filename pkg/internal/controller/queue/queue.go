@@ -154,6 +154,16 @@ func (q *Queue) add(name cache.ObjectName, scope Scope, priority openapi.Priorit
 	q.dispatch(name, e)
 }
 
+// AddBesideFull queues a job of members only if a full job is running, for what cannot wait until that has ended.
+func (q *Queue) AddBesideFull(name cache.ObjectName) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if e := q.entries[name]; e != nil && len(e.running[Full]) > 0 {
+		q.merge(e, Job{Name: name, Scope: Members, Priority: openapi.PriorityUrgent, Since: time.Now()})
+		q.dispatch(name, e)
+	}
+}
+
 // Restart interrupts an object's running jobs, however urgent they are.
 func (q *Queue) Restart(name cache.ObjectName) {
 	q.mu.Lock()

@@ -79,8 +79,13 @@ func (c *Controller) marksRemoved(service *v1.Service) {
 		c.lookAgain(name, wait)
 		return
 	}
+	c.hurryMarks(name)
 	c.queue.Urge(name, queue.Full, openapi.PriorityConfig)
 }
+
+// hurryMarks keeps the marks from waiting for a running full sync, during which a deletion would find no finalizer.
+// Any sync begins by putting them back, and one of members can start at once.
+func (c *Controller) hurryMarks(name cache.ObjectName) { c.queue.AddBesideFull(name) }
 
 // recallLastWish notes whether a Service wanted its balancer preserved just before it gave it up.
 // No sync need have seen that version, and the edit may have dropped the annotation.

@@ -70,6 +70,9 @@ func (c *Controller) serviceChanged(old, current *v1.Service) {
 		c.queue.Urge(name, queue.Full, openapi.PriorityConfig)
 	case applied.Edited(old, current):
 		c.announceEdit(old, current)
+		if lostMarks(old, current) {
+			c.hurryMarks(name)
+		}
 		c.queue.Urge(name, queue.Full, openapi.PriorityConfig)
 		// A pause also holds the writes that a running sync has not sent yet.
 		if key := annotation.Of(annotation.Paused); old.Annotations[key] != current.Annotations[key] {

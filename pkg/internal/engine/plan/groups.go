@@ -163,7 +163,7 @@ func (p *planner) planNewGroup(wanted model.BackendSet, carried setting.Settings
 // planGroupSettings returns the step that changes the type of the health check, if there is one.
 func (p *planner) planGroupSettings(wanted model.BackendSet, group model.Group) (checkMoved *Step) {
 	c := comparison{scope: setting.Group, protocol: wanted.Protocol, wanted: wanted.Settings.With(), found: group.Settings,
-		retired: wanted.Retired}
+		retired: wanted.Retired, unused: len(p.observed.ListenersOf(group.ID)) == 0}
 	group.Members = nil
 	affinityDiffers := wanted.DualStack && wanted.Affinity != group.Affinity && !p.limited()
 	if affinityDiffers {

@@ -23,6 +23,8 @@ type comparison struct {
 	retired setting.Settings
 	// foreign is set on a resource that we did not make. Only the history says that we applied a setting there, so none is reset.
 	foreign bool
+	// unused is set on a group that no listener leads to. It may be older than all that the history has.
+	unused bool
 }
 
 // differences returns the mutable settings that must be written, resets included.
@@ -33,7 +35,7 @@ func (p *planner) differences(c comparison) setting.Settings {
 	var withheld []setting.Key
 	for _, rule := range p.traits.In(c.scope, c.protocol) {
 		// The check's port stays in the history for good. It shows that a node check is ours, should a lagging read have brought it back.
-		ourNodeCheck := endsNodeCheck(c, rule.Key) && slices.Contains(p.desired.History.Settings, setting.HealthCheckPort)
+		ourNodeCheck := endsNodeCheck(c, rule.Key) && (c.unused || slices.Contains(p.desired.History.Settings, setting.HealthCheckPort))
 		recorded := ourNodeCheck || slices.Contains(p.desired.History.Settings, rule.Key)
 		switch {
 		case slices.Contains(p.desired.Waiting, rule.Key):

@@ -95,6 +95,23 @@ func TestReplaceEndsTheNodeCheckWithTheLocalPolicy(t *testing.T) {
 	})
 }
 
+// Someone's member keeps the first group from being deleted, and the record forgets its check meanwhile.
+func TestGroupThatIsUsedAgainLosesItsNodeCheck(t *testing.T) {
+	rig.Run(t, rig.NLB, twoNodes(), func(r *rig.Rig) {
+		web := r.Serve("web", rig.Local)
+		first := r.GroupBehind(80).ID
+		r.OnBackend(r.AddAction(), first, sim.Backend{ServerID: r.InstanceID("node-1"), Type: "Ecs", Port: 22, Weight: 100})
+		r.OutlastLag()
+		r.Update(web, rig.ENI, func(s *v1.Service) { s.Spec.ExternalTrafficPolicy = v1.ServiceExternalTrafficPolicyCluster })
+		r.AuditAndRest()
+		r.Update(web, rig.Unannotate("service.beta.kubernetes.io/backend-type"))
+		r.Rest()
+		r.Equal("the group", r.GroupBehind(80).ID, first)
+		r.Equal("the checked port", r.Attribute(80, "HealthCheckConnectPort"), "0")
+		r.Equal("the type of the check", strings.ToLower(r.Attribute(80, "HealthCheckType")), "tcp")
+	})
+}
+
 func TestReplaceKeepsAnNLBThatCameFromTheDefaultKind(t *testing.T) {
 	options := twoNodes()
 	options.Configure = func(o *rig.ProviderOptions) { o.Settings.DefaultLoadBalancerKind = "nlb" }
@@ -275,6 +292,23 @@ func replaceAndDelete(r *rig.Rig, service *v1.Service) {
 	})
 	r.RefusePatches(false)
 	r.Rest()
+}
+
+func TestFinalizerComesBackWhileAnEarlierEditIsBeingWritten(t *testing.T) {
+	rig.RunBoth(t, twoNodes(), func(r *rig.Rig) {
+		web := r.Serve("web")
+		slow := sim.Match{Action: r.Pick("CreateLoadBalancerTCPListener", "CreateListener")}
+		r.Cloud.Inject(sim.Fault{Match: slow, Times: 1, Delay: 15 * time.Second})
+		r.Hurry(func() {
+			r.Update(web, rig.TCPPorts(80, 81))
+			time.Sleep(5 * time.Second)
+			r.Replace(web, rig.TCPPorts(80, 82))
+			time.Sleep(100 * time.Millisecond)
+		})
+		r.Equal("the finalizers", r.Get(web).Finalizers, web.Finalizers)
+		r.Converge()
+		r.ExpectAllTrue(web)
+	})
 }
 
 func TestDeletionRightAfterAReplaceLeaksNothing(t *testing.T) {
