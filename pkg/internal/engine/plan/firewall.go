@@ -130,7 +130,9 @@ func (p *planner) widenAfterClosing() {
 				redirect.Needs = lists.Without(redirect.Needs, waits)
 				redirect.After = lists.Without(redirect.After, waits)
 				if next := redirect.successor; next != nil {
-					next.Needs = lists.Without(next.Needs, func(need *Step) bool { return slices.Contains(p.restrictions, need) && waits(need) })
+					next.Needs = lists.Without(next.Needs, func(need *Step) bool {
+						return slices.Contains(p.restrictions, need) && waits(need)
+					})
 				}
 			}
 			widening.need(closing)

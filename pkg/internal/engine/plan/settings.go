@@ -186,7 +186,9 @@ func (p *planner) initial(wanted setting.Settings, scope setting.Scope, protocol
 	}
 	if group.NodeCheck && wanted[setting.HealthCheckURI] == setting.NodeCheckPath {
 		// When a pod moves, the new node must pass the check before the old one fails it, and both within a short preStop sleep.
-		maps.Copy(defaults, setting.Settings{setting.HealthCheckInterval: "2", setting.HealthyThreshold: "2", setting.UnhealthyThreshold: "3"})
+		maps.Copy(defaults, setting.Settings{
+			setting.HealthCheckInterval: "2", setting.HealthyThreshold: "2", setting.UnhealthyThreshold: "3",
+		})
 	}
 	settings := defaults.With(wanted)
 	for _, key := range p.desired.Waiting {
