@@ -27,8 +27,9 @@ type Cache struct {
 
 	// doubts holds, for each, when a read will be free of it.
 	doubts [doubtCount]time.Time
-	// firstChangedAt is the ChangedAt of the backends that were first planned for.
-	firstChangedAt *time.Time
+	// changedAt follows the backends' ChangedAt until decided is set. See Planning.
+	changedAt time.Time
+	decided   bool
 	// missesGroup is set if the last read lacked a group that a listener of ours leads to.
 	missesGroup bool
 	recent      recentWrites

@@ -1,7 +1,6 @@
 package observe
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -63,9 +62,13 @@ func (c *Cache) MayLackInherited() {
 	c.doubt(UnseenResource, c.doubts[PredecessorConfiguration].Add(-c.journal.lag))
 }
 
-// Planning notes how recent the backends are at the first plan. What changes later, this leader sees for itself.
+// Planning notes how recent the backends are, up to the first plan that decides on each member. A stranded one is left as it is.
+// What changes after that, this leader sees for itself.
 func (c *Cache) Planning(d *model.Balancer) {
-	c.firstChangedAt = cmp.Or(c.firstChangedAt, new(d.ChangedAt))
+	if !c.decided {
+		c.changedAt = d.ChangedAt
+		c.decided = !slices.ContainsFunc(d.Sets, func(set model.BackendSet) bool { return len(set.Stranded) > 0 })
+	}
 }
 
 // MayMissTakenBack reports whether the state may lack a write of members, by the previous leader, that is no longer wanted,
@@ -74,7 +77,7 @@ func (c *Cache) MayMissTakenBack(d *model.Balancer) (visibleAt time.Time, may bo
 	visibleAt = c.doubts[PredecessorMembers]
 	elected := visibleAt.Add(-c.journal.lag)
 	// The second lag allows for the difference between two machines' clocks.
-	changedLate := c.firstChangedAt != nil && c.firstChangedAt.After(elected.Add(-2*c.journal.lag))
+	changedLate := c.changedAt.After(elected.Add(-2 * c.journal.lag))
 	return visibleAt, c.Wait(PredecessorMembers) > 0 && (changedLate || d.LeavesSharedGroup())
 }
 

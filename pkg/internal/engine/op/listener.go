@@ -74,9 +74,14 @@ func (o *CreateListener) Note(observed *model.Observed, traits model.Traits, res
 	observed.Listeners = append(observed.Listeners, listener)
 }
 
+// isSame reports whether a listener is the one that was written. Where listeners have ids, its successor on the port is not.
+func isSame(found, written model.Listener) bool {
+	return found.Port == written.Port && (found.ID == "" || found.ID == written.ID)
+}
+
 func (o *UpdateListener) Note(observed *model.Observed, _ model.Traits, _ Result) {
 	listener := observed.Listener(o.Listener.Port)
-	if listener == nil {
+	if listener == nil || !isSame(*listener, o.Listener) {
 		return
 	}
 	listener.Settings = listener.Settings.With(o.Settings)
@@ -87,13 +92,12 @@ func (o *UpdateListener) Note(observed *model.Observed, _ model.Traits, _ Result
 }
 
 func (o *StartListener) Note(observed *model.Observed, _ model.Traits, _ Result) {
-	if listener := observed.Listener(o.Listener.Port); listener != nil {
+	listener := observed.Listener(o.Listener.Port)
+	if listener != nil && isSame(*listener, o.Listener) {
 		listener.Stopped = false
 	}
 }
 
 func (o *DeleteListener) Note(observed *model.Observed, _ model.Traits, _ Result) {
-	// Where listeners have ids, another on the same port is not the one that was deleted.
-	deleted := func(l model.Listener) bool { return l.Port == o.Listener.Port && l.ID == o.Listener.ID }
-	observed.Listeners = lists.Without(observed.Listeners, deleted)
+	observed.Listeners = lists.Without(observed.Listeners, func(l model.Listener) bool { return isSame(l, o.Listener) })
 }

@@ -186,3 +186,19 @@ func TestBackendRemovedByHandJustAfterItsAdditionIsDrift(t *testing.T) {
 		r.Equal("the reports of drift", len(r.Events(web, "DriftRepaired")), 1)
 	})
 }
+
+// The first Service's recent writes are about a listener that is gone, not about the one that now has the port.
+func TestNeighbourKeepsAPortThatWasJustEditedAndFreed(t *testing.T) {
+	rig.Run(t, rig.NLB, twoNodes(), func(r *rig.Rig) {
+		instance := r.MakePrivateBalancer()
+		first := r.Serve("first", rig.Reuse(instance), rig.TCPPorts(80, 81))
+		r.Rest()
+		r.Update(first, rig.Annotate("idle-timeout", "100"))
+		r.Update(first, rig.TCPPorts(81))
+		second := r.Create(rig.Service(r.Kind, "second", rig.Reuse(instance), rig.TCPPorts(80)))
+		r.NeverDark(instance, 80)
+		r.Update(first, rig.Annotate("idle-timeout", "200"))
+		r.Converge()
+		r.ExpectAllTrue(second)
+	})
+}
