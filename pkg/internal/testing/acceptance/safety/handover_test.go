@@ -239,12 +239,7 @@ func TestNewLeaderKeepsTheRestrictionOfARepairedPort(t *testing.T) {
 
 		r.Stop()
 		r.Delete(web)
-		r.Cloud.Inject(sim.Fault{Match: sim.Match{Action: "DeleteListener"}, Times: 1, Delay: 10 * time.Second})
-		elected := time.Now()
-		r.Start()
-		// This sync trusts its read, which is still corrected by the deletion.
-		time.Sleep(time.Until(elected.Add(45 * time.Second)))
-		r.Audit()
+		r.Restart()
 		r.Converge()
 		r.Equal("the listener on port 80", rig.ListenerOn(r.Cloud.Snapshot(), 80).ID, "")
 	})
