@@ -59,8 +59,10 @@ type Options struct {
 	Region string
 	// Latency is how long each call takes.
 	Latency time.Duration
-	// JobTime is how long NLB jobs, NLB provisioning and route changes take. Zero means 30 ms.
+	// JobTime is how long NLB jobs and route changes take. Zero means 30 ms.
 	JobTime time.Duration
+	// ProvisionTime is how long a new NLB stays "Provisioning". Zero means as long as a job.
+	ProvisionTime time.Duration
 	// ListenerStartTime is how long a CLB listener stays "starting".
 	ListenerStartTime time.Duration
 	// VisibilityDelay hides what callers create from lists and tag filters for a while. Reads by ID see it at once.

@@ -28,7 +28,8 @@
 //   - while an entry of its route table is Pending.
 //
 // A job takes effect when it ends. [Options] and [Cloud.Configure] set timing,
-// rate limits, quotas and the lenient mode.
+// rate limits, quotas and the lenient mode. [Quick] and [Slow] are the timings
+// of the benchmark.
 //
 // Where the vendor's sources are silent, [Answers] has a switch for each
 // question. [Harsh] takes the worse answer to all of them.

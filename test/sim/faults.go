@@ -28,6 +28,8 @@ type Fault struct {
 	// Code refuses the call, unapplied. The status is the usual one for the code.
 	Code    string
 	Message string
+	// JobTime replaces the time of the call's NLB job, NLB provisioning or route change.
+	JobTime time.Duration
 	// FailJob accepts the call, but its job fails and changes nothing. An NLB being created ends as CreateFailed.
 	FailJob bool
 	// Invisible makes reads show, for so long, what the call changed as it was before.

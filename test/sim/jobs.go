@@ -20,7 +20,15 @@ type job struct {
 
 // startJob runs finish when the job time is over, with the Cloud locked, and tells it whether the job succeeded.
 func (c *Cloud) startJob(r *request, finish func(succeeded bool)) *job {
-	return c.startJobOf(r, cmp.Or(c.options.JobTime, defaultJobTime), finish)
+	return c.startJobOf(r, c.jobTime(r), finish)
+}
+
+func (c *Cloud) jobTime(r *request) time.Duration {
+	return cmp.Or(r.fault.JobTime, c.options.JobTime, defaultJobTime)
+}
+
+func (c *Cloud) provisionTime(r *request) time.Duration {
+	return cmp.Or(r.fault.JobTime, c.options.ProvisionTime, c.jobTime(r))
 }
 
 func (c *Cloud) startJobOf(r *request, d time.Duration, finish func(succeeded bool)) *job {
@@ -102,7 +110,7 @@ func (c *Cloud) holdForDrain(r *request, g *ServerGroup, reply object) object {
 		return reply
 	}
 	c.drainingGroups[g.ID] = true
-	takes := cmp.Or(c.options.JobTime, defaultJobTime) + seconds(g.Attributes["ConnectionDrainTimeout"])
+	takes := c.jobTime(r) + seconds(g.Attributes["ConnectionDrainTimeout"])
 	reply["JobId"] = c.startJobOf(r, takes, func(bool) { delete(c.drainingGroups, g.ID) }).id
 	return reply
 }

@@ -127,7 +127,7 @@ func (c *Cloud) createNLB(r *request) (object, error) {
 	lb.Name = cmp.Or(r.get("LoadBalancerName"), lb.ID)
 	stored := c.nlbs.put(r, lb)
 	c.setZones(stored, zones)
-	c.startJob(r, func(succeeded bool) {
+	c.startJobOf(r, c.provisionTime(r), func(succeeded bool) {
 		stored.Status = "CreateFailed"
 		if succeeded {
 			stored.Status, stored.DNSName = "Active", nlbDNSName(lb.ID)
