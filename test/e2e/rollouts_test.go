@@ -25,6 +25,38 @@ const (
 	preStopSleep = 20 * time.Second
 )
 
+// checks is the pace of a balancer's health checks. A new backend passes after interval times threshold seconds.
+type checks struct{ interval, threshold string }
+
+var (
+	nodeChecks = checks{interval: "1", threshold: "2"}
+	// A new pod takes longer to pass podChecks than to turn ready, which is the gap that a gate closes.
+	podChecks = checks{interval: "1", threshold: "5"}
+	// slowestChecks take 500 s, which is longer than the test waits for anything.
+	slowestChecks = checks{interval: "50", threshold: "10"}
+)
+
+func (c checks) annotate(service *corev1.Service) {
+	world.Annotate("health-check-interval", c.interval)(service)
+	world.Annotate("healthy-threshold", c.threshold)(service)
+}
+
+// applyToNLBs changes the checks of Services, and waits until the cloud has them.
+func (c checks) applyToNLBs(w *world.World, services ...*corev1.Service) {
+	for _, service := range services {
+		w.UpdateService(service, c.annotate)
+	}
+	for _, service := range services {
+		w.Eventually("the new checks of "+service.Name, func() error {
+			settings := w.NLBOf(service).Groups[0].Attributes
+			if found := (checks{settings["HealthCheckInterval"], settings["HealthyThreshold"]}); found != c {
+				return fmt.Errorf("they are %+v", found)
+			}
+			return nil
+		})
+	}
+}
+
 // unhurriedWorld adds a cloud that takes as long as a real one might, and has the profile that SIM_PROFILE names.
 func unhurriedWorld(t *testing.T, options world.Options) world.Options {
 	t.Helper()
@@ -50,9 +82,8 @@ func newTrial(w *world.World, title, workload string, loses bool, paths []string
 	for _, path := range paths {
 		kind, mode, _ := strings.Cut(path, "-")
 		build := map[string]func(string, ...world.ServiceOption) *corev1.Service{"clb": world.CLB, "nlb": world.NLB}[kind]
-		// A new pod takes longer to pass the balancer's checks than to turn ready, which is the gap that a gate closes.
-		modes := map[string][]world.ServiceOption{"eni": {world.ENI, world.Annotate("healthy-threshold", "5")}, "local": {world.Local}}
-		common := []world.ServiceOption{world.Selects(workload), world.Annotate("health-check-interval", "1"), world.Annotate("healthy-threshold", "2")}
+		modes := map[string][]world.ServiceOption{"eni": {world.ENI, podChecks.annotate}, "local": {world.Local}}
+		common := []world.ServiceOption{world.Selects(workload), nodeChecks.annotate}
 		t.services = append(t.services, w.CreateService(build(workload+"-"+path, slices.Concat(common, modes[mode], options)...)))
 	}
 	return t
@@ -63,6 +94,10 @@ func (t *trial) gates() (names []string) {
 		names = append(names, service.Name)
 	}
 	return names
+}
+
+func (t *trial) service(path string) *corev1.Service {
+	return t.services[slices.Index(t.gates(), t.workload+"-"+path)]
 }
 
 func (t *trial) awaitAnswers(w *world.World) {
@@ -76,6 +111,17 @@ func (t *trial) awaitAnswers(w *world.World) {
 }
 
 func (t *trial) startTraffic(w *world.World) { t.loads = w.StartLoads(80, t.services...) }
+
+func (t *trial) awaitLostRequest(w *world.World) {
+	for i, load := range t.loads {
+		w.Eventually("a lost request through "+t.services[i].Name, func() error {
+			if tally := load.Tally(); tally.RequestsLost == 0 {
+				return fmt.Errorf("all %d were answered", tally.Requests)
+			}
+			return nil
+		})
+	}
+}
 
 // verdict fails if a control lost nothing, or another trial anything.
 func (t *trial) verdict(tally world.Tally) error {
@@ -110,12 +156,12 @@ func TestRolloutsLoseNoRequest(t *testing.T) {
 	// A control's balancers remove a pod that leaves at once.
 	noDraining := []world.ServiceOption{world.Annotate("connection-drain", "off"), world.Annotate("ignore-weight-update", "on")}
 	rolling := newTrial(w, "rolling update", "web", false, all)
-	// No NLB here: it uses all its backends while none is healthy, so the sleep alone protects it.
 	control := newTrial(w, "control: no gates, no draining", "control", true, []string{"clb-eni"}, noDraining...)
+	// This shows a loss even on an NLB that uses all its backends while none is healthy.
 	sleepless := newTrial(w, "control: no sleep either", "sleepless", true, []string{"nlb-eni"}, noDraining...)
 	inPlace := newTrial(w, "in-place update", "clones", false, all, world.Annotate("alicloud-ccm.io/drain-time", fmt.Sprint(inPlaceDrain.Seconds())))
 	unhooked := newTrial(w, "in-place control: no hooks, gates or draining", "unhooked", true, []string{"nlb-eni"}, noDraining...)
-	deployments, trials := []*trial{rolling, control, sleepless}, []*trial{rolling, control, sleepless, inPlace, unhooked}
+	deployments := []*trial{rolling, control, sleepless}
 
 	strategy := func(d *appsv1.Deployment) {
 		d.Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromString("50%")), MaxUnavailable: new(intstr.FromInt32(0))}
@@ -123,6 +169,14 @@ func TestRolloutsLoseNoRequest(t *testing.T) {
 	w.Deploy(world.Workload{Name: rolling.workload, Replicas: rolledPods, Edit: strategy, PreStop: preStopSleep, Gates: rolling.gates()})
 	w.Deploy(world.Workload{Name: control.workload, Replicas: rolledPods, Edit: strategy, PreStop: preStopSleep})
 	w.Deploy(world.Workload{Name: sleepless.workload, Replicas: rolledPods, Edit: strategy})
+	// Only an NLB that refuses connections while no backend is healthy must lose requests for want of gates alone.
+	var gateless *trial
+	if w.Cloud.Answers().FailClosed {
+		gateless = newTrial(w, "control: no gates", "gateless", true, []string{"nlb-eni"})
+		w.Deploy(world.Workload{Name: gateless.workload, Replicas: rolledPods, Edit: strategy, PreStop: preStopSleep})
+		deployments = append(deployments, gateless)
+	}
+	trials := append(slices.Clone(deployments), inPlace, unhooked)
 	spare, staying := w.Nodes()[0], w.Nodes()[1:]
 	standIns := []*kruiseStandIn{
 		newKruiseStandIn(w, world.Workload{Name: inPlace.workload, Replicas: rolledPods, Gates: inPlace.gates()}, true, staying),
@@ -152,8 +206,11 @@ func TestRolloutsLoseNoRequest(t *testing.T) {
 		})
 	}
 	for round := range rollouts {
-		for _, trial := range deployments {
-			w.UpdateDeployment(trial.workload, func(d *appsv1.Deployment) { d.Spec.Template.Spec.Containers[0].Image = fmt.Sprintf("app:%d", round+2) })
+		begin := func() { setImage(w, deployments, fmt.Sprintf("app:%d", round+2)) }
+		if round == 0 && gateless != nil {
+			beginUnderSlowestChecks(w, rolling, gateless, begin)
+		} else {
+			begin()
 		}
 		for _, trial := range deployments {
 			rolledOut(w, trial.workload)
@@ -181,6 +238,24 @@ func TestRolloutsLoseNoRequest(t *testing.T) {
 	}
 	t.Logf("the machine stalled the world for %s", w.Clock.Stalled().Round(time.Second))
 	judgeTrials(t, append(trials, scaleDown))
+}
+
+func setImage(w *world.World, trials []*trial, image string) {
+	for _, trial := range trials {
+		w.UpdateDeployment(trial.workload, func(d *appsv1.Deployment) { d.Spec.Template.Spec.Containers[0].Image = image })
+	}
+}
+
+// beginUnderSlowestChecks begins a rollout, and lets no new pod pass either NLB's checks until the control has lost a request.
+// The control loses once all its old pods drain while no new one has passed. With quick checks that is a race, which
+// the checks can win on a busy machine. The protected trial has the same checks for the same time, and only its gates
+// keep its old pods in.
+func beginUnderSlowestChecks(w *world.World, protected, control *trial, begin func()) {
+	services := []*corev1.Service{protected.service("nlb-eni"), control.service("nlb-eni")}
+	slowestChecks.applyToNLBs(w, services...)
+	begin()
+	control.awaitLostRequest(w)
+	podChecks.applyToNLBs(w, services...)
 }
 
 // removeAsAutoscaler marks a node, evicts a workload's pods from it, and releases its instance once they have gone.
