@@ -37,7 +37,7 @@ func (m *manager) awaitClusterID(ctx context.Context) error {
 }
 
 func (m *manager) newClusterIDChecker() (clusterid.Checker, error) {
-	client, err := m.kube.ClientBuilder.Client("cluster-id")
+	client, err := m.kube.client("cluster-id")
 	if err != nil {
 		return clusterid.Checker{}, err
 	}

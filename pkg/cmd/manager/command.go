@@ -16,16 +16,17 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/version"
 )
 
+const programName = "cloud-controller-manager"
+
 // NewCommand returns the command. It runs until its context ends, and leaves
 // its error, which is one line, for the caller to print.
 func NewCommand() *cobra.Command {
 	f := &flags{}
 	sets := f.sets()
 	cmd := &cobra.Command{
-		Use: "cloud-controller-manager",
+		Use: programName,
 		Long: "Connects a Kubernetes cluster to Alibaba Cloud: " +
 			"load balancers for Services, identity for Nodes, VPC routes for pods.",
-		Version:       version.Get().String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		Args: func(_ *cobra.Command, args []string) error {
@@ -37,6 +38,11 @@ func NewCommand() *cobra.Command {
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			// Cobra would print the version by a template, and text/template makes the linker keep every exported method.
+			if f.version {
+				_, err := fmt.Fprintln(cmd.OutOrStdout(), programName, version.Get())
+				return err
+			}
 			defer klog.Flush()
 			if err := f.complete(cmd.Flags()); err != nil {
 				return err
@@ -52,7 +58,6 @@ func NewCommand() *cobra.Command {
 	for _, name := range sets.Order {
 		cmd.Flags().AddFlagSet(sets.FlagSets[name])
 	}
-	cmd.SetVersionTemplate("{{.Name}} {{.Version}}\n")
 	cmd.SetFlagErrorFunc(explainFlagError)
 	cliflag.SetUsageAndHelpFunc(cmd, sets, 120)
 	return cmd

@@ -33,7 +33,7 @@ type lease struct {
 	lose    context.CancelCauseFunc
 }
 
-func (m *manager) newLease() (*lease, error) {
+func (m *manager) newLease(ctx context.Context) (*lease, error) {
 	host, err := os.Hostname()
 	if err != nil {
 		return nil, fmt.Errorf("naming this replica: %w", err)
@@ -41,8 +41,8 @@ func (m *manager) newLease() (*lease, error) {
 	e := m.flags.election
 	// This makes a client of its own, so a renewal never queues behind the controllers' requests.
 	lock, err := resourcelock.NewFromKubeconfig(e.lock, e.namespace, e.name,
-		resourcelock.ResourceLockConfig{Identity: host + "_" + string(uuid.NewUUID()), EventRecorder: m.kube.EventRecorder},
-		m.kube.Kubeconfig, e.renewDeadline)
+		resourcelock.ResourceLockConfig{Identity: host + "_" + string(uuid.NewUUID()), EventRecorder: m.kube.recorder(ctx)},
+		m.kube.config, e.renewDeadline)
 	if err != nil {
 		return nil, fmt.Errorf("setting up leader election: %w", err)
 	}

@@ -15,6 +15,8 @@ import (
 
 // flags is the parsed command line. It accepts every flag of the official controller.
 type flags struct {
+	version bool
+
 	cloudConfig      string
 	cloudProvider    string
 	network          string
@@ -100,7 +102,7 @@ func (f *flags) addGeneral(fs *pflag.FlagSet) {
 	fs.IntVar(&f.throttleAttempts, "max-throttling-retry-times", 10,
 		"Attempts at a throttled cloud call before its sync fails and is queued again.")
 	fs.BoolVar(&f.dryRun, "dry-run", false, "Report what would change, change nothing, and exit. Takes no lease and opens no port.")
-	fs.Bool("version", false, "Print the version and exit.")
+	fs.BoolVar(&f.version, "version", false, "Print the version and exit.")
 }
 
 func (f *flags) addNodes(fs *pflag.FlagSet) {

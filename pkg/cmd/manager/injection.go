@@ -57,7 +57,7 @@ func (m *manager) serveInjection(ctx context.Context) (stop func(), err error) {
 	if !f.enabled() {
 		return func() {}, nil
 	}
-	client, err := m.kube.ClientBuilder.Client("gate-webhook")
+	client, err := m.kube.client("gate-webhook")
 	if err != nil {
 		return nil, err
 	}

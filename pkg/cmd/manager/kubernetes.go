@@ -1,64 +1,78 @@
 package manager
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/scheme"
+	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
-	appconfig "k8s.io/cloud-provider/app/config"
-	"k8s.io/cloud-provider/options"
-
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider"
+	"k8s.io/client-go/tools/record"
 )
 
-// frameworkConfig gives the flags to k8s.io/cloud-provider, which builds the Kubernetes clients.
-func frameworkConfig(f *flags) (*appconfig.CompletedConfig, error) {
-	o, err := options.NewCloudControllerManagerOptions()
-	if err != nil {
-		return nil, fmt.Errorf("setting up the controller framework: %w", err)
-	}
-	// Election, selection and serving are ours; the framework's need permissions that existing installs lack.
-	o.Generic.LeaderElection.LeaderElect = false
-	o.Generic.Controllers = []string{"*"}
-	o.SecureServing.BindPort = 0
-	o.Webhook = nil
-	o.WebhookServing = nil
+// resyncPeriod is how often informers show every object to their handlers again. It is the stock managers' default.
+const resyncPeriod = 12 * time.Hour
 
-	o.Master = f.master
-	connection := &o.Generic.ClientConnection
-	if connection.Kubeconfig, err = findKubeconfig(f); err != nil {
+// cluster is the access to Kubernetes that the controllers share. It stands in for k8s.io/cloud-provider/app,
+// which links most of an API server, and so would double the resident pages of the binary.
+type cluster struct {
+	config *rest.Config
+	// shared serves the informers and the events of the election.
+	shared kubernetes.Interface
+	// informers that are requested by the time the controllers have started run in the leader.
+	informers informers.SharedInformerFactory
+}
+
+// newCluster makes no request.
+func newCluster(f *flags) (*cluster, error) {
+	path, err := findKubeconfig(f)
+	if err != nil {
 		return nil, err
 	}
-	connection.QPS = f.kubeQPS
-	connection.Burst = f.kubeBurst
-	connection.ContentType = runtime.ContentTypeProtobuf
-	connection.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
-
-	shared := o.KubeCloudShared
-	shared.CloudProvider.Name = provider.Name
-	shared.CloudProvider.CloudConfigFile = f.cloudConfig
-	shared.ConfigureCloudRoutes = f.selected.route
-	shared.ClusterCIDR = f.clusterCIDR
-	shared.RouteReconciliationPeriod.Duration = f.routePeriod
-	o.NodeController.ConcurrentNodeSyncs = int32(f.nodeWorkers)
-	o.NodeController.ConcurrentNodeStatusUpdates = int32(f.nodeWorkers)
-	o.NodeStatusUpdateFrequency.Duration = f.nodeStatusPeriod
-	o.NodeLifecycleController.ConcurrentNodeLifecycleSyncs = int32(f.nodeWorkers)
-	o.NodeLifecycleController.NodeMonitorPeriod.Duration = f.nodeMonitorPeriod
-
-	c, err := o.Config(nil, nil, nil, nil, nil)
+	config, err := clientcmd.BuildConfigFromFlags(f.master, path)
 	if err != nil {
 		return nil, fmt.Errorf("setting up Kubernetes access: %w", err)
 	}
-	c.SharedInformers = informers.NewSharedInformerFactoryWithOptions(c.VersionedClient,
-		c.ComponentConfig.Generic.MinResyncPeriod.Duration, informers.WithTransform(dropUnused))
-	return c.Complete(), nil
+	config.QPS = f.kubeQPS
+	config.Burst = int(f.kubeBurst)
+	config.DisableCompression = true
+	config.ContentType = runtime.ContentTypeProtobuf
+	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+
+	c := &cluster{config: config}
+	c.shared, err = c.client("shared-informers")
+	if err != nil {
+		return nil, err
+	}
+	c.informers = informers.NewSharedInformerFactoryWithOptions(c.shared, resyncPeriod, informers.WithTransform(dropUnused))
+	return c, nil
+}
+
+// client returns a client with a rate limit of its own, and the name in its user agent.
+func (c *cluster) client(name string) (kubernetes.Interface, error) {
+	client, err := kubernetes.NewForConfig(rest.AddUserAgent(rest.CopyConfig(c.config), name))
+	if err != nil {
+		return nil, fmt.Errorf("setting up Kubernetes access: %w", err)
+	}
+	return client, nil
+}
+
+// recorder logs events and sends them to the API server, until ctx ends.
+func (c *cluster) recorder(ctx context.Context) record.EventRecorder {
+	events := record.NewBroadcaster(record.WithContext(ctx))
+	events.StartStructuredLogging(0)
+	events.StartRecordingToSink(&typedcore.EventSinkImpl{Interface: c.shared.CoreV1().Events("")})
+	return events.NewRecorder(scheme.Scheme, corev1.EventSource{Component: programName})
 }
 
 // findKubeconfig returns the path to use, which is empty for the pod's service account.

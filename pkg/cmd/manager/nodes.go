@@ -9,10 +9,8 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
-	"k8s.io/cloud-provider/app"
 	"k8s.io/cloud-provider/names"
-	controllermanager "k8s.io/controller-manager/app"
-	"k8s.io/controller-manager/controller"
+	controllermetrics "k8s.io/component-base/metrics/prometheus/controllers"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/ecs"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
@@ -98,7 +96,7 @@ func (m *manager) wireRoutes(ctx context.Context, w *wiring) error {
 }
 
 func (m *manager) nodeOptions(ctx context.Context, component string) (node.Options, error) {
-	client, err := m.kube.ClientBuilder.Client(component)
+	client, err := m.kube.client(component)
 	if err != nil {
 		return node.Options{}, err
 	}
@@ -106,22 +104,23 @@ func (m *manager) nodeOptions(ctx context.Context, component string) (node.Optio
 	events.StartStructuredLogging(2)
 	events.StartRecordingToSink(&typedcore.EventSinkImpl{Interface: client.CoreV1().Events("")})
 	return node.Options{
-		Client: client, Nodes: m.kube.SharedInformers.Core().V1().Nodes(), Metrics: m.metrics,
+		Client: client, Nodes: m.kube.informers.Core().V1().Nodes(), Metrics: m.metrics,
 		Recorder: events.NewRecorder(scheme.Scheme, corev1.EventSource{Component: component}),
 		Workers:  m.flags.nodeWorkers, RefreshPeriod: m.flags.nodeStatusPeriod, MonitorPeriod: m.flags.nodeMonitorPeriod,
 	}, nil
 }
 
 // starter builds a controller in the leader, when the cloud provider has all its parts.
-func starter(w *wiring, options node.Options, build func(node.Options) (node.Runner, error)) app.InitFunc {
-	return func(ctx context.Context, c controllermanager.ControllerContext) (controller.Interface, bool, error) {
+func starter(w *wiring, options node.Options, build func(node.Options) (node.Runner, error)) startFunc {
+	return func(ctx context.Context) error {
 		options.Cloud = provider.New(w.parts)
-		options.StockMetrics = c.ControllerManagerMetrics
+		options.StockMetrics = controllermetrics.NewControllerManagerMetrics(programName)
+		controllermetrics.Register()
 		run, err := build(options)
 		if err != nil {
-			return nil, false, err
+			return err
 		}
 		go run(ctx)
-		return nil, true, nil
+		return nil
 	}
 }

@@ -38,7 +38,7 @@ func (m *manager) checkPermissions(ctx context.Context) error {
 
 // awaitMissingGrants asks the API server until it answers.
 func (m *manager) awaitMissingGrants(ctx context.Context) ([]needs.Grant, error) {
-	client, err := m.kube.ClientBuilder.Client("permissions")
+	client, err := m.kube.client("permissions")
 	if err != nil {
 		return nil, err
 	}
@@ -51,7 +51,7 @@ func (m *manager) awaitMissingGrants(ctx context.Context) ([]needs.Grant, error)
 	err = keepTrying(ctx, func() (final bool, err error) {
 		missing, err = m.features().Missing(ctx, review)
 		return apierrors.IsForbidden(err), err
-	}, "Cannot use the Kubernetes API server; waiting for it", "host", m.kube.Kubeconfig.Host)
+	}, "Cannot use the Kubernetes API server; waiting for it", "host", m.kube.config.Host)
 	if apierrors.IsForbidden(err) {
 		// Every account may ask this by default. A cluster that forbids it may well grant the rest.
 		klog.ErrorS(err, "Starting without a check of the Kubernetes role")

@@ -3,20 +3,14 @@ package manager
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync/atomic"
 	"time"
 
-	"k8s.io/cloud-provider/app"
-	appconfig "k8s.io/cloud-provider/app/config"
-	controllermanager "k8s.io/controller-manager/app"
-	"k8s.io/controller-manager/controller"
 	"k8s.io/klog/v2"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/version"
 )
 
@@ -32,9 +26,7 @@ type manager struct {
 	settings config.Settings
 	api      *openapi.Client
 	metrics  *metrics.Metrics
-	// kube has ClientBuilder, SharedInformers and EventBroadcaster. Informers
-	// that are requested by the time the controllers have started run in the leader.
-	kube *appconfig.CompletedConfig
+	kube     *cluster
 
 	liveness, readiness checks
 }
@@ -51,14 +43,16 @@ func run(ctx context.Context, f *flags) error {
 	m.api = cloud.API
 	m.settings = cloud.Settings
 	f.applySettings(m.settings)
-	if m.kube, err = frameworkConfig(f); err != nil {
+	if m.kube, err = newCluster(f); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
 	var reached atomic.Bool
-	m.addChecks(cloud, &reached)
+	if err := m.addChecks(cloud, &reached); err != nil {
+		return err
+	}
 	if !f.dryRun { // A dry run may share a host with the controller that is serving.
 		stop, err := m.serve()
 		if err != nil {
@@ -77,7 +71,7 @@ func run(ctx context.Context, f *flags) error {
 		klog.Warning(warning)
 	}
 
-	w := &wiring{controllers: map[string]app.InitFunc{}}
+	w := &wiring{controllers: map[string]startFunc{}}
 	if err := m.wire(ctx, w); err != nil {
 		return err
 	}
@@ -110,7 +104,7 @@ func run(ctx context.Context, f *flags) error {
 		reached.Store(true)
 		return lead(ctx)
 	}
-	lease, err := m.newLease()
+	lease, err := m.newLease(ctx)
 	if err != nil {
 		return err
 	}
@@ -120,7 +114,11 @@ func run(ctx context.Context, f *flags) error {
 	return lease.whileLeading(ctx, lead)
 }
 
-func (m *manager) addChecks(cloud *config.Cloud, reached *atomic.Bool) {
+func (m *manager) addChecks(cloud *config.Cloud, reached *atomic.Bool) error {
+	client, err := m.kube.client("readiness")
+	if err != nil {
+		return err
+	}
 	m.readiness.add("cloud", func(ctx context.Context) error {
 		if _, err := cloud.Credentials.Credential(ctx); err != nil {
 			return err
@@ -134,10 +132,11 @@ func (m *manager) addChecks(cloud *config.Cloud, reached *atomic.Bool) {
 		}
 		return nil
 	})
-	api := m.kube.ClientBuilder.ClientOrDie("readiness").Discovery().RESTClient()
+	api := client.Discovery().RESTClient()
 	m.readiness.add("kubernetes", func(ctx context.Context) error {
 		return api.Get().AbsPath("/version").Do(ctx).Error()
 	})
+	return nil
 }
 
 // keepTrying repeats try until it succeeds, it calls its error final, or ctx ends. It logs a failure at most once a minute.
@@ -191,27 +190,9 @@ func (m *manager) lead(ctx context.Context, w *wiring) error {
 	term, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 
-	// The framework would answer a controller's error with a stack dump, and keep the lease.
-	guarded := map[string]app.InitFunc{}
-	for name, start := range w.controllers {
-		guarded[name] = func(ctx context.Context, c controllermanager.ControllerContext) (controller.Interface, bool, error) {
-			started, enabled, err := start(ctx, c)
-			if err != nil {
-				fail(fmt.Errorf("starting %s: %w", name, err))
-			}
-			return started, enabled && err == nil, nil
-		}
+	if err := m.startControllers(term, w); err != nil {
+		fail(err)
 	}
-	go func() {
-		// It does the same if the API server is away for ten seconds at the start.
-		for controllermanager.WaitForAPIServer(m.kube.VersionedClient, time.Second) != nil {
-			klog.InfoS("Waiting for the Kubernetes API server", "host", m.kube.Kubeconfig.Host)
-			if !pause(term) {
-				return
-			}
-		}
-		fail(app.Run(m.kube, provider.New(w.parts), guarded, nil, term.Done()))
-	}()
 
 	<-term.Done()
 	klog.InfoS("Stopping")

@@ -13,8 +13,6 @@ import (
 	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/cloud-provider/names"
-	controllermanager "k8s.io/controller-manager/app"
-	"k8s.io/controller-manager/controller"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/manifest"
@@ -82,7 +80,7 @@ func (m *manager) wireServices(ctx context.Context, w *wiring) error {
 	if len(m.flags.selected.kinds()) == 0 {
 		return nil
 	}
-	client, err := m.kube.ClientBuilder.Client("service-controller")
+	client, err := m.kube.client("service-controller")
 	if err != nil {
 		return err
 	}
@@ -90,7 +88,7 @@ func (m *manager) wireServices(ctx context.Context, w *wiring) error {
 		w.dryRun = func(ctx context.Context) error { return m.dryRun(ctx, client) }
 		return nil
 	}
-	view, err := kubeview.New(client, m.kube.SharedInformers, f.tlsSecrets)
+	view, err := kubeview.New(client, m.kube.informers, f.tlsSecrets)
 	if err != nil {
 		return err
 	}
@@ -102,7 +100,7 @@ func (m *manager) wireServices(ctx context.Context, w *wiring) error {
 	m.readiness.add("endpointslices", view.Ready)
 
 	// Events have a client of their own, so that a flood of them delays no status.
-	eventClient, err := m.kube.ClientBuilder.Client("service-events")
+	eventClient, err := m.kube.client("service-events")
 	if err != nil {
 		return err
 	}
@@ -115,7 +113,7 @@ func (m *manager) wireServices(ctx context.Context, w *wiring) error {
 	for _, kind := range m.flags.selected.kinds() {
 		recorders[kind] = events.NewRecorder(scheme.Scheme, corev1.EventSource{Component: service.Source(kind)})
 	}
-	podClient, err := m.kube.ClientBuilder.Client("readiness-controller")
+	podClient, err := m.kube.client("readiness-controller")
 	if err != nil {
 		return err
 	}
@@ -132,10 +130,10 @@ func (m *manager) wireServices(ctx context.Context, w *wiring) error {
 	if err != nil {
 		return err
 	}
-	start := func(ctx context.Context, _ controllermanager.ControllerContext) (controller.Interface, bool, error) {
+	start := func(ctx context.Context) error {
 		go services.Run(ctx)
 		go pods.Run(ctx)
-		return nil, true, nil
+		return nil
 	}
 	w.controllers[names.ServiceLBController] = start
 	return nil
