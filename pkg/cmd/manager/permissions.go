@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/preflight/needs"
@@ -42,14 +43,14 @@ func (m *manager) awaitMissingGrants(ctx context.Context) ([]needs.Grant, error)
 	if err != nil {
 		return nil, err
 	}
-	review := func(ctx context.Context, request *authorizationv1.ResourceAttributes) (bool, error) {
+	review := needs.Review(func(ctx context.Context, request *authorizationv1.ResourceAttributes) (bool, error) {
 		question := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: request}}
 		answer, err := client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, question, metav1.CreateOptions{})
 		return err == nil && answer.Status.Allowed, err
-	}
+	})
 	var missing []needs.Grant
 	err = keepTrying(ctx, func() (final bool, err error) {
-		missing, err = m.features().Missing(ctx, review)
+		missing, err = m.features().Missing(ctx, review.Given(ownRules(ctx, client)))
 		return apierrors.IsForbidden(err), err
 	}, "Cannot use the Kubernetes API server; waiting for it", "host", m.kube.config.Host)
 	if apierrors.IsForbidden(err) {
@@ -58,6 +59,16 @@ func (m *manager) awaitMissingGrants(ctx context.Context) ([]needs.Grant, error)
 		return nil, nil
 	}
 	return missing, err
+}
+
+// ownRules lists what the controller may do in every namespace. That only saves questions, so after a failure the list is empty.
+func ownRules(ctx context.Context, client kubernetes.Interface) authorizationv1.SubjectRulesReviewStatus {
+	question := &authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: needs.NoNamespace}}
+	answer, err := client.AuthorizationV1().SelfSubjectRulesReviews().Create(ctx, question, metav1.CreateOptions{})
+	if err != nil {
+		return authorizationv1.SubjectRulesReviewStatus{}
+	}
+	return answer.Status
 }
 
 func (m *manager) features() needs.Features {
