@@ -8,6 +8,7 @@ import (
 
 	"github.com/alibabacloud-go/tea/dara"
 	sdk "github.com/alibabacloud-go/vpc-20160428/v6/client"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 )
@@ -15,9 +16,9 @@ import (
 const (
 	// MaxRouteBatch is the most routes that one call creates or deletes.
 	MaxRouteBatch = 50
+	// MaxDestinations is the most that one read can name, by the vendor's help page. Its schema allows 200.
+	MaxDestinations = 20
 
-	// maxDestinations is the most that one read can name, by the vendor's help page. Its schema allows 200.
-	maxDestinations = 20
 	routePageSize   = 100
 	nextHopInstance = "Instance"
 )
@@ -75,21 +76,39 @@ func (c *Client) Routes(ctx context.Context, tableID string) ([]Route, error) {
 	return c.listRoutes(ctx, tableID, nil)
 }
 
-// RoutesTo returns a table's custom routes to exactly these destinations.
+// RoutesTo returns a table's custom routes to exactly these destinations. Its calls run side by side.
 func (c *Client) RoutesTo(ctx context.Context, tableID string, destinations []netip.Prefix) ([]Route, error) {
-	var routes []Route
-	for chunk := range slices.Chunk(destinations, maxDestinations) {
+	chunks := slices.Collect(slices.Chunk(destinations, MaxDestinations))
+	found := make([][]Route, len(chunks))
+	var reads errgroup.Group
+	for i, chunk := range chunks {
 		var filter []*string
 		for _, destination := range chunk {
 			filter = append(filter, new(destination.String()))
 		}
-		found, err := c.listRoutes(ctx, tableID, filter)
-		if err != nil {
-			return nil, err
-		}
-		routes = append(routes, slices.DeleteFunc(found, func(r Route) bool { return !slices.Contains(chunk, r.Destination) })...)
+		reads.Go(func() error {
+			routes, err := c.listRoutes(ctx, tableID, filter)
+			found[i] = only(routes, chunk)
+			return err
+		})
 	}
-	return routes, nil
+	if err := reads.Wait(); err != nil {
+		return nil, err
+	}
+	return slices.Concat(found...), nil
+}
+
+// RoutesAmong is RoutesTo for a table with about so many routes. It reads all of them if one page holds them, and that saves calls.
+func (c *Client) RoutesAmong(ctx context.Context, tableID string, size int, destinations []netip.Prefix) ([]Route, error) {
+	if len(destinations) <= MaxDestinations || size > routePageSize {
+		return c.RoutesTo(ctx, tableID, destinations)
+	}
+	routes, err := c.Routes(ctx, tableID)
+	return only(routes, destinations), err
+}
+
+func only(routes []Route, destinations []netip.Prefix) []Route {
+	return slices.DeleteFunc(routes, func(r Route) bool { return !slices.Contains(destinations, r.Destination) })
 }
 
 func (c *Client) listRoutes(ctx context.Context, tableID string, destinations []*string) ([]Route, error) {

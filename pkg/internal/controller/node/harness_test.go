@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -85,6 +86,8 @@ type harness struct {
 	tables  *routes.Routes
 	stop    func()
 	joined  int
+	// routeLists counts how often the route provider has listed all nodes.
+	routeLists atomic.Int32
 
 	mu     sync.Mutex
 	events []string
@@ -174,6 +177,7 @@ func (h *harness) start() {
 	i, r := h.instances, h.routes
 	i.ECS, i.Client, i.Nodes, i.Recorder, i.Metrics = must(ecs.New(api, sim.VPCID)), h.client.CoreV1().Nodes(), nodes.Lister(), h, h.metrics
 	r.ECS, r.VPC, r.Nodes, r.Recorder, r.Metrics = i.ECS, must(vpc.New(api, sim.VPCID)), nodes.Lister(), h, h.metrics
+	r.Nodes = countedLister{r.Nodes, &h.routeLists}
 	known := instances.New(i)
 	h.tables = routes.New(r)
 	options := node.Options{

@@ -78,8 +78,12 @@ func NewInitializer(options Options, provider *instances.Instances) (Runner, err
 	if err != nil {
 		return nil, fmt.Errorf("creating the node controller: %w", err)
 	}
+	uninitialized, err := subset(options.Nodes, "uninitialized", instances.Waits)
+	if err != nil {
+		return nil, err
+	}
 	return func(ctx context.Context) {
-		go keepGauge(ctx, provider.CountUninitialized)
+		go wait.UntilWithContext(ctx, func(context.Context) { provider.SetWaiting(len(uninitialized())) }, gaugePoll)
 		stock.RunWithContext(ctx, options.StockMetrics)
 	}, nil
 }
@@ -87,7 +91,11 @@ func NewInitializer(options Options, provider *instances.Instances) (Runner, err
 // NewLifecycle returns the controller that taints the nodes of stopped
 // instances and deletes those of released ones.
 func NewLifecycle(options Options, provider *instances.Instances) (Runner, error) {
-	watch := &suspects{nodes: options.Nodes.Lister(), longest: options.MonitorPeriod, halted: provider.DeletionHalted}
+	list, err := subset(options.Nodes, "suspect", isSuspect)
+	if err != nil {
+		return nil, err
+	}
+	watch := &suspects{list: list, longest: options.MonitorPeriod, halted: provider.DeletionHalted}
 	stock, err := stocklifecycle.NewCloudNodeLifecycleController(
 		listView(options.Nodes, watch.due), guard(options, limits{deletable: watch}), options.Cloud, lifecyclePoll, maxSuspects)
 	if err != nil {

@@ -82,6 +82,7 @@ func TestTableOfANewNodeIsFoundBeforeItsEventArrives(t *testing.T) {
 
 	second, inSecond := h.customTable("10.33.0.0/24")
 	b := h.joinAs(inSecond)
+	h.tables.EventHandler().OnDelete(&v1.Node{}) // Another node's event starts the pass.
 	h.pass(a, b)
 	h.equal("routes of the new table", h.routesIn(second), routesOf(a, b))
 	h.equal("routes of the system table", len(h.routesIn(sim.RouteTableID)), 0)

@@ -1,14 +1,11 @@
 package node
 
 import (
-	"fmt"
 	"math"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/wait"
-	corelisters "k8s.io/client-go/listers/core/v1"
 	cloudapi "k8s.io/cloud-provider/api"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
@@ -27,7 +24,7 @@ const (
 // that are not ready: at once when one changes, then less and less often. All
 // are asked about together, because they then share their calls.
 type suspects struct {
-	nodes   corelisters.NodeLister
+	list    func() []*v1.Node
 	longest time.Duration
 	// halted reports whether the brake keeps some node.
 	halted func() bool
@@ -38,27 +35,25 @@ type suspects struct {
 	next    time.Time
 }
 
+// isSuspect reports whether a node's instance may have stopped or gone.
+func isSuspect(node *v1.Node) bool {
+	ready := nodeinfo.Condition(node, v1.NodeReady)
+	if ready == v1.ConditionTrue && !nodeinfo.HasTaint(node, cloudapi.TaintNodeShutdown) {
+		return false
+	}
+	// A node is not ready while it starts, which says nothing about its instance.
+	starting := nodeinfo.IsUninitialized(node) && ready != v1.ConditionUnknown
+	_, managed := nodeinfo.ManagedInstance(node)
+	return managed && !starting && node.DeletionTimestamp == nil
+}
+
 // due returns the nodes of the controller's next pass.
 func (s *suspects) due() ([]*v1.Node, error) {
-	all, err := s.nodes.List(labels.Everything())
-	if err != nil {
-		return nil, fmt.Errorf("listing nodes: %w", err)
-	}
-	var due []*v1.Node
+	due := s.list()
 	current := map[string]*v1.Node{}
 	changed := false
-	for _, node := range all {
-		ready := nodeinfo.Condition(node, v1.NodeReady)
-		if ready == v1.ConditionTrue && !nodeinfo.HasTaint(node, cloudapi.TaintNodeShutdown) {
-			continue
-		}
-		// A node is not ready while it starts, which says nothing about its instance.
-		starting := nodeinfo.IsUninitialized(node) && ready != v1.ConditionUnknown
-		if _, managed := nodeinfo.ManagedInstance(node); !managed || starting || node.DeletionTimestamp != nil {
-			continue
-		}
+	for _, node := range due {
 		current[node.Name] = node
-		due = append(due, node)
 		changed = changed || differs(s.known[node.Name], node)
 	}
 	s.known = current

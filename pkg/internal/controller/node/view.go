@@ -1,6 +1,7 @@
 package node
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -10,6 +11,8 @@ import (
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
 )
 
 // view is the shared node informer, with a lister of its own.
@@ -77,4 +80,19 @@ type resyncingInformer struct {
 
 func (r resyncingInformer) AddEventHandler(handler cache.ResourceEventHandler) (cache.ResourceEventHandlerRegistration, error) {
 	return r.AddEventHandlerWithResyncPeriod(handler, r.period)
+}
+
+// subset returns what lists the nodes that match. An index keeps them, so that a poll need not go over all nodes.
+func subset(nodes coreinformers.NodeInformer, name string, matches func(*v1.Node) bool) (func() []*v1.Node, error) {
+	keys := func(node *v1.Node) []string {
+		if matches(node) {
+			return []string{name}
+		}
+		return nil
+	}
+	informer := nodes.Informer()
+	if err := informer.AddIndexers(cache.Indexers{name: kubeview.Index(keys)}); err != nil {
+		return nil, fmt.Errorf("indexing the %s nodes: %w", name, err)
+	}
+	return func() []*v1.Node { return kubeview.Indexed[v1.Node](informer, name, name) }, nil
 }

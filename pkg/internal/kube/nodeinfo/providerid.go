@@ -35,6 +35,10 @@ func ParseProviderID(text string) (ProviderID, error) {
 // isIdentifier keeps out text that the cloud would refuse, and with it the
 // whole batch that the text travels in.
 func isIdentifier(text string) bool {
-	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
-	return text != "" && strings.Trim(text, allowed) == ""
+	refused := func(r rune) bool {
+		letter := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z'
+		digit := '0' <= r && r <= '9'
+		return !letter && !digit && r != '-' && r != '_'
+	}
+	return text != "" && !strings.ContainsFunc(text, refused)
 }

@@ -204,24 +204,18 @@ func (i *Instances) readStatus(ctx context.Context, id nodeinfo.ProviderID) (sto
 	return instance.Stopped(), found, nil
 }
 
-// CountUninitialized updates the gauge of the nodes that wait, from the cache alone.
-func (i *Instances) CountUninitialized() error {
-	nodes, err := i.options.Nodes.List(labels.Everything())
-	if err != nil {
-		return fmt.Errorf("listing nodes: %w", err)
-	}
-	waiting := 0
-	for _, node := range nodes {
-		if nodeinfo.IsUninitialized(node) && Serves(node) {
-			waiting++
-		}
-	}
-	i.uninitialized.Set(float64(waiting))
-	return nil
-}
+// Waits reports whether a node is still to be initialised.
+func Waits(node *v1.Node) bool { return nodeinfo.IsUninitialized(node) && Serves(node) }
 
-// CountHalted does the same for the nodes that the brake keeps.
+// SetWaiting updates the gauge of such nodes.
+func (i *Instances) SetWaiting(count int) { i.uninitialized.Set(float64(count)) }
+
+// CountHalted updates the gauge of the nodes that the brake keeps, from the cache alone.
 func (i *Instances) CountHalted() error {
+	if !i.brake.keepsSome() {
+		i.brake.gauge.Set(0)
+		return nil
+	}
 	nodes, err := i.options.Nodes.List(labels.Everything())
 	if err != nil {
 		return fmt.Errorf("listing nodes: %w", err)

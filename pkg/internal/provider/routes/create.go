@@ -46,7 +46,12 @@ func (w *writer) createBatch(ctx context.Context, changes []change) {
 			w.fail(failed, c)
 		}
 	}
-	w.await(ctx, accepted, firstPoll, func(c change, route vpc.Route, found bool) bool {
+	delay := firstPoll
+	if len(accepted) > vpc.MaxDestinations {
+		// A poll for so many takes several calls, so the first one waits for as long as the last creation took.
+		delay = min(max(w.table.creationTime, firstPoll), lastPoll)
+	}
+	took := w.await(ctx, accepted, delay, func(c change, route vpc.Route, found bool) bool {
 		if failed := cmp.Or(err, refused[c.destination]); failed != nil && !found {
 			// The obstacle is no custom route, or not visible yet. Waiting would hold up the other nodes.
 			// It can be our own route, from an attempt whose answer was lost.
@@ -56,6 +61,9 @@ func (w *writer) createBatch(ctx context.Context, changes []change) {
 		}
 		return route.Available()
 	})
+	if slices.ContainsFunc(accepted, func(c change) bool { return w.table.has(c.link) }) {
+		w.table.creationTime = took
+	}
 }
 
 // mayExist recognises a refusal that the wanted route itself can be the cause of.

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	cloudprovider "k8s.io/cloud-provider"
 	"k8s.io/klog/v2"
@@ -42,6 +41,7 @@ type report struct {
 type pass struct {
 	*Routes
 	claims
+	whole   bool // see scope
 	now     time.Time
 	listed  []*cloudprovider.Route
 	failing map[change]failure // the earlier failures
@@ -65,41 +65,31 @@ func (r *Routes) ListRoutes(ctx context.Context, _ string) ([]*cloudprovider.Rou
 	}()
 
 	ctx = openapi.WithPriority(ctx, openapi.PriorityUrgent)
-	nodes, claims, err := r.currentClaims()
+	scope := r.takeScope()
+	nodes, err := r.nodesIn(scope)
 	if err != nil {
 		return nil, err
 	}
-	err = r.tables.refresh(ctx, nodes)
+	changed, failed := r.tables.refresh(ctx, nodes, scope.whole)
+	if !scope.whole && (changed || failed != nil) {
+		scope.whole = true
+		nodes, err = r.nodesIn(scope)
+		if err != nil {
+			return nil, err
+		}
+	}
 	r.wakeAt = r.tables.next()
-	p := &pass{Routes: r, claims: claims, now: time.Now(), wanted: map[change]bool{}, planned: newWork()}
+	p := &pass{Routes: r, claims: r.claimsOf(nodes), whole: scope.whole, now: time.Now(), wanted: map[change]bool{}, planned: newWork()}
 	maps.DeleteFunc(r.quiet, func(_ types.UID, until time.Time) bool { return p.now.After(until) })
 	maps.DeleteFunc(r.reported, func(_ report, at time.Time) bool { return p.now.Sub(at) > reportPeriod })
-	if err != nil {
+	if failed != nil {
 		waiting := waitingNodes(nodes)
 		r.unrouted.Set(float64(len(waiting)))
-		p.reportTable(ctx, nodes, "discovery", err)
-		return nil, err
+		p.reportTable(ctx, nodes, "discovery", failed)
+		return nil, failed
 	}
 	p.plan(ctx, nodes)
 	return p.listed, nil
-}
-
-func (r *Routes) currentClaims() ([]*v1.Node, claims, error) {
-	nodes, err := r.options.Nodes.List(labels.Everything())
-	if err != nil {
-		return nil, claims{}, fmt.Errorf("listing nodes: %w", err)
-	}
-	// Oldest first, so that no node waits for ever behind newer ones.
-	slices.SortFunc(nodes, func(a, b *v1.Node) int {
-		if order := a.CreationTimestamp.Compare(b.CreationTimestamp.Time); order != 0 {
-			return order
-		}
-		return strings.Compare(a.Name, b.Name)
-	})
-	r.mu.Lock()
-	departed := maps.Clone(r.departed)
-	r.mu.Unlock()
-	return nodes, newClaims(r.owner, nodes, departed), nil
 }
 
 func (p *pass) plan(ctx context.Context, nodes []*v1.Node) {
@@ -112,7 +102,10 @@ func (p *pass) plan(ctx context.Context, nodes []*v1.Node) {
 			p.reportTable(ctx, nodes, t.ID, t.read.err)
 		}
 	}
-	p.planRemovals(ctx)
+	if p.whole {
+		p.planRemovals(ctx)
+	}
+	p.reportOverlaps()
 	unrouted := 0
 	for _, node := range nodes {
 		if routable(node) && !p.planNode(node) {
@@ -142,8 +135,12 @@ func (p *pass) planNode(node *v1.Node) (routed bool) {
 	id, _ := nodeinfo.ManagedInstance(node)
 	unavailable := nodeinfo.Condition(node, v1.NodeNetworkUnavailable)
 	ranges := p.rangesToRoute(node)
+	if len(nodeinfo.PodCIDRs(node)) == 0 {
+		return true
+	}
 	if len(ranges) == 0 {
-		return len(nodeinfo.PodCIDRs(node)) == 0
+		p.include(node.Name) // Each pass counts it as unrouted.
+		return false
 	}
 
 	var have []netip.Prefix
@@ -165,6 +162,9 @@ func (p *pass) planNode(node *v1.Node) (routed bool) {
 	}
 	routed = len(have) == len(ranges)
 	correct := routed && unavailable == v1.ConditionFalse || !routed && (unavailable == v1.ConditionTrue || !p.cutOff(node))
+	if !routed || !correct {
+		p.include(node.Name)
+	}
 	if len(attempts) == 0 && (correct || p.waitUntil(p.quiet[node.UID])) || len(p.shown) == passSize {
 		return routed
 	}
@@ -205,11 +205,12 @@ func (p *pass) rangesToRoute(node *v1.Node) []netip.Prefix {
 	return ranges
 }
 
-// planRemovals lists the stale routes, and reports those that stay although they take traffic from a node.
+// planRemovals lists the stale routes, and notes those that stay although they may take traffic from a node.
 func (p *pass) planRemovals(ctx context.Context) {
 	var doubtful []change
 	var nextHops []string
 	for _, t := range p.tables.all {
+		t.strays = nil
 		for _, route := range t.routes {
 			removal := change{link: linkOf(route), removeFrom: t.ID}
 			switch p.judge(route, t.wanted) {
@@ -218,13 +219,10 @@ func (p *pass) planRemovals(ctx context.Context) {
 			case staleIfInstanceGone:
 				doubtful = append(doubtful, removal)
 				nextHops = append(nextHops, route.InstanceID)
+				t.strays = append(t.strays, route)
 			case keep:
-				for _, node := range p.around(route.Destination) {
-					if id, managed := nodeinfo.ManagedInstance(node); managed && t.wanted && id.InstanceID != route.InstanceID {
-						p.warn(node, reasonOverlap, t.ID+route.Destination.String(),
-							"Route table %s sends %s, a part of this node's pod range, to %s. That route is left alone",
-							t.ID, route.Destination, route.NextHops)
-					}
+				if p.holder(route) == nil || len(p.around(route.Destination)) > 0 {
+					t.strays = append(t.strays, route)
 				}
 			}
 		}
@@ -239,7 +237,26 @@ func (p *pass) planRemovals(ctx context.Context) {
 	}
 }
 
+// reportOverlaps warns of routes that take a part of a node's range elsewhere.
+func (p *pass) reportOverlaps() {
+	for _, t := range p.tables.all {
+		for _, route := range t.strays {
+			if p.judge(route, t.wanted) != keep {
+				continue
+			}
+			for _, node := range p.around(route.Destination) {
+				if id, managed := nodeinfo.ManagedInstance(node); managed && t.wanted && id.InstanceID != route.InstanceID {
+					p.warn(node, reasonOverlap, t.ID+route.Destination.String(),
+						"Route table %s sends %s, a part of this node's pod range, to %s. That route is left alone",
+						t.ID, route.Destination, route.NextHops)
+				}
+			}
+		}
+	}
+}
+
 func (p *pass) listRemoval(removal change) {
+	p.includeAll() // Only a whole pass follows up a removal.
 	if p.due(removal) && len(p.listed) < passSize {
 		p.planned.changes[removal] = true
 		p.listed = append(p.listed, &cloudprovider.Route{

@@ -81,6 +81,7 @@ type Routes struct {
 
 	// Shared with the goroutines of a pass.
 	mu       sync.Mutex
+	scope    scope
 	work     *work
 	failures map[change]failure
 	departed map[link]departure
@@ -116,6 +117,7 @@ func New(options Options) *Routes {
 		tables:   tables{options: options},
 		quiet:    map[types.UID]time.Time{},
 		reported: map[report]time.Time{},
+		scope:    scope{whole: true, names: map[string]bool{}},
 		work:     newWork(),
 		failures: map[change]failure{},
 		departed: map[link]departure{},
@@ -128,7 +130,12 @@ func New(options Options) *Routes {
 // EventHandler makes the next poll a pass whenever a node changes in a way that matters to routes.
 func (r *Routes) EventHandler() cache.ResourceEventHandler {
 	return cache.ResourceEventHandlerFuncs{
-		AddFunc: func(any) { r.dirty.Store(true) },
+		AddFunc: func(object any) {
+			if node, ok := object.(*v1.Node); ok {
+				r.include(node.Name)
+				r.dirty.Store(true)
+			}
+		},
 		UpdateFunc: func(oldObject, newObject any) {
 			before, wasNode := oldObject.(*v1.Node)
 			after, isNode := newObject.(*v1.Node)
@@ -136,7 +143,11 @@ func (r *Routes) EventHandler() cache.ResourceEventHandler {
 			case !wasNode || !isNode:
 			case before.UID != after.UID:
 				r.depart(before)
+			case mayFreeRoute(before, after):
+				r.includeAll()
+				r.dirty.Store(true)
 			case relevantChange(before, after):
+				r.include(after.Name)
 				r.dirty.Store(true)
 			}
 		},
@@ -151,14 +162,20 @@ func (r *Routes) EventHandler() cache.ResourceEventHandler {
 	}
 }
 
+// mayFreeRoute reports whether a change can make a route stale.
+func mayFreeRoute(before, after *v1.Node) bool {
+	return routable(before) && !routable(after) || nodeinfo.IsExcluded(before) != nodeinfo.IsExcluded(after) ||
+		len(before.Spec.PodCIDRs) > 0 && !slices.Equal(before.Spec.PodCIDRs, after.Spec.PodCIDRs)
+}
+
 func relevantChange(before, after *v1.Node) bool {
-	return routable(before) != routable(after) || nodeinfo.IsExcluded(before) != nodeinfo.IsExcluded(after) ||
-		!slices.Equal(before.Spec.PodCIDRs, after.Spec.PodCIDRs) ||
+	return routable(before) != routable(after) || !slices.Equal(before.Spec.PodCIDRs, after.Spec.PodCIDRs) ||
 		nodeinfo.Condition(before, v1.NodeNetworkUnavailable) != nodeinfo.Condition(after, v1.NodeNetworkUnavailable)
 }
 
 func (r *Routes) depart(node *v1.Node) {
 	defer r.dirty.Store(true)
+	defer r.includeAll()
 	id, err := nodeinfo.ParseProviderID(node.Spec.ProviderID)
 	if err != nil {
 		return

@@ -29,6 +29,10 @@ type table struct {
 	read   schedule
 	// doubtUntil is when reads are sure to show every write so far.
 	doubtUntil time.Time
+	// creationTime is how long the last new routes took to be seen available. A full read forgets it, in case the cloud has got faster.
+	creationTime time.Duration
+	// strays are the routes that may lie inside a node's range, as of the last whole pass.
+	strays []vpc.Route
 }
 
 // has reports whether the link carries traffic.
@@ -71,41 +75,64 @@ type tables struct {
 	options   Options
 	all       []*table
 	discovery schedule
-	// nodes are those of the last refresh.
+	// nodes are those that refresh has seen.
 	nodes map[types.UID]bool
 	// vSwitches maps nodes' instances to their vSwitches, or to "" if ECS does not list them.
 	vSwitches map[string]string
+	// used holds those vSwitches, and unlocated the nodes' instances that ECS has not been asked about.
+	used, unlocated map[string]bool
 	// gone has each next hop that was looked up in this period, and is true if that instance no longer exists.
 	gone map[string]bool
 }
 
-// refresh reads what is due. A table that cannot be read keeps its last
-// content, and an error in its schedule. The error returned means that it is
-// unknown which tables are wanted.
-func (ts *tables) refresh(ctx context.Context, nodes []*v1.Node) error {
-	nodeJoined := ts.noteNodes(nodes)
-	if ts.discovery.due() {
+// refresh reads what is due, given all nodes if whole is set, and otherwise those that have changed.
+// It reports whether a table was read, or other tables are wanted now. A table that cannot be read keeps its last
+// content, and an error in its schedule. The error returned means that it is unknown which tables are wanted.
+func (ts *tables) refresh(ctx context.Context, nodes []*v1.Node, whole bool) (changed bool, err error) {
+	wanted := ts.wantedIDs()
+	rediscover := whole && ts.discovery.due()
+	if rediscover {
 		ts.gone = map[string]bool{}
 		maps.DeleteFunc(ts.vSwitches, func(_, vSwitch string) bool { return vSwitch == "" })
-		ts.discovery.record(ts.discover(ctx, nodes, true), ts.options.Period)
+	}
+	nodeJoined := ts.noteNodes(nodes, whole)
+	if rediscover {
+		ts.discovery.record(ts.discover(ctx, true), ts.options.Period)
 	} else if ts.discovery.err == nil {
 		// A new node may be in a new vSwitch, with a new table.
-		if err := ts.discover(ctx, nodes, nodeJoined); err != nil {
+		if err := ts.discover(ctx, nodeJoined); err != nil {
 			ts.discovery.record(err, ts.options.Period)
 		}
 	}
 	if ts.discovery.err != nil {
-		return ts.discovery.err
+		return false, ts.discovery.err
 	}
+	changed = !slices.Equal(wanted, ts.wantedIDs())
 	for _, t := range ts.all {
 		if !t.read.due() {
 			continue
 		}
+		changed = true
 		if err := ts.refreshTable(ctx, t); err != nil && ctx.Err() == nil {
 			klog.FromContext(ctx).Error(err, "Cannot read a route table")
 		}
 	}
-	return nil
+	return changed, nil
+}
+
+func (ts *tables) wantedIDs() []string {
+	var ids []string
+	for _, t := range ts.all {
+		if t.wanted {
+			ids = append(ids, t.ID)
+		}
+	}
+	return ids
+}
+
+// failing reports whether the last attempt to find the tables, or to read one, has failed.
+func (ts *tables) failing() bool {
+	return ts.discovery.err != nil || slices.ContainsFunc(ts.all, func(t *table) bool { return t.read.err != nil })
 }
 
 // refreshTable reads a table, and schedules its next read.
@@ -124,14 +151,37 @@ func (ts *tables) refreshTable(ctx context.Context, t *table) error {
 }
 
 // noteNodes reports whether one of the nodes is new. Node events cannot tell, since they arrive after the cache has changed.
-func (ts *tables) noteNodes(nodes []*v1.Node) (joined bool) {
-	current := make(map[types.UID]bool, len(nodes))
-	for _, node := range nodes {
-		current[node.UID] = true
-		joined = joined || !ts.nodes[node.UID]
+// Given all nodes, it forgets the others.
+func (ts *tables) noteNodes(nodes []*v1.Node, whole bool) (joined bool) {
+	known, located := ts.nodes, ts.vSwitches
+	if whole {
+		ts.nodes = make(map[types.UID]bool, len(nodes))
+		ts.vSwitches = map[string]string{}
+		ts.used = map[string]bool{}
+		ts.unlocated = map[string]bool{}
 	}
-	ts.nodes = current
+	for _, node := range nodes {
+		joined = joined || !known[node.UID]
+		ts.nodes[node.UID] = true
+		id, managed := nodeinfo.ManagedInstance(node)
+		if !managed {
+			continue
+		}
+		if vSwitch, asked := located[id.InstanceID]; asked {
+			ts.locate(id.InstanceID, vSwitch)
+		} else {
+			ts.unlocated[id.InstanceID] = true
+		}
+	}
 	return joined
+}
+
+func (ts *tables) locate(instanceID, vSwitch string) {
+	delete(ts.unlocated, instanceID)
+	ts.vSwitches[instanceID] = vSwitch
+	if vSwitch != "" {
+		ts.used[vSwitch] = true
+	}
 }
 
 // next is when refresh has something to read again.
@@ -150,6 +200,7 @@ func (ts *tables) read(ctx context.Context, t *table) error {
 	if err != nil {
 		return fmt.Errorf("reading route table %s: %w", t.ID, err)
 	}
+	t.creationTime = 0
 	t.routes = make(map[netip.Prefix]vpc.Route, len(routes))
 	for _, route := range routes {
 		t.routes[route.Destination] = route
@@ -157,7 +208,7 @@ func (ts *tables) read(ctx context.Context, t *table) error {
 	return nil
 }
 
-func (ts *tables) discover(ctx context.Context, nodes []*v1.Node, list bool) error {
+func (ts *tables) discover(ctx context.Context, list bool) error {
 	if len(ts.options.TableIDs) > 0 {
 		if ts.all == nil {
 			for _, id := range slices.Compact(slices.Sorted(slices.Values(ts.options.TableIDs))) {
@@ -171,7 +222,7 @@ func (ts *tables) discover(ctx context.Context, nodes []*v1.Node, list bool) err
 		err = ts.list(ctx)
 	}
 	if err == nil {
-		err = ts.choose(ctx, nodes)
+		err = ts.choose(ctx)
 	}
 	if err != nil {
 		return fmt.Errorf("finding the route tables, which routeTableIDs in the cloud config can name instead: %w", err)
@@ -200,12 +251,12 @@ func (ts *tables) list(ctx context.Context) error {
 }
 
 // choose marks the tables that the nodes' vSwitches use.
-func (ts *tables) choose(ctx context.Context, nodes []*v1.Node) error {
+func (ts *tables) choose(ctx context.Context) error {
 	if len(ts.all) == 1 {
 		ts.all[0].wanted = true
 		return nil
 	}
-	used, err := ts.usedVSwitches(ctx, nodes)
+	used, err := ts.usedVSwitches(ctx)
 	if err != nil {
 		return err
 	}
@@ -223,34 +274,17 @@ func (ts *tables) choose(ctx context.Context, nodes []*v1.Node) error {
 	return nil
 }
 
-func (ts *tables) usedVSwitches(ctx context.Context, nodes []*v1.Node) (map[string]bool, error) {
-	var unknown []string
-	current := make(map[string]string, len(nodes))
-	for _, node := range nodes {
-		id, managed := nodeinfo.ManagedInstance(node)
-		if !managed {
-			continue
-		}
-		vSwitch, known := ts.vSwitches[id.InstanceID]
-		current[id.InstanceID] = vSwitch
-		if !known {
-			unknown = append(unknown, id.InstanceID)
-		}
-	}
+// usedVSwitches looks up the instances whose vSwitch is unknown, and returns a set of the caller's own.
+func (ts *tables) usedVSwitches(ctx context.Context) (map[string]bool, error) {
+	unknown := slices.Sorted(maps.Keys(ts.unlocated))
 	found, err := ts.options.ECS.Instances(ctx, ts.options.ECS.Region(), unknown)
 	if err != nil {
 		return nil, err
 	}
-	for id, instance := range found {
-		current[id] = instance.VSwitchID
+	for _, id := range unknown {
+		ts.locate(id, found[id].VSwitchID)
 	}
-	ts.vSwitches = current
-	used := map[string]bool{}
-	for _, vSwitch := range current {
-		used[vSwitch] = true
-	}
-	delete(used, "")
-	return used, nil
+	return maps.Clone(ts.used), nil
 }
 
 // lookUpNextHops fills in gone. Each instance is asked about once a period, even if that fails.

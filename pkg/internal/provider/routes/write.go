@@ -117,21 +117,22 @@ func (w *writer) fail(err error, changes ...change) {
 type settledBy func(c change, route vpc.Route, found bool) bool
 
 // await reads the changes' destinations until each is settled, and caches what it found.
-func (w *writer) await(ctx context.Context, changes []change, delay time.Duration, settled settledBy) {
+// It returns how long after its start the last read began.
+func (w *writer) await(ctx context.Context, changes []change, delay time.Duration, settled settledBy) (waited time.Duration) {
 	changes = slices.Clone(changes)
 	begun := map[change]bool{}
-	polls := wait.Backoff{Duration: max(firstPoll, delay*5/4), Factor: 1.25, Cap: lastPoll, Steps: math.MaxInt}
+	polls := wait.Backoff{Duration: max(firstPoll, min(delay, firstPoll)*5/4), Factor: 1.25, Cap: lastPoll, Steps: math.MaxInt}
 	for start := time.Now(); len(changes) > 0; delay = polls.Step() {
 		select {
 		case <-time.After(delay):
 		case <-ctx.Done():
 		}
-		waited := time.Since(start)
+		waited = time.Since(start)
 		fresh, err := w.readFresh(ctx, changes)
 		if err != nil {
 			w.table.doubt()
 			w.fail(err, changes...)
-			return
+			return waited
 		}
 		changes = slices.DeleteFunc(changes, func(c change) bool {
 			route, found := fresh[c.destination]
@@ -157,6 +158,7 @@ func (w *writer) await(ctx context.Context, changes []change, delay time.Duratio
 			return true
 		})
 	}
+	return waited
 }
 
 func (w *writer) readFresh(ctx context.Context, changes []change) (map[netip.Prefix]vpc.Route, error) {
@@ -164,7 +166,7 @@ func (w *writer) readFresh(ctx context.Context, changes []change) (map[netip.Pre
 	for _, c := range changes {
 		destinations = append(destinations, c.destination)
 	}
-	routes, err := w.options.VPC.RoutesTo(ctx, w.table.ID, slices.Compact(destinations))
+	routes, err := w.options.VPC.RoutesAmong(ctx, w.table.ID, len(w.table.routes), slices.Compact(destinations))
 	fresh := make(map[netip.Prefix]vpc.Route, len(routes))
 	for _, route := range routes {
 		fresh[route.Destination] = route
@@ -178,11 +180,12 @@ func (w *writer) clear(ctx context.Context, changes []change) {
 	if len(changes) == 0 {
 		return
 	}
-	_, claims, err := w.currentClaims()
+	nodes, err := w.nodesIn(scope{whole: true})
 	if err != nil {
 		w.fail(err, changes...)
 		return
 	}
+	claims := w.claimsOf(nodes)
 	for chunk := range slices.Chunk(w.deletable(ctx, claims, changes), w.options.BatchSize) {
 		doomed := make([]vpc.Route, len(chunk))
 		for i, c := range chunk {
