@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 
 	sdk "github.com/alibabacloud-go/ecs-20140526/v7/client"
@@ -46,8 +47,7 @@ func (c *Client) instancesByID(ctx context.Context, region string, ids []string,
 		if err != nil {
 			return nil, fmt.Errorf("encoding instance IDs: %w", err)
 		}
-		request := &sdk.DescribeInstancesRequest{RegionId: &region, InstanceIds: new(string(list))}
-		found, err := c.listInstances(ctx, end.orAfter(len(chunk)), request)
+		found, err := c.listInstances(ctx, end.orAfter(len(chunk)), openapi.Params{"RegionId": region, "InstanceIds": string(list)})
 		if err != nil {
 			return nil, err
 		}
@@ -69,8 +69,8 @@ func (c *Client) InstancesByAddress(ctx context.Context, addresses []netip.Addr,
 		if err != nil {
 			return nil, fmt.Errorf("encoding addresses: %w", err)
 		}
-		found, err := c.listInstances(ctx, shortPage.orAfter(len(chunk)), &sdk.DescribeInstancesRequest{
-			RegionId: new(c.Region()), VpcId: &c.vpcID, InstanceNetworkType: new("vpc"), PrivateIpAddresses: new(string(list)),
+		found, err := c.listInstances(ctx, shortPage.orAfter(len(chunk)), openapi.Params{
+			"VpcId": c.vpcID, "InstanceNetworkType": "vpc", "PrivateIpAddresses": string(list),
 		})
 		if err != nil {
 			return nil, err
@@ -92,9 +92,7 @@ func (c *Client) InstancesByAddress(ctx context.Context, addresses []netip.Addr,
 // InstancesByHostName returns the instances of the VPC that have each host name, which must be in lower case.
 // ECS has no such filter, so this reads the whole VPC. With a tagKey, only instances that have that tag count.
 func (c *Client) InstancesByHostName(ctx context.Context, names []string, tagKey string) (map[string][]Instance, error) {
-	found, err := c.listInstances(ctx, lastToken, &sdk.DescribeInstancesRequest{
-		RegionId: new(c.Region()), VpcId: &c.vpcID, InstanceNetworkType: new("vpc"),
-	})
+	found, err := c.listInstances(ctx, lastToken, openapi.Params{"VpcId": c.vpcID, "InstanceNetworkType": "vpc"})
 	if err != nil {
 		return nil, err
 	}
@@ -150,22 +148,25 @@ func (c *Client) CheckInstanceAccess(ctx context.Context) error {
 	return err
 }
 
-func (c *Client) listInstances(ctx context.Context, end listEnd, request *sdk.DescribeInstancesRequest) ([]Instance, error) {
-	request.MaxResults = new(int32(MaxBatch))
-	request.AdditionalAttributes = []*string{new("NETWORK_PRIMARY_ENI_IP")}
+func (c *Client) listInstances(ctx context.Context, end listEnd, params openapi.Params) ([]Instance, error) {
+	params["MaxResults"] = strconv.Itoa(MaxBatch)
+	params["AdditionalAttributes.1"] = "NETWORK_PRIMARY_ENI_IP"
 	var instances []Instance
 	err := eachPage(describeInstances, MaxBatch, end, func(token string) (int, string, error) {
-		request.NextToken = optional(token)
-		response, err := do(ctx, c, openapi.Call{Action: describeInstances}, (*sdk.Client).DescribeInstancesWithContext, request)
-		if err != nil {
+		if token != "" {
+			params["NextToken"] = token
+		}
+		var page struct {
+			NextToken string
+			Instances struct{ Instance []rawInstance }
+		}
+		if err := c.api.RPC(ctx, openapi.Call{Action: describeInstances}, params, &page); err != nil {
 			return 0, "", err
 		}
-		body := value(response.Body)
-		page := value(body.Instances).Instance
-		for _, raw := range page {
-			instances = append(instances, toInstance(value(raw)))
+		for _, raw := range page.Instances.Instance {
+			instances = append(instances, raw.instance())
 		}
-		return len(page), value(body.NextToken), nil
+		return len(page.Instances.Instance), page.NextToken, nil
 	})
 	if err != nil {
 		return nil, err
@@ -173,36 +174,72 @@ func (c *Client) listInstances(ctx context.Context, end listEnd, request *sdk.De
 	return instances, nil
 }
 
-func toInstance(raw sdk.DescribeInstancesResponseBodyInstancesInstance) Instance {
-	vpc := value(raw.VpcAttributes)
-	instance := Instance{
-		ID: value(raw.InstanceId), Region: value(raw.RegionId), Zone: value(raw.ZoneId), Type: value(raw.InstanceType),
-		Status: value(raw.Status), ChargeType: value(raw.InstanceChargeType), SpotStrategy: value(raw.SpotStrategy),
-		VPCID: value(vpc.VpcId), VSwitchID: value(vpc.VSwitchId), HostName: value(raw.HostName), Tags: map[string]string{},
+// rawInstance is the part of an answer that is needed. Each instance comes with the addresses of all its pods,
+// on which the generated client would spend tens of megabytes.
+type rawInstance struct {
+	ID                               string `json:"InstanceId"`
+	Region                           string `json:"RegionId"`
+	Zone                             string `json:"ZoneId"`
+	InstanceType, InstanceChargeType string
+	Status, SpotStrategy, HostName   string
+
+	Public  addressList `json:"PublicIpAddress"`
+	Inner   addressList `json:"InnerIpAddress"`
+	Elastic struct {
+		Address string `json:"IpAddress"`
+	} `json:"EipAddress"`
+	VPC struct {
+		ID        string      `json:"VpcId"`
+		VSwitchID string      `json:"VSwitchId"`
+		Private   addressList `json:"PrivateIpAddress"`
+	} `json:"VpcAttributes"`
+	NetworkInterfaces struct{ NetworkInterface []attachedInterface }
+	Tags              struct {
+		Tag []struct{ TagKey, TagValue string }
 	}
-	instance.Public = appendAddresses(nil, value(raw.PublicIpAddress).IpAddress...)
-	instance.Public = appendAddresses(instance.Public, value(raw.EipAddress).IpAddress)
-	instance.Private = appendAddresses(nil, value(raw.InnerIpAddress).IpAddress...)
-	instance.Private = appendAddresses(instance.Private, value(vpc.PrivateIpAddress).IpAddress...)
-	for _, eni := range value(raw.NetworkInterfaces).NetworkInterface {
-		if value(value(eni).Type) != "Primary" {
+}
+
+type addressList struct {
+	Addresses []string `json:"IpAddress"`
+}
+
+type attachedInterface struct {
+	ID       string `json:"NetworkInterfaceId"`
+	Type     string
+	Ipv6Sets struct {
+		Ipv6Set []struct{ Ipv6Address string }
+	}
+}
+
+func (raw rawInstance) instance() Instance {
+	instance := Instance{
+		ID: raw.ID, Region: raw.Region, Zone: raw.Zone, Type: raw.InstanceType,
+		Status: raw.Status, ChargeType: raw.InstanceChargeType, SpotStrategy: raw.SpotStrategy,
+		VPCID: raw.VPC.ID, VSwitchID: raw.VPC.VSwitchID, HostName: raw.HostName, Tags: map[string]string{},
+	}
+	instance.Public = appendAddresses(nil, raw.Public.Addresses...)
+	instance.Public = appendAddresses(instance.Public, raw.Elastic.Address)
+	instance.Private = appendAddresses(nil, raw.Inner.Addresses...)
+	instance.Private = appendAddresses(instance.Private, raw.VPC.Private.Addresses...)
+	for _, eni := range raw.NetworkInterfaces.NetworkInterface {
+		if eni.Type != "Primary" {
 			continue
 		}
-		instance.PrimaryInterfaceID = value(eni.NetworkInterfaceId)
-		for _, set := range value(eni.Ipv6Sets).Ipv6Set {
-			instance.IPv6 = appendAddresses(instance.IPv6, value(set).Ipv6Address)
+		instance.PrimaryInterfaceID = eni.ID
+		for _, set := range eni.Ipv6Sets.Ipv6Set {
+			instance.IPv6 = appendAddresses(instance.IPv6, set.Ipv6Address)
 		}
 	}
-	for _, tag := range value(raw.Tags).Tag {
-		instance.Tags[value(value(tag).TagKey)] = value(value(tag).TagValue)
+	for _, tag := range raw.Tags.Tag {
+		instance.Tags[tag.TagKey] = tag.TagValue
 	}
 	return instance
 }
 
 // appendAddresses skips repeats, and the empty text that stands for "none".
-func appendAddresses(addresses []netip.Addr, texts ...*string) []netip.Addr {
+func appendAddresses(addresses []netip.Addr, texts ...string) []netip.Addr {
 	for _, text := range texts {
-		if address, err := netip.ParseAddr(value(text)); err == nil && !slices.Contains(addresses, address) {
+		if address, err := netip.ParseAddr(text); err == nil && !slices.Contains(addresses, address) {
 			addresses = append(addresses, address)
 		}
 	}

@@ -1,6 +1,7 @@
 package ecs
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"net/netip"
@@ -61,29 +62,50 @@ func (n networkInterface) prefixes() []netip.Prefix {
 	return prefixes
 }
 
-// search is one lookup of addresses. Each moves from missing to found once an interface shows it.
+// search is one lookup of addresses. A start looks up all pods at once, so it has lists where maps would take thrice the memory.
 type search struct {
-	missing map[netip.Addr]bool
-	found   map[netip.Addr]string
+	// addresses are sorted. ids has the interface of each, or nothing while none has shown it.
+	addresses []netip.Addr
+	ids       []string
 	// hurried is set if the lookup does not wait for a long scan.
 	hurried bool
 }
 
 func (s *search) note(eni networkInterface) {
 	for _, text := range eni.addresses() {
-		if address, err := netip.ParseAddr(text); err == nil && s.missing[address] {
-			s.found[address] = eni.ID
-			delete(s.missing, address)
+		address, _ := netip.ParseAddr(text) // No search has the zero address.
+		if at, asked := slices.BinarySearchFunc(s.addresses, address, netip.Addr.Compare); asked {
+			s.ids[at] = cmp.Or(s.ids[at], eni.ID)
 		}
 	}
 	for _, prefix := range eni.prefixes() {
-		for address := range s.missing {
+		for at, address := range s.addresses {
 			if prefix.Contains(address) {
-				s.found[address] = eni.ID
-				delete(s.missing, address)
+				s.ids[at] = cmp.Or(s.ids[at], eni.ID)
 			}
 		}
 	}
+}
+
+// missing lists the addresses that no interface has shown yet.
+func (s *search) missing() []netip.Addr {
+	var missing []netip.Addr
+	for at, address := range s.addresses {
+		if s.ids[at] == "" {
+			missing = append(missing, address)
+		}
+	}
+	return missing
+}
+
+func (s *search) found() map[netip.Addr]string {
+	found := make(map[netip.Addr]string, len(s.addresses))
+	for at, address := range s.addresses {
+		if s.ids[at] != "" {
+			found[address] = s.ids[at]
+		}
+	}
+	return found
 }
 
 // InterfacesByAddress returns the ID of the attached network interface that holds each address in the VPC.
@@ -99,23 +121,20 @@ func (c *Client) InterfacesAtHand(ctx context.Context, addresses []netip.Addr) (
 }
 
 func (c *Client) lookUp(ctx context.Context, addresses []netip.Addr, s *search) (map[netip.Addr]string, error) {
-	s.missing = make(map[netip.Addr]bool, len(addresses))
-	s.found = make(map[netip.Addr]string, len(addresses))
-	for _, address := range addresses {
-		if address.IsValid() {
-			s.missing[address] = true
-		}
-	}
+	valid := slices.DeleteFunc(slices.Clone(addresses), func(address netip.Addr) bool { return !address.IsValid() })
+	slices.SortFunc(valid, netip.Addr.Compare)
+	s.addresses = slices.Compact(valid)
+	s.ids = make([]string, len(s.addresses))
 	// Each kind of query asks only for the addresses that are still missing, so most lookups take one call.
 	for _, find := range []func(context.Context, *search) error{c.findInKnownPrefixes, c.findListed, c.findOnTrunks, c.findInNewPrefixes} {
-		if len(s.missing) == 0 {
+		if !slices.Contains(s.ids, "") {
 			break
 		}
 		if err := find(ctx, s); err != nil {
-			return s.found, err
+			return s.found(), err
 		}
 	}
-	return s.found, nil
+	return s.found(), nil
 }
 
 func (c *Client) findListed(ctx context.Context, s *search) error {
@@ -135,7 +154,7 @@ func (c *Client) findOnTrunks(ctx context.Context, s *search) error {
 
 func (c *Client) findByAddress(ctx context.Context, s *search, filter openapi.Params) error {
 	var v4, v6 []string
-	for _, address := range slices.SortedFunc(maps.Keys(s.missing), netip.Addr.Compare) {
+	for _, address := range s.missing() {
 		if address.Is4() {
 			v4 = append(v4, address.String())
 		} else {

@@ -67,7 +67,7 @@ func (c *Client) InPrefix(address netip.Addr) bool { return c.prefixes.holder(ad
 // findInKnownPrefixes asks the interfaces that the index names, as a prefix may have moved since.
 func (c *Client) findInKnownPrefixes(ctx context.Context, s *search) error {
 	ids := map[string]bool{}
-	for address := range s.missing {
+	for _, address := range s.missing() {
 		if id := c.prefixes.holder(address); id != "" {
 			ids[id] = true
 		}

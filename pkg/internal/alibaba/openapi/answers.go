@@ -24,7 +24,15 @@ type question struct {
 }
 
 // answer holds the top-level fields of a reply.
-type answer map[string]json.RawMessage
+type answer map[string]rawField
+
+// rawField is a json.RawMessage that is no copy. The reply that it points into never changes.
+type rawField []byte
+
+func (f *rawField) UnmarshalJSON(data []byte) error {
+	*f = data
+	return nil
+}
 
 // answerCheck is safe for concurrent use.
 type answerCheck struct {
@@ -44,8 +52,8 @@ func (c *answerCheck) flaw(q question, a answer) string {
 	if !q.action.IsRead() {
 		return ""
 	}
-	if promised, listed := promisedItems(q, a), a.items(); listed < promised {
-		return fmt.Sprintf("lists %d of %d items", listed, promised)
+	if promised := promisedItems(q, a); promised > 0 && a.items() < promised {
+		return fmt.Sprintf("lists %d of %d items", a.items(), promised)
 	}
 	if c.needsConfirming(q, a) {
 		return "lacks its list"
@@ -56,9 +64,12 @@ func (c *answerCheck) flaw(q question, a answer) string {
 // needsConfirming reports whether an answer without a list is the first of its kind. The cloud may
 // leave an empty list out, so such an answer is believed once it has come twice running.
 func (c *answerCheck) needsConfirming(q question, a answer) bool {
-	key := string(q.action) + "?" + q.params.Encode()
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if len(c.bare) == 0 && !a.isBare() {
+		return false
+	}
+	key := string(q.action) + "?" + q.params.Encode()
 	maps.DeleteFunc(c.bare, func(_ string, at time.Time) bool { return time.Since(at) > bareMemory })
 	if !a.isBare() {
 		delete(c.bare, key)

@@ -33,7 +33,8 @@ func (c *Client) RPCIn(ctx context.Context, region string, call Call, params Par
 	operation := &utils.Params{
 		Action: new(call.Action.Name()), Version: new(product.Version),
 		Style: new("RPC"), Protocol: new("HTTPS"), Method: new("POST"), Pathname: new("/"),
-		AuthType: new("AK"), ReqBodyType: new("formData"), BodyType: new("string"),
+		AuthType: new("AK"), ReqBodyType: new("formData"),
+		BodyType: new("binary"), // With any other, the vendor's client copies the answer several times.
 	}
 	return c.Do(ctx, call, func(ctx context.Context) error {
 		core := *product.core // The vendor's client writes to itself in every call.
@@ -42,8 +43,11 @@ func (c *Client) RPCIn(ctx context.Context, region string, call Call, params Par
 		if err != nil || out == nil {
 			return err
 		}
-		body, _ := answer["body"].(string)
-		if err := json.Unmarshal([]byte(body), out); err != nil {
+		body, ok := answer["body"].(*readBody)
+		if !ok {
+			return fmt.Errorf("the vendor's client has returned a %T as the answer", answer["body"])
+		}
+		if err := json.Unmarshal(body.Bytes(), out); err != nil {
 			return fmt.Errorf("decoding the answer: %w", err)
 		}
 		return nil

@@ -81,7 +81,7 @@ func (w *wire) Call(request *http.Request, _ *http.Transport) (*http.Response, e
 	if err != nil {
 		return nil, networkError(request.Host, err, connecting.Load() && !connected.Load())
 	}
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes))
+	body, err := readAnswer(response)
 	_ = response.Body.Close() // Nothing is left to lose once the body is read.
 	if err != nil {
 		return nil, networkError(request.Host, err, false)
@@ -97,12 +97,30 @@ func (w *wire) Call(request *http.Request, _ *http.Transport) (*http.Response, e
 		message := "the answer from " + request.Host + " " + flaw
 		return nil, &Error{Status: response.StatusCode, RequestID: Scrub(fields.text("RequestId")), Message: message}
 	}
-	response.Body = io.NopCloser(bytes.NewReader(body))
+	response.Body = &readBody{bytes.NewBuffer(body)}
 	return response, nil
 }
 
-// questionOf reads a request's action and parameters, and leaves its body ready to be sent.
+// readBody is a body that has been read to its end.
+type readBody struct{ *bytes.Buffer }
+
+func (*readBody) Close() error { return nil }
+
+// readAnswer allocates once if the length is known.
+func readAnswer(response *http.Response) ([]byte, error) {
+	limited := io.LimitReader(response.Body, maxAnswerBytes)
+	if response.ContentLength <= 0 {
+		return io.ReadAll(limited)
+	}
+	body := make([]byte, min(response.ContentLength, maxAnswerBytes))
+	_, err := io.ReadFull(limited, body)
+	return body, err
+}
+
+// questionOf reads a request's action and a read's parameters, and leaves its body ready to be sent.
 func (w *wire) questionOf(request *http.Request) (question, error) {
+	name := request.Header["x-acs-action"] //nolint:staticcheck // The SDK does not canonicalise header names.
+	action := w.product.Action(strings.Join(name, ""))
 	var body []byte
 	if request.Body != nil && request.Body != http.NoBody {
 		var err error
@@ -111,9 +129,10 @@ func (w *wire) questionOf(request *http.Request) (question, error) {
 		}
 		request.Body = io.NopCloser(bytes.NewReader(body))
 	}
+	if !action.IsRead() {
+		return question{action: action, detail: w.product.Details[action]}, nil
+	}
 	params, err := url.ParseQuery(request.URL.RawQuery + "&" + string(body))
-	name := request.Header["x-acs-action"] //nolint:staticcheck // The SDK does not canonicalise header names.
-	action := w.product.Action(strings.Join(name, ""))
 	return question{action: action, detail: w.product.Details[action], params: params}, err
 }
 

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unique"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
@@ -103,9 +104,12 @@ type Server struct {
 
 // Member converts the server.
 func (s Server) Member() model.Member {
-	target := model.NewTarget(cmp.Or(s.ServerType, s.Type), s.ID, s.IP, s.Port)
-	return model.Member{Target: target, Weight: s.Weight, Description: s.Description}
+	target := model.NewTarget(shared(strings.ToLower(cmp.Or(s.ServerType, s.Type))), shared(s.ID), s.IP, s.Port)
+	return model.Member{Target: target, Weight: s.Weight, Description: shared(s.Description)}
 }
+
+// shared returns one copy of a text that many members have.
+func shared(text string) string { return unique.Make(text).Value() }
 
 // InstanceAsset is an instance's entry in the inventory.
 func InstanceAsset(i *model.Instance, address string) driver.Asset {

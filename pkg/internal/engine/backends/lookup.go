@@ -1,9 +1,9 @@
 package backends
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -25,13 +25,47 @@ func podOf(backend model.Backend) Pod { return Pod{backend.Name, backend.UID, ba
 
 // location is the result of a pod's last lookup.
 type location struct {
+	pod Pod
 	// id is empty if no interface has the address.
 	id string
 	// mayHaveMoved is set once the cloud has refused the pod with that interface.
 	mayHaveMoved bool
 }
 
-type interfaces map[Pod]location
+// interfaces is sorted by pod. A map would take up to three times the memory.
+type interfaces []location
+
+func comparePods(a, b Pod) int {
+	if order := strings.Compare(a.IP, b.IP); order != 0 {
+		return order
+	}
+	return cmp.Or(strings.Compare(a.UID, b.UID), strings.Compare(a.Name, b.Name))
+}
+
+func (known interfaces) index(pod Pod) (int, bool) {
+	return slices.BinarySearchFunc(known, pod, func(l location, pod Pod) int { return comparePods(l.pod, pod) })
+}
+
+func (known interfaces) of(pod Pod) (l location, lookedUp bool) {
+	if at, found := known.index(pod); found {
+		return known[at], true
+	}
+	return location{}, false
+}
+
+// keeping returns the locations at the marked indexes.
+func (known interfaces) keeping(marked []bool) interfaces {
+	if !slices.Contains(marked, false) {
+		return known
+	}
+	var kept interfaces
+	for at, l := range known {
+		if marked[at] {
+			kept = append(kept, l)
+		}
+	}
+	return kept
+}
 
 func (known interfaces) locate(d *model.Balancer) *model.Balancer {
 	located := *d
@@ -42,7 +76,8 @@ func (known interfaces) locate(d *model.Balancer) *model.Balancer {
 		set.Stranded = slices.Clone(set.Stranded)
 		for _, list := range [][]model.Backend{set.Backends, set.Stranded} {
 			for j := range list {
-				list[j].InterfaceID = known[podOf(list[j])].id
+				found, _ := known.of(podOf(list[j]))
+				list[j].InterfaceID = found.id
 			}
 		}
 	}
@@ -52,7 +87,7 @@ func (known interfaces) locate(d *model.Balancer) *model.Balancer {
 // BeginLookup returns the pods to ask the cloud about, and forgets those that are gone. EndLookup must follow.
 // Unless all is set, it leaves out the pods that another sync is asking about, and then reports that.
 func (m *Memory) BeginLookup(d *model.Balancer, observed *model.Observed, all bool) (pods []Pod, leftOut bool) {
-	kept, seen := interfaces{}, map[Pod]bool{}
+	wanted, seen := make([]bool, len(m.interfaces)), map[Pod]bool{}
 	for _, set := range d.Sets {
 		if group := m.traits.GroupOf(d.Owner, set, observed); group == nil && set.ByAddress() || group != nil && group.ByAddress() {
 			continue
@@ -62,9 +97,10 @@ func (m *Memory) BeginLookup(d *model.Balancer, observed *model.Observed, all bo
 				continue
 			}
 			pod := podOf(backend)
-			known, located := m.interfaces[pod]
-			if located {
-				kept[pod] = known
+			var known location
+			if at, located := m.interfaces.index(pod); located {
+				known = m.interfaces[at]
+				wanted[at] = true
 			}
 			// Without a pod's UID, nothing shows when the address moves to another interface.
 			settled := known.id != "" && !known.mayHaveMoved && pod.UID != ""
@@ -79,23 +115,30 @@ func (m *Memory) BeginLookup(d *model.Balancer, observed *model.Observed, all bo
 			}
 		}
 	}
-	m.interfaces = kept
+	m.interfaces = m.interfaces.keeping(wanted)
 	return pods, leftOut
 }
 
 // EndLookup takes the result. A pod without an interface is left out of its group, or keeps the entry that it has.
 func (m *Memory) EndLookup(pods []Pod, found Found) {
-	m.interfaces = maps.Clone(m.interfaces)
-	for _, pod := range pods {
+	unasked := slices.Repeat([]bool{true}, len(m.interfaces))
+	fresh := make(interfaces, 0, len(pods))
+	for i, pod := range pods {
 		m.lookingUp[pod]--
 		if m.lookingUp[pod] == 0 {
 			delete(m.lookingUp, pod)
 		}
-		if id := found.ids[pod.IP]; id != "" || found.Err == nil {
-			m.interfaces[pod] = location{id: id}
-		} else {
-			delete(m.interfaces, pod)
+		if at, located := m.interfaces.index(pod); located {
+			unasked[at] = false
 		}
+		if id := found.idOf(i); id != "" || found.Err == nil {
+			fresh = append(fresh, location{pod: pod, id: id})
+		}
+	}
+	m.interfaces = slices.Concat(m.interfaces.keeping(unasked), fresh)
+	slices.SortFunc(m.interfaces, func(a, b location) int { return comparePods(a.pod, b.pod) })
+	if len(m.lookingUp) == 0 {
+		m.lookingUp = map[Pod]int{} // A map never gives back its room.
 	}
 }
 
@@ -112,24 +155,30 @@ type Finder struct {
 
 // Found is the result of a lookup.
 type Found struct {
-	ids      map[string]string
+	// ids has the interface of each pod that was asked about, in their order.
+	ids      []string
 	Problems problem.List
 	// Again says that a later lookup may find more.
 	Again bool
 	Err   error
 }
 
+func (f Found) idOf(index int) string {
+	if index >= len(f.ids) {
+		return ""
+	}
+	return f.ids[index]
+}
+
 // Find looks pods up. Unless thorough is set, it leaves those to a later call that only a long search could find.
 func (f *Finder) Find(ctx context.Context, pods []Pod, thorough bool) Found {
-	names := map[netip.Addr]string{}
-	var addresses []netip.Addr
+	addresses := make([]netip.Addr, 0, len(pods))
 	for _, pod := range pods {
-		if address, err := netip.ParseAddr(pod.IP); err == nil && names[address] == "" {
-			names[address] = strings.TrimSpace(pod.Name + " " + pod.IP)
+		if address, err := netip.ParseAddr(pod.IP); err == nil {
 			addresses = append(addresses, address)
 		}
 	}
-	found := Found{ids: map[string]string{}}
+	found := Found{ids: make([]string, len(pods))}
 	if len(addresses) == 0 {
 		return found
 	}
@@ -138,21 +187,27 @@ func (f *Finder) Find(ctx context.Context, pods []Pod, thorough bool) Found {
 		find = f.Network.InterfacesByAddress
 	}
 	ids, err := find(ctx, addresses)
-	for address, id := range ids {
-		found.ids[address.String()] = id
+	for i, pod := range pods {
+		address, _ := netip.ParseAddr(pod.IP) // The zero address has no interface.
+		found.ids[i] = ids[address]
 	}
 	if err != nil {
 		found.Err = fmt.Errorf("look up the network interfaces of pods: %w", err)
 		return found
 	}
 	var inside, outside []string
-	for _, address := range addresses {
-		switch {
-		case ids[address] != "":
-		case f.outsideVPC(ctx, address):
-			outside = append(outside, names[address])
-		default:
-			inside = append(inside, names[address])
+	named := map[netip.Addr]bool{}
+	for i, pod := range pods {
+		address, err := netip.ParseAddr(pod.IP)
+		if err != nil || found.ids[i] != "" || named[address] {
+			continue
+		}
+		named[address] = true
+		name := strings.TrimSpace(pod.Name + " " + pod.IP)
+		if f.outsideVPC(ctx, address) {
+			outside = append(outside, name)
+		} else {
+			inside = append(inside, name)
 		}
 	}
 	if len(outside) > 0 {

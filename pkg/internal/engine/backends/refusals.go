@@ -35,7 +35,7 @@ func (m *Memory) Refused(d *model.Balancer, refused map[model.Target]error) {
 		return
 	}
 	now, pods := time.Now(), podsByAddress(d)
-	m.interfaces = maps.Clone(m.interfaces)
+	m.interfaces = slices.Clone(m.interfaces)
 	for target, err := range refused {
 		r, known := m.refusals[target]
 		if !known {
@@ -45,9 +45,9 @@ func (m *Memory) Refused(d *model.Balancer, refused map[model.Target]error) {
 		r.err = err
 		r.until = now.Add(min(wait, longestRefusalWait*m.timing.Recheck))
 		m.refusals[target] = r
-		for pod, known := range m.interfaces {
-			if pod.IP == target.IP {
-				m.interfaces[pod] = location{id: known.id, mayHaveMoved: true}
+		for at, known := range m.interfaces {
+			if known.pod.IP == target.IP {
+				m.interfaces[at].mayHaveMoved = true
 			}
 		}
 	}

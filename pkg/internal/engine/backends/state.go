@@ -95,6 +95,6 @@ func (s State) MemberOf(backend model.Backend) (model.Member, bool) {
 
 // HasNoInterface reports whether a lookup has shown that no network interface has a pod's address.
 func (s State) HasNoInterface(backend model.Backend) bool {
-	known, lookedUp := s.interfaces[podOf(backend)]
+	known, lookedUp := s.interfaces.of(podOf(backend))
 	return lookedUp && known.id == ""
 }

@@ -3,7 +3,7 @@ package observe
 import (
 	"context"
 	"errors"
-	"maps"
+	"iter"
 	"slices"
 	"time"
 
@@ -14,24 +14,38 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 )
 
-// recentWrites holds the last writes of members for as long as reads may not show them.
+// recentWrites holds the writes of members, oldest first, for as long as reads may not show them.
 // A read that misses one would leave a dead pod in its group, so it is not the last word.
-type recentWrites map[model.Slot]memberWrite
+type recentWrites []memberWrite
 
 type memberWrite struct {
+	groupID string
+	// members are shared with the operation.
+	members []model.Member
 	present bool
-	weight  int
-	// unsure is set if the write failed in a way that leaves the member's state unknown.
+	// unsure is set if the write failed in a way that leaves the members' state unknown.
 	unsure bool
 	// visibleBy is when every read shows the write.
 	visibleBy time.Time
 }
 
 // forgetSeen drops the writes that a read from a time was certain to show.
-func (w recentWrites) forgetSeen(readAt time.Time) {
-	for key, write := range w {
-		if !readAt.Before(write.visibleBy) {
-			delete(w, key)
+func (w *recentWrites) forgetSeen(readAt time.Time) {
+	*w = slices.DeleteFunc(*w, func(write memberWrite) bool { return !readAt.Before(write.visibleBy) })
+}
+
+// latest yields each member as it was last written, with that write.
+func (w recentWrites) latest() iter.Seq2[model.Member, memberWrite] {
+	return func(yield func(model.Member, memberWrite) bool) {
+		seen := map[model.Slot]bool{}
+		for _, write := range slices.Backward(w) {
+			for _, member := range write.members {
+				slot := member.In(write.groupID)
+				if !seen[slot] && !yield(member, write) {
+					return
+				}
+				seen[slot] = true
+			}
 		}
 	}
 }
@@ -40,11 +54,10 @@ func (c *Cache) endedOnMembers(d *model.Balancer, write *op.WriteMembers, groupI
 	// The failure may have changed members, or shows that they are not as we thought.
 	unsure := driver.MayHaveApplied(err) || openapi.IsNotFound(err) || openapi.IsConflict(err)
 	if err == nil || unsure {
-		visibleBy := time.Now().Add(c.journal.lag)
-		for _, member := range write.Members {
-			c.recent[member.In(groupID)] = memberWrite{
-				present: write.Does != op.VerbRemoveMembers, weight: member.Weight, unsure: unsure, visibleBy: visibleBy}
-		}
+		c.recent = append(c.recent, memberWrite{
+			groupID: groupID, members: write.Members, present: write.Does != op.VerbRemoveMembers,
+			unsure: unsure, visibleBy: time.Now().Add(c.journal.lag),
+		})
 	}
 	// An addition with an unknown outcome leaves an earlier removal standing.
 	// A read from before that would show the member, and others would make way for it.
@@ -59,15 +72,20 @@ func (c *Cache) endedOnMembers(d *model.Balancer, write *op.WriteMembers, groupI
 
 // Refused notes that the cloud does not take a member, so that no read is waited for on its account.
 func (c *Cache) Refused(target model.Target) {
-	maps.DeleteFunc(c.recent, func(slot model.Slot, _ memberWrite) bool { return slot.Target == target })
+	refused := func(m model.Member) bool { return m.Target == target }
+	for i, write := range c.recent {
+		if slices.ContainsFunc(write.members, refused) {
+			c.recent[i].members = lists.Without(write.members, refused)
+		}
+	}
 }
 
 // UntilMembersSeen is the wait for a read that shows all recent writes of members. It is 0 if the state agrees with them.
 func (c *Cache) UntilMembersSeen() (wait time.Duration) {
 	// The groups are indexed on demand, as most have no recent write.
 	weights, indexed := map[model.Slot]int{}, map[string]bool{}
-	for slot, write := range c.recent {
-		group := c.observed.Group(slot.GroupID)
+	for written, write := range c.recent.latest() {
+		group := c.observed.Group(write.groupID)
 		if group == nil {
 			continue
 		}
@@ -77,8 +95,8 @@ func (c *Cache) UntilMembersSeen() (wait time.Duration) {
 				weights[member.In(group.ID)] = member.Weight
 			}
 		}
-		weight, present := weights[slot]
-		if write.unsure || present != write.present || present && weight != write.weight {
+		weight, present := weights[written.In(group.ID)]
+		if write.unsure || present != write.present || present && weight != written.Weight {
 			wait = max(wait, time.Until(write.visibleBy), time.Millisecond)
 		}
 	}
@@ -88,7 +106,11 @@ func (c *Cache) UntilMembersSeen() (wait time.Duration) {
 // AssumeRemoved takes the members out of the state that are wanted again after a removal with an unknown outcome.
 // A read may still show one that is gone. Adding it settles the matter, and no other makes way for it before that.
 func (c *Cache) AssumeRemoved(d *model.Balancer) {
-	for slot, write := range c.recent {
+	if !slices.ContainsFunc(c.recent, func(write memberWrite) bool { return write.unsure }) {
+		return
+	}
+	for member, write := range c.recent.latest() {
+		slot := member.In(write.groupID)
 		if write.present || !write.unsure || !c.wantsServing(d, slot) {
 			continue
 		}

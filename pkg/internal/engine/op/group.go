@@ -1,8 +1,6 @@
 package op
 
 import (
-	"slices"
-
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
@@ -95,7 +93,9 @@ func (o *WriteMembers) Note(observed *model.Observed, _ model.Traits, _ Result) 
 		group.Members = lists.Without(group.Members, isSent)
 		return
 	}
-	members := slices.Clone(group.Members)
+	// The room is exact, as the state is kept for as long as the balancer exists.
+	members := make([]model.Member, len(group.Members), len(group.Members)+len(sent))
+	copy(members, group.Members)
 	for i, member := range members {
 		if isSent(member) {
 			members[i] = sent[member.Target]

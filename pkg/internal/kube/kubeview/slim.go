@@ -85,12 +85,41 @@ func slimSlice(object any) (any, error) {
 	if slice, ok := object.(*discoveryv1.EndpointSlice); ok {
 		slice.ManagedFields = latestWrite(slice.ManagedFields)
 		slice.Annotations, slice.OwnerReferences = nil, nil
-		for i := range slice.Endpoints {
-			e := &slice.Endpoints[i]
-			e.Hostname, e.Zone, e.Hints, e.DeprecatedTopology = nil, nil, nil, nil
-		}
+		slice.Endpoints = slimEndpoints(slice.Endpoints)
 	}
 	return object, nil
+}
+
+// slimEndpoints returns the essential fields in a list without spare room. Equal values are kept once.
+func slimEndpoints(endpoints []discoveryv1.Endpoint) []discoveryv1.Endpoint {
+	texts, flags := pool[string]{}, pool[bool]{}
+	slim := make([]discoveryv1.Endpoint, len(endpoints))
+	for i, e := range endpoints {
+		slim[i] = discoveryv1.Endpoint{Addresses: e.Addresses, NodeName: texts.share(e.NodeName)}
+		slim[i].Conditions = discoveryv1.EndpointConditions{
+			Ready: flags.share(e.Conditions.Ready), Serving: flags.share(e.Conditions.Serving),
+			Terminating: flags.share(e.Conditions.Terminating),
+		}
+		if ref := e.TargetRef; ref != nil {
+			slim[i].TargetRef = &v1.ObjectReference{
+				Kind: *texts.share(new(ref.Kind)), Namespace: *texts.share(new(ref.Namespace)), Name: ref.Name, UID: ref.UID,
+			}
+		}
+	}
+	return slim
+}
+
+// pool holds one pointer for each value.
+type pool[T comparable] map[T]*T
+
+func (p pool[T]) share(value *T) *T {
+	if value == nil {
+		return nil
+	}
+	if p[*value] == nil {
+		p[*value] = value
+	}
+	return p[*value]
 }
 
 // latestWrite keeps of the managed fields only when the object was last written.

@@ -93,10 +93,15 @@ func (c *Chooser) endpoints(port v1.ServicePort) (serving, unfit []endpoint) {
 				item.node = *e.NodeName
 			}
 			for _, address := range e.Addresses {
-				if addr, err := netip.ParseAddr(address); err == nil {
-					item.ip = addr.String()
-					found = append(found, item)
+				addr, err := netip.ParseAddr(address)
+				if err != nil {
+					continue
 				}
+				item.ip = address // An IPv4 address has only one form, and its text need not be kept twice.
+				if !addr.Is4() {
+					item.ip = addr.String()
+				}
+				found = append(found, item)
 			}
 		}
 	}
