@@ -28,12 +28,14 @@ func every[T any](what string, items []T, check func(T) error) *goal {
 
 // converged is reached when each Service has its address, and every listener there runs with exactly the right backends.
 func (t *trial) converged(apps ...*app) *goal {
-	return every("convergence", apps, func(a *app) error {
-		if err := t.serves(a); err != nil {
-			return fmt.Errorf("%s: %w", a.Name, err)
-		}
-		return nil
-	})
+	return every("convergence", apps, t.isRight)
+}
+
+func (t *trial) isRight(a *app) error {
+	if err := t.serves(a); err != nil {
+		return fmt.Errorf("%s: %w", a.Name, err)
+	}
+	return nil
 }
 
 func (t *trial) serves(a *app) error {
@@ -106,6 +108,16 @@ func (t *trial) checkBackends(a *app, port corev1.ServicePort, backends []sim.Ba
 		wanted.Delete(name)
 	}
 	return nil
+}
+
+// struck is reached when a call has met a fault. Without that, a row about the fault would prove nothing.
+func struck(fault *sim.Injection) *goal {
+	return &goal{what: "a call that meets the fault", check: func() error {
+		if fault.Hits() == 0 {
+			return errors.New("none has come")
+		}
+		return nil
+	}}
 }
 
 func (t *trial) gone(apps ...*app) *goal {

@@ -24,6 +24,10 @@ type settings struct {
 	runs       int
 	// quiet is how long no call must come before a row's calls are counted.
 	quiet time.Duration
+	// limit is how long a row that may be cut off lasts at most.
+	limit time.Duration
+	// output is the file for the results.
+	output string
 	// profiles, if set, is a folder for profiles of our controller.
 	profiles string
 }
@@ -41,11 +45,12 @@ func main() {
 
 func run(ctx context.Context) error {
 	var s settings
-	names := flag.String("scenario", "single,fleet,nodes,memory,budget", "What to run, separated by commas:\n"+describeScenarios())
-	flag.IntVar(&s.runs, "runs", 3, "Runs of our controller in each short scenario.")
+	names := flag.String("scenario", "", "What to run, separated by commas. The default is all of:\n"+describeScenarios())
+	flag.IntVar(&s.runs, "runs", 1, "Runs of our controller in each short scenario.")
 	flag.DurationVar(&s.quiet, "quiet", 10*time.Second, "Calls are counted until so long passes without one.")
+	flag.DurationVar(&s.limit, "limit", 8*time.Minute, "A row on the slow profile, or with a fault, is cut off after so long.")
 	flag.StringVar(&s.profiles, "profiles", "", "A folder for CPU and heap profiles of our controller in the memory and scale scenarios.")
-	output := flag.String("json", "bin/bench.json", "Where the results go.")
+	flag.StringVar(&s.output, "json", "bin/bench.json", "Where the results go.")
 	input := flag.String("from", "", "Run nothing, and report on the results in this file.")
 	chart := flag.String("chart", "", "Where an SVG chart goes. It needs results of the official controller.")
 	flag.Parse()
@@ -68,7 +73,7 @@ func run(ctx context.Context) error {
 		}
 		// What was measured is kept and shown even if a scenario failed.
 		all, failure = measureAll(ctx, s)
-		failure = errors.Join(failure, all.save(*output))
+		failure = errors.Join(failure, all.save(s.output))
 	}
 	fmt.Print(all.report())
 	if *chart != "" {
@@ -84,12 +89,15 @@ func run(ctx context.Context) error {
 func describeScenarios() string {
 	var text strings.Builder
 	for _, s := range scenarios() {
-		fmt.Fprintf(&text, "  %-16s %s\n", s.name, s.about)
+		fmt.Fprintf(&text, "  %-23s %s\n", s.name, s.about)
 	}
 	return text.String() + "The part of a name before a slash chooses all that share it."
 }
 
 func chooseScenarios(list string) ([]scenario, error) {
+	if list == "" {
+		return scenarios(), nil
+	}
 	names := strings.Split(list, ",")
 	for _, name := range names {
 		if !slices.ContainsFunc(scenarios(), func(s scenario) bool { return s.is(name) }) {

@@ -72,10 +72,11 @@ type pod struct {
 	host     machine
 }
 
-// app is a Service and its ready pods.
+// app is a Service and its pods.
 type app struct {
 	*corev1.Service
-	pods []pod
+	// pods are ready. The terminating ones still serve.
+	pods, terminating []pod
 }
 
 func (a *app) isNLB() bool { return a.Spec.LoadBalancerClass != nil }
@@ -168,7 +169,7 @@ func (t *trial) runPod(a *app, p *pod) error {
 
 func (a *app) slices() []*discoveryv1.EndpointSlice {
 	var all []*discoveryv1.EndpointSlice
-	for pods := range slices.Chunk(a.pods, sliceSize) {
+	for pods := range slices.Chunk(slices.Concat(a.pods, a.terminating), sliceSize) {
 		slice := &discoveryv1.EndpointSlice{
 			ObjectMeta:  metav1.ObjectMeta{Name: fmt.Sprintf("%s-%d", a.Name, len(all)), Labels: map[string]string{discoveryv1.LabelServiceName: a.Name}},
 			AddressType: discoveryv1.AddressTypeIPv4,
@@ -177,9 +178,10 @@ func (a *app) slices() []*discoveryv1.EndpointSlice {
 			slice.Ports = append(slice.Ports, discoveryv1.EndpointPort{Name: &port.Name, Protocol: &port.Protocol, Port: &port.TargetPort.IntVal})
 		}
 		for _, p := range pods {
+			terminating := slices.ContainsFunc(a.terminating, func(other pod) bool { return other.name == p.name })
 			slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{
 				Addresses: []string{p.ip}, NodeName: &p.host.Name,
-				Conditions: discoveryv1.EndpointConditions{Ready: new(true), Serving: new(true), Terminating: new(false)},
+				Conditions: discoveryv1.EndpointConditions{Ready: new(!terminating), Serving: new(true), Terminating: &terminating},
 				TargetRef:  &corev1.ObjectReference{Kind: "Pod", Namespace: namespace, Name: p.name, UID: p.uid},
 			})
 		}
@@ -207,8 +209,12 @@ func (t *trial) expose(apps ...*app) {
 // setPods changes the pods of an app that has one slice.
 func (t *trial) setPods(a *app, pods []pod) {
 	a.pods = pods
+	t.Must(t.writeSlice(a))
+}
+
+func (t *trial) writeSlice(a *app) error {
 	_, err := t.Client.DiscoveryV1().EndpointSlices(namespace).Update(t.Context(), a.slices()[0], metav1.UpdateOptions{})
-	t.Must(err)
+	return err
 }
 
 // sparePod runs a further pod, which is not yet in the app's slice.

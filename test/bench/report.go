@@ -30,12 +30,32 @@ func (s spread) String() string {
 	return fmt.Sprintf("%s (%s–%s)", number(s.median()), number(s[0]), number(s[len(s)-1]))
 }
 
-// ratio says how many times more a peer needs.
-func ratio(peer, own spread) string {
-	if len(peer) == 0 || len(own) == 0 || own.median() == 0 || peer.median() == 0 {
+// cell shows a figure. Of a row that was cut off, it says so.
+func (r *results) cell(row row, c contender, f figure) string {
+	values, cut := r.of(row, c, f), r.cutoffOf(row, c)
+	switch {
+	case len(values) == 0 || cut == nil || f == idleSeconds || f == floorSeconds:
+		return values.String()
+	case f == seconds:
+		return fmt.Sprintf("over %s (%s)", values, cut)
+	}
+	return values.String() + " by then"
+}
+
+// ratio says how many times more a peer needs. If the peer was cut off, only its time has a bound to give.
+func (r *results) ratio(row row, peer contender, f figure) string {
+	theirs, own := r.of(row, peer, f), r.of(row, ours, f)
+	if len(theirs) == 0 || len(own) == 0 || own.median() == 0 || theirs.median() == 0 || r.cutoffOf(row, ours) != nil {
 		return ""
 	}
-	return fmt.Sprintf("%.1f×", peer.median()/own.median())
+	text := fmt.Sprintf("%.1f×", theirs.median()/own.median())
+	switch {
+	case r.cutoffOf(row, peer) == nil:
+		return text
+	case f == seconds:
+		return "over " + text
+	}
+	return ""
 }
 
 // line is a row and the figures that are shown of it.
@@ -47,7 +67,15 @@ type line struct {
 func lines() []line {
 	cost := []figure{seconds, reads, writes, kubeReads, kubeWrites}
 	with := func(more ...figure) []figure { return slices.Concat(cost, more) }
+	rollout := []figure{slowestRemoval, medianRemoval, podsRemoved, podsLate, requestsSent, requestsLost, streamsSent, streamsLost, seconds, reads, writes}
+	hindered := []figure{seconds, idleSeconds}
+	recovery := []figure{seconds, callsDuring, callsAfter, kubeWrites}
 	all := []line{
+		{rowRollout, rollout}, {rowOverlap, rollout}, {rowPortsCLB, cost}, {rowPortsNLB, cost},
+		{rowSlowRemovePodCLB, cost}, {rowSlowRemovePodNLB, cost}, {rowSlowCreateCLB, cost}, {rowSlowCreateNLB, cost},
+		{rowSlowBurst, with(throttledShare)}, {rowSlowNodeJoins, with(throttledShare)},
+		{rowHandover, with(firstCallSeconds)}, {rowReplace, with(floorSeconds, throttledShare)},
+		{rowOtherPort, hindered}, {rowHangCLB, hindered}, {rowHangNLB, hindered}, {rowThrottling, recovery}, {rowOutage, recovery},
 		{rowCreateCLB, cost}, {rowDeleteCLB, cost}, {rowCreateNLB, with(calls)}, {rowDeleteNLB, cost},
 		{rowAddPodCLB, with(calls)}, {rowAddPodNLB, with(calls)}, {rowRemovePodCLB, cost}, {rowRemovePodNLB, cost},
 		{rowBurst, with(clbSeconds, throttledShare)}, {rowBurstPodCLB, cost}, {rowBurstPodNLB, cost},
@@ -73,8 +101,8 @@ func (r *results) report() string {
 	for _, l := range lines() {
 		title := l.row
 		for _, f := range l.figures {
-			own, usual, hurried := r.of(l.row, ours, f), r.of(l.row, official, f), r.of(l.row, tuned, f)
-			if len(own) == 0 {
+			own, usual, hurried := r.cell(l.row, ours, f), r.cell(l.row, official, f), r.cell(l.row, tuned, f)
+			if own+usual+hurried == "" {
 				continue
 			}
 			var judged []string
@@ -86,18 +114,32 @@ func (r *results) report() string {
 				}
 			}
 			fmt.Fprintf(&text, "| %s | %s | %s | %s | %s | %s | %s | %s |\n",
-				title, f, own, usual, ratio(usual, own), hurried, ratio(hurried, own), strings.Join(judged, "; "))
+				title, f, own, usual, r.ratio(l.row, official, f), hurried, r.ratio(l.row, tuned, f), strings.Join(judged, "; "))
 			title = ""
 		}
 	}
 	fmt.Fprintf(&text, "\nTargets: %d %s, %d %s, %d %s.\n", verdicts[met], met, verdicts[missed], missed, verdicts[notCompared], notCompared)
+	fmt.Fprintf(&text, "%s; took %s.\n", r.Machine, time.Duration(r.Seconds)*time.Second)
+	for _, c := range []contender{ours, official, tuned} {
+		if loads := r.loads(c); len(loads) > 0 {
+			fmt.Fprintf(&text, "Load average at the start of a row, %s: %s.\n", c, loads)
+		}
+	}
+	for _, failure := range r.Failures {
+		fmt.Fprintf(&text, "FAILED: %s\n", failure)
+	}
+	return text.String()
+}
+
+func (r *results) loads(c contender) spread {
 	var loads spread
 	for _, s := range r.Samples {
-		loads = append(loads, s.Load)
+		if s.Contender == c {
+			loads = append(loads, s.Load)
+		}
 	}
 	slices.Sort(loads)
-	fmt.Fprintf(&text, "%s; took %s; load average %s.\n", r.Machine, time.Duration(r.Seconds)*time.Second, loads)
-	return text.String()
+	return loads
 }
 
 const (

@@ -32,9 +32,28 @@ const (
 	rowMemory       row = "500 nodes, 10,000 pods, 100 Services"
 	rowDocumented   row = "100 Services at the documented rates"
 	rowFifth        row = "100 Services at a fifth of the rates"
+
+	rowOtherPort  row = "A pod leaves an NLB port while another port's job takes 40 s"
+	rowHangCLB    row = "A pod is replaced while ECS hangs, CLB"
+	rowHangNLB    row = "A pod is replaced while ECS hangs, NLB"
+	rowThrottling row = "100 Services catch up after 30 s of throttling"
+	rowOutage     row = "100 Services catch up after 100 s of errors"
+
+	rowSlowCreateCLB    row = "Slow: create one CLB"
+	rowSlowCreateNLB    row = "Slow: create one NLB"
+	rowSlowRemovePodCLB row = "Slow: a pod leaves, CLB"
+	rowSlowRemovePodNLB row = "Slow: a pod leaves, NLB"
+	rowSlowBurst        row = "Slow: 100 Services at once"
+	rowSlowNodeJoins    row = "Slow: a node joins under 100 Services"
+	rowRollout          row = "Slow: 200 gated pods roll on an NLB"
+	rowOverlap          row = "Slow: two such rollouts overlap"
+	rowPortsCLB         row = "Slow: a pod leaves 30 ports, CLB"
+	rowPortsNLB         row = "Slow: a pod leaves 30 ports, NLB"
+	rowHandover         row = "Slow: 20 pods leave between two leaders, 1,000 Services"
+	rowReplace          row = "Slow: 100 nodes are replaced under 100 Services"
 )
 
-// figure is one quantity of a row. Less is better for all of them.
+// figure is one quantity of a row.
 type figure string
 
 const (
@@ -54,6 +73,18 @@ const (
 	cpuSeconds         figure = "CPU seconds"
 	cpuMillis          figure = "CPU milliseconds"
 	peakMiB            figure = "peak MiB"
+	idleSeconds        figure = "seconds without the fault"
+	floorSeconds       figure = "seconds that the rates need"
+	callsDuring        figure = "calls during the fault"
+	callsAfter         figure = "calls after the fault"
+	slowestRemoval     figure = "seconds for the slowest removal"
+	medianRemoval      figure = "seconds for the median removal"
+	podsRemoved        figure = "pods removed"
+	podsLate           figure = "pods still in after their sleep"
+	requestsSent       figure = "requests sent"
+	requestsLost       figure = "requests lost"
+	streamsSent        figure = "long-lived connections"
+	streamsLost        figure = "long-lived connections lost"
 )
 
 type figures map[figure]float64
@@ -67,7 +98,17 @@ type sample struct {
 	Figures figures `json:"figures"`
 	// Calls counts by action and error code.
 	Calls map[string]int `json:"calls,omitempty"`
+	// Cutoff is set if the row did not end within its limit. Its figures are then those up to that moment.
+	Cutoff *cutoff `json:"cutoff,omitempty"`
 }
+
+// cutoff says how far a row had come: so many of its Services or pods were right.
+type cutoff struct {
+	Right int `json:"right"`
+	Of    int `json:"of"`
+}
+
+func (c cutoff) String() string { return fmt.Sprintf("%d of %d right", c.Right, c.Of) }
 
 type results struct {
 	Started      time.Time `json:"started"`
@@ -75,6 +116,8 @@ type results struct {
 	Machine      string    `json:"machine"`
 	QuietSeconds float64   `json:"quietSeconds"`
 	Samples      []sample  `json:"samples"`
+	// Failures has a line for each trial that failed.
+	Failures []string `json:"failures,omitempty"`
 }
 
 // spread is a figure in every run, sorted.
@@ -91,6 +134,16 @@ func (r *results) of(row row, c contender, f figure) spread {
 	}
 	slices.Sort(values)
 	return values
+}
+
+// cutoffOf is nil unless a run of the row was cut off.
+func (r *results) cutoffOf(row row, c contender) *cutoff {
+	for _, s := range r.Samples {
+		if s.Row == row && s.Contender == c && s.Cutoff != nil {
+			return s.Cutoff
+		}
+	}
+	return nil
 }
 
 func (r *results) save(path string) error {

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 	"github.com/alicloud-ccm/alicloud-ccm/test/world"
 )
 
@@ -23,13 +22,17 @@ type dimension struct {
 	name  string
 	small int
 	size  func(count int) size
+	// peakMiB, if set, is the target for memory at the larger count.
+	peakMiB float64
 }
 
 func dimensions() []dimension {
 	return []dimension{
-		{"services", fleetSize, func(n int) size { return size{usualNodes, n, shape{ports: []int{80, 443}, pods: 3, bare: true}} }},
-		{"nodes", manyNodes, func(n int) size { return size{nodes: n} }},
-		{"endpoints", 10_000, func(n int) size {
+		{name: "services", small: fleetSize, size: func(n int) size {
+			return size{usualNodes, n, shape{ports: []int{80, 443}, pods: 3, bare: true}}
+		}},
+		{name: "nodes", small: manyNodes, size: func(n int) size { return size{nodes: n} }},
+		{name: "endpoints", small: 10_000, peakMiB: 200, size: func(n int) size {
 			return size{usualNodes, fleetSize, shape{ports: []int{80}, pods: n / fleetSize, bare: true, modes: []world.ServiceOption{world.ENI}}}
 		}},
 	}
@@ -49,7 +52,7 @@ func scaleScenarios() []scenario {
 		for _, count := range d.counts() {
 			all = append(all, scenario{
 				name: fmt.Sprintf("scale/%s/%d", d.name, count), about: "ours alone, without rate limits: a start, pod changes, a restart",
-				cloud: cloudAt(0), play: func(t *trial) { playScale(t, d, count) },
+				cloud: quickAt(0), play: func(t *trial) { playScale(t, d, count) }, stage: large,
 			})
 		}
 	}
@@ -73,7 +76,7 @@ func (t *trial) coldStart(row row, apps []*app, flags ...string) {
 		goals = append(goals, t.initialized(t.machines))
 	}
 	saveProfiles(func() { w.reach(goals...) })
-	t.Settle(t.quiet)
+	t.settle()
 	w.figures[cpuSeconds], w.figures[peakMiB] = t.cpuTime().Seconds(), t.peakMemory()
 	w.count(row)
 }
@@ -83,20 +86,15 @@ func playMemory(t *trial) {
 	t.coldStart(rowMemory, t.populate(size{manyNodes, fleetSize, pods}))
 }
 
-// playScale keeps its turn throughout, as large worlds should not pile up.
 func playScale(t *trial, d dimension, count int) {
-	unlimited := []string{"--kube-api-qps=2000", "--kube-api-burst=2000"}
-	rates := map[string]string{}
-	for _, product := range []string{sim.ProductSLB, sim.ProductNLB, sim.ProductVPC, sim.ProductECS} {
-		rates[product+":*"] = "10000/s"
-	}
-	t.config = map[string]any{"apiRates": rates}
+	lifted := unlimited()
+	t.config = lifted.Config
 	start, change, restart := d.rows(count)
 	apps := t.populate(d.size(count))
 	// Two CLBs, so that both ways from a pod to a backend are taken.
 	probes := slices.DeleteFunc(t.apps("probe", 4, usual(world.ENI, world.Local)), (*app).isNLB)
 	t.expose(probes...)
-	t.coldStart(start, append(apps, probes...), unlimited...)
+	t.coldStart(start, append(apps, probes...), lifted.Flags...)
 
 	spares := []pod{t.sparePod(probes[0]), t.sparePod(probes[1])}
 	w := t.begin()
@@ -118,10 +116,10 @@ func playScale(t *trial, d dimension, count int) {
 	w = t.begin()
 	t.Controller.Stop()
 	profiling, saveProfiles := t.profiler(restart)
-	t.start(append(profiling, unlimited...)...)
+	t.start(append(profiling, lifted.Flags...)...)
 	saveProfiles(func() {
 		t.await(t.firstCall())
-		t.Settle(t.quiet)
+		t.settle()
 	})
 	w.figures[cpuSeconds], w.figures[peakMiB] = t.cpuTime().Seconds(), t.peakMemory()
 	w.count(restart)

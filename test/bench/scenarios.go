@@ -1,208 +1,79 @@
 package main
 
 import (
-	"fmt"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
-	"github.com/alicloud-ccm/alicloud-ccm/test/world"
 )
 
 const (
 	usualNodes = 10
 	fleetSize  = 100
 	manyNodes  = 500
-	// idlePeriod replaces the time between audits, which is ten minutes.
-	idlePeriod = 20 * time.Second
 )
 
 // scenario is a story in one world. It gives several rows where they can share the set-up.
 type scenario struct {
 	name, about string
-	cloud       sim.Options
-	play        func(*trial)
-	// peers run it beside ours. sleepers spend it waiting, or are not timed in it.
+	// cloud is the profile of its rows.
+	cloud sim.Options
+	play  func(*trial)
+	// peers run it beside ours. sleepers mostly wait in it, so their rows soon give way.
 	peers, sleepers []contender
+	// stage is when ours runs it.
+	stage stage
 	// short scenarios are repeated.
 	short bool
+	// live scenarios have Kubernetes' own controllers, pods that run, and traffic.
+	live bool
 }
 
 func (s scenario) is(name string) bool { return s.name == name || strings.HasPrefix(s.name, name+"/") }
 
-func cloudAt(rates float64) sim.Options {
-	return sim.Options{Latency: 50 * time.Millisecond, JobTime: time.Second, RateLimits: rates, LiftQuotas: true}
+// quickAt is the quick profile with a multiple of the documented rates.
+func quickAt(rates float64) sim.Options {
+	options := sim.Quick()
+	options.RateLimits = rates
+	return options
 }
 
+// scenarios start in this order within a stage, so those that keep the official controller longest come first.
 func scenarios() []scenario {
-	both, slow := []contender{official, tuned}, []contender{official}
+	peer, peers, both := []contender{official}, []contender{official, tuned}, []contender{official, ours}
 	return append([]scenario{
 		{name: "fleet", about: "100 Services: created at once while a pod leaves, a node joins, a restart, idle",
-			cloud: cloudAt(1), play: playFleet, peers: both, sleepers: slow, short: true},
-		{name: "single", about: "one CLB and one NLB: create, delete, add and remove a pod",
-			cloud: cloudAt(1), play: playSingle, peers: slow, short: true},
-		{name: "budget/fifth", about: "100 Services at a fifth of the documented rates, unannounced",
-			cloud: cloudAt(0.2), play: func(t *trial) { playBudget(t, rowFifth) }, sleepers: []contender{ours}},
-		{name: "budget/documented", about: "100 Services at the documented rates",
-			cloud: cloudAt(1), play: func(t *trial) { playBudget(t, rowDocumented) }},
+			cloud: sim.Quick(), play: playFleet, peers: peers, sleepers: peer, stage: calm, short: true},
 		{name: "memory", about: "a start with 500 nodes, 10,000 pods and 100 Services",
-			cloud: sim.Options{LiftQuotas: true}, play: playMemory, peers: slow, sleepers: slow},
+			play: playMemory, peers: peer, sleepers: peer, stage: large},
+		{name: "replace", about: "slow: 100 nodes are replaced under 100 Services",
+			cloud: sim.Slow(), play: playReplace, peers: peer, sleepers: both},
+		{name: "budget/fifth", about: "100 Services at a fifth of the documented rates, unannounced",
+			cloud: quickAt(0.2), play: func(t *trial) { playBudget(t, rowFifth) }, sleepers: both},
+		{name: "recovery/outage", about: "100 Services each lose a pod during 100 s of errors",
+			cloud: sim.Quick(), play: playOutage, peers: peer, sleepers: both},
+		{name: "recovery/throttling", about: "100 Services each lose a pod during 30 s of throttling",
+			cloud: sim.Quick(), play: playThrottling, peers: peer, sleepers: both},
+		{name: "slow/burst", about: "slow: 100 Services at once",
+			cloud: sim.Slow(), play: playSlowBurst, peers: peer, sleepers: both},
+		{name: "handover", about: "slow: pods leave between two leaders, under 1,000 Services",
+			cloud: sim.Slow(), play: playHandover, peers: peer, sleepers: peer, stage: large},
+		{name: "slow/join", about: "slow: a node joins under 100 Services",
+			cloud: sim.Slow(), play: playSlowJoin, peers: peer, sleepers: peer, stage: calm},
+		{name: "single", about: "one CLB and one NLB: create, delete, add and remove a pod",
+			cloud: sim.Quick(), play: playSingle, peers: peer, sleepers: peer, stage: calm, short: true},
+		{name: "slow/single", about: "slow: one CLB and one NLB: create, remove a pod",
+			cloud: sim.Slow(), play: playSlowSingle, peers: peer, sleepers: both, stage: calm},
+		{name: "isolation", about: "a pod leaves while ECS hangs, and while another port's job takes 40 s",
+			cloud: sim.Quick(), play: playIsolation, peers: peer, sleepers: peer, stage: calm},
+		{name: "ports", about: "slow: a pod leaves 30 ports, beside a new one",
+			cloud: sim.Slow(), play: playPorts, peers: peer, sleepers: peer, stage: calm},
 		{name: "nodes", about: "500 nodes join at once",
-			cloud: cloudAt(1), play: playNodes, peers: both, sleepers: slow, short: true},
+			cloud: sim.Quick(), play: playNodes, peers: peers, sleepers: peer, stage: calm, short: true},
+		{name: "budget/documented", about: "100 Services at the documented rates",
+			cloud: sim.Quick(), play: func(t *trial) { playBudget(t, rowDocumented) }, stage: calm},
+		{name: "rollout/one", about: "slow: 200 gated pods roll behind an NLB, under traffic",
+			cloud: sim.Slow(), play: playRollout, peers: peer, live: true},
+		{name: "rollout/overlap", about: "slow: the same, and a second rollout starts when the first is half done",
+			cloud: sim.Slow(), play: playOverlap, peers: peer, live: true},
 	}, scaleScenarios()...)
-}
-
-// join registers nodes at once, and times them.
-func (t *trial) join(count int) *window {
-	machines := t.boot(count)
-	w := t.begin()
-	t.register(machines)
-	routed := t.routed(machines)
-	w.reach(routed, t.initialized(machines)).figures[routedSeconds] = w.took(routed)
-	return w
-}
-
-func playNodes(t *trial) {
-	t.startAndLead()
-	t.join(manyNodes).finish(rowManyNodes)
-}
-
-func playSingle(t *trial) {
-	t.startAndLead()
-	t.join(usualNodes).finish(rowFewNodes)
-	for i, a := range t.apps("web", 2, usual()) {
-		w := t.begin()
-		t.expose(a)
-		w.reach(t.converged(a)).finish([]row{rowCreateCLB, rowCreateNLB}[i])
-
-		w = t.begin()
-		t.RequestDeletion(a.Service)
-		w.reach(t.gone(a)).finish([]row{rowDeleteCLB, rowDeleteNLB}[i])
-	}
-	for i, a := range t.servingPods() {
-		before, spare := a.pods, t.sparePod(a)
-		w := t.begin()
-		t.setPods(a, append(slices.Clone(before), spare))
-		w.reach(t.converged(a)).finish([]row{rowAddPodCLB, rowAddPodNLB}[i])
-
-		w = t.begin()
-		t.setPods(a, before)
-		w.reach(t.converged(a)).finish([]row{rowRemovePodCLB, rowRemovePodNLB}[i])
-	}
-}
-
-// servingPods brings up a CLB and an NLB whose backends are pods.
-func (t *trial) servingPods() []*app {
-	apps := t.apps("pods", 2, usual(world.ENI))
-	t.expose(apps...)
-	t.await(t.converged(apps...))
-	t.settle()
-	return apps
-}
-
-func playFleet(t *trial) {
-	machines := t.boot(usualNodes)
-	fleet := t.apps("web", fleetSize, usual())
-	t.startAndLead()
-	t.register(machines)
-	t.await(t.routed(machines), t.initialized(machines))
-	serving := t.servingPods()
-	t.burst(fleet, serving)
-	for _, a := range serving {
-		t.RequestDeletion(a.Service)
-	}
-	t.await(t.gone(serving...))
-	t.settle()
-
-	newcomer := t.boot(1)
-	w := t.begin()
-	t.register(newcomer)
-	w.reach(t.converged(fleet...)).finish(rowNodeJoins)
-
-	t.restart().count(rowRestart)
-	if t.run == 1 {
-		t.idle()
-	}
-	t.await(t.converged(fleet...))
-}
-
-// burst creates the fleet. Two seconds later, each of the apps that serve already loses a pod.
-func (t *trial) burst(fleet, serving []*app) {
-	w := t.begin()
-	t.expose(fleet...)
-	time.Sleep(2 * time.Second)
-	clbs := t.converged(slices.DeleteFunc(slices.Clone(fleet), (*app).isNLB)...)
-	var left []time.Time
-	var out []*goal
-	for _, a := range serving {
-		left = append(left, time.Now())
-		t.setPods(a, a.pods[1:])
-		out = append(out, t.converged(a))
-	}
-	all := t.converged(fleet...)
-	t.await(append(out, clbs, all)...)
-	w.figures[seconds], w.figures[clbSeconds] = w.took(all), w.took(clbs)
-	w.finish(rowBurst)
-	for i, row := range []row{rowBurstPodCLB, rowBurstPodNLB} {
-		t.record(sample{Row: row, Load: w.load, Figures: figures{seconds: out[i].reached.Sub(left[i]).Seconds()}})
-	}
-}
-
-// restart is timed from SIGTERM until the last call.
-func (t *trial) restart(flags ...string) *window {
-	w := t.begin()
-	t.Controller.Stop()
-	t.start(flags...)
-	t.await(t.firstCall())
-	t.settle()
-	first, last := w.callTimes()
-	w.figures[firstCallSeconds], w.figures[seconds] = first.Sub(w.began).Seconds(), last.Sub(w.began).Seconds()
-	return w
-}
-
-// idle counts the calls of one period in which nothing changes. For ours that holds exactly one audit.
-func (t *trial) idle() {
-	if t.contender != ours {
-		w := t.begin()
-		t.aside(func() { time.Sleep(idlePeriod) })
-		w.count(rowIdle)
-		return
-	}
-	audits := func(rounds float64) {
-		t.await(&goal{what: "an audit", check: func() error {
-			time.Sleep(200 * time.Millisecond) // Scrapes are not free.
-			if done := t.Controller.Metrics().Sum("ccm_audits_total"); done < rounds*fleetSize {
-				return fmt.Errorf("%.0f Services are done", done)
-			}
-			return nil
-		}})
-		t.Settle(time.Second)
-	}
-	t.Controller.Stop()
-	t.Cloud.ResetCalls()
-	t.start("--drift-period=" + idlePeriod.String())
-	t.await(t.firstCall())
-	audits(1)
-	w := t.begin()
-	audits(2)
-	w.count(rowIdle)
-}
-
-func playBudget(t *trial, row row) {
-	machines := t.boot(usualNodes)
-	fleet := t.apps("web", fleetSize, usual())
-	t.startAndLead()
-	t.register(machines)
-	t.await(t.routed(machines), t.initialized(machines))
-	t.Settle(time.Second)
-
-	w := t.begin()
-	t.expose(fleet...)
-	w.reach(t.converged(fleet...))
-	t.settle()
-	_, last := w.callTimes()
-	lastThird := last.Add(-last.Sub(w.began) / 3)
-	w.figures[lateThrottledShare] = percentThrottled(t.Cloud.Calls(sim.Match{Where: func(c sim.Call) bool { return c.Time.After(lastThird) }}))
-	w.count(row)
 }

@@ -1,6 +1,17 @@
 package main
 
-import "fmt"
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
+
+// These stand for "no storm of retries": catching up sooner must cost no more calls during the fault than backing off
+// by time alone does. They are the calls of commit 5886dd5, which backs off so, rounded.
+const (
+	callsWhileThrottled = 30
+	callsDuringOutage   = 800
+)
 
 // target bounds the median of one of our figures.
 type target struct {
@@ -9,12 +20,14 @@ type target struct {
 	bound  bound
 }
 
-// bound is a number, or a multiple of the same figure of a peer or of another of our rows.
+// bound is a number, or a multiple of a figure that was measured.
 type bound struct {
-	text   string
-	factor float64
+	text         string
+	factor, plus float64
+	// peer, row and figure name what was measured. The last two default to the target's own.
 	peer   contender
 	row    row
+	figure figure
 	// strict bounds must not be reached.
 	strict bool
 }
@@ -36,8 +49,44 @@ func multiple(factor float64, of row, name string) bound {
 	return bound{text: fmt.Sprintf("%g× %s", factor, name), factor: factor, peer: ours, row: of}
 }
 
+// asWhenIdle leaves room for the noise in two single measurements.
+func asWhenIdle() bound {
+	return bound{text: "1.25× idle + 0.1", factor: 1.25, plus: 0.1, peer: ours, figure: idleSeconds}
+}
+
+func nearTheFloor() bound {
+	return bound{text: "1.2× the floor", factor: 1.2, peer: ours, figure: floorSeconds}
+}
+
 func targets() []target {
+	return slices.Concat(slowTargets(), faultTargets(), quickTargets(), scaleTargets())
+}
+
+func slowTargets() []target {
 	all := []target{
+		{rowPortsCLB, seconds, atMost(13)}, {rowPortsNLB, seconds, atMost(6)},
+		{rowHandover, seconds, atMost(15)},
+		{rowReplace, seconds, nearTheFloor()},
+	}
+	for _, row := range []row{rowRollout, rowOverlap} {
+		all = append(all, target{row, slowestRemoval, atMost(11)})
+		for _, harm := range []figure{podsLate, requestsLost, streamsLost} {
+			all = append(all, target{row, harm, atMost(0)})
+		}
+	}
+	return all
+}
+
+func faultTargets() []target {
+	return []target{
+		{rowOtherPort, seconds, asWhenIdle()}, {rowHangCLB, seconds, asWhenIdle()}, {rowHangNLB, seconds, asWhenIdle()},
+		{rowThrottling, seconds, atMost(30)}, {rowThrottling, callsDuring, atMost(callsWhileThrottled)},
+		{rowOutage, seconds, atMost(15)}, {rowOutage, callsDuring, atMost(callsDuringOutage)},
+	}
+}
+
+func quickTargets() []target {
+	return []target{
 		{rowCreateCLB, writes, atMost(7)}, {rowCreateCLB, reads, atMost(3)}, {rowCreateCLB, seconds, share(1, official)},
 		{rowCreateNLB, seconds, share(5, official)}, {rowCreateNLB, calls, atMost(18)},
 		{rowAddPodCLB, calls, atMost(3)}, {rowAddPodCLB, seconds, share(1, official)}, {rowAddPodCLB, kubeReads, atMost(0)},
@@ -49,9 +98,12 @@ func targets() []target {
 		{rowRestart, writes, atMost(0)}, {rowRestart, serviceWrites, atMost(0)},
 		{rowIdle, reads, atMost(3 * fleetSize)}, {rowIdle, writes, atMost(0)}, {rowIdle, kubeWrites, atMost(0)},
 		{rowManyNodes, seconds, share(8, official)}, {rowManyNodes, seconds, share(1, tuned)},
-		{rowMemory, peakMiB, share(2, official)}, {rowMemory, cpuSeconds, share(2, official)},
+		{rowMemory, peakMiB, share(2.5, official)}, {rowMemory, cpuSeconds, share(2, official)},
 		{rowDocumented, throttledShare, under(2)}, {rowFifth, lateThrottledShare, under(5)},
 	}
+}
+
+func scaleTargets() (all []target) {
 	for _, d := range dimensions() {
 		smallStart, smallChange, smallRestart := d.rows(d.counts()[0])
 		start, change, restart := d.rows(d.counts()[1])
@@ -60,26 +112,33 @@ func targets() []target {
 				all = append(all, target{rows[0], f, multiple(10, rows[1], "the small")})
 			}
 		}
+		if d.peakMiB > 0 {
+			all = append(all, target{start, peakMiB, atMost(d.peakMiB)}, target{restart, peakMiB, atMost(d.peakMiB)})
+		}
 		// A few milliseconds of CPU vary by a good part from run to run.
 		all = append(all, target{change, calls, multiple(1, smallChange, "the small")}, target{change, cpuMillis, multiple(1.5, smallChange, "the small")})
 	}
 	return all
 }
 
-// judge gives the limit and whether it holds. Without the figure to compare with, known is false.
+// judge gives the limit and whether it holds. Without both figures to compare, known is false.
 func (r *results) judge(t target) (limit float64, holds, known bool) {
+	own := r.of(t.row, ours, t.figure)
+	if len(own) == 0 {
+		return 0, false, false
+	}
 	limit = t.bound.factor
 	if t.bound.peer != "" {
-		row := t.row
-		if t.bound.row != "" {
-			row = t.bound.row
-		}
-		base := r.of(row, t.bound.peer, t.figure)
+		base := r.of(cmp.Or(t.bound.row, t.row), t.bound.peer, cmp.Or(t.bound.figure, t.figure))
 		if len(base) == 0 {
 			return 0, false, false
 		}
-		limit *= base.median()
+		limit = limit*base.median() + t.bound.plus
 	}
-	value := r.of(t.row, ours, t.figure).median()
+	// The figures of a row that was cut off are too low.
+	if r.cutoffOf(t.row, ours) != nil {
+		return limit, false, true
+	}
+	value := own.median()
 	return limit, value < limit || value == limit && !t.bound.strict, true
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"maps"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -14,9 +15,6 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/test/world"
 )
 
-// patience limits each wait.
-const patience = 11 * time.Minute
-
 // trial is one run of a scenario by one contender.
 type trial struct {
 	*bench
@@ -24,8 +22,7 @@ type trial struct {
 	scenario  scenario
 	contender contender
 	run       int
-	// sleeps says that the controller mostly waits, so that others may work meanwhile. working is set during its turn.
-	sleeps, working bool
+	turn      turn
 	// config changes the cloud config.
 	config map[string]any
 
@@ -39,6 +36,12 @@ type trial struct {
 
 func (t *trial) perform(w *world.World) {
 	t.World, t.balancers = w, map[string]string{}
+	// A bug in one scenario must not end the others.
+	defer func() {
+		if cause := recover(); cause != nil {
+			t.Must(fmt.Errorf("panic: %v\n%s", cause, debug.Stack()))
+		}
+	}()
 	factory := informers.NewSharedInformerFactory(w.Client, 0)
 	t.services, t.nodes = factory.Core().V1().Services().Lister().Services(namespace), factory.Core().V1().Nodes().Lister()
 	stop := make(chan struct{})
@@ -49,13 +52,11 @@ func (t *trial) perform(w *world.World) {
 	t.scenario.play(t)
 }
 
-// start launches the contender. From here on, a trial that sleeps leaves the machine to others.
+// start launches the contender.
 func (t *trial) start(flags ...string) {
 	options := t.contender.options()
 	options.Flags, options.Config = append(options.Flags, flags...), t.config
-	if t.LaunchController(options); t.sleeps {
-		t.giveWay()
-	}
+	t.LaunchController(options)
 }
 
 // startAndLead also waits until the controller has its lease and its caches.
@@ -67,6 +68,7 @@ func (t *trial) startAndLead() {
 		}
 		return nil
 	})
+	t.turn.giveWay()
 	t.Settle(2 * time.Second)
 }
 
@@ -74,67 +76,32 @@ func (t *trial) startAndLead() {
 type window struct {
 	*trial
 	began time.Time
-	load  float64
+	// zero is when the row's time starts to count.
+	zero   time.Time
+	load   float64
+	cutoff *cutoff
 	figures
 }
 
-// begin forgets the calls so far, and fills the cloud's rate buckets.
+// begin waits for the trial's turn, and opens a window.
 func (t *trial) begin() *window {
+	t.turn.takeFor(t.hold())
+	return t.open()
+}
+
+// open forgets the calls so far, and fills the cloud's rate buckets.
+func (t *trial) open() *window {
 	var rates float64
 	t.Cloud.Configure(func(o *sim.Options) { rates, o.RateLimits = o.RateLimits, 0 })
 	t.Cloud.Configure(func(o *sim.Options) { o.RateLimits = rates })
 	t.Cloud.ResetCalls()
-	return &window{trial: t, began: time.Now(), load: loadAverage(), figures: figures{}}
+	now := time.Now()
+	return &window{trial: t, began: now, zero: now, load: loadAverage(), figures: figures{}}
 }
 
-// goal is a state to wait for. Its check may remember what it has seen.
-type goal struct {
-	what    string
-	check   func() error
-	reached time.Time
-}
-
-// await notes when each goal is reached. It looks often enough for an error of about 1%, or 2 ms.
-func (t *trial) await(goals ...*goal) {
-	began := time.Now()
-	if t.working {
-		defer t.takeTurn()
-	}
-	for reported := began; ; {
-		looked := time.Now()
-		var open error
-		for _, g := range goals {
-			if !g.reached.IsZero() {
-				continue
-			}
-			if err := g.check(); err != nil {
-				open = fmt.Errorf("%s: %w", g.what, err)
-			} else {
-				g.reached = time.Now()
-			}
-		}
-		switch {
-		case open == nil:
-			return
-		case t.Controller.State() != nil:
-			t.Must(fmt.Errorf("the controller ended (%s) while waiting for %w", t.Controller.State(), open))
-		case time.Since(began) > patience:
-			t.Must(fmt.Errorf("gave up waiting for %w", open))
-		case time.Since(reported) > time.Minute:
-			reported = time.Now()
-			t.progress("waiting for %v", open)
-			if t.contender != ours { // By now it sleeps between retries, and must not hold up the others.
-				t.giveWay()
-			}
-		}
-		t.Must(t.Context().Err())
-		time.Sleep(max(2*time.Millisecond, time.Since(began)/100, min(5*time.Since(looked), time.Second)))
-	}
-}
-
-// took is the time from the window's start until the last of the goals.
+// took is the time from the window's zero until the last of the goals.
 func (w *window) took(goals ...*goal) float64 {
-	return slices.MaxFunc(goals, func(a, b *goal) int { return a.reached.Compare(b.reached) }).reached.Sub(w.began).Seconds()
+	return slices.MaxFunc(goals, func(a, b *goal) int { return a.reached.Compare(b.reached) }).reached.Sub(w.zero).Seconds()
 }
 
 // reach waits for goals, and takes their time as the row's.
@@ -144,22 +111,33 @@ func (w *window) reach(goals ...*goal) *window {
 	return w
 }
 
-// settle waits until the calls have stopped, so that work which was merely postponed counts too.
-func (t *trial) settle() {
-	brief := min(time.Second, t.quiet)
-	t.Settle(brief)
-	before := t.Cloud.Count()
-	t.aside(func() {
-		if t.Settle(t.quiet - brief); t.Cloud.Count() != before {
-			t.Settle(brief)
+// race is reach for a row that may be cut off: it times how long all items take to pass a check.
+func race[T any](w *window, items []T, check func(T) error) *window {
+	all := every("the row's end", items, check)
+	if w.awaitUntil(w.zero.Add(w.limit), all) == nil {
+		w.figures[seconds] = w.took(all)
+		return w
+	}
+	w.figures[seconds], w.cutoff = w.limit.Seconds(), &cutoff{Of: len(items)}
+	for _, item := range items {
+		if check(item) == nil {
+			w.cutoff.Right++
 		}
-	})
+	}
+	return w
 }
 
 // finish counts the calls once they have stopped, and records the row.
 func (w *window) finish(row row) {
-	w.settle()
+	w.linger()
 	w.count(row)
+}
+
+// linger waits for the row's late calls. A controller that was cut off is still at work, so there is no end to wait for.
+func (w *window) linger() {
+	if w.cutoff == nil {
+		w.settle()
+	}
 }
 
 func (w *window) count(row row) {
@@ -194,7 +172,7 @@ func (w *window) count(row row) {
 			f[serviceWrites]++
 		}
 	}
-	w.record(sample{Row: row, Load: w.load, Figures: f, Calls: detail})
+	w.record(sample{Row: row, Load: w.load, Figures: f, Calls: detail, Cutoff: w.cutoff})
 }
 
 func percentThrottled(log []sim.Call) float64 {
@@ -222,8 +200,13 @@ func (t *trial) record(s sample) {
 			parts = append(parts, fmt.Sprintf("%s %s", name, number(value)))
 		}
 	}
+	if s.Cutoff != nil {
+		parts = append(parts, "cut off with "+s.Cutoff.String())
+	}
 	t.progress("%s: %s", s.Row, strings.Join(parts, ", "))
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.results.Samples = append(t.results.Samples, s)
+	// The file is kept current, in case the run is killed.
+	t.Must(t.results.save(t.output))
 }
