@@ -42,7 +42,7 @@ func (e *Engine) Delete(ctx context.Context, d *model.Balancer, hooks Hooks) (*R
 // release applies the deletion plan, and adds how that went to a result.
 func (r *run) release(ctx context.Context, result *Result) {
 	r.result = result
-	next := &round{run: r, asked: r.Balancer, turns: map[*plan.Step]*lane{}}
+	next := &round{run: r, asked: r.Balancer, turns: map[*plan.Step]*turn{}}
 	r.locked(func() {
 		next.source = r.latest
 		next.before = r.cache.Observed()

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/apply"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/backends"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
@@ -56,14 +57,17 @@ type balancer struct {
 	cache    *observe.Cache
 	backends *backends.Memory
 	lanes    map[string]*lane
-	// latest is what the newest sync asks for, and serial that sync's.
-	latest *model.Balancer
-	serial int64
+	// latest is what the newest sync asks for. serial is that sync's, and latestAt when it began.
+	latest   *model.Balancer
+	serial   int64
+	latestAt time.Time
 	// groupIDs are those that the last plan chose for the sets of a revision.
 	groupIDs         []string
 	groupIDsRevision string
 	// running counts the syncs that are under way.
 	running int
+	// urgency is the priority of the most urgent change among the syncs that have overlapped.
+	urgency openapi.Priority
 	// synced stands for the backends at the last sync that registered them all. It is 0 if they have changed since.
 	synced uint64
 	// setbacks counts the syncs that have ended without that.

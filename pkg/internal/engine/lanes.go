@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/apply"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/plan"
@@ -17,14 +18,14 @@ import (
 // the lanes of its other groups, and a full sync's work on the instance and the listeners.
 //
 // No sync of members waits for a lane. It leaves a busy one out, and another is asked for once that is free.
-// So the members that are written are those that are wanted when their turn comes.
+// Meanwhile it brings the holder up to date, so that a write has the members that are wanted when its turn comes.
 
 // Lanes tells the caller of a sync when another sync of the balancer's members is of use. Either function may be nil.
 type Lanes struct {
-	// Free says that some group is not being written, so that a change need not wait for this sync to end.
+	// Free says that a change need not wait for this sync to end.
 	Free func()
-	// Behind asks for a sync, as a group that is free again has missed a change.
-	Behind func()
+	// Behind asks for a sync, as a group that is free again has missed a change. The priority is that of the change.
+	Behind func(openapi.Priority)
 }
 
 func (l Lanes) free() {
@@ -33,9 +34,12 @@ func (l Lanes) free() {
 	}
 }
 
-func (l Lanes) behind() {
-	if l.Behind != nil {
-		l.Behind()
+// askForSync must be called without the balancer's lock.
+func (r *run) askForSync() {
+	var priority openapi.Priority
+	r.locked(func() { priority = r.urgency })
+	if r.Lanes.Behind != nil {
+		r.Lanes.Behind(priority)
 	}
 }
 
@@ -43,15 +47,68 @@ func (l Lanes) behind() {
 type lane struct {
 	groupID string
 	holder  *round
-	// steps counts those that have yet to end. members has all that the round writes.
-	steps   int
+	// turns are the steps that have yet to end, in their order. members has all that the round writes.
+	turns   []*turn
 	members map[model.Target]bool
-	// ctx is for those steps. It ends when a sync of members takes over.
+	// ctx is for those steps. It ends when a later sync takes over.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
-	// behind is set if the group has missed a change.
-	behind bool
-	freed  chan struct{}
+	// behind is set if the group has missed a change, and outdated if the steps after the first must be planned again for that.
+	behind, outdated bool
+	freed            chan struct{}
+}
+
+// turn is a step in a lane.
+type turn struct {
+	lane *lane
+	// step is the planned one, or the one that a later round has put in its place. round is the one that planned it.
+	step  *plan.Step
+	round *round
+	// sent is set once the step's members are fixed.
+	sent bool
+}
+
+// differsFrom reports whether a round wants other members of a busy group than its holder does.
+// Two syncs that want the same must not wake each other, or groups that keep failing would never back off.
+func (n *round) differsFrom(busy *lane, picked *plan.Plan) bool {
+	holder := busy.holder
+	if _, compared := n.agrees[holder]; !compared {
+		n.agrees[holder] = reflect.DeepEqual(n.asked.Sets, holder.asked.Sets)
+	}
+	// Even where this round has no step, the write that is under way may be one that is no longer wanted.
+	return !n.agrees[holder] || picked.Has(busy.lacks)
+}
+
+// updateLanes shows the other syncs of members all that a sync of members would now write.
+func (n *round) updateLanes(allowed *plan.Plan) {
+	for _, busy := range n.run.lanes {
+		if busy.holder.run.full() || !busy.outdated && !n.differsFrom(busy, allowed) {
+			continue
+		}
+		busy.behind = true
+		busy.outdated = true
+		if !n.refill(busy.turns[0], allowed) {
+			// A request that is on the wire runs to its end all the same.
+			busy.cancel(apply.ErrSuperseded)
+		}
+	}
+}
+
+// refill gives a step that waits the members of a newer plan. It reports false if the step must not go on.
+func (n *round) refill(current *turn, allowed *plan.Plan) bool {
+	if first := allowed.FirstOn(current.lane.groupID); first != nil && first.Outranks(current.step) {
+		return false
+	}
+	if current.round.probe {
+		return true // It goes beyond the quota that other rounds plan for.
+	}
+	newer := allowed.RefillFor(current.step)
+	if newer == nil || current.sent {
+		return allowed.Upholds(current.step)
+	}
+	current.step = newer
+	current.round = n
+	return true
 }
 
 // offBusyLanes leaves out the steps on the members of groups that other rounds are writing.
@@ -64,10 +121,7 @@ func (n *round) offBusyLanes(picked *plan.Plan) *plan.Plan {
 		if overtakes && len(n.before.ListenersOf(busy.groupID)) > 0 {
 			busy.cancel(apply.ErrSuperseded)
 		}
-		// Even where this round has no step, the write that is under way may be one that is no longer wanted.
-		// But two syncs that want the same must not wake each other, or groups that keep failing would never back off.
-		differs := !reflect.DeepEqual(n.asked.Sets, busy.holder.asked.Sets) || picked.Has(busy.lacks)
-		busy.behind = busy.behind || overtakes || r.full() || differs
+		busy.behind = busy.behind || overtakes || r.full() || n.differsFrom(busy, picked)
 	}
 	return picked.Without(func(s *plan.Step) bool { return r.lanes[s.Lane()] != nil && n.takesLaneAtOnce(s) })
 }
@@ -92,19 +146,20 @@ func (n *round) takeLanes(ctx context.Context, picked *plan.Plan) {
 }
 
 // takeLane needs the lane to be free, or this round's.
-func (n *round) takeLane(ctx context.Context, step *plan.Step, groupID string) *lane {
+func (n *round) takeLane(ctx context.Context, step *plan.Step, groupID string) *turn {
 	l := n.run.lanes[groupID]
 	if l == nil {
 		l = &lane{groupID: groupID, holder: n, members: map[model.Target]bool{}, freed: make(chan struct{})}
 		l.ctx, l.cancel = context.WithCancelCause(ctx)
 		n.run.lanes[groupID] = l
 	}
-	l.steps++
+	t := &turn{lane: l, step: step, round: n}
+	l.turns = append(l.turns, t)
 	for _, member := range step.Members() {
 		l.members[member.Target] = true
 	}
-	n.turns[step] = l
-	return l
+	n.turns[step] = t
+	return t
 }
 
 // Begin implements apply.Host.
@@ -116,14 +171,14 @@ func (n *round) Begin(ctx context.Context, step *plan.Step, resolved op.Op) (con
 	}
 	for groupID != "" {
 		r.lock.Lock()
-		l, busy := n.turns[step], r.lanes[groupID]
-		if l == nil && (busy == nil || busy.holder == n) {
-			l = n.takeLane(ctx, step, groupID)
+		t, busy := n.turns[step], r.lanes[groupID]
+		if t == nil && (busy == nil || busy.holder == n) {
+			t = n.takeLane(ctx, step, groupID)
 			resolved = stillToDo(resolved, r.cache.Observed().Group(groupID))
 		}
 		r.lock.Unlock()
-		if l != nil {
-			return l.ctx, resolved, nil
+		if t != nil {
+			return t.lane.ctx, resolved, nil
 		}
 		select {
 		case <-busy.freed:
@@ -147,33 +202,52 @@ func stillToDo(planned op.Op, group *model.Group) op.Op {
 	return write.For(members)
 }
 
+// IsGrowing implements apply.Host. Only the steps of a sync of members are refilled.
+func (n *round) IsGrowing(planned *plan.Step) bool {
+	r := n.run
+	r.lock.Lock()
+	defer r.lock.Unlock()
+	return !r.full() && len(n.turns[planned].step.Members()) < r.traits.BatchSize && r.backends.KeepChanging()
+}
+
+// Refill implements apply.Host.
+func (n *round) Refill(planned *plan.Step) *plan.Step {
+	n.run.lock.Lock()
+	defer n.run.lock.Unlock()
+	t := n.turns[planned]
+	t.sent = true
+	if t.step == planned {
+		return nil
+	}
+	return t.step
+}
+
 // leaveLane follows a step. The last one of a group frees its lane.
 func (n *round) leaveLane(step *plan.Step) {
 	r := n.run
-	var freed, behind bool
+	var behind bool
 	r.locked(func() {
 		// A new group gets the members that were wanted when it was planned.
 		fills := step.Is(op.VerbCreateGroup) || step.Is(op.VerbAddMembers) && !n.takesLaneAtOnce(step)
 		behind = fills && r.latest != n.source
-		l := n.turns[step]
-		if l == nil {
+		t := n.turns[step]
+		if t == nil {
 			return
 		}
 		delete(n.turns, step)
-		l.steps--
-		if l.steps == 0 {
+		l := t.lane
+		l.turns = lists.Missing(l.turns, []*turn{t})
+		if l.outdated || len(l.turns) == 0 {
+			l.cancel(apply.ErrSuperseded)
+		}
+		if len(l.turns) == 0 {
 			delete(r.lanes, l.groupID)
-			l.cancel(nil)
 			close(l.freed)
-			freed = true
 			behind = behind || l.behind
 		}
 	})
-	if freed {
-		r.offerLanes()
-	}
 	if behind {
-		r.Lanes.behind()
+		r.askForSync()
 	}
 }
 
@@ -181,20 +255,5 @@ func (n *round) leaveLane(step *plan.Step) {
 func (n *round) leaveLanes() {
 	for _, step := range slices.Collect(maps.Keys(n.turns)) {
 		n.leaveLane(step)
-	}
-}
-
-// offerLanes tells the callers of the syncs that go on with some groups if others are free.
-func (r *run) offerLanes() {
-	holders := map[*run]bool{}
-	r.locked(func() {
-		for _, l := range r.lanes {
-			holders[l.holder.run] = len(r.lanes) < len(l.holder.asked.Sets)
-		}
-	})
-	for holder, someFree := range holders {
-		if someFree {
-			holder.Lanes.free()
-		}
 	}
 }

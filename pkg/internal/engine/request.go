@@ -29,6 +29,8 @@ type Request struct {
 	Forced bool
 	Hooks  Hooks
 	Lanes  Lanes
+	// Removals may be nil.
+	Removals Removals
 }
 
 // Hooks connect a sync to the owner.

@@ -32,7 +32,9 @@ type round struct {
 	membersDrifted bool
 
 	// turns holds the lanes that the round has, by the step that needs each.
-	turns    map[*plan.Step]*lane
+	turns map[*plan.Step]*turn
+	// agrees holds whether the holders of other lanes ask for the same backends.
+	agrees   map[*round]bool
 	ids      op.IDs
 	outcomes []apply.Outcome
 }
@@ -41,14 +43,16 @@ func (r *run) newRound(probe bool) *round {
 	asked := r.backends.Located(r.current())
 	r.cache.Planning(asked)
 	r.cache.AssumeRemoved(asked)
-	next := &round{run: r, source: r.latest, asked: asked, before: r.cache.Observed(), probe: probe, turns: map[*plan.Step]*lane{},
-		ids: op.IDs{}}
+	next := &round{run: r, source: r.latest, asked: asked, before: r.cache.Observed(), probe: probe, turns: map[*plan.Step]*turn{},
+		agrees: map[*round]bool{}, ids: op.IDs{}}
 	// The members that would serve in place of a stranded one may be gone unseen. Another sync follows once a read can tell.
 	_, othersUnsure := r.cache.MayMissTakenBack(asked)
 	next.graceLeft = r.backends.TimeStranded(asked, next.before, othersUnsure)
 	r.backends.AwaitChecks(asked, next.before)
+	r.backends.MarkOvertaken(asked, next.before)
 	next.spare = r.backends.Ration(asked, next.before, probe)
 	next.digest = backends.Digest(r.seed, asked)
+	r.backends.Seen(next.digest)
 	next.membersDrifted = next.digest == r.synced
 	if !next.membersDrifted {
 		r.synced = 0
@@ -62,6 +66,7 @@ func (r *run) newRound(probe bool) *round {
 	next.whole = plan.New(r.traits, asked, planned)
 	r.groupIDs = next.whole.GroupIDs
 	r.groupIDsRevision = asked.Revision
+	r.timeLeaving(next)
 	return next
 }
 
@@ -152,7 +157,7 @@ func (n *round) apply(ctx context.Context, picked *plan.Plan) {
 	x := &apply.Execution{Driver: r.driver, Traits: r.traits, Owner: n.asked.Owner, Host: n, Memory: &r.refusals,
 		Concurrency: r.options.Concurrency}
 	r.locked(func() { x.TokenMayBeUsed = r.cache.TokenMayBeUsed() })
-	r.offerLanes()
+	r.Lanes.free()
 	outcomes, ids := x.Run(ctx, picked.Steps)
 	n.ids = ids
 	for _, o := range outcomes {
@@ -180,16 +185,21 @@ func (n *round) Wrote(done op.Op, result op.Result, instanceID string) {
 func (n *round) End(step *plan.Step, ending apply.Ending) {
 	r := n.run
 	r.locked(func() {
+		planner := n
+		if t := n.turns[step]; t != nil {
+			planner = t.round
+		}
 		for _, o := range ending.Outcomes {
 			if errors.Is(o.Err, apply.ErrSkipped) || errors.Is(o.Err, apply.ErrSuperseded) {
 				continue
 			}
 			r.cache.Ended(n.asked, o.Op, ending.Lane, o.Err)
 			if write, ok := o.Op.(*op.WriteMembers); ok {
-				r.backends.Ended(n.asked, n.before, write, o.Err)
+				r.backends.Ended(planner.asked, planner.before, write, o.Err)
+				r.timeWrite(o)
 			}
 		}
-		r.backends.Refused(n.asked, ending.Refused)
+		r.backends.Refused(planner.asked, ending.Refused)
 		for target := range ending.Refused {
 			r.cache.Refused(target)
 		}

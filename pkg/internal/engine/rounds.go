@@ -92,6 +92,9 @@ func (r *run) nextTactic(going bool) *tactic {
 func (r *run) opening(next *round) *plan.Plan {
 	r.weighHandover(next.whole)
 	allowed := r.guarded(next)
+	if !r.full() {
+		next.updateLanes(allowed)
+	}
 	r.first = next
 	r.result.Plan = next.whole
 	r.result.Problems = slices.Clone(allowed.Problems)
@@ -100,6 +103,9 @@ func (r *run) opening(next *round) *plan.Plan {
 	}
 	return allowed.Without(r.wasTried)
 }
+
+// withdrawals is the tactic that goes before a read or a lookup, neither of which a leaving member needs.
+func (r *run) withdrawals(next *round) *plan.Plan { return r.opening(next).Withdrawals() }
 
 // isDeadlocked reports whether old members wait for new ones, and those for the quota that the old ones fill.
 // Room is made once for a set of backends, so that a quota which removals do not ease cannot wear a group down.

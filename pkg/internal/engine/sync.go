@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/apply"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/backends"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/plan"
@@ -20,7 +21,8 @@ type run struct {
 	*balancer
 	result *Result
 
-	// fresh is set if the sync has read everything, and reread holds the groups that it has read otherwise.
+	mustRead bool
+	// fresh is set once the sync has read everything, and reread holds the groups that it has read otherwise.
 	fresh  bool
 	reread map[string]bool
 	found  backends.Found
@@ -47,7 +49,7 @@ func (e *Engine) newRun(b *balancer, request Request) *run {
 // Sync brings the cloud to what is asked. An error means that nothing was written; failed steps are in the result.
 func (e *Engine) Sync(ctx context.Context, request Request) (*Result, error) {
 	r := e.newRun(e.balancerOf(request.Balancer), request)
-	r.locked(r.begin)
+	r.locked(func() { r.begin(openapi.PriorityOf(ctx)) })
 	err := r.work(ctx)
 	if err != nil && len(r.result.Outcomes) == 0 {
 		r.locked(r.abandon)
@@ -59,28 +61,27 @@ func (e *Engine) Sync(ctx context.Context, request Request) (*Result, error) {
 		followUp = r.end()
 	})
 	if followUp {
-		r.Lanes.behind()
+		r.askForSync()
 	}
 	return r.result, nil
 }
 
-// work reads, looks up new pods and plays the rounds. A sync of members does not wait long for the lookup.
+// work reads, looks up new pods and plays the rounds.
 func (r *run) work(ctx context.Context) error {
-	if r.fresh {
-		if err := r.read(ctx, r.balancer, r.Balancer); err != nil {
+	if r.mustRead {
+		if err := r.withdrawAndRead(ctx); err != nil {
 			return err
 		}
 	}
 	lookedUp := r.lookUp(ctx, false)
 	var err error
-	if !r.full() {
-		select {
-		case <-lookedUp:
-		case <-time.After(lookupPatience):
-			r.lookupWasLate = true
-			r.Lanes.free()
-			err = r.rounds(ctx)
-		}
+	switch {
+	case lookedUp == nil:
+		return r.rounds(ctx)
+	case r.full():
+		r.delegateWithdrawals()
+	default:
+		err = r.workBesideLookup(ctx, lookedUp)
 	}
 	<-lookedUp
 	if err != nil {
@@ -89,14 +90,69 @@ func (r *run) work(ctx context.Context) error {
 	return r.rounds(ctx)
 }
 
+// withdrawAndRead lets no pod wait for a read that only the cache's age or the rest of the balancer calls for.
+func (r *run) withdrawAndRead(ctx context.Context) error {
+	var knowsMembers bool
+	r.locked(func() { knowsMembers = r.cache.KnowsMembers(r.Balancer) })
+	if knowsMembers && !r.full() {
+		if err := r.play(ctx, tactic{pick: r.withdrawals}); err != nil {
+			return err
+		}
+	}
+	err := r.read(ctx, r.balancer, r.Balancer)
+	r.fresh = err == nil
+	return err
+}
+
+// delegateWithdrawals leaves the pods that a full sync finds leaving to a sync of members, which does not wait for the lookup.
+func (r *run) delegateWithdrawals() {
+	var found bool
+	r.locked(func() { found = plan.HasLeaving(r.traits, r.backends.Located(r.current()), r.cache.Observed()) })
+	if found && r.Lanes.Behind != nil {
+		r.Lanes.Behind(openapi.PriorityUrgent)
+	}
+}
+
+// workBesideLookup withdraws members at once. The other changes wait a little for the new pods, so that one write can hold them all.
+func (r *run) workBesideLookup(ctx context.Context, lookedUp <-chan struct{}) error {
+	patience := time.After(lookupPatience)
+	withdrawn := make(chan error, 1)
+	go func() { withdrawn <- r.play(ctx, tactic{pick: r.withdrawals}) }()
+	var err error
+	select {
+	case err = <-withdrawn:
+	case <-lookedUp:
+		select {
+		case err = <-withdrawn:
+		case <-time.After(lookupPatience):
+			// Groups that are free need not wait for one that is slow.
+			r.askForSync()
+			err = <-withdrawn
+		}
+		return err
+	}
+	if err != nil {
+		return err
+	}
+	select {
+	case <-lookedUp:
+		return nil
+	case <-patience:
+		r.lookupWasLate = true
+		return r.rounds(ctx)
+	}
+}
+
 // Preview reads afresh and plans what the first round of a sync would do. It writes nothing.
 func (e *Engine) Preview(ctx context.Context, request Request) (*Result, error) {
 	r := e.newRun(e.newBalancer(), request)
-	r.locked(r.begin)
+	r.locked(func() { r.begin(openapi.PriorityOf(ctx)) })
 	if err := e.read(ctx, r.balancer, r.Balancer); err != nil {
 		return nil, err
 	}
-	<-r.lookUp(ctx, true)
+	if lookedUp := r.lookUp(ctx, true); lookedUp != nil {
+		<-lookedUp
+	}
 	if r.found.Err != nil {
 		return nil, r.found.Err
 	}
@@ -109,23 +165,33 @@ func (e *Engine) Preview(ctx context.Context, request Request) (*Result, error) 
 
 func (r *run) full() bool { return r.Permit.Writes != plan.Members }
 
-func (r *run) begin() {
+func (r *run) begin(priority openapi.Priority) {
+	if r.running == 0 {
+		r.urgency = openapi.PriorityNodeAddition
+	}
+	r.urgency = min(r.urgency, priority)
 	r.running++
 	r.earlierSetbacks = r.setbacks
 	if r.Serial >= r.serial {
 		r.latest = r.Balancer
 		r.serial = r.Serial
+		r.latestAt = time.Now()
 	}
 	visibleAt, mayMiss := r.cache.MayMissTakenBack(r.Balancer)
 	due := r.cache.Age() > r.options.MaxAge || mayMiss && !time.Now().Before(visibleAt)
-	r.fresh = r.full() || due || !r.cache.Serves(r.Balancer)
+	r.mustRead = r.full() || due || !r.cache.Serves(r.Balancer)
 	if r.full() {
 		r.backends.RecheckQuota()
 	}
 }
 
 // abandon ends a sync that has written nothing. Its caller tries again.
-func (r *run) abandon() { r.running-- }
+func (r *run) abandon() {
+	r.running--
+	if !r.full() && r.last == nil && r.cache.Observed() != nil {
+		r.newRound(false) // The pods that are leaving wait for the cloud from now on.
+	}
+}
 
 // end reports whether the members need one more sync, because no other is sure to have the last word on them.
 func (r *run) end() bool {
@@ -153,16 +219,17 @@ func (r *run) current() *model.Balancer {
 	return &d
 }
 
-// lookUp starts to look for the interfaces of new pods. The channel closes once they are known.
+// lookUp starts to look for the interfaces of new pods. The channel closes once they are known, and is nil if there are none.
 func (r *run) lookUp(ctx context.Context, thorough bool) <-chan struct{} {
 	var pods []backends.Pod
 	// A full sync may make groups and listeners for the pods, so it cannot leave them to another.
-	r.locked(func() { pods, r.leftWork = r.backends.BeginLookup(r.current(), r.cache.Observed(), r.full()) })
-	done := make(chan struct{})
+	var leftOut bool
+	r.locked(func() { pods, leftOut = r.backends.BeginLookup(r.current(), r.cache.Observed(), r.full()) })
+	r.leftWork = r.leftWork || leftOut
 	if len(pods) == 0 {
-		close(done)
-		return done
+		return nil
 	}
+	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		r.found = r.finder.Find(ctx, pods, thorough)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	dto "github.com/prometheus/client_model/go"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/version"
 )
@@ -51,6 +52,7 @@ type Metrics struct {
 	registry *prometheus.Registry
 	mu       sync.Mutex
 	declared map[string]declaration
+	updates  []func()
 }
 
 type declaration struct {
@@ -104,7 +106,24 @@ func New() *Metrics {
 func Milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
 
 // Gatherer gives the current values, for serving and for tests.
-func (m *Metrics) Gatherer() prometheus.Gatherer { return m.registry }
+func (m *Metrics) Gatherer() prometheus.Gatherer { return prometheus.GathererFunc(m.gather) }
+
+func (m *Metrics) gather() ([]*dto.MetricFamily, error) {
+	m.mu.Lock()
+	updates := m.updates
+	m.mu.Unlock()
+	for _, update := range updates {
+		update()
+	}
+	return m.registry.Gather()
+}
+
+// OnGather runs update before each reading, for gauges that change with time alone.
+func (m *Metrics) OnGather(update func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.updates = append(m.updates, update)
+}
 
 // NewGaugeVec declares a gauge, or returns the one already declared under that name.
 func (m *Metrics) NewGaugeVec(name, help string, labels ...string) *prometheus.GaugeVec {

@@ -53,6 +53,8 @@ type BackendSet struct {
 	AwaitsChecks bool
 	// Rolling is set while more members are likely to come and go.
 	Rolling bool
+	// Overtaken is set if the group's last write was a withdrawal that went before waiting additions.
+	Overtaken bool
 }
 
 // Backend is a node or a pod that should get traffic.

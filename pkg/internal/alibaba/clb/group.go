@@ -80,15 +80,20 @@ func (w writer) createGroup(ctx context.Context, o *op.CreateGroup) (op.Result, 
 	return op.Result{ID: reply.ID}, err
 }
 
+func memberCall(instance model.Instance, o *op.WriteMembers) openapi.Call {
+	actions := map[op.Verb]openapi.Action{
+		op.VerbAddMembers: addMembers, op.VerbUpdateMembers: updateMembers, op.VerbRemoveMembers: removeMembers,
+	}
+	return openapi.Call{Action: actions[o.Does], Resource: instance.ID, Idempotent: o.Does != op.VerbAddMembers}
+}
+
+// Reserve implements driver.Driver.
+func (d *Driver) Reserve(ctx context.Context, instance model.Instance, o *op.WriteMembers) (context.Context, func(), error) {
+	return d.api.Reserve(ctx, memberCall(instance, o))
+}
+
 func (w writer) writeMembers(ctx context.Context, o *op.WriteMembers) error {
 	servers := backendServers(o.Members, o.Does != op.VerbRemoveMembers)
 	params := openapi.Params{"VServerGroupId": o.Group.ID, "BackendServers": servers}
-	switch o.Does {
-	case op.VerbAddMembers:
-		return w.create(ctx, addMembers, params, nil)
-	case op.VerbUpdateMembers:
-		return w.set(ctx, updateMembers, params)
-	default:
-		return w.set(ctx, removeMembers, params)
-	}
+	return w.api.RPC(ctx, memberCall(w.instance, o), params, nil)
 }

@@ -60,9 +60,11 @@ type Driver struct {
 	ownedInstances, namedInstances *batch.Batcher[string, []*model.Instance]
 	listeners                      *batch.Batcher[string, []model.Listener]
 	ownedGroups                    *batch.Batcher[string, []groupReply]
+	groups                         *batch.Batcher[string, groupReply]
 	jobs                           *batch.Batcher[string, string]
 	vSwitches                      *batch.Batcher[struct{}, []vpc.VSwitch]
 	pace                           *pace
+	census                         census
 	// listDenial is recent while ListAsynJobs is denied.
 	listDenial denial
 }
@@ -75,13 +77,13 @@ func New(api *openapi.Client, compute *ecs.Client, network *vpc.Client, traits m
 	d.instances = batch.New(byID, d.instancesByID)
 	d.namedInstances = batch.New(byID, d.instancesByName)
 	d.listeners = batch.New(byID, d.listenersOf)
+	d.groups = batch.New(byID, d.groupsByID)
 	d.jobs = batch.New(byID, d.jobStatuses)
 
 	unlimited := batch.Options{Window: wire.BatchWindow}
 	instanceOwner := func(i *model.Instance) string { return i.Tags[model.OwnerTag] }
-	groupOwner := func(g groupReply) string { return wire.Tags(g.Known.Tags)[model.OwnerTag] }
 	d.ownedInstances = batch.New(unlimited, byOwner(options.ClusterID, d.listInstances, instanceOwner))
-	d.ownedGroups = batch.New(unlimited, byOwner(options.ClusterID, d.listGroups, groupOwner))
+	d.ownedGroups = batch.New(unlimited, d.listOwnedGroups(byOwner(options.ClusterID, d.listGroups, groupOwner)))
 	d.vSwitches = batch.New(unlimited, func(ctx context.Context, _ []struct{}) (map[struct{}][]vpc.VSwitch, error) {
 		vSwitches, err := network.VSwitches(ctx)
 		return map[struct{}][]vpc.VSwitch{{}: vSwitches}, err

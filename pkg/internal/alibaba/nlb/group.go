@@ -33,7 +33,7 @@ func (d *Driver) listGroups(ctx context.Context, filter openapi.Params) ([]group
 
 // readGroups finds groups by owner tag, and by id those that are shared or that our listeners use.
 func (d *Driver) readGroups(ctx context.Context, observed *model.Observed, query driver.Query) error {
-	owned, err := get(ctx, d.ownedGroups, query.Owner.DefaultName)
+	owned, err := d.readOwnedGroups(ctx, observed, query)
 	if err != nil {
 		return err
 	}
@@ -142,6 +142,7 @@ func (w writer) createGroup(ctx context.Context, o *op.CreateGroup) (string, err
 	if group.DualStack {
 		params["AddressIPVersion"] = "DualStack"
 	}
+	defer w.census.noteCreation(w.owner.DefaultName)
 	reply, err := w.write(ctx, createGroup, "", params, waitLocked)
 	return reply.GroupID, err
 }
@@ -173,8 +174,17 @@ func (w writer) writeMembers(ctx context.Context, o *op.WriteMembers) error {
 			params[server+"Description"] = member.Description
 		}
 	}
+	return w.onGroup(ctx, memberAction(o), o.Group.ID, params)
+}
+
+func memberAction(o *op.WriteMembers) openapi.Action {
 	actions := map[op.Verb]openapi.Action{
 		op.VerbAddMembers: addMembers, op.VerbUpdateMembers: updateMembers, op.VerbRemoveMembers: RemoveMembers,
 	}
-	return w.onGroup(ctx, actions[o.Does], o.Group.ID, params)
+	return actions[o.Does]
+}
+
+// Reserve implements driver.Driver.
+func (d *Driver) Reserve(ctx context.Context, _ model.Instance, o *op.WriteMembers) (context.Context, func(), error) {
+	return d.api.Reserve(ctx, openapi.Call{Action: memberAction(o), Resource: o.Group.ID})
 }

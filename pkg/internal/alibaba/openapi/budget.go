@@ -32,29 +32,34 @@ const (
 type budget struct {
 	base, ceiling float64 // calls per second
 	window        time.Duration
+	// fixed is set if the operator has stated the base rate, which is then never exceeded.
+	fixed bool
 
 	mu           sync.Mutex
 	rate, tokens float64
+	// unspent is what tokens would be had the rate never been cut.
+	unspent      float64
 	updated      time.Time
 	throttledAt  time.Time
 	waitingSince time.Time
 	queue        queue
 	timer        *time.Timer
+	recovery
 }
 
 func newBudget(limit Rate, fixed bool) *budget {
-	b := &budget{base: limit.callsPerSecond(), window: limit.Window, updated: time.Now()}
+	b := &budget{base: limit.callsPerSecond(), window: limit.Window, fixed: fixed, updated: time.Now()}
 	b.rate = b.base
 	b.ceiling = b.base * ceilingFactor
 	if fixed {
 		b.ceiling = b.base
 	}
-	b.tokens = b.burst()
+	b.tokens = b.burstAt(b.base)
+	b.unspent = b.tokens
 	return b
 }
 
-func (b *budget) burst() float64 {
-	rate := min(b.rate, b.base)
+func (b *budget) burstAt(rate float64) float64 {
 	return max(1, rate*b.window.Seconds()-max(1, rate*jitterAllowance.Seconds()))
 }
 
@@ -65,7 +70,7 @@ func (b *budget) take(ctx context.Context) error {
 	if b.queue.empty() {
 		b.waitingSince = b.updated
 	}
-	w := b.queue.add(PriorityOf(ctx))
+	w := b.queue.add(ctx)
 	b.dispatch()
 	b.mu.Unlock()
 	return b.queue.wait(ctx, w, &b.mu, b.restore)
@@ -80,6 +85,7 @@ func (b *budget) refund() {
 
 func (b *budget) restore() {
 	b.tokens++
+	b.unspent++
 	b.advance()
 	b.dispatch()
 }
@@ -90,9 +96,11 @@ func (b *budget) throttled(granted time.Time) {
 	defer b.mu.Unlock()
 	b.advance()
 	b.tokens = min(b.tokens, 0)
+	b.credit = 0
 	// Calls that were already under way at the last cut belong to the same episode.
 	if granted.After(b.throttledAt) {
 		b.throttledAt = b.updated
+		b.cuts++
 		if b.rate > b.base {
 			// Only the trial of a higher rate has failed, so the rate falls no lower than the base rate.
 			b.rate = max(b.rate/2, b.base)
@@ -102,6 +110,12 @@ func (b *budget) throttled(granted time.Time) {
 		}
 	}
 	b.dispatch()
+}
+
+func (b *budget) runsLow() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.tokens < b.burstAt(b.base)/2
 }
 
 func (b *budget) currentRate() float64 {
@@ -125,13 +139,15 @@ func (b *budget) advance() {
 	case !b.queue.empty() && now.Sub(b.waitingSince) > probeAfter:
 		b.rate = min(b.ceiling, b.rate*math.Exp2(calm.Seconds()/probeDoubling.Seconds()))
 	}
-	b.tokens = min(b.burst(), b.tokens+earned)
+	b.tokens = min(b.burstAt(min(b.rate, b.base)), b.tokens+earned)
+	b.unspent = min(b.burstAt(b.base), b.unspent+b.base*elapsed.Seconds())
 }
 
 // dispatch hands out the tokens at hand and sets the timer for the next one.
 func (b *budget) dispatch() {
 	for !b.queue.empty() && b.tokens >= 1 {
 		b.tokens--
+		b.unspent--
 		b.queue.grant()
 	}
 	if b.timer != nil {

@@ -42,15 +42,9 @@ type Call struct {
 // Cancelling ctx ends any wait at once, but a request that was sent runs to
 // its end and its result is returned, so the caller knows what it changed.
 func (c *Client) Do(ctx context.Context, call Call, send func(context.Context) error) error {
-	if c.products[call.Action.Product()] == nil {
-		return unknownProduct(call.Action)
-	}
-	if c.options.ReadOnly && !call.Action.IsRead() {
-		return withheld(call.Action, ErrReadOnly)
-	}
-	budget, ok := c.enter(call.Action)
-	if !ok {
-		return withheld(call.Action, ErrClosed)
+	budget, err := c.enter(call.Action)
+	if err != nil {
+		return err
 	}
 	defer c.running.Done()
 	ctx, release := c.untilClosed(ctx)
@@ -86,12 +80,18 @@ func (c *Client) Do(ctx context.Context, call Call, send func(context.Context) e
 	}
 }
 
-// enter registers a call, unless the client is closed, and returns its action's budget.
-func (c *Client) enter(action Action) (*budget, bool) {
+// enter registers a call, unless the client refuses it, and returns its action's budget.
+func (c *Client) enter(action Action) (*budget, error) {
+	if c.products[action.Product()] == nil {
+		return nil, unknownProduct(action)
+	}
+	if c.options.ReadOnly && !action.IsRead() {
+		return nil, withheld(action, ErrReadOnly)
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.open.Err() != nil {
-		return nil, false
+		return nil, withheld(action, ErrClosed)
 	}
 	c.running.Add(1)
 	if c.budgets[action] == nil {
@@ -104,7 +104,7 @@ func (c *Client) enter(action Action) (*budget, bool) {
 		c.metrics.CloudThrottled.WithLabelValues(action.Product(), action.Name())
 		c.metrics.CloudCalls.WithLabelValues(action.Product(), action.Name(), classQuota.label())
 	}
-	return c.budgets[action], true
+	return c.budgets[action], nil
 }
 
 func (c *Client) untilClosed(ctx context.Context) (context.Context, func()) {
@@ -115,13 +115,9 @@ func (c *Client) untilClosed(ctx context.Context) (context.Context, func()) {
 
 // attempt sends the call once. A final failure is not to be retried, whatever its class.
 func (c *Client) attempt(ctx context.Context, call Call, budget *budget, send func(context.Context) error) (failure *Error, final bool) {
-	if ctx.Err() != nil || c.takeToken(ctx, call.Action, budget) != nil {
-		return c.interrupted(ctx, call.Action), true
-	}
-	granted := time.Now()
-	if c.locks.lock(ctx, call.Resource) != nil {
-		budget.refund()
-		return c.interrupted(ctx, call.Action), true
+	turn, failure := c.awaitTurn(ctx, call, budget)
+	if failure != nil {
+		return failure, true
 	}
 	defer c.locks.unlock(call.Resource)
 	if ctx.Err() != nil || c.open.Err() != nil {
@@ -136,6 +132,7 @@ func (c *Client) attempt(ctx context.Context, call Call, budget *budget, send fu
 	sent := time.Now()
 	failure = c.send(ctx, call.Action, send)
 	if failure == nil {
+		budget.served()
 		return c.settle(ctx, call), true
 	}
 	class := failure.class()
@@ -143,25 +140,19 @@ func (c *Client) attempt(ctx context.Context, call Call, budget *budget, send fu
 	case failure.unsent:
 		budget.refund()
 	case class == classThrottled:
-		budget.throttled(granted)
+		budget.throttled(turn.granted)
 		c.metrics.CloudThrottled.WithLabelValues(call.Action.Product(), call.Action.Name()).Inc()
 		c.metrics.CloudRate.WithLabelValues(call.Action.Product(), call.Action.Name()).Set(budget.currentRate())
 	case class == classAuthentication:
 		c.options.Credentials.Rejected(sent)
+	case class != classUnknown:
+		budget.served()
 	}
-	return failure, false
-}
-
-func (c *Client) takeToken(ctx context.Context, action Action, budget *budget) error {
-	priority := PriorityOf(ctx).String()
-	start := time.Now()
-	waiting := c.metrics.CloudBudgetQueue.WithLabelValues(action.Product(), priority)
-	waiting.Inc()
-	err := budget.take(ctx)
-	waiting.Dec()
-	c.metrics.CloudBudgetWait.WithLabelValues(action.Product(), priority).Observe(time.Since(start).Seconds())
-	c.metrics.CloudRate.WithLabelValues(action.Product(), action.Name()).Set(budget.currentRate())
-	return err
+	if !class.unanswered() {
+		return failure, false
+	}
+	budget.failed()
+	return failure, budget.isDown()
 }
 
 func (c *Client) send(ctx context.Context, action Action, send func(context.Context) error) *Error {

@@ -36,6 +36,11 @@ func (c class) label() string {
 	return string(c)
 }
 
+// unanswered reports whether the request got no usable answer.
+func (c class) unanswered() bool {
+	return c == classUnreachable || c == classUnknown || c == classAuthentication
+}
+
 // noServiceRole is the answer to an account's first use of a product, if the caller may not create that product's role.
 const noServiceRole = "OperationDenied.ServiceLinkedRoleNotExist"
 

@@ -120,6 +120,15 @@ func IsRetryable(err error) bool {
 	return is(err, classThrottled, classBusy, classUnreachable, classUnknown, classAuthentication)
 }
 
+// Outage returns the action of a failure that is likely to meet all its calls for a while. It is empty for any other error.
+func Outage(err error) Action {
+	e := find(err)
+	if e == nil || e.class() != classThrottled && !e.class().unanswered() {
+		return ""
+	}
+	return e.Action
+}
+
 // IsUserFault reports a definite refusal whose code blames the call's parameters. An unknown code does not count, and
 // neither do missing resources and conflicts, which may come from a stale view. To try another request, see IsAboutRequest.
 func IsUserFault(err error) bool { return is(err, classParameter) && !OutcomeUnknown(err) }

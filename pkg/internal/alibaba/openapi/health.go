@@ -12,10 +12,9 @@ type health struct {
 func (c *Client) recordHealth(outcome class, failure *Error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch outcome {
-	case classUnreachable, classUnknown, classAuthentication:
+	if outcome.unanswered() {
 		c.health = health{c.health.failures + 1, *failure}
-	default:
+	} else {
 		c.health = health{}
 	}
 }

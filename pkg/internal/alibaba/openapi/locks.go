@@ -23,7 +23,7 @@ func (l *locks) lock(ctx context.Context, resource string) error {
 		l.mu.Unlock()
 		return nil
 	}
-	w := q.add(PriorityOf(ctx))
+	w := q.add(ctx)
 	l.mu.Unlock()
 	return q.wait(ctx, w, &l.mu, func() { l.handOver(resource) })
 }

@@ -36,15 +36,34 @@ func (p Priority) String() string {
 
 type priorityKey struct{}
 
+// Rank orders the calls of one priority. Lower is sooner, and the default is 0.
+type Rank int
+
+// RankFirst is ahead of the default.
+const RankFirst Rank = -1
+
+type ranked struct {
+	priority Priority
+	rank     Rank
+}
+
 // WithPriority gives every cloud call made under the returned context the priority p.
-func WithPriority(ctx context.Context, p Priority) context.Context {
-	return context.WithValue(ctx, priorityKey{}, p)
+func WithPriority(ctx context.Context, p Priority) context.Context { return WithRank(ctx, p, 0) }
+
+// WithRank is WithPriority with a rank.
+func WithRank(ctx context.Context, p Priority, rank Rank) context.Context {
+	return context.WithValue(ctx, priorityKey{}, ranked{p, rank})
+}
+
+func rankOf(ctx context.Context) Rank {
+	r, _ := ctx.Value(priorityKey{}).(ranked)
+	return r.rank
 }
 
 // PriorityOf returns the context's priority, or PriorityConfig if it has none.
 func PriorityOf(ctx context.Context) Priority {
-	if p, ok := ctx.Value(priorityKey{}).(Priority); ok {
-		return p
+	if r, ok := ctx.Value(priorityKey{}).(ranked); ok {
+		return r.priority
 	}
 	return PriorityConfig
 }

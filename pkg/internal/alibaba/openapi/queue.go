@@ -19,8 +19,13 @@ const (
 
 type waiter struct {
 	priority Priority
+	rank     Rank
 	since    time.Time
 	turn     chan struct{}
+}
+
+func (w *waiter) precedes(other *waiter) bool {
+	return w.priority < other.priority || w.priority == other.priority && w.rank < other.rank
 }
 
 // queue orders the waiters for one budget or lock. Its owner's mutex guards it.
@@ -32,8 +37,8 @@ type queue struct {
 
 func (q *queue) empty() bool { return len(q.waiters) == 0 }
 
-func (q *queue) add(p Priority) *waiter {
-	w := &waiter{priority: p, since: time.Now(), turn: make(chan struct{})}
+func (q *queue) add(ctx context.Context) *waiter {
+	w := &waiter{priority: PriorityOf(ctx), rank: rankOf(ctx), since: time.Now(), turn: make(chan struct{})}
 	q.waiters = append(q.waiters, w)
 	return w
 }
@@ -42,7 +47,7 @@ func (q *queue) add(p Priority) *waiter {
 func (q *queue) grant() {
 	next := 0
 	for i, w := range q.waiters {
-		if w.priority < q.waiters[next].priority {
+		if w.precedes(q.waiters[next]) {
 			next = i
 		}
 	}

@@ -10,6 +10,9 @@ import (
 // MaxBackoff is the longest wait after a failure.
 const MaxBackoff = 5 * time.Minute
 
+// backoffJitter is the part by which a wait may be longer.
+const backoffJitter = 0.2
+
 // Doubling returns waits that double from the first up to the longest.
 func Doubling(first, longest time.Duration) *wait.Backoff {
 	return &wait.Backoff{Duration: first, Factor: 2, Cap: longest, Steps: math.MaxInt}
@@ -31,5 +34,5 @@ func (f failures) backOff(first time.Duration, obstacles []string) time.Duration
 		}
 		delay = min(delay, f[obstacle].Step())
 	}
-	return wait.Jitter(delay, 0.2)
+	return wait.Jitter(delay, backoffJitter)
 }

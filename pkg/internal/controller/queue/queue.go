@@ -12,14 +12,20 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 )
 
-// maxAudits bounds the memory and the connections of an audit of a large fleet.
-const maxAudits = 256
+const (
+	// maxAudits bounds the memory and the connections of an audit of a large fleet.
+	maxAudits = 256
+	// nodeSpacing is the least time between an object's jobs for nodes, while an earlier one still runs. Every node concerns
+	// every object, so a pool that is being replaced would otherwise keep the processor busy with plans for writes that wait.
+	nodeSpacing = 2 * time.Second
+)
 
 var errInterrupted = fmt.Errorf("more urgent work arrived: %w", context.Canceled)
 
@@ -52,6 +58,8 @@ type Verdict struct {
 	After  time.Duration
 	// Obstacles are the operations that failed, where it came to any.
 	Obstacles []string
+	// Outage is the action whose failure is likely to hold up other objects too, if any.
+	Outage openapi.Action
 	// Postponed says that what failed before may not have been tried this time, so the backoff does not start anew.
 	Postponed bool
 }
@@ -61,6 +69,8 @@ type Options struct {
 	Run func(context.Context, Job) Verdict
 	// Serves reports whether an object carries traffic. Only then do its jobs of members run beside a full one.
 	Serves func(cache.ObjectName) bool
+	// Rank orders the audits of objects.
+	Rank func(cache.ObjectName) openapi.Rank
 	// Backoff is the first wait after a failure.
 	Backoff time.Duration
 	// Depth counts the jobs that wait or run, by priority.
@@ -75,6 +85,7 @@ type Queue struct {
 	mu      sync.Mutex
 	ctx     context.Context // Jobs are added by informers, which have none.
 	entries map[cache.ObjectName]*entry
+	outages map[openapi.Action]*outage
 	running sync.WaitGroup
 }
 
@@ -83,8 +94,12 @@ type entry struct {
 	running  [scopes][]*running
 	retries  [scopes]*retry
 	failures [scopes]failures
+	stalls   [scopes]stall
 	// last is the scope of the latest job to start.
 	last Scope
+	// membersStartedAt is when the latest job of members started. spacer dispatches one that has had to wait after that.
+	membersStartedAt time.Time
+	spacer           *time.Timer
 }
 
 type running struct {
@@ -97,6 +112,7 @@ type running struct {
 
 type retry struct {
 	*time.Timer
+	job Job
 	due time.Time
 }
 
@@ -105,16 +121,20 @@ func New(options Options) *Queue {
 	for priority := openapi.PriorityUrgent; priority <= openapi.PriorityAudit; priority++ {
 		options.Depth.WithLabelValues(priority.String())
 	}
-	return &Queue{options: options, audits: waves{limit: maxAudits}, entries: map[cache.ObjectName]*entry{}}
+	return &Queue{options: options, audits: waves{limit: maxAudits}, entries: map[cache.ObjectName]*entry{},
+		outages: map[openapi.Action]*outage{}}
 }
 
 // Serve runs jobs until ctx ends, and returns when the last has.
 func (q *Queue) Serve(ctx context.Context) {
 	q.mu.Lock()
 	q.ctx = ctx
-	for name, e := range q.entries {
-		q.dispatch(name, e)
-	}
+	// The first wave is chosen from all the audits that are waiting.
+	q.audits.together(func() {
+		for name, e := range q.entries {
+			q.dispatch(name, e)
+		}
+	})
 	q.mu.Unlock()
 	<-ctx.Done()
 
@@ -122,6 +142,9 @@ func (q *Queue) Serve(ctx context.Context) {
 	for _, e := range q.entries {
 		e.stopRetry(Members)
 		e.stopRetry(Full)
+	}
+	for _, o := range q.outages {
+		o.probe.Stop()
 	}
 	q.mu.Unlock()
 	q.running.Wait()
@@ -224,11 +247,13 @@ func (q *Queue) dispatch(name cache.ObjectName, e *entry) {
 		return
 	}
 	alone := func(job *running) bool { return job.alone }
-	if e.pending[Members] != nil && !slices.ContainsFunc(e.running[Members], func(job *running) bool { return !job.shared }) {
+	unshared := func(job *running) bool { return !job.shared }
+	if e.pending[Members] != nil && !slices.ContainsFunc(e.running[Members], unshared) && !q.space(name, e) {
 		beside := q.options.Serves(name) && !slices.ContainsFunc(e.running[Full], alone)
 		// Otherwise the two scopes take turns.
 		itsTurn := len(e.running[Full]) == 0 && (e.pending[Full] == nil || e.last == Full)
 		if beside || itsTurn {
+			e.membersStartedAt = time.Now()
 			q.start(e, Members, !beside)
 		}
 	}
@@ -240,6 +265,25 @@ func (q *Queue) dispatch(name cache.ObjectName, e *entry) {
 	}
 }
 
+// space reports whether the pending job of members must wait for nodeSpacing, and then dispatches it later.
+func (q *Queue) space(name cache.ObjectName, e *entry) bool {
+	if e.spacer != nil {
+		e.spacer.Stop()
+	}
+	wait := nodeSpacing - time.Since(e.membersStartedAt)
+	if wait <= 0 || len(e.running[Members]) == 0 || e.pending[Members].Priority == openapi.PriorityUrgent {
+		return false
+	}
+	e.spacer = time.AfterFunc(wait, func() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		if q.entries[name] == e {
+			q.dispatch(name, e)
+		}
+	})
+	return true
+}
+
 func (q *Queue) start(e *entry, scope Scope, alone bool) {
 	job := &running{Job: *e.pending[scope], ended: make(chan struct{}), alone: alone}
 	e.pending[scope] = nil
@@ -247,8 +291,13 @@ func (q *Queue) start(e *entry, scope Scope, alone bool) {
 	e.running[scope] = append(e.running[scope], job)
 	e.stopRetry(scope)
 	e.stopRetry(Members) // A full job covers the members too.
-	var ctx context.Context
-	ctx, job.interrupt = context.WithCancelCause(openapi.WithPriority(q.ctx, job.Priority))
+	ctx := openapi.WithPriority(q.ctx, job.Priority)
+	var place *ticket
+	if job.Priority == openapi.PriorityAudit {
+		place = q.audits.join(q.options.Rank(job.Name))
+		ctx = openapi.WithRank(ctx, job.Priority, place.rank)
+	}
+	ctx, job.interrupt = context.WithCancelCause(ctx)
 	job.Share = func() {
 		q.mu.Lock()
 		defer q.mu.Unlock()
@@ -261,7 +310,7 @@ func (q *Queue) start(e *entry, scope Scope, alone bool) {
 	q.running.Go(func() {
 		defer close(job.ended)
 		defer job.interrupt(nil)
-		verdict := q.perform(ctx, job.Job)
+		verdict := q.perform(ctx, job.Job, place)
 
 		q.mu.Lock()
 		defer q.mu.Unlock()
@@ -276,9 +325,9 @@ func (q *Queue) start(e *entry, scope Scope, alone bool) {
 	})
 }
 
-func (q *Queue) perform(ctx context.Context, j Job) Verdict {
-	if j.Priority == openapi.PriorityAudit {
-		if !q.audits.enter(ctx) {
+func (q *Queue) perform(ctx context.Context, j Job, place *ticket) Verdict {
+	if place != nil {
+		if !q.audits.enter(ctx, place) {
 			return Verdict{Failed: true}
 		}
 		defer q.audits.leave()
@@ -288,10 +337,16 @@ func (q *Queue) perform(ctx context.Context, j Job) Verdict {
 
 func (q *Queue) schedule(e *entry, j Job, verdict Verdict) {
 	delay := verdict.After
-	if verdict.Failed {
+	crowded := q.followOutage(e, j.Scope, verdict)
+	switch {
+	case crowded && delay > 0 && verdict.Outage.IsRead():
+		// The job has got as far as its writes, and has one due at a set time.
+	case crowded:
+		delay = wait.Jitter(MaxBackoff, backoffJitter)
+	case verdict.Failed:
 		backoff := e.failures[j.Scope].backOff(q.options.Backoff, verdict.Obstacles)
 		delay = min(backoff, cmp.Or(delay, backoff))
-	} else if !verdict.Postponed {
+	case !verdict.Postponed:
 		clear(e.failures[j.Scope])
 	}
 	due, earlier := time.Now().Add(delay), e.retries[j.Scope]
@@ -299,7 +354,8 @@ func (q *Queue) schedule(e *entry, j Job, verdict Verdict) {
 		return
 	}
 	e.stopRetry(j.Scope)
-	e.retries[j.Scope] = &retry{time.AfterFunc(delay, func() { q.Add(j.Name, j.Scope, j.Priority) }), due}
+	timer := time.AfterFunc(delay, func() { q.Add(j.Name, j.Scope, j.Priority) })
+	e.retries[j.Scope] = &retry{Timer: timer, job: j, due: due}
 }
 
 func (e *entry) stopRetry(scope Scope) {

@@ -33,7 +33,7 @@ func withQueue(t *testing.T, run func(context.Context, Job) Verdict, test func(*
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		q, began := &queueTest{t: t}, time.Now()
-		q.Queue = New(Options{Serves: serves, Run: func(ctx context.Context, j Job) Verdict {
+		q.Queue = New(Options{Serves: serves, Rank: rankByName, Run: func(ctx context.Context, j Job) Verdict {
 			q.logMu.Lock()
 			q.starts = append(q.starts, fmt.Sprint(j.Name.Name, " ", []string{"backends", "full"}[j.Scope], " ", openapi.PriorityOf(ctx)))
 			q.times = append(q.times, time.Since(began))
@@ -311,3 +311,9 @@ func TestQueueStartsNothingOnceStopped(t *testing.T) {
 }
 
 func serves(name cache.ObjectName) bool { return name.Name != "new" }
+
+// rankByName ranks the objects that are named by a number.
+func rankByName(name cache.ObjectName) openapi.Rank {
+	number, _ := strconv.Atoi(name.Name)
+	return openapi.Rank(number)
+}

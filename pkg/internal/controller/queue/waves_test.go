@@ -13,7 +13,7 @@ func TestJobsAreAdmittedInWaves(t *testing.T) {
 		var admitted atomic.Int32
 		for range 10 {
 			go func() {
-				if w.enter(t.Context()) {
+				if w.enter(t.Context(), w.join(0)) {
 					admitted.Add(1)
 				}
 			}()

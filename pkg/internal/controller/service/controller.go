@@ -50,8 +50,9 @@ type Options struct {
 // Controller syncs Services.
 type Controller struct {
 	Options
-	queue   *queue.Queue
-	measure *measures
+	queue        *queue.Queue
+	measure      *measures
+	servicesSeen cache.InformerSynced
 
 	mu      sync.Mutex
 	tracked map[cache.ObjectName]*tracked
@@ -100,14 +101,15 @@ func (t *tracked) feedsOn() endpoints.Mode {
 // New returns a controller, with its handlers added to the view's informers.
 func New(options Options) (*Controller, error) {
 	c := &Controller{Options: options, measure: newMeasures(options.Metrics), tracked: map[cache.ObjectName]*tracked{}}
-	c.queue = queue.New(queue.Options{Run: c.sync, Serves: c.serves, Backoff: cmp.Or(options.Backoff, time.Second),
+	c.queue = queue.New(queue.Options{Run: c.sync, Serves: c.serves, Rank: c.rank, Backoff: cmp.Or(options.Backoff, time.Second),
 		Depth: c.measure.queueDepth})
 	return c, c.watch()
 }
 
 // Run syncs until ctx ends, and returns when no sync is running.
 func (c *Controller) Run(ctx context.Context) {
-	if !c.View.Wait(ctx) {
+	// The audits are put in order once all Services are queued.
+	if !c.View.Wait(ctx) || !cache.WaitForCacheSync(ctx.Done(), c.servicesSeen) {
 		return
 	}
 	var auditing sync.WaitGroup

@@ -21,11 +21,13 @@ type measures struct {
 	queueDepth, conditions, openDrift, certificateExpiry *prometheus.GaugeVec
 	drift, audits, repairs                               *prometheus.CounterVec
 	backendLatency                                       *prometheus.HistogramVec
+	removals                                             *removalMeasures
 }
 
 func newMeasures(m *metrics.Metrics) *measures {
 	measures := &measures{
 		Metrics:    m,
+		removals:   newRemovalMeasures(m),
 		queueDepth: m.NewGaugeVec("ccm_service_queue_depth", "Syncs of Services that are waiting or running.", "priority"),
 		conditions: m.NewGaugeVec("ccm_service_condition_failing",
 			"1 for each of a Service's conditions that is False.", "namespace", "service", "condition", "reason"),
@@ -80,6 +82,7 @@ func (m *measures) forget(name cache.ObjectName) {
 		gauge.DeletePartialMatch(labelsOf(name))
 	}
 	m.repairs.Delete(labelsOf(name))
+	m.removals.forget(name)
 }
 
 // result feeds the official metrics. Their latencies are of successes only, and an NLB's are all of one verb.

@@ -64,6 +64,7 @@ func (c *Controller) sync(ctx context.Context, j queue.Job) queue.Verdict {
 		verdict, err = r.ensure(ctx)
 	}
 	verdict.Failed = verdict.Failed || unreleased
+	verdict.Outage = openapi.Outage(err)
 	for _, b := range r.report {
 		if b.Result == nil {
 			continue
@@ -139,11 +140,13 @@ func (r *run) remember(change func(*tracked)) {
 }
 
 func (r *run) reconcile(ctx context.Context) {
-	lanes := engine.Lanes{Behind: func() { r.queue.Add(r.job.Name, queue.Members, openapi.PriorityUrgent) }}
+	lanes := engine.Lanes{Behind: func(priority openapi.Priority) { r.queue.Add(r.job.Name, queue.Members, priority) }}
 	if !r.full() {
 		lanes.Free = r.job.Share
 	}
-	r.report = r.Balancers.Reconcile(ctx, reconcile.Request{Service: r.Service, Full: r.full(), Serial: r.serial, Store: r, Lanes: lanes})
+	timer := removalTimer{r.measure.removals, r.job.Name, r.selection(r.Service).Serving()}
+	r.report = r.Balancers.Reconcile(ctx,
+		reconcile.Request{Service: r.Service, Full: r.full(), Serial: r.serial, Store: r, Lanes: lanes, Removals: timer})
 }
 
 func (r *run) ensure(ctx context.Context) (verdict queue.Verdict, err error) {

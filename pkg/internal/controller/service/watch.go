@@ -30,8 +30,12 @@ func (c *Controller) watch() error {
 		_, err := informer.AddEventHandlerWithResyncPeriod(handler, 0)
 		return err
 	}
+	services, err := c.View.Services.AddEventHandlerWithResyncPeriod(kubeview.Handler(true, c.serviceChanged), 0)
+	if err != nil {
+		return err
+	}
+	c.servicesSeen = services.HasSynced
 	return errors.Join(
-		add(c.View.Services, kubeview.Handler(true, c.serviceChanged)),
 		add(c.View.Slices, kubeview.Handler(false, c.sliceChanged)),
 		add(c.View.NodeCache, kubeview.Handler(false, c.nodeChanged)),
 		add(c.View.PodCache, kubeview.Handler(false, c.podChanged)),

@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/plan"
@@ -44,6 +45,10 @@ type Host interface {
 	Observed() *model.Observed
 	// Begin waits for a step's turn. It returns the context to run it under, and what is left to do of its operation, if anything.
 	Begin(ctx context.Context, step *plan.Step, resolved op.Op) (context.Context, op.Op, error)
+	// IsGrowing reports whether a write of members that has not been sent is likely to get more of them soon.
+	IsGrowing(step *plan.Step) bool
+	// Refill follows the wait of a write of members for the cloud. It returns the step to send in its place, or nil.
+	Refill(step *plan.Step) *plan.Step
 	// Wrote follows every call that succeeded.
 	Wrote(done op.Op, result op.Result, instanceID string)
 	// End follows every step, begun or not.
@@ -66,7 +71,7 @@ type Execution struct {
 	Owner  model.Owner
 	Host   Host
 	Memory *Memory
-	// Concurrency is the most steps at once.
+	// Concurrency is the most steps at once. Those for leaving pods do not count, nor do those that wait for a job of the cloud.
 	Concurrency int
 	// TokenMayBeUsed is set while an instance may exist that an earlier attempt has made.
 	TokenMayBeUsed bool
@@ -83,9 +88,10 @@ type Execution struct {
 // task is a step on its way.
 type task struct {
 	*Execution
-	step  *plan.Step
-	ended chan struct{}
-	err   error
+	// step is the planned one, unless the host has refilled it.
+	step, planned *plan.Step
+	ended         chan struct{}
+	err           error
 	// taken has the members that the cloud took, if it did not take all. It is nil otherwise.
 	taken   []model.Member
 	refused map[model.Target]error
@@ -106,7 +112,7 @@ func (x *Execution) Run(ctx context.Context, steps []*plan.Step) ([]Outcome, op.
 			awaited = append(awaited, tasks[earlier])
 		}
 		needed := awaited[:len(step.Needs)]
-		t := &task{Execution: x, step: step, ended: make(chan struct{})}
+		t := &task{Execution: x, step: step, planned: step, ended: make(chan struct{})}
 		tasks[step] = t
 		running.Go(func() {
 			defer close(t.ended)
@@ -139,9 +145,17 @@ func (t *task) perform(ctx context.Context) error {
 		defer cancel()
 	}
 	return t.inTurn(ctx, func(ctx context.Context, resolved op.Op) error {
-		t.slots <- struct{}{}
-		defer func() { <-t.slots }()
-		return t.carryOut(ctx, resolved)
+		if t.step.ForPods {
+			return t.carryOut(openapi.WithRank(ctx, openapi.PriorityUrgent, openapi.RankFirst), resolved)
+		}
+		select {
+		case t.slots <- struct{}{}:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		freeSlot := sync.OnceFunc(func() { <-t.slots })
+		defer freeSlot()
+		return t.carryOut(driver.OnIdle(ctx, freeSlot), resolved)
 	})
 }
 
@@ -150,7 +164,7 @@ func (t *task) inTurn(ctx context.Context, work func(context.Context, op.Op) err
 	t.mu.Lock()
 	resolved := t.ids.Resolve(t.step.Op)
 	t.mu.Unlock()
-	ctx, left, err := t.Host.Begin(ctx, t.step, resolved)
+	ctx, left, err := t.Host.Begin(ctx, t.planned, resolved)
 	if err == nil && left != nil {
 		err = work(ctx, left)
 	}
@@ -209,7 +223,7 @@ func (t *task) String() string {
 }
 
 func (t *task) end() {
-	t.Host.End(t.step, Ending{Lane: t.idOf(t.step.Lane()), Outcomes: t.outcomes(), Refused: t.refused})
+	t.Host.End(t.planned, Ending{Lane: t.idOf(t.step.Lane()), Outcomes: t.outcomes(), Refused: t.refused})
 }
 
 func (t *task) outcomes() []Outcome {

@@ -40,7 +40,8 @@ func (t *task) createGroup(ctx context.Context, creation *op.CreateGroup) error 
 		return err
 	}
 	addition := &op.WriteMembers{Does: op.VerbAddMembers, Group: creation.Group, Members: creation.Members}
-	fill := &task{Execution: t.Execution, step: &plan.Step{Op: addition, Resource: t.step.Resource}}
+	step := &plan.Step{Op: addition, Resource: t.step.Resource}
+	fill := &task{Execution: t.Execution, step: step, planned: step}
 	fill.err = fill.inTurn(ctx, fill.carryOut)
 	fill.end()
 	if !errors.Is(fill.err, ErrLeftOut) {

@@ -39,8 +39,17 @@ type search struct {
 	unsure bool
 }
 
-// writeMembers writes as many members as the cloud takes.
+// writeMembers writes as many members as the cloud takes. They are chosen once the call has its turn.
 func (t *task) writeMembers(ctx context.Context, write *op.WriteMembers) error {
+	ctx, release, err := t.awaitTurn(ctx, write)
+	if err != nil {
+		return fmt.Errorf("%s: %w", t, err)
+	}
+	defer release()
+	if refill := t.Host.Refill(t.planned); refill != nil {
+		t.step = refill
+		write = write.For(refill.Members())
+	}
 	s := &search{task: t, write: write, accepted: []model.Member{}}
 	t.refused = map[model.Target]error{}
 	room := t.Traits.BackendQuota - t.Host.Observed().CountMembers()
@@ -50,6 +59,12 @@ func (t *task) writeMembers(ctx context.Context, write *op.WriteMembers) error {
 	case s.try(ctx, write.Members):
 	case crossesQuota && openapi.IsQuota(s.err):
 		s.squeezeIn(ctx)
+	case len(t.step.Optional) > 0 && s.mayBeMember():
+		// Those are gone, which the cloud may have noticed.
+		s.write = write.For(lists.Without(write.Members, isAmong(t.step.Optional)))
+		if !s.try(ctx, s.write.Members) {
+			s.run(ctx)
+		}
 	default:
 		s.run(ctx)
 	}

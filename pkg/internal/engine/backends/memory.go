@@ -33,12 +33,19 @@ type Memory struct {
 	outages map[model.Target]outage
 	raised  map[model.Slot]time.Time
 	quota   quota
+	// leaving holds since when members have been on their way out, and overtaken the groups whose additions have given way to them.
+	leaving   map[model.Slot]time.Time
+	overtaken map[string]bool
+	// digest stands for the backends of the last plan. changes has the times of the last two that differed, the later first.
+	digest  uint64
+	changes [2]time.Time
 }
 
 // NewMemory returns a memory that knows nothing.
 func NewMemory(traits model.Traits, timing Timing) *Memory {
 	return &Memory{traits: traits, timing: timing,
-		lookingUp: map[Pod]int{}, refusals: map[model.Target]refusal{}, raised: map[model.Slot]time.Time{}}
+		lookingUp: map[Pod]int{}, refusals: map[model.Target]refusal{}, raised: map[model.Slot]time.Time{},
+		overtaken: map[string]bool{}}
 }
 
 // Located returns a copy of a balancer whose pods have their interfaces. Its backends may be changed.
@@ -55,6 +62,20 @@ func Digest(seed maphash.Seed, d *model.Balancer) uint64 {
 		}
 	}
 	return hash.Sum64()
+}
+
+// Seen takes the digest of the backends that a plan is made for.
+func (m *Memory) Seen(digest uint64) {
+	if digest != m.digest {
+		m.digest = digest
+		m.changes = [2]time.Time{time.Now(), m.changes[0]}
+	}
+}
+
+// KeepChanging reports whether the backends have changed more than once in the last seconds.
+func (m *Memory) KeepChanging() bool {
+	const lately = 5 * time.Second
+	return time.Since(m.changes[1]) < lately
 }
 
 // Sooner returns the shorter of two waits, of which 0 means none.

@@ -21,6 +21,9 @@ type Driver interface {
 	Members(ctx context.Context, group model.Group) ([]model.Member, error)
 	Firewalls(ctx context.Context, owner model.Owner) ([]model.Firewall, error)
 	Certificates(ctx context.Context, owner model.Owner) ([]model.Certificate, error)
+	// Reserve waits until the cloud can take a write of members, whoever those are. The next such write
+	// under the returned context is sent at once. release must follow.
+	Reserve(ctx context.Context, instance model.Instance, write *op.WriteMembers) (reserved context.Context, release func(), err error)
 	// Apply returns once the operation has taken effect. One that deletes what is gone already succeeds.
 	Apply(ctx context.Context, owner model.Owner, instance model.Instance, operation op.Op) (op.Result, error)
 }
@@ -38,6 +41,8 @@ type Query struct {
 	PublicIPs bool
 	// FirewallOwners asks for that field of the instance.
 	FirewallOwners bool
+	// SettledGroups is how many groups the owner has if nothing has changed. It is 0 if something is known to have.
+	SettledGroups int
 }
 
 // ErrJobFailed marks a write that the cloud accepted, and then gave up on.
@@ -72,4 +77,18 @@ type Network interface {
 // MayHaveApplied reports whether an operation that failed may have changed the cloud all the same.
 func MayHaveApplied(err error) bool {
 	return openapi.OutcomeUnknown(err) || errors.Is(err, ErrUnsettled)
+}
+
+type idleKey struct{}
+
+// OnIdle returns a context under which a driver calls idle whenever it only waits for a job of the cloud.
+func OnIdle(ctx context.Context, idle func()) context.Context {
+	return context.WithValue(ctx, idleKey{}, idle)
+}
+
+// Idle is how a driver says so.
+func Idle(ctx context.Context) {
+	if idle, ok := ctx.Value(idleKey{}).(func()); ok {
+		idle()
+	}
 }

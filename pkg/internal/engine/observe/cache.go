@@ -24,6 +24,8 @@ type Cache struct {
 	read Ticket
 	// issued counts the tickets. The state is stale unless its ticket came after spoiledAt.
 	issued, spoiledAt int
+	// membersSpoiledAt is the same for the members alone.
+	membersSpoiledAt int
 
 	// doubts holds, for each, when a read will be free of it.
 	doubts [doubtCount]time.Time
@@ -60,11 +62,19 @@ func (c *Cache) ReadAt() time.Time { return c.read.at }
 // Serves reports whether the state can stand in for a read of a balancer.
 func (c *Cache) Serves(d *model.Balancer) bool { return !c.Stale() && c.reuseID == d.ReuseID }
 
+// KnowsMembers reports whether the state's members can be trusted, even if the rest cannot.
+func (c *Cache) KnowsMembers(d *model.Balancer) bool {
+	return c.read.number > c.membersSpoiledAt && c.reuseID == d.ReuseID
+}
+
 // Stale reports whether something unknown has happened since the last read began.
 func (c *Cache) Stale() bool { return c.read.number <= c.spoiledAt }
 
 // Spoil makes the state stale, and with it every read that is under way.
-func (c *Cache) Spoil() { c.spoiledAt = c.issued }
+func (c *Cache) Spoil() {
+	c.spoiledAt = c.issued
+	c.membersSpoiledAt = c.issued
+}
 
 // Begin starts a read.
 func (c *Cache) Begin() Ticket {
@@ -131,7 +141,7 @@ func (c *Cache) Ended(d *model.Balancer, tried op.Op, groupID string, err error)
 		return
 	}
 	// The operation may have been several calls, of which some were made.
-	c.Spoil()
+	c.spoiledAt = c.issued
 	unknown := driver.MayHaveApplied(err)
 	if verb == op.VerbAddSources || verb == op.VerbRemoveSources {
 		c.doubt(UnseenRules, now)

@@ -35,6 +35,9 @@ func (r *Reader) Read(ctx context.Context, d *model.Balancer, ticket Ticket) (*m
 		PublicIPs:      d.PublishElasticIPs || d.Address != "" || history.Rebuilt,
 		FirewallOwners: !history.Complete || len(d.SourceRanges) > 0 || d.Instance.Has(setting.SecurityGroupIDs),
 	}
+	if history.Complete {
+		query.SettledGroups = len(d.Sets)
+	}
 	observed, err := r.Driver.Read(ctx, query)
 	if err != nil {
 		return nil, fmt.Errorf("read the balancer: %w", err)

@@ -39,19 +39,29 @@ func (p *planner) deferRemovals(wanted model.BackendSet, group model.Group, diff
 	if !group.Drains() || !diff.serving || p.drainsUnasked(group) {
 		return
 	}
-	going := slices.Concat(diff.dead, diff.leaving, diff.unwanted)
+	gone := slices.Concat(diff.dead, diff.leaving)
+	going := slices.Concat(gone, diff.unwanted)
 	diff.dead, diff.leaving, diff.unwanted = nil, nil, nil
-	hasRoom := len(group.Members)+len(diff.add) <= p.traits.BackendQuota/len(p.desired.Sets)
-	if !wanted.Rolling || !hasRoom || !p.usesWeights(group) || wanted.KeepWeights || diff.succeedsAny(going) {
+	canPark := diff.weighted && !wanted.KeepWeights
+	if !wanted.Rolling || p.lacksRoom(group, len(diff.add)) || !canPark || diff.succeedsAny(going) {
 		diff.unwanted = going
-		return
+		// Those that cannot serve must not get traffic while the other changes go first.
+		othersFirst := len(diff.drain)+len(diff.update) > 0 || diff.carriers < len(diff.active)
+		if !canPark || !othersFirst {
+			return
+		}
+		going = gone
 	}
 	for _, member := range going {
 		if member.Weight > 0 {
-			member.Weight = 0
-			diff.parked = append(diff.parked, member)
+			diff.parked = append(diff.parked, atZero(member))
 		}
 	}
+}
+
+func atZero(member model.Member) model.Member {
+	member.Weight = 0
+	return member
 }
 
 // succeedsAny reports whether the address of one of some members has moved to another interface.

@@ -16,10 +16,19 @@ type memberDiff struct {
 	evicted []model.Member
 	// parked members get the weight 0 in place of their removal, which comes later.
 	parked []model.Member
-	active map[model.Target]bool
+	// lingering members should drain, but keep their weight until others have passed their health checks.
+	lingering []model.Member
+	active    map[model.Target]bool
 	// serving is set if one of the active members is in the group already.
 	serving bool
+	// carriers counts the active members that get traffic already.
+	carriers int
+	// weighted is set if the weight 0 keeps new connections from a member.
+	weighted bool
 }
+
+// carries reports whether a member gets new connections.
+func (d *memberDiff) carries(member model.Member) bool { return member.Weight > 0 || !d.weighted }
 
 func (p *planner) diffMembers(wanted model.BackendSet, group model.Group) memberDiff {
 	existing := make(map[model.Target]model.Member, len(group.Members))
@@ -33,11 +42,12 @@ func (p *planner) diffMembers(wanted model.BackendSet, group model.Group) member
 	}
 	// Weight 0 keeps open connections whatever the drain settings. It is no use where weights are
 	// ignored, and could not be undone where they are the user's.
-	drainsByWeight := p.usesWeights(group) && !wanted.KeepWeights
+	weighted := p.usesWeights(group)
+	drainsByWeight := weighted && !wanted.KeepWeights
 	excluded := p.traits.Excludes(wanted, group, p.observed)
 	awaitsPods := wanted.NodeCheck && !wanted.KeepWeights && p.checksNodes(group)
 
-	diff := memberDiff{active: map[model.Target]bool{}}
+	diff := memberDiff{active: map[model.Target]bool{}, weighted: weighted}
 	var starting []model.Member
 	for _, backend := range wanted.Backends {
 		target := backend.Target(group.ByAddress())
@@ -53,6 +63,9 @@ func (p *planner) diffMembers(wanted model.BackendSet, group model.Group) member
 		if !backend.Draining && !backend.Spare && !excluded {
 			diff.active[target] = true
 			diff.serving = diff.serving || registered
+			if registered && diff.carries(present) {
+				diff.carriers++
+			}
 		}
 		early := backend.Starting && awaitsPods && !backend.Spare
 		switch {
@@ -66,14 +79,17 @@ func (p *planner) diffMembers(wanted model.BackendSet, group model.Group) member
 		case backend.Spare:
 			diff.evicted = append(diff.evicted, present)
 		case backend.Draining && backend.Ending && wanted.AwaitsChecks:
+			diff.lingering = append(diff.lingering, present)
 		case backend.Starting && slices.ContainsFunc(wanted.Stranded, func(other model.Backend) bool { return other.Name == backend.Name }):
 			// Its pod may only have been called not ready along with the node, which is back.
 		case excluded || backend.Draining && !drainsByWeight && !early:
 			diff.leaving = append(diff.leaving, present)
 		case backend.Draining:
 			member.Weight = 0
-			if present != member {
+			if present.Weight > 0 {
 				diff.drain = append(diff.drain, member)
+			} else if present != member {
+				diff.update = append(diff.update, member)
 			}
 		case present.Description != member.Description || present.Weight != member.Weight && !wanted.KeepWeights:
 			diff.update = append(diff.update, member)

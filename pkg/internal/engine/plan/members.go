@@ -10,44 +10,52 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 )
 
-// planMembers adds before it takes out. Yet what is on its way out waits for one batch of additions only.
+// planMembers brings a group to its backend set. chain.go has the order of the steps.
 func (p *planner) planMembers(wanted model.BackendSet, group model.Group, created *Step) plannedGroup {
 	diff := p.diffMembers(wanted, group)
+	forPods := p.noteLeaving(wanted, group, diff)
 	p.deferRemovals(wanted, group, &diff)
-	planned := plannedGroup{id: group.ID, created: created, active: diff.active}
 	if created != nil && !p.traits.StandaloneGroups {
-		first := min(len(diff.add), p.traits.BatchSize)
-		created.Op.(*op.CreateGroup).Members = diff.add[:first]
-		created.Changes = append(created.Changes, memberChanges(op.VerbAddMembers, diff.add[:first], group)...)
-		diff.add = diff.add[first:]
+		first := take(&diff.add, p.traits.BatchSize)
+		created.Op.(*op.CreateGroup).Members = first
+		created.Changes = append(created.Changes, memberChanges(op.VerbAddMembers, first, group)...)
 	}
-
-	var previous *Step
-	chain := func(verb op.Verb, members []model.Member, mayEmpty, whenFilled bool) []*Step {
-		steps := p.memberSteps(verb, group, wanted.SharedID != "", members)
-		for _, step := range steps {
-			step.Empties = mayEmpty && len(diff.active) == 0
-			if whenFilled && !diff.serving && len(diff.active) > 0 {
-				step.WhenFilled = &Filling{GroupID: group.ID, Active: diff.active}
-			}
-			previous = step.need(created).follow(previous)
-		}
-		return steps
-	}
-	p.evictions = append(p.evictions, chain(op.VerbRemoveMembers, diff.evicted, false, false)...)
-	first := min(len(diff.add), p.traits.BatchSize)
-	planned.adds = chain(op.VerbAddMembers, diff.add[:first], false, false)
-	if diff.serving || len(diff.active) == 0 {
-		chain(op.VerbRemoveMembers, slices.Concat(diff.dead, diff.leaving), true, false)
+	c := &chain{planner: p, memberDiff: diff, wanted: wanted, group: group, created: created, forPods: forPods}
+	if diff.carriers > 0 {
+		c.withdrawFirst()
 	} else {
-		chain(op.VerbRemoveMembers, diff.dead, true, false)
-		chain(op.VerbRemoveMembers, diff.leaving, true, true)
+		c.fillFirst()
 	}
-	chain(op.VerbUpdateMembers, slices.Concat(diff.update, diff.drain), len(diff.drain) > 0, len(diff.drain) > 0)
-	chain(op.VerbUpdateMembers, diff.parked, false, false)
-	planned.adds = append(planned.adds, chain(op.VerbAddMembers, diff.add[first:], false, false)...)
-	chain(op.VerbRemoveMembers, diff.unwanted, true, true)
-	return planned
+	return plannedGroup{id: group.ID, created: created, active: diff.active, adds: c.adds}
+}
+
+// HasLeaving reports whether a plan would have anything in Leaving, at a fraction of its cost.
+func HasLeaving(traits model.Traits, desired *model.Balancer, observed *model.Observed) bool {
+	p := newPlanner(input{traits, desired, observed})
+	return !desired.FrozenBackends && slices.ContainsFunc(desired.Sets, func(wanted model.BackendSet) bool {
+		group := traits.GroupOf(desired.Owner, wanted, observed)
+		return group != nil && p.noteLeaving(wanted, *group, p.diffMembers(wanted, *group))
+	})
+}
+
+// noteLeaving lists the pods that are on their way out of a group, or their nodes, and reports whether there are any.
+func (p *planner) noteLeaving(wanted model.BackendSet, group model.Group, diff memberDiff) bool {
+	leaving := slices.Concat(diff.drain, lists.Only(slices.Concat(diff.dead, diff.leaving, diff.lingering), diff.carries))
+	if len(leaving) > 0 && !wanted.FollowsPods {
+		hasNodes := slices.ContainsFunc(wanted.Backends, func(b model.Backend) bool { return b.InstanceID != "" })
+		leaving = lists.Without(leaving, func(m model.Member) bool {
+			return m.Type == model.InstanceMember || m.Type == model.AddressMember && hasNodes
+		})
+	}
+	for _, member := range leaving {
+		p.plan.Leaving = append(p.plan.Leaving, member.In(group.ID))
+	}
+	return len(leaving) > 0
+}
+
+// lacksRoom reports whether more members would take a group past its share of the documented quota.
+func (p *planner) lacksRoom(group model.Group, more int) bool {
+	return len(group.Members)+more > p.traits.BackendQuota/len(p.desired.Sets)
 }
 
 // removeMembers takes the matching members out of a group that is no longer wanted.

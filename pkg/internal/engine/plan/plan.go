@@ -24,6 +24,8 @@ type Plan struct {
 	Restricted []model.Port
 	// GroupIDs holds, for each backend set, the id of its existing group.
 	GroupIDs []string
+	// Leaving lists the pods, and the nodes of pods, that are on their way out and still get new connections.
+	Leaving []model.Slot
 	// Foreign lists what others added to our resources. It is reported and left.
 	Foreign []model.Change
 	// Lingering lists the settings that are no longer asked for, but still have a value of ours.
@@ -81,10 +83,34 @@ func (p *Plan) Has(test func(*Step) bool) bool { return slices.ContainsFunc(p.St
 
 // Find returns the first step that does a thing, or nil.
 func (p *Plan) Find(verb op.Verb) *Step {
-	if i := slices.IndexFunc(p.Steps, func(s *Step) bool { return s.Is(verb) }); i >= 0 {
+	return p.first(func(s *Step) bool { return s.Is(verb) })
+}
+
+// FirstOn returns the first step in a group's lane, or nil.
+func (p *Plan) FirstOn(groupID string) *Step {
+	return p.first(func(s *Step) bool { return s.Lane() == groupID })
+}
+
+// RefillFor returns the step to send in the turn that a step of an earlier plan is waiting for, or nil.
+func (p *Plan) RefillFor(earlier *Step) *Step {
+	return p.first(func(s *Step) bool { return s.refills(earlier) })
+}
+
+func (p *Plan) first(test func(*Step) bool) *Step {
+	if i := slices.IndexFunc(p.Steps, test); i >= 0 {
 		return p.Steps[i]
 	}
 	return nil
+}
+
+// Withdrawals keeps the withdrawals that wait for no other sort of step.
+func (p *Plan) Withdrawals() *Plan {
+	kept := map[*Step]bool{}
+	return p.Only(func(s *Step) bool {
+		waits := slices.ContainsFunc(s.After, func(earlier *Step) bool { return !kept[earlier] })
+		kept[s] = s.forMembers || s.Withdraws && !waits
+		return kept[s]
+	})
 }
 
 // Configures reports whether the plan changes more than members.
@@ -93,6 +119,20 @@ func (p *Plan) Configures() bool { return p.Has(func(s *Step) bool { return s.Ve
 // Replaces reports whether a step creates a listener for which another makes way.
 func (p *Plan) Replaces(step *Step) bool {
 	return step.Is(op.VerbCreateListener) && slices.ContainsFunc(step.Needs, func(need *Step) bool { return need.successor == step })
+}
+
+// Upholds reports whether the plan would make every change of members that a step of an earlier plan makes, and as readily.
+func (p *Plan) Upholds(earlier *Step) bool {
+	planned := map[model.Member]bool{}
+	for _, step := range p.Steps {
+		readily := (step.WhenFilled == nil || earlier.WhenFilled != nil) && (!step.Empties || earlier.Empties)
+		if readily && step.Is(earlier.Verb()) && step.Lane() == earlier.Lane() {
+			for _, member := range step.Members() {
+				planned[member] = true
+			}
+		}
+	}
+	return !slices.ContainsFunc(earlier.Members(), func(m model.Member) bool { return !planned[m] })
 }
 
 // makes reports whether an id only stands for something that the plan creates.

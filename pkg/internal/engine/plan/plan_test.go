@@ -119,12 +119,39 @@ func TestMembers(t *testing.T) {
 			b.Sets[0].Stranded[i].Overdue = true
 		}
 	})
+	overtaken := amend(func(b *model.Balancer) { b.Sets[0].Overtaken = true })
+	singly := func(w *world) { w.BatchSize = 1 }
 	check(t, []row{
-		{name: "a new node is added before an old one is removed", when: nodes(2, 3),
+		{name: "a node that is gone goes first while another serves", when: nodes(2, 3),
+			want: `
+				remove backends 30080: i-1:30080
+				add backends 30080: i-3:30080
+				order: add backends follows remove backends`},
+		{name: "a new node is added first if none stays", when: nodes(3),
 			want: `
 				add backends 30080: i-3:30080
-				remove backends 30080: i-1:30080
+				remove backends 30080: i-1:30080, i-2:30080
 				order: remove backends follows add backends`},
+		{name: "a pod drains first while another serves", given: podBackends, when: all(pods(1, 2, 3), terminating(1)),
+			want: `
+				update backends 8080: 10.0.0.1:8080 to weight 0
+				add backends 8080: 10.0.0.3:8080
+				order: add backends follows update backends`},
+		{name: "one write stops the pod that drains and the one that is gone", given: all(podBackends, pods(1, 2, 3)),
+			when: all(pods(2, 3, 4), terminating(2)),
+			want: `
+				update backends 8080: 10.0.0.2:8080 to weight 0, 10.0.0.1:8080 to weight 0
+				add backends 8080: 10.0.0.4:8080
+				remove backends 8080: 10.0.0.1:8080`},
+		{name: "additions give way only once while few members bear the load", given: podBackends,
+			when: all(pods(1, 2, 3, 4), terminating(1), overtaken),
+			want: `
+				add backends 8080: 10.0.0.3:8080, 10.0.0.4:8080
+				update backends 8080: 10.0.0.1:8080 to weight 0`},
+		{name: "they give way again while half of the members are in", given: podBackends, when: all(pods(1, 2, 3), terminating(1), overtaken),
+			want: `
+				update backends 8080: 10.0.0.1:8080 to weight 0
+				add backends 8080: 10.0.0.3:8080`},
 		{name: "the last pod drains only once its successor is in", given: all(podBackends, pods(1)), when: all(pods(1, 2), terminating(1)),
 			want: `
 				add backends 8080: 10.0.0.2:8080
@@ -146,11 +173,18 @@ func TestMembers(t *testing.T) {
 			want: `update backends 30080: i-1:30080 to weight 50, i-2:30080 to weight 50`},
 		{name: "weights that are the user's stay", given: annotate(annotation.IgnoreWeightUpdate, "on"),
 			when: func(w *world) { w.cloud.Groups[0].Members[0].Weight = 7 }, want: nothing},
-		{name: "what is gone waits for one batch of additions only", when: all(nodes(2, 3, 4), func(w *world) { w.BatchSize = 1 }),
+		{name: "what is gone waits for one batch of additions only", when: all(nodes(3, 4), singly),
 			want: `
 				add backends 30080: i-3:30080
 				remove backends 30080: i-1:30080
+				remove backends 30080: i-2:30080
 				add backends 30080: i-4:30080`},
+		{name: "removals and additions of nodes take turns", given: nodes(1, 2, 3), when: all(nodes(3, 4, 5), singly),
+			want: `
+				remove backends 30080: i-1:30080
+				add backends 30080: i-4:30080
+				remove backends 30080: i-2:30080
+				add backends 30080: i-5:30080`},
 		{name: "during a rollout a draining group parks what is gone",
 			given: all(podBackends, annotate(setting.ConnectionDrain, "on"), annotate(setting.ConnectionDrainTimeout, "30")),
 			when:  all(pods(2), amend(func(b *model.Balancer) { b.Sets[0].Rolling = true })),

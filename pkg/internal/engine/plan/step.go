@@ -30,6 +30,14 @@ type Step struct {
 	Empties, Shared bool
 	// Abandons is set on the removal of members that must wait until listeners have left their group.
 	Abandons bool
+	// Withdraws is set if the step ends the traffic to members that are on their way out, while one that stays gets traffic.
+	Withdraws bool
+	// ForPods is set if leaving pods wait for the step.
+	ForPods bool
+	// Overtakes is set on a withdrawal that goes before additions to its group.
+	Overtakes bool
+	// Optional are those of its members that a withdrawal leaves out if the cloud refuses it. A later step removes them.
+	Optional []model.Member
 
 	// successor is the creation of the listener for which a deletion makes way.
 	successor *Step
@@ -39,6 +47,10 @@ type Step struct {
 	awaited bool
 	// forMembers is set on a change of a group that goes wherever changes of its members go.
 	forMembers bool
+	// chained is set on the steps that bring a group to its backend set, which run one after another.
+	chained bool
+	// anytime is set on those of them that would do no harm ahead of their place.
+	anytime bool
 }
 
 // Filling is a group, with the members that should get its traffic.
@@ -79,6 +91,18 @@ func (s *Step) Lane() string {
 		}
 	}
 	return ""
+}
+
+// refills reports whether the step can be sent in the turn that an earlier plan's step has waited for.
+func (s *Step) refills(earlier *Step) bool {
+	ready := len(s.Needs) == 0 && (len(s.After) == 0 || s.anytime) && s.WhenFilled == nil && !s.Empties && !s.Shared
+	alike := s.Lane() == earlier.Lane() && s.Is(earlier.Verb()) && s.Withdraws == earlier.Withdraws && s.ForPods == earlier.ForPods
+	return s.chained && earlier.chained && ready && alike
+}
+
+// Outranks reports whether the step is a withdrawal that must not wait for another step's turn.
+func (s *Step) Outranks(other *Step) bool {
+	return other.chained && (s.Withdraws && !other.Withdraws || s.ForPods && !other.ForPods)
 }
 
 // MakesWay reports whether the step deletes a listener so that another can take its port.

@@ -74,6 +74,11 @@ func New(options Options) (*Reconciler, error) {
 // Select lists the balancers of a Service.
 func (r *Reconciler) Select(service *v1.Service) services.Selection { return r.policy.Select(service) }
 
+// FollowsPods is a quick guess at whether a Service's backends change with its pods.
+func (r *Reconciler) FollowsPods(service *v1.Service) bool {
+	return r.policy.FollowsPods(service) || r.view.HasVirtualNodes()
+}
+
 // Engine returns the engine of a kind.
 func (r *Reconciler) Engine(kind alibaba.Kind) *engine.Engine { return r.engines[kind] }
 

@@ -23,6 +23,8 @@ type Request struct {
 	Serial int64
 	Store  Store
 	Lanes  engine.Lanes
+	// Removals may be nil.
+	Removals engine.Removals
 }
 
 // Store keeps a Service's record.
@@ -100,7 +102,7 @@ func (r *Reconciler) sync(ctx context.Context, assignment services.Assignment, r
 	var result *engine.Result
 	if err == nil {
 		result, err = r.engines[b.Kind].Sync(ctx, engine.Request{Balancer: &b.Desired.Balancer, Serial: b.Serial,
-			Permit: b.Permit, Forced: b.forced, Hooks: hooks{r, request, b}, Lanes: request.Lanes})
+			Permit: b.Permit, Forced: b.forced, Hooks: hooks{r, request, b}, Lanes: request.Lanes, Removals: request.Removals})
 	}
 	switch {
 	case err != nil && request.Full:

@@ -3,6 +3,7 @@ package services
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"sync"
 
 	v1 "k8s.io/api/core/v1"
@@ -40,6 +41,12 @@ func (b *builder) chooseBackends() *endpoints.Chooser {
 			"does nothing under the Local policy, where a node weighs as much as it has pods")
 	}
 	return endpoints.NewChooser(choice)
+}
+
+// FollowsPods is a quick guess at whether a Service's backends are its pods, or their nodes.
+func (p Policy) FollowsPods(service *v1.Service) bool {
+	backendType := cmp.Or(service.Annotations[annotation.Of(annotation.BackendType)], p.Defaults[annotation.BackendType])
+	return strings.EqualFold(backendType, "eni") || service.Spec.ExternalTrafficPolicy == v1.ServiceExternalTrafficPolicyLocal
 }
 
 // NodeFilter is what the Service adds to the choice of nodes.
