@@ -32,29 +32,50 @@ type census struct {
 
 func groupOwner(g groupReply) string { return wire.Tags(g.Known.Tags)[model.OwnerTag] }
 
-// listOwnedGroups lists the groups of some owners, and notes whatever that shows of the others'.
-func (d *Driver) listOwnedGroups(
-	list func(context.Context, []string) (map[string][]groupReply, error),
-) func(context.Context, []string) (map[string][]groupReply, error) {
-	return func(ctx context.Context, owners []string) (map[string][]groupReply, error) {
-		creations, began := d.census.countCreations(), time.Now()
-		owned, err := list(ctx, owners)
-		ids, count := map[string][]string{}, 0
-		for owner, groups := range owned {
-			count += len(groups)
-			for _, group := range groups {
-				ids[owner] = append(ids[owner], group.Known.ID)
-			}
+// ownedGroups are those with one owner's tag. Either they have been read, or the census has their ids.
+type ownedGroups struct {
+	read []groupReply
+	ids  []string
+}
+
+// groupQuery asks for an owner's groups.
+type groupQuery struct {
+	owner string
+	// byCensus is set if the ids will do.
+	byCensus bool
+}
+
+// findGroups lists the groups that the census cannot tell, and notes what that shows of other owners' groups.
+func (d *Driver) findGroups(ctx context.Context, queries []groupQuery) (map[groupQuery]ownedGroups, error) {
+	found := map[groupQuery]ownedGroups{}
+	var owners []string
+	for _, query := range queries {
+		if ids := d.census.take(query.owner); query.byCensus && len(ids) > 0 {
+			found[query] = ownedGroups{ids: ids}
+		} else {
+			owners = append(owners, query.owner)
 		}
-		for _, owner := range owners {
-			delete(ids, owner)
-		}
-		// A list of one page is cheaper to make again.
-		if len(ids) > 0 && count > maxPage {
-			d.census.replace(ids, began, creations)
-		}
-		return owned, err
 	}
+	creations, began := d.census.countCreations(), time.Now()
+	listed, err := d.listByOwner(ctx, lists.Union(owners))
+	ids, count := map[string][]string{}, 0
+	for owner, groups := range listed {
+		count += len(groups)
+		for _, group := range groups {
+			ids[owner] = append(ids[owner], group.Known.ID)
+		}
+	}
+	for _, query := range queries {
+		delete(ids, query.owner)
+		if _, known := found[query]; !known {
+			found[query] = ownedGroups{read: listed[query.owner]}
+		}
+	}
+	// A list of one page is cheaper to make again.
+	if len(ids) > 0 && count > maxPage {
+		d.census.replace(ids, began, creations)
+	}
+	return found, err
 }
 
 func (c *census) countCreations() int {
@@ -93,15 +114,17 @@ func (c *census) take(owner string) []string {
 // readOwnedGroups returns the groups with an owner's tag. An audit goes by the census if that agrees
 // with the listeners and with what is wanted. A group that the census has missed is then not needed.
 func (d *Driver) readOwnedGroups(ctx context.Context, observed *model.Observed, query driver.Query) ([]groupReply, error) {
-	ids := d.census.take(query.Owner.DefaultName)
-	var used []string
+	var ids []string
 	for _, listener := range lists.Only(observed.Listeners, query.Owner.OwnsListener) {
-		used = append(used, listener.GroupID)
+		ids = lists.Union(ids, []string{listener.GroupID})
 	}
-	slices.Sort(ids)
-	settled := len(ids) > 0 && len(ids) == query.SettledGroups && slices.Equal(ids, lists.Union(used))
-	if !settled || openapi.PriorityOf(ctx) != openapi.PriorityAudit {
-		return get(ctx, d.ownedGroups, query.Owner.DefaultName)
+	settled := len(ids) > 0 && len(ids) == query.SettledGroups && openapi.PriorityOf(ctx) == openapi.PriorityAudit
+	owned, _, err := d.ownedGroups.Get(ctx, groupQuery{owner: query.Owner.DefaultName, byCensus: settled})
+	if owned.ids != nil && !slices.Equal(lists.Union(owned.ids), ids) {
+		owned, _, err = d.ownedGroups.Get(ctx, groupQuery{owner: query.Owner.DefaultName})
+	}
+	if owned.ids == nil {
+		return owned.read, err
 	}
 	groups := make([]groupReply, len(ids))
 	var reads errgroup.Group

@@ -59,12 +59,13 @@ type Driver struct {
 	instances                      *batch.Batcher[string, *model.Instance]
 	ownedInstances, namedInstances *batch.Batcher[string, []*model.Instance]
 	listeners                      *batch.Batcher[string, []model.Listener]
-	ownedGroups                    *batch.Batcher[string, []groupReply]
+	ownedGroups                    *batch.Batcher[groupQuery, ownedGroups]
 	groups                         *batch.Batcher[string, groupReply]
 	jobs                           *batch.Batcher[string, string]
 	vSwitches                      *batch.Batcher[struct{}, []vpc.VSwitch]
 	pace                           *pace
 	census                         census
+	listByOwner                    func(context.Context, []string) (map[string][]groupReply, error)
 	// listDenial is recent while ListAsynJobs is denied.
 	listDenial denial
 }
@@ -83,7 +84,8 @@ func New(api *openapi.Client, compute *ecs.Client, network *vpc.Client, traits m
 	unlimited := batch.Options{Window: wire.BatchWindow}
 	instanceOwner := func(i *model.Instance) string { return i.Tags[model.OwnerTag] }
 	d.ownedInstances = batch.New(unlimited, byOwner(options.ClusterID, d.listInstances, instanceOwner))
-	d.ownedGroups = batch.New(unlimited, d.listOwnedGroups(byOwner(options.ClusterID, d.listGroups, groupOwner)))
+	d.listByOwner = byOwner(options.ClusterID, d.listGroups, groupOwner)
+	d.ownedGroups = batch.New(unlimited, d.findGroups)
 	d.vSwitches = batch.New(unlimited, func(ctx context.Context, _ []struct{}) (map[struct{}][]vpc.VSwitch, error) {
 		vSwitches, err := network.VSwitches(ctx)
 		return map[struct{}][]vpc.VSwitch{{}: vSwitches}, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -200,4 +201,78 @@ func TestParseRate(t *testing.T) {
 			t.Errorf("ParseRate(%q) = %v, %v", text, got, err)
 		}
 	}
+}
+
+func TestServedCallsRestoreTheBudgetAfterASpellOfThrottling(t *testing.T) {
+	const waiting = 60
+	// spell has calls throttled for half a minute, and then counts those that are sent in ten seconds.
+	spell := func(t *testing.T, g *Client, afterwards func(context.Context) error) int {
+		var sent atomic.Int32
+		ends := time.Now().Add(30 * time.Second)
+		send := func(ctx context.Context) error {
+			time.Sleep(50 * time.Millisecond)
+			if time.Now().Before(ends) {
+				return refusal("Throttling.User")
+			}
+			sent.Add(1)
+			return afterwards(ctx)
+		}
+		var calls sync.WaitGroup
+		defer calls.Wait()
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		for range waiting {
+			calls.Go(func() { _ = g.Do(ctx, Call{Action: write}, send) }) // Those that still wait at the end are cancelled.
+		}
+		time.Sleep(40 * time.Second)
+		return int(sent.Load())
+	}
+	inBubble(t, "the limit is as before", Options{}, func(t *testing.T, g *Client) {
+		if sent, rate := spell(t, g, succeed), g.budgets[write].currentRate(); sent != waiting || rate != 1.5 {
+			t.Errorf("%d of %d calls were sent, and the rate is %v", sent, waiting, rate)
+		}
+	})
+	inBubble(t, "the cloud takes one call only", Options{}, func(t *testing.T, g *Client) {
+		var served atomic.Bool
+		sent := spell(t, g, func(context.Context) error {
+			if served.Swap(true) {
+				return refusal("Throttling.User")
+			}
+			return nil
+		})
+		if rate := g.budgets[write].currentRate(); sent > 3 || rate > 0.2 {
+			t.Errorf("%d calls were sent, and the rate is %v", sent, rate)
+		}
+	})
+	inBubble(t, "a fixed rate is not exceeded", Options{FixedRates: FixedRates{"slb:*": PerMinute(60)}}, func(t *testing.T, g *Client) {
+		// The first attempts have spent the burst, so at most forty tokens have come since.
+		if sent := spell(t, g, succeed); sent < 10 || sent > 40 {
+			t.Errorf("%d calls were sent", sent)
+		}
+	})
+}
+
+func TestTurnThatIsNotUsedIsGivenBack(t *testing.T) {
+	inBubble(t, "one call a minute", Options{FixedRates: FixedRates{"slb:*": PerMinute(1)}}, func(t *testing.T, g *Client) {
+		call, began := Call{Action: write, Resource: "lb-1"}, time.Now()
+		for _, used := range []bool{false, true} {
+			ctx, release, err := g.Reserve(t.Context(), call)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if used {
+				if err := g.Do(ctx, call, succeed); err != nil {
+					t.Fatal(err)
+				}
+			}
+			release()
+		}
+		if waited := time.Since(began); waited > 0 {
+			t.Errorf("one call waited %v", waited)
+		}
+		mustDo(t, g, call, succeed)
+		if waited := time.Since(began); waited < time.Minute {
+			t.Errorf("two calls took only %v", waited)
+		}
+	})
 }

@@ -73,7 +73,7 @@ func (c *chain) withdrawBatch() {
 	}
 	step.Withdraws = true
 	step.ForPods = c.forPods
-	step.Overtakes = len(c.add) > 0
+	step.Overtakes = c.carriers < len(c.active)
 }
 
 // parkDead lets the members that are to be removed get the weight 0 along with those that drain, if one write holds them all.

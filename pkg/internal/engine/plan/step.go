@@ -34,7 +34,7 @@ type Step struct {
 	Withdraws bool
 	// ForPods is set if leaving pods wait for the step.
 	ForPods bool
-	// Overtakes is set on a withdrawal that goes before additions to its group.
+	// Overtakes is set on a withdrawal that goes before the members which are yet to get traffic.
 	Overtakes bool
 	// Optional are those of its members that a withdrawal leaves out if the cloud refuses it. A later step removes them.
 	Optional []model.Member
