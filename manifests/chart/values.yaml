@@ -76,6 +76,9 @@ serviceMonitor:
 prometheusRule:
   enabled: false
   labels: {}
+  # AlicloudCCMPodRemovalSlow fires when a balancer keeps a leaving pod for longer than this.
+  # Keep it 5 s below your pods' preStop sleep; see docs/rollouts.md.
+  podRemovalSeconds: 10
 
 # The pods use the host's network, since pod networking needs their routes. These ports must be free on the node.
 ports:

@@ -4,6 +4,8 @@ package packaging
 
 import (
 	"encoding/json"
+	"fmt"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -67,6 +69,39 @@ func TestAlertsFireOnlyWhenTheyShould(t *testing.T) {
 		if !strings.Contains(cases, `alertname="`+rule.Alert+`", severity="`+rule.Labels["severity"]+`"`) {
 			t.Errorf("no case in %s makes %s fire as %s", alertCases, rule.Alert, rule.Labels["severity"])
 		}
+	}
+}
+
+// removalCases is for "promtool test rules". It takes a threshold, which one Service's removal reaches and another's exceeds.
+const removalCases = `
+rule_files: [rules.yaml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'ccm_pod_removal_slowest_seconds{service="quick"}', values: '%[1]d'}
+      - {series: 'ccm_pod_removal_slowest_seconds{service="slow"}', values: '%[1]d.5'}
+    promql_expr_test:
+      - expr: sum by (alertname, service) (ALERTS{alertstate="firing"})
+        eval_time: 0m
+        exp_samples:
+          - {labels: '{alertname="AlicloudCCMPodRemovalSlow", service="slow"}', value: 1}
+`
+
+func TestRemovalAlertFollowsItsValue(t *testing.T) {
+	// The value is missing after "helm upgrade --reuse-values" from a chart that lacks it.
+	for value, threshold := range map[string]int{"3": 3, "25": 25, "null": 10} {
+		t.Run(value, func(t *testing.T) {
+			objects := render(t, "prometheusRule.enabled=true,prometheusRule.podRemovalSeconds="+value)
+			var rule struct{ Spec json.RawMessage }
+			if err := yaml.Unmarshal(objects["PrometheusRule/"+controllerName], &rule); err != nil {
+				t.Fatal(err)
+			}
+			dir := t.TempDir()
+			cases := filepath.Join(dir, "cases.yaml")
+			writeFile(t, filepath.Join(dir, "rules.yaml"), string(rule.Spec))
+			writeFile(t, cases, fmt.Sprintf(removalCases, threshold))
+			mustOutput(t, tool(t, "promtool", "test", "rules", cases))
+		})
 	}
 }
 

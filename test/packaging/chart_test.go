@@ -225,6 +225,9 @@ func TestChartRefusesBadValues(t *testing.T) {
 		"ports.metrics=80":                 "/ports/metrics",
 		"apiServer.host=api.example:6443":  "/apiServer/host",
 
+		"prometheusRule.podRemovalSeconds=0":   "/prometheusRule/podRemovalSeconds",
+		"prometheusRule.podRemovalSeconds=10s": "/prometheusRule/podRemovalSeconds",
+
 		"credentials.mode=assumeRole,credentials.accessKey.secretName=keys": "credentials.assumeRole.roleARN is required",
 	} {
 		t.Run(values, func(t *testing.T) {

@@ -75,6 +75,7 @@ func TestPrometheusWatchesTheController(t *testing.T) {
 	p.wait(`ccm_cloud_throttled_total{action="AddVServerGroupBackendServers"} == 0`)
 	w.Cloud.Inject(sim.Fault{Match: sim.Match{Action: "AddVServerGroupBackendServers"}, Times: 1, Code: "Throttling.User"})
 	w.Scale("web", 3)
+	removeQuicklyThenSlowly(p, reported)
 	w.WaitRouted(w.AddNodes(1)...)
 	w.RegisterNode(world.NodeSpec{NoInstance: true})
 	w.WaitReady(w.CreateService(world.CLB("tls", world.Selects("web"), world.Annotate("protocol-port", "https:80"), world.Annotate("cert-id", certificate.ID))))
@@ -88,12 +89,17 @@ func TestPrometheusWatchesTheController(t *testing.T) {
 		`alertname="AlicloudCCMDriftRecurring", alertstate="firing", service="repaired"`,
 		`alertname="AlicloudCCMBalancerLost", alertstate="firing", service="lost"`,
 		`alertname="AlicloudCCMQuotaExceeded", alertstate="firing", action="CreateLoadBalancer"`,
+		`alertname="AlicloudCCMPodRemovalSlow", alertstate="firing", namespace="default", service="web"`,
 		`alertname="AlicloudCCMServiceNotReady", alertstate="pending", service="gated"`,
 		`alertname="AlicloudCCMCertificateExpiring", alertstate="pending", service="tls", severity="warning"`,
 		`alertname="AlicloudCCMNodesUninitialized", alertstate="pending"`,
 	} {
 		p.wait("ALERTS{" + alert + "}")
 	}
+
+	// The slow removal is counted when it ends. The Services under the Cluster policy had no pod to remove.
+	p.wait(`sum(ccm_pod_removal_duration_seconds_count) == 2 and sum(ccm_pod_removal_duration_seconds_sum) > 10`)
+	p.wait(`count(ccm_pod_removal_slowest_seconds) == 1`)
 
 	variables := strings.NewReplacer("$cluster", ".*", "$job", "alicloud-ccm", "$__rate_interval", "5m", "$__range", "6h")
 	for _, panel := range dashboardPanels(t) {
@@ -105,6 +111,26 @@ func TestPrometheusWatchesTheController(t *testing.T) {
 	// The remedy in the troubleshooting entry ends the alert.
 	w.UpdateService(reported, func(s *corev1.Service) { delete(s.Labels, "service.beta.kubernetes.io/hash") })
 	p.wait(`absent(ALERTS{alertname="AlicloudCCMDrift", service="web"})`)
+}
+
+// removeQuicklyThenSlowly takes two of the three pods of "web" away. It does not wait for the second removal,
+// which takes longer than the alert allows.
+func removeQuicklyThenSlowly(p prometheus, service *corev1.Service) {
+	p.t.Helper()
+	w := p.world
+	var group sim.ServerGroup
+	w.Eventually("three backends", func() error {
+		if group = w.CLBOf(service).Groups[0]; len(group.Backends) != 3 {
+			return fmt.Errorf("they are %v", group.Backends)
+		}
+		return nil
+	})
+	w.Scale("web", 2)
+	p.wait(`sum(ccm_pod_removal_duration_seconds_count) == 1 and count(ccm_pod_removal_slowest_seconds{service="web"}) == 1`)
+
+	writes := sim.Match{Writes: true, Params: map[string]string{"VServerGroupId": group.ID}}
+	w.Cloud.Inject(sim.Fault{Match: writes, Delay: 11 * time.Second})
+	w.Scale("web", 1)
 }
 
 type prometheus struct {

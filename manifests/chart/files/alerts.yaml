@@ -1,4 +1,4 @@
-# Prometheus alert rules; see docs/monitoring.md. The chart's PrometheusRule holds this file as it is.
+# Prometheus alert rules; see docs/monitoring.md. The chart's PrometheusRule holds this file, with the threshold that its values set.
 # Rules aggregate over replicas, since standbys report zeros or nothing. The label "cluster" is optional.
 groups:
   - name: alicloud-ccm.controller
@@ -129,6 +129,15 @@ groups:
         annotations:
           summary: Over a tenth of pod changes take more than 30 s to reach {{ $labels.type }} balancers.
           runbook_url: https://github.com/alicloud-ccm/alicloud-ccm/blob/main/docs/troubleshooting.md#alicloudccmbackendupdatesslow
+
+      # Set the threshold, in seconds, below your pods' preStop sleep: see docs/rollouts.md. With the chart, set prometheusRule.podRemovalSeconds.
+      # No wait: one slow removal can lose requests, and the value stands for five minutes after it.
+      - alert: AlicloudCCMPodRemovalSlow
+        expr: max by (cluster, job, namespace, service) (ccm_pod_removal_slowest_seconds) > 10
+        labels: {severity: warning}
+        annotations:
+          summary: The balancer of {{ $labels.namespace }}/{{ $labels.service }} kept a leaving pod for {{ $value | humanizeDuration }}.
+          runbook_url: https://github.com/alicloud-ccm/alicloud-ccm/blob/main/docs/troubleshooting.md#alicloudccmpodremovalslow
 
       - alert: AlicloudCCMReadinessGateStuck
         expr: max by (cluster, job, namespace, service) (ccm_readiness_gate_oldest_wait_seconds) > 600

@@ -44,5 +44,10 @@ metadata:
   labels:
     {{- merge (include "ccm.labels" . | fromYaml) .Values.prometheusRule.labels | toYaml | nindent 4 }}
 spec:
-  {{- .Files.Get "files/alerts.yaml" | required "prometheusRule.enabled needs files/alerts.yaml, which this copy of the chart lacks" | trim | nindent 2 }}
+  {{- $rules := .Files.Get "files/alerts.yaml" | required "prometheusRule.enabled needs files/alerts.yaml, which this copy of the chart lacks" }}
+  {{- /* The file is no template, since Prometheus must be able to load it as it is. */}}
+  {{- with .Values.prometheusRule.podRemovalSeconds }}
+  {{- $rules = regexReplaceAll `(\(ccm_pod_removal_slowest_seconds\) > )\d+` $rules (printf "${1}%d" (int .)) }}
+  {{- end }}
+  {{- $rules | trim | nindent 2 }}
 {{- end }}

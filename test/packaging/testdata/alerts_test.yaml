@@ -39,6 +39,7 @@ tests:
       - {series: 'ccm_backend_update_duration_seconds_bucket{job="ccm", type="CLBType", priority="node_addition", le="25.6"}', values: 0x180}
       - {series: 'ccm_backend_update_duration_seconds_bucket{job="ccm", type="CLBType", priority="node_addition", le="51.2"}', values: 0+50x180}
       - {series: 'ccm_backend_update_duration_seconds_bucket{job="ccm", type="CLBType", priority="node_addition", le="+Inf"}', values: 0+50x180}
+      - {series: 'ccm_pod_removal_slowest_seconds{job="ccm", service="web"}', values: 2x30 10x5 stale}
       # A long rollout, in which some pod always waits.
       - {series: 'ccm_readiness_gate_oldest_wait_seconds{job="ccm", service="web"}', values: 20x180}
       - {series: 'ccm_service_drift_repairs_total{job="ccm", service="web"}', values: 0x10 1x10 2x158}
@@ -200,6 +201,20 @@ tests:
         eval_time: 17m
         exp_samples:
           - {labels: '{alertname="AlicloudCCMBackendUpdatesSlow", severity="warning", job="ccm", type="NLBType"}', value: 1}
+
+  - name: one pod is removed slowly
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'ccm_pod_removal_slowest_seconds{job="ccm", instance="a", namespace="shop", service="web"}', values: 9.5 10.5x4 stale}
+      - {series: 'ccm_pod_removal_slowest_seconds{job="ccm", instance="a", namespace="shop", service="quick"}', values: 1x10}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 0m, exp_samples: []}
+      - expr: *firing
+        eval_time: 1m
+        exp_samples:
+          - {labels: '{alertname="AlicloudCCMPodRemovalSlow", severity="warning", job="ccm", namespace="shop", service="web"}', value: 1}
+      - {expr: *firing, eval_time: 6m, exp_samples: []}
 
   - name: a gate stays shut
     interval: 1m
