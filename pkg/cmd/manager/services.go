@@ -37,7 +37,8 @@ type serviceFlags struct {
 
 func (f *serviceFlags) add(fs *pflag.FlagSet) {
 	fs.IntVar(&f.backendBatchSize, "sg-batch-size", defaultBackendBatch, "Backends in one CLB call, 1 to 40. The documented limit is 20.")
-	fs.IntVar(&f.maxConcurrentActions, "max-concurrent-actions", 10, "Listener and server group changes that one sync makes at once.")
+	fs.IntVar(&f.maxConcurrentActions, "max-concurrent-actions", 10,
+		"Listener and server group changes that one sync sends at once. Those for leaving pods, and waits for jobs, do not count.")
 	fs.DurationVar(&f.driftPeriod, "drift-period", 10*time.Minute,
 		"Time between audits of all balancers for changes made from outside. 0 leaves only the audit at the start.")
 	fs.StringVar(&f.driftPolicy, "drift-policy", "repair",
