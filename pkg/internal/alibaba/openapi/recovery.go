@@ -13,6 +13,8 @@ const (
 	spellFailures = 2 * failureAttempts
 	// downAfter is how long they must have failed for the action to count as down.
 	downAfter = 5 * time.Second
+	// downMemory is the pause after which a failure may have a new cause.
+	downMemory = 30 * time.Second
 	// proofCalls is how many calls in quick succession show that the base rate holds again.
 	proofCalls = 4
 )
@@ -20,8 +22,8 @@ const (
 // recovery is the part of a budget that follows such spells.
 type recovery struct {
 	// cuts and failures are counted since the last call that was served.
-	cuts, failures int
-	failingSince   time.Time
+	cuts, failures         int
+	failingSince, failedAt time.Time
 	// credit is the tokens that are still to be made up for, and proof the calls that were served on it.
 	credit float64
 	proof  int
@@ -31,9 +33,10 @@ type recovery struct {
 func (b *budget) failed() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.failures == 0 {
+	if b.failures == 0 || time.Since(b.failedAt) > downMemory {
 		b.failingSince = time.Now()
 	}
+	b.failedAt = time.Now()
 	b.failures++
 }
 
