@@ -7,6 +7,10 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/test/world"
 )
 
+// wariness outlasts the time in which a new leader of ours doubts its reads, and reads again. A row that started
+// sooner would measure a handover.
+const wariness = 45 * time.Second
+
 // unlimited lifts the rates to which our controller holds itself.
 func unlimited() world.ControllerOptions {
 	rates := map[string]string{}
@@ -53,6 +57,9 @@ func (t *trial) takeOver() {
 	t.start()
 	t.await(t.firstCall())
 	t.turn.giveWay()
+	if t.contender == ours {
+		t.sleepUntil(time.Now().Add(wariness))
+	}
 	t.settle()
 	t.setPace(t.scenario.cloud)
 }
