@@ -88,6 +88,13 @@ func (known interfaces) locate(d *model.Balancer) *model.Balancer {
 // Unless all is set, it leaves out the pods that another sync is asking about, and then reports that.
 func (m *Memory) BeginLookup(d *model.Balancer, observed *model.Observed, all bool) (pods []Pod, leftOut bool) {
 	wanted, seen := make([]bool, len(m.interfaces)), map[Pod]bool{}
+	busy := map[Pod]bool{}
+	for _, pod := range slices.Concat(m.lookups...) {
+		busy[pod] = true
+	}
+	// Without a pod's UID, nothing shows when the address moves to another interface.
+	// So it is asked about in each full sync, and whenever any backend may have changed.
+	unchanged := !all && !d.ChangedAt.IsZero() && d.ChangedAt.Equal(m.lookedUpAsOf)
 	for _, set := range d.Sets {
 		if group := m.traits.GroupOf(d.Owner, set, observed); group == nil && set.ByAddress() || group != nil && group.ByAddress() {
 			continue
@@ -102,20 +109,24 @@ func (m *Memory) BeginLookup(d *model.Balancer, observed *model.Observed, all bo
 				known = m.interfaces[at]
 				wanted[at] = true
 			}
-			// Without a pod's UID, nothing shows when the address moves to another interface.
-			settled := known.id != "" && !known.mayHaveMoved && pod.UID != ""
+			settled := known.id != "" && !known.mayHaveMoved && (pod.UID != "" || unchanged && !busy[pod])
 			switch {
 			case settled || backend.Draining || seen[pod]:
-			case m.lookingUp[pod] > 0 && !all:
+			case busy[pod] && !all:
 				leftOut = true
 			default:
 				seen[pod] = true
-				m.lookingUp[pod]++
 				pods = append(pods, pod)
 			}
 		}
 	}
 	m.interfaces = m.interfaces.keeping(wanted)
+	if len(pods) > 0 {
+		m.lookups = append(m.lookups, pods)
+	}
+	if !leftOut {
+		m.lookedUpAsOf = d.ChangedAt
+	}
 	return pods, leftOut
 }
 
@@ -124,10 +135,6 @@ func (m *Memory) EndLookup(pods []Pod, found Found) {
 	unasked := slices.Repeat([]bool{true}, len(m.interfaces))
 	fresh := make(interfaces, 0, len(pods))
 	for i, pod := range pods {
-		m.lookingUp[pod]--
-		if m.lookingUp[pod] == 0 {
-			delete(m.lookingUp, pod)
-		}
 		if at, located := m.interfaces.index(pod); located {
 			unasked[at] = false
 		}
@@ -137,8 +144,8 @@ func (m *Memory) EndLookup(pods []Pod, found Found) {
 	}
 	m.interfaces = slices.Concat(m.interfaces.keeping(unasked), fresh)
 	slices.SortFunc(m.interfaces, func(a, b location) int { return comparePods(a.pod, b.pod) })
-	if len(m.lookingUp) == 0 {
-		m.lookingUp = map[Pod]int{} // A map never gives back its room.
+	if at := slices.IndexFunc(m.lookups, func(asked []Pod) bool { return slices.Equal(asked, pods) }); at >= 0 {
+		m.lookups = slices.Delete(m.lookups, at, at+1)
 	}
 }
 

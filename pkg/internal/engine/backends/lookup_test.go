@@ -124,3 +124,25 @@ func TestALookupUnderWayIsNotRepeatedUnlessAllAreNeeded(t *testing.T) {
 	b.EndLookup(second, backends.Found{})
 	begin("after both", false, 1)
 }
+
+func TestPodWithoutUIDIsLookedUpAgainUnlessNothingHasChanged(t *testing.T) {
+	then := time.Now()
+	for name, row := range map[string]struct {
+		first, second time.Time
+		all           bool
+		want          int
+	}{
+		"nothing has changed":         {first: then, second: then},
+		"a full sync":                 {first: then, second: then, all: true, want: 1},
+		"a slice was written":         {first: then, second: then.Add(time.Second), want: 1},
+		"nothing tells when that was": {want: 1},
+	} {
+		b := newBalancer([]model.Backend{{Name: "web", IP: atHand, Port: 80, Weight: 100}})
+		b.wanted.ChangedAt = row.first
+		b.lookUp(t, &network{}, false)
+		b.wanted.ChangedAt = row.second
+		if pods, _ := b.BeginLookup(b.wanted, b.observed, row.all); len(pods) != row.want {
+			t.Errorf("%s: asks about %v, want %d pods", name, pods, row.want)
+		}
+	}
+}

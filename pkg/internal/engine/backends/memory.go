@@ -25,10 +25,12 @@ type Memory struct {
 	traits model.Traits
 	timing Timing
 
-	// interfaces is replaced, never changed. lookingUp counts the lookups of each pod that are under way.
+	// interfaces is replaced, never changed. lookups has the pods of each lookup that is under way.
 	interfaces interfaces
-	lookingUp  map[Pod]int
-	refusals   map[model.Target]refusal
+	lookups    [][]Pod
+	// lookedUpAsOf is the backends' ChangedAt at the start of the last lookup that left no pod out.
+	lookedUpAsOf time.Time
+	refusals     map[model.Target]refusal
 	// outages holds the members whose nodes are not ready, and raised when members began to get traffic.
 	outages map[model.Target]outage
 	raised  map[model.Slot]time.Time
@@ -44,7 +46,7 @@ type Memory struct {
 // NewMemory returns a memory that knows nothing.
 func NewMemory(traits model.Traits, timing Timing) *Memory {
 	return &Memory{traits: traits, timing: timing,
-		lookingUp: map[Pod]int{}, refusals: map[model.Target]refusal{}, raised: map[model.Slot]time.Time{},
+		refusals: map[model.Target]refusal{}, raised: map[model.Slot]time.Time{},
 		overtaken: map[string]bool{}}
 }
 
