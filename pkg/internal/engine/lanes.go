@@ -47,9 +47,12 @@ func (r *run) askForSync() {
 type lane struct {
 	groupID string
 	holder  *round
-	// turns are the steps that have yet to end, in their order. members has all that the round writes.
+	// turns are the steps that have yet to end, in their order. planned are all that the round has had here.
 	turns   []*turn
+	planned []*plan.Step
+	// members has those of the first indexed steps. Most lanes are never asked about them.
 	members map[model.Target]bool
+	indexed int
 	// ctx is for those steps. It ends when a later sync takes over.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -128,8 +131,16 @@ func (n *round) offBusyLanes(picked *plan.Plan) *plan.Plan {
 
 // lacks reports whether a step is for the lane's group, and has a member that its holder does not write.
 func (l *lane) lacks(step *plan.Step) bool {
-	unplanned := func(m model.Member) bool { return !l.members[m.Target] }
-	return step.Lane() == l.groupID && slices.ContainsFunc(step.Members(), unplanned)
+	if step.Lane() != l.groupID {
+		return false
+	}
+	for _, planned := range l.planned[l.indexed:] {
+		for _, member := range planned.Members() {
+			l.members[member.Target] = true
+		}
+	}
+	l.indexed = len(l.planned)
+	return slices.ContainsFunc(step.Members(), func(m model.Member) bool { return !l.members[m.Target] })
 }
 
 // takesLaneAtOnce is false for the steps that wait for listeners or for a new group. They take the lane when they begin.
@@ -155,9 +166,7 @@ func (n *round) takeLane(ctx context.Context, step *plan.Step, groupID string) *
 	}
 	t := &turn{lane: l, step: step, round: n}
 	l.turns = append(l.turns, t)
-	for _, member := range step.Members() {
-		l.members[member.Target] = true
-	}
+	l.planned = append(l.planned, step)
 	n.turns[step] = t
 	return t
 }

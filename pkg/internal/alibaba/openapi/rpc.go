@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net/url"
 
 	"github.com/alibabacloud-go/darabonba-openapi/v2/utils"
 	"github.com/alibabacloud-go/tea/dara"
@@ -33,8 +34,9 @@ func (c *Client) RPCIn(ctx context.Context, region string, call Call, params Par
 	operation := &utils.Params{
 		Action: new(call.Action.Name()), Version: new(product.Version),
 		Style: new("RPC"), Protocol: new("HTTPS"), Method: new("POST"), Pathname: new("/"),
-		AuthType: new("AK"), ReqBodyType: new("formData"),
-		BodyType: new("binary"), // With any other, the vendor's client copies the answer several times.
+		AuthType:    new("AK"),
+		ReqBodyType: new("byte"),   // The form is encoded here, as the vendor's client would take it through JSON twice.
+		BodyType:    new("binary"), // With any other, the vendor's client copies the answer several times.
 	}
 	return c.Do(ctx, call, func(ctx context.Context) error {
 		core := *product.core // The vendor's client writes to itself in every call.
@@ -56,11 +58,10 @@ func (c *Client) RPCIn(ctx context.Context, region string, call Call, params Par
 
 func (c *Client) request(product *connection, action Action, params Params) *utils.OpenApiRequest {
 	request := &utils.OpenApiRequest{Query: map[string]*string{}, Headers: map[string]*string{}}
-	form := map[string]any{}
+	form := url.Values{}
 	put := func(name, value string) {
 		if product.InBody != nil && product.InBody(action, name) {
-			form[name] = value
-			request.Body = form
+			form.Set(name, value)
 		} else {
 			request.Query[name] = &value
 		}
@@ -70,6 +71,10 @@ func (c *Client) request(product *connection, action Action, params Params) *uti
 	}
 	for name, value := range params {
 		put(name, value)
+	}
+	if len(form) > 0 {
+		request.Body = form.Encode()
+		request.Headers["content-type"] = new("application/x-www-form-urlencoded")
 	}
 	for name, value := range c.options.Headers[action] {
 		request.Headers[name] = &value

@@ -2,6 +2,7 @@
 package wire
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -34,41 +35,44 @@ type Item[T any] struct {
 
 // UnmarshalJSON implements json.Unmarshaler.
 func (i *Item[T]) UnmarshalJSON(data []byte) error {
+	var object any
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	err := decoder.Decode(&object)
 	i.Fields = Fields{}
-	return errors.Join(json.Unmarshal(data, &i.Known), i.Fields.add("", data))
+	i.Fields.add("", object)
+	return errors.Join(json.Unmarshal(data, &i.Known), err)
 }
 
 // Fields maps names such as HealthCheck.HealthCheckUrl to text. A list of plain values is joined by commas.
 type Fields map[string]string
 
-func (f Fields) add(name string, data json.RawMessage) error {
-	switch data[0] {
-	case '{':
-		var object map[string]json.RawMessage
-		if err := json.Unmarshal(data, &object); err != nil {
-			return err
+func (f Fields) add(name string, value any) {
+	switch value := value.(type) {
+	case map[string]any:
+		if name != "" {
+			name += "."
 		}
-		for key, value := range object {
-			if err := f.add(strings.TrimPrefix(name+"."+key, "."), value); err != nil {
-				return err
+		for key, field := range value {
+			f.add(name+key, field)
+		}
+	case []any:
+		texts := make([]string, len(value))
+		for i, item := range value {
+			text, isText := item.(string)
+			if !isText && item != nil {
+				return
 			}
+			texts[i] = text
 		}
-	case '[':
-		var texts []string
-		if json.Unmarshal(data, &texts) == nil {
-			f[name] = strings.Join(texts, ",")
-		}
-	case '"':
-		var text string
-		if err := json.Unmarshal(data, &text); err != nil {
-			return err
-		}
-		f[name] = text
-	case 'n':
-	default:
-		f[name] = string(data)
+		f[name] = strings.Join(texts, ",")
+	case string:
+		f[name] = value
+	case json.Number:
+		f[name] = value.String()
+	case bool:
+		f[name] = strconv.FormatBool(value)
 	}
-	return nil
 }
 
 // Lift makes the fields of a nested object available under their own names.

@@ -36,8 +36,7 @@ func newPodInformer(client kubernetes.Interface, resync time.Duration) cache.Sha
 		},
 		WatchFuncWithContext: pods.Watch,
 	}
-	return cache.NewSharedIndexInformer(cache.ToListWatcherWithWatchListSemantics(source, client), &v1.Pod{}, resync,
-		cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
+	return cache.NewSharedIndexInformer(cache.ToListWatcherWithWatchListSemantics(source, client), &v1.Pod{}, resync, cache.Indexers{})
 }
 
 func slimPod(object any) (any, error) {

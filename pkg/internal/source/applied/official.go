@@ -59,7 +59,8 @@ func Hash(service *v1.Service) string {
 
 // HashMatches reports whether the label stands for the Service as it is now.
 func HashMatches(service *v1.Service) bool {
-	return strings.EqualFold(service.Labels[HashLabel], Hash(service))
+	label := service.Labels[HashLabel]
+	return label != "" && strings.EqualFold(label, Hash(service))
 }
 
 // pruned drops everything empty from a JSON value, and returns nil if nothing is left.

@@ -34,10 +34,13 @@ func (c *Chooser) strandedPods(unfit []endpoint) []model.Backend {
 	return pods
 }
 
-// factsOf reads each node once. A node that does not exist has the zero value.
+// factsOf reads each node once for a port. A node that does not exist has the zero value.
 func (c *Chooser) factsOf(name string) nodeinfo.Facts {
 	facts, known := c.facts[name]
-	if node := c.Cluster.Node(name); !known && node != nil {
+	if known {
+		return facts
+	}
+	if node := c.Cluster.Node(name); node != nil {
 		facts = nodeinfo.FactsOf(node)
 		c.facts[name] = facts
 	}

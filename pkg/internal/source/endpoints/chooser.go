@@ -62,7 +62,7 @@ type Chooser struct {
 
 // NewChooser reads nothing until it is asked.
 func NewChooser(choice Choice) *Chooser {
-	c := &Chooser{Choice: choice, facts: map[string]nodeinfo.Facts{}}
+	c := &Chooser{Choice: choice}
 	c.nodes = sync.OnceValues(func() (ready, stranded []model.Backend) { return c.admit(c.Cluster.Nodes()) })
 	return c
 }
@@ -74,6 +74,9 @@ func (c *Chooser) Backends() model.Backends {
 
 // Fill gives a set the backends of a port, and the port that they are reached on.
 func (c *Chooser) Fill(set *model.BackendSet, port v1.ServicePort) {
+	// The chooser lives as long as the balancer, through IsLive, so it keeps no facts.
+	c.facts = map[string]nodeinfo.Facts{}
+	defer func() { c.facts = nil }()
 	var backends, stranded []model.Backend
 	var serving, unfit []endpoint
 	if c.Mode != ClusterMode || c.Cluster.HasVirtualNodes() {
