@@ -18,7 +18,11 @@ func unlimited() world.ControllerOptions {
 		rates[product+":*"] = "10000/s"
 	}
 	return world.ControllerOptions{
-		Flags:  []string{"--kube-api-qps=2000", "--kube-api-burst=2000"},
+		Flags: []string{
+			"--kube-api-qps=2000", "--kube-api-burst=2000",
+			// At these rates the API server of a busy machine can take longer to renew the lease than the default allows.
+			"--leader-elect-lease-duration=150s", "--leader-elect-renew-deadline=120s",
+		},
 		Config: map[string]any{"apiRates": rates},
 	}
 }
