@@ -7,6 +7,7 @@ import (
 	"context"
 	"hash/maphash"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
@@ -51,6 +52,8 @@ type Engine struct {
 // balancer is what the engine remembers of one. All of it can be lost.
 type balancer struct {
 	refusals apply.Memory
+	// reading is set while a sync of members reads afresh.
+	reading atomic.Bool
 
 	// lock guards the rest. Nothing waits while it is taken.
 	lock     sync.Mutex

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/apply"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/backends"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/observe"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/plan"
@@ -96,12 +97,13 @@ func (r *run) retryForReads() {
 
 // retryForBackends asks for another sync when a member that was kept or skipped has had its time.
 func (r *run) retryForBackends(untilRefused time.Duration) {
-	r.result.retryIn(r.last.graceLeft)
-	r.result.retryIn(untilRefused)
+	due := r.last.graceLeft
 	kept := slices.ContainsFunc(r.last.asked.Sets, func(set model.BackendSet) bool { return set.AwaitsChecks })
 	if wait := r.backends.AwaitChecks(r.last.asked, r.result.Observed); wait > 0 || kept {
-		r.result.retryIn(max(wait, time.Millisecond))
+		due = backends.Sooner(due, max(wait, time.Millisecond))
 	}
+	r.result.MembersDue = due
+	r.result.retryIn(backends.Sooner(due, untilRefused))
 }
 
 // settleMembers notes whether the members are now as asked. From then on, a difference is drift.

@@ -67,8 +67,8 @@ type turn struct {
 	// step is the planned one, or the one that a later round has put in its place. round is the one that planned it.
 	step  *plan.Step
 	round *round
-	// sent is set once the step's members are fixed.
-	sent bool
+	// begun is set once the step waits for the cloud, and sent once its members are fixed.
+	begun, sent bool
 }
 
 // differsFrom reports whether a round wants other members of a busy group than its holder does.
@@ -185,6 +185,9 @@ func (n *round) Begin(ctx context.Context, step *plan.Step, resolved op.Op) (con
 			t = n.takeLane(ctx, step, groupID)
 			resolved = stillToDo(resolved, r.cache.Observed().Group(groupID))
 		}
+		if t != nil {
+			t.begun = t.lane.ctx.Err() == nil
+		}
 		r.lock.Unlock()
 		if t != nil {
 			return t.lane.ctx, resolved, nil
@@ -246,6 +249,7 @@ func (n *round) leaveLane(step *plan.Step) {
 		delete(n.turns, step)
 		l := t.lane
 		l.turns = lists.Missing(l.turns, []*turn{t})
+		r.leftWork = r.leftWork || l.outdated
 		if l.outdated || len(l.turns) == 0 {
 			l.cancel(apply.ErrSuperseded)
 		}

@@ -16,7 +16,7 @@ type Removals interface {
 
 // timeLeaving starts the clock for the pods that a round is the first to find leaving.
 func (r *run) timeLeaving(next *round) {
-	if r.Removals == nil || r.outdated() {
+	if r.outdated() {
 		return
 	}
 	leaving := next.whole.Leaving
@@ -24,7 +24,9 @@ func (r *run) timeLeaving(next *round) {
 		leaving = nil // No pod has changed; someone has put a member back.
 	}
 	r.backends.Leaving(leaving, r.latestAt)
-	r.Removals.Waiting(r.backends.LeavingSince())
+	if r.Removals != nil {
+		r.Removals.Waiting(r.backends.LeavingSince())
+	}
 }
 
 // timeWrite stops it for those that a write of members has withdrawn.

@@ -59,6 +59,8 @@ type Result struct {
 	// RetryAfter asks for another sync. Postponed is set if steps must wait for it.
 	RetryAfter time.Duration
 	Postponed  bool
+	// MembersDue is the part of RetryAfter that is the wait until a member has had its time.
+	MembersDue time.Duration
 	// Provisional is set if something that we wrote may be missing from Observed.
 	Provisional bool
 	// Deferred is set if a full sync has only synced members, as it is too early to believe what it read.

@@ -49,7 +49,7 @@ func (r *run) newRound(probe bool) *round {
 	_, othersUnsure := r.cache.MayMissTakenBack(asked)
 	next.graceLeft = r.backends.TimeStranded(asked, next.before, othersUnsure)
 	r.backends.AwaitChecks(asked, next.before)
-	r.backends.MarkOvertaken(asked, next.before)
+	r.backends.MarkTurns(asked, next.before)
 	next.spare = r.backends.Ration(asked, next.before, probe)
 	next.digest = backends.Digest(r.seed, asked)
 	r.backends.Seen(next.digest)
@@ -185,9 +185,9 @@ func (n *round) Wrote(done op.Op, result op.Result, instanceID string) {
 func (n *round) End(step *plan.Step, ending apply.Ending) {
 	r := n.run
 	r.locked(func() {
-		planner := n
+		planner, begun := n, false
 		if t := n.turns[step]; t != nil {
-			planner = t.round
+			planner, begun = t.round, t.begun
 		}
 		for _, o := range ending.Outcomes {
 			if errors.Is(o.Err, apply.ErrSkipped) || errors.Is(o.Err, apply.ErrSuperseded) {
@@ -198,6 +198,10 @@ func (n *round) End(step *plan.Step, ending apply.Ending) {
 				r.backends.Ended(planner.asked, planner.before, write, o.Err)
 				r.timeWrite(o)
 			}
+		}
+		// An addition that was dropped behind another step has had no chance.
+		if step.Is(op.VerbAddMembers) && begun {
+			r.backends.Tried(ending.Lane, ending.Err)
 		}
 		r.backends.Refused(planner.asked, ending.Refused)
 		for target := range ending.Refused {

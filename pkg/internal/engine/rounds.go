@@ -105,7 +105,14 @@ func (r *run) opening(next *round) *plan.Plan {
 }
 
 // withdrawals is the tactic that goes before a read or a lookup, neither of which a leaving member needs.
-func (r *run) withdrawals(next *round) *plan.Plan { return r.opening(next).Withdrawals() }
+func (r *run) withdrawals(next *round) *plan.Plan {
+	if r.fresh || r.cache.KnowsMembers(r.Balancer) {
+		return r.opening(next).Withdrawals()
+	}
+	r.first = next
+	r.result.Plan = next.whole
+	return &plan.Plan{}
+}
 
 // isDeadlocked reports whether old members wait for new ones, and those for the quota that the old ones fill.
 // Room is made once for a set of backends, so that a quota which removals do not ease cannot wear a group down.

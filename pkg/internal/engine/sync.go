@@ -69,7 +69,7 @@ func (e *Engine) Sync(ctx context.Context, request Request) (*Result, error) {
 // work reads, looks up new pods and plays the rounds.
 func (r *run) work(ctx context.Context) error {
 	if r.mustRead {
-		if err := r.withdrawAndRead(ctx); err != nil {
+		if read, err := r.withdrawAndRead(ctx); !read {
 			return err
 		}
 	}
@@ -91,17 +91,21 @@ func (r *run) work(ctx context.Context) error {
 }
 
 // withdrawAndRead lets no pod wait for a read that only the cache's age or the rest of the balancer calls for.
-func (r *run) withdrawAndRead(ctx context.Context) error {
-	var knowsMembers bool
-	r.locked(func() { knowsMembers = r.cache.KnowsMembers(r.Balancer) })
-	if knowsMembers && !r.full() {
+// It reports false if another sync of members is reading already, which then goes on with the newest backends.
+func (r *run) withdrawAndRead(ctx context.Context) (read bool, err error) {
+	if !r.full() && r.observed() != nil {
 		if err := r.play(ctx, tactic{pick: r.withdrawals}); err != nil {
-			return err
+			return false, err
 		}
+		if r.reading.Swap(true) {
+			r.leftWork = true
+			return false, nil
+		}
+		defer r.reading.Store(false)
 	}
-	err := r.read(ctx, r.balancer, r.Balancer)
+	err = r.read(ctx, r.balancer, r.Balancer)
 	r.fresh = err == nil
-	return err
+	return r.fresh, err
 }
 
 // delegateWithdrawals leaves the pods that a full sync finds leaving to a sync of members, which does not wait for the lookup.
@@ -186,12 +190,7 @@ func (r *run) begin(priority openapi.Priority) {
 }
 
 // abandon ends a sync that has written nothing. Its caller tries again.
-func (r *run) abandon() {
-	r.running--
-	if !r.full() && r.last == nil && r.cache.Observed() != nil {
-		r.newRound(false) // The pods that are leaving wait for the cloud from now on.
-	}
-}
+func (r *run) abandon() { r.running-- }
 
 // end reports whether the members need one more sync, because no other is sure to have the last word on them.
 func (r *run) end() bool {

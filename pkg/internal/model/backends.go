@@ -55,6 +55,8 @@ type BackendSet struct {
 	Rolling bool
 	// Overtaken is set if the group's last write was a withdrawal that went before waiting additions.
 	Overtaken bool
+	// Delayed is set if it was an addition, for which leaving pods have had to wait.
+	Delayed bool
 }
 
 // Backend is a node or a pod that should get traffic.

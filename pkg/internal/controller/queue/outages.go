@@ -49,15 +49,16 @@ func (q *Queue) followOutage(e *entry, scope Scope, verdict Verdict) (crowded bo
 	switch {
 	case verdict.Failed:
 		e.stalls[scope] = stall{action: verdict.Outage, failures: before.failures + 1}
-		return verdict.Outage != "" && q.ctx.Err() == nil && q.noteOutage(verdict.Outage)
 	case verdict.Postponed:
 		return false
+	default:
+		e.stalls[scope] = stall{}
 	}
-	e.stalls[scope] = stall{}
-	if before.action != "" {
+	passed := !verdict.Failed || verdict.Progressed && verdict.Outage != before.action
+	if before.action != "" && passed {
 		q.endOutage(before.action)
 	}
-	return false
+	return verdict.Failed && verdict.Outage != "" && q.ctx.Err() == nil && q.noteOutage(verdict.Outage)
 }
 
 func (q *Queue) noteOutage(action openapi.Action) (crowded bool) {
@@ -66,14 +67,20 @@ func (q *Queue) noteOutage(action openapi.Action) (crowded bool) {
 	}
 	o := q.outages[action]
 	o.failedAt = time.Now()
+	wasCrowded := o.waiting > crowd
 	o.waiting = 0
 	for _, e := range q.entries {
 		if e.stalls[Members].action == action || e.stalls[Full].action == action {
 			o.waiting++
 		}
 	}
-	if o.waiting == 1 {
+	switch {
+	case o.waiting == 1:
 		o.probe.Reset(o.probeWait()) // Its own retries are probes too.
+	case o.waiting > crowd && !wasCrowded:
+		// What a few objects have long suffered from may not be the cause of this.
+		o.since = time.Now()
+		o.probe.Reset(minProbeWait)
 	}
 	return o.waiting > crowd
 }

@@ -60,6 +60,9 @@ type Verdict struct {
 	Obstacles []string
 	// Outage is the action whose failure is likely to hold up other objects too, if any.
 	Outage openapi.Action
+	// Due is a part of After that holds even during an outage. Progressed says that a write has succeeded.
+	Due        time.Duration
+	Progressed bool
 	// Postponed says that what failed before may not have been tried this time, so the backoff does not start anew.
 	Postponed bool
 }
@@ -339,10 +342,8 @@ func (q *Queue) schedule(e *entry, j Job, verdict Verdict) {
 	delay := verdict.After
 	crowded := q.followOutage(e, j.Scope, verdict)
 	switch {
-	case crowded && delay > 0 && verdict.Outage.IsRead():
-		// The job has got as far as its writes, and has one due at a set time.
 	case crowded:
-		delay = wait.Jitter(MaxBackoff, backoffJitter)
+		delay = cmp.Or(min(verdict.Due, MaxBackoff), wait.Jitter(MaxBackoff, backoffJitter))
 	case verdict.Failed:
 		backoff := e.failures[j.Scope].backOff(q.options.Backoff, verdict.Obstacles)
 		delay = min(backoff, cmp.Or(delay, backoff))

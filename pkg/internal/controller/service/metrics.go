@@ -100,6 +100,9 @@ func (m *measures) result(r *run, kind alibaba.Kind, verb string, since time.Tim
 }
 
 func (m *measures) sync(r *run, report *reconcile.Balancer, publishErr error) {
+	if r.full() {
+		m.removals.suspend(r.job.Name, report.Phase == services.Paused)
+	}
 	if report.Phase == services.Paused {
 		return
 	}

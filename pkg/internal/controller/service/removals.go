@@ -27,6 +27,8 @@ type removalMeasures struct {
 // removalHistory is that of one Service.
 type removalHistory struct {
 	waitingSince time.Time
+	// suspended is set while backends are not meant to follow pods. No sync would then end the wait.
+	suspended bool
 	// ended has the removals that no later one has outlasted, so the first is the oldest and the slowest.
 	ended []removal
 }
@@ -63,7 +65,9 @@ func (m *removalMeasures) update() {
 			continue
 		}
 		m.slowest.Delete(labelsOf(name))
-		delete(m.services, name)
+		if !history.suspended {
+			delete(m.services, name)
+		}
 	}
 }
 
@@ -83,6 +87,10 @@ func (m *removalMeasures) change(name cache.ObjectName, change func(*removalHist
 	change(m.services[name])
 }
 
+func (m *removalMeasures) suspend(name cache.ObjectName, suspended bool) {
+	m.change(name, func(h *removalHistory) { h.suspended = suspended })
+}
+
 func (e removal) isOld() bool { return time.Since(e.at) > removalMemory }
 
 func (h *removalHistory) slowest() (longest time.Duration, found bool) {
@@ -90,7 +98,7 @@ func (h *removalHistory) slowest() (longest time.Duration, found bool) {
 	if len(h.ended) > 0 {
 		longest = h.ended[0].took
 	}
-	if h.waitingSince.IsZero() {
+	if h.waitingSince.IsZero() || h.suspended {
 		return longest, len(h.ended) > 0
 	}
 	return max(longest, time.Since(h.waitingSince)), true

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -64,18 +65,21 @@ func (c *Controller) sync(ctx context.Context, j queue.Job) queue.Verdict {
 		verdict, err = r.ensure(ctx)
 	}
 	verdict.Failed = verdict.Failed || unreleased
-	verdict.Outage = openapi.Outage(err)
 	for _, b := range r.report {
 		if b.Result == nil {
 			continue
 		}
 		for _, failure := range b.Result.Failures() {
 			verdict.Obstacles = lists.Union(verdict.Obstacles, []string{string(failure.Verb())})
+			verdict.Outage = cmp.Or(verdict.Outage, openapi.Outage(failure.Err))
 		}
+		verdict.Due = backends.Sooner(verdict.Due, b.Result.MembersDue)
+		verdict.Progressed = verdict.Progressed || b.Result.Did(op.Verb.Writes)
 		if b.Result.Did(func(verb op.Verb) bool { return verb == op.VerbDeleteListener }) {
 			c.wakeNeighbours(j.Name, b.Desired.ReuseID)
 		}
 	}
+	verdict.Outage = cmp.Or(verdict.Outage, openapi.Outage(err))
 	if err != nil && ctx.Err() == nil && !errors.Is(err, engine.ErrOutdated) {
 		logger.Error(err, "Sync failed", "retry", verdict.Failed)
 	}
@@ -205,6 +209,7 @@ func (r *run) conclude(ctx context.Context, b *reconcile.Balancer) error {
 
 func (r *run) release(ctx context.Context, kinds []alibaba.Kind) (verdict queue.Verdict, err error) {
 	r.queue.Isolate(r.job.Name)
+	r.measure.removals.suspend(r.job.Name, true)
 	r.reconcile(ctx)
 	err = r.report.Err()
 	if reconcile.Interrupted(err) {

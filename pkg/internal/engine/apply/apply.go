@@ -27,8 +27,12 @@ var (
 	ErrSuperseded = errors.New("a later sync has taken over")
 )
 
-// reopenTimeout bounds a step that goes on although the sync was interrupted.
-const reopenTimeout = 5 * time.Minute
+const (
+	// reopenTimeout bounds a step that goes on although the sync was interrupted.
+	reopenTimeout = 5 * time.Minute
+	// yieldAfter is how long leaving pods wait for an addition to get its turn.
+	yieldAfter = time.Second
+)
 
 // Outcome is how a step ended. One that the cloud took in part has two, so that each is true of all its members.
 type Outcome struct {
@@ -60,6 +64,8 @@ type Ending struct {
 	// Lane is that of the step, by its id in the cloud.
 	Lane     string
 	Outcomes []Outcome
+	// Err is nil unless some part of the step was not done.
+	Err error
 	// Refused has the members whose servers the cloud says it cannot add.
 	Refused map[model.Target]error
 }
@@ -145,6 +151,9 @@ func (t *task) perform(ctx context.Context) error {
 		defer cancel()
 	}
 	return t.inTurn(ctx, func(ctx context.Context, resolved op.Op) error {
+		if t.step.Yields {
+			return t.tryBriefly(ctx, resolved)
+		}
 		if t.step.ForPods {
 			return t.carryOut(openapi.WithRank(ctx, openapi.PriorityUrgent, openapi.RankFirst), resolved)
 		}
@@ -168,6 +177,20 @@ func (t *task) inTurn(ctx context.Context, work func(context.Context, op.Op) err
 	if err == nil && left != nil {
 		err = work(ctx, left)
 	}
+	return orSuperseded(ctx, err)
+}
+
+// tryBriefly leaves a step to a later sync unless it can be sent soon. A request that is on the wire runs to its end.
+func (t *task) tryBriefly(ctx context.Context, resolved op.Op) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	timer := time.AfterFunc(yieldAfter, func() { cancel(ErrSuperseded) })
+	defer timer.Stop()
+	return orSuperseded(ctx, t.carryOut(ctx, resolved))
+}
+
+// orSuperseded tells the failure of a step that has only given way from any other.
+func orSuperseded(ctx context.Context, err error) error {
 	if errors.Is(err, context.Canceled) && errors.Is(context.Cause(ctx), ErrSuperseded) && !driver.MayHaveApplied(err) {
 		return ErrSuperseded
 	}
@@ -223,7 +246,7 @@ func (t *task) String() string {
 }
 
 func (t *task) end() {
-	t.Host.End(t.planned, Ending{Lane: t.idOf(t.step.Lane()), Outcomes: t.outcomes(), Refused: t.refused})
+	t.Host.End(t.planned, Ending{Lane: t.idOf(t.step.Lane()), Outcomes: t.outcomes(), Err: t.err, Refused: t.refused})
 }
 
 func (t *task) outcomes() []Outcome {

@@ -3,12 +3,21 @@ package backends
 import (
 	"time"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/plan"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 )
 
 // This file follows the withdrawal of members: how long it takes, and what has had to give way to it.
+
+// party is one of the two that compete for a group's writes.
+type party int
+
+const (
+	additions party = iota + 1
+	leavingPods
+)
 
 // Leaving takes the members that are now on their way out. Those that are new to it were first seen so at a time.
 func (m *Memory) Leaving(slots []model.Slot, seen time.Time) {
@@ -35,9 +44,9 @@ func (m *Memory) LeavingSince() (oldest time.Time) {
 
 // Written follows a write of members that has succeeded. It returns how long each that it has withdrawn had been leaving.
 func (m *Memory) Written(step *plan.Step) (took []time.Duration) {
-	delete(m.overtaken, step.Lane())
+	delete(m.gaveWay, step.Lane())
 	if step.Overtakes {
-		m.overtaken[step.Lane()] = true
+		m.gaveWay[step.Lane()] = additions
 	}
 	for _, member := range step.Members() {
 		slot := member.In(step.Lane())
@@ -50,13 +59,29 @@ func (m *Memory) Written(step *plan.Step) (took []time.Duration) {
 	return took
 }
 
-// MarkOvertaken tells the planner whose additions have given way.
-func (m *Memory) MarkOvertaken(d *model.Balancer, observed *model.Observed) {
-	if len(m.overtaken) == 0 {
+// Tried follows an addition that has had its chance, whatever came of it.
+func (m *Memory) Tried(groupID string, err error) {
+	delete(m.gaveWay, groupID)
+	// A group that is busy would have taken no other write either.
+	if openapi.IsRetryable(err) && openapi.Outage(err) == "" {
+		return
+	}
+	for slot := range m.leaving {
+		if slot.GroupID == groupID {
+			m.gaveWay[groupID] = leavingPods
+		}
+	}
+}
+
+// MarkTurns tells the planner who has had to give way in each group.
+func (m *Memory) MarkTurns(d *model.Balancer, observed *model.Observed) {
+	if len(m.gaveWay) == 0 {
 		return
 	}
 	for i := range d.Sets {
-		group := m.traits.GroupOf(d.Owner, d.Sets[i], observed)
-		d.Sets[i].Overtaken = group != nil && m.overtaken[group.ID]
+		if group := m.traits.GroupOf(d.Owner, d.Sets[i], observed); group != nil {
+			d.Sets[i].Overtaken = m.gaveWay[group.ID] == additions
+			d.Sets[i].Delayed = m.gaveWay[group.ID] == leavingPods
+		}
 	}
 }

@@ -35,9 +35,9 @@ type Memory struct {
 	outages map[model.Target]outage
 	raised  map[model.Slot]time.Time
 	quota   quota
-	// leaving holds since when members have been on their way out, and overtaken the groups whose additions have given way to them.
-	leaving   map[model.Slot]time.Time
-	overtaken map[string]bool
+	// leaving holds since when members have been on their way out, and gaveWay who has had to wait for each group's last write.
+	leaving map[model.Slot]time.Time
+	gaveWay map[string]party
 	// digest stands for the backends of the last plan. changes has the times of the last two that differed, the later first.
 	digest  uint64
 	changes [2]time.Time
@@ -47,7 +47,7 @@ type Memory struct {
 func NewMemory(traits model.Traits, timing Timing) *Memory {
 	return &Memory{traits: traits, timing: timing,
 		refusals: map[model.Target]refusal{}, raised: map[model.Slot]time.Time{},
-		overtaken: map[string]bool{}}
+		gaveWay: map[string]party{}}
 }
 
 // Located returns a copy of a balancer whose pods have their interfaces. Its backends may be changed.

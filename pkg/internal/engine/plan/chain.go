@@ -73,6 +73,9 @@ func (c *chain) withdrawBatch() {
 	}
 	step.Withdraws = true
 	step.ForPods = c.forPods
+	for _, earlier := range c.adds {
+		earlier.Yields = c.forPods
+	}
 	step.Overtakes = c.carriers < len(c.active)
 }
 

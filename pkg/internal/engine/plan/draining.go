@@ -5,6 +5,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
@@ -33,29 +34,28 @@ func (p *planner) endUnaskedDraining(group model.Group) *Step {
 		Changes: []model.Change{{Field: string(setting.ConnectionDrain), Found: setting.On, Wanted: setting.Off}}})
 }
 
-// deferRemovals makes one removal of all that leave a draining group, behind every other change.
-// During a rollout they stay at weight 0 instead, if that stops their traffic and the quota has room.
+// deferRemovals makes one removal of all that leave a draining group, behind every other change. Until then they have the weight 0.
+// During a rollout they stay so, if the quota has room.
 func (p *planner) deferRemovals(wanted model.BackendSet, group model.Group, diff *memberDiff) {
 	if !group.Drains() || !diff.serving || p.drainsUnasked(group) {
 		return
 	}
 	gone := slices.Concat(diff.dead, diff.leaving)
 	going := slices.Concat(gone, diff.unwanted)
-	diff.dead, diff.leaving, diff.unwanted = nil, nil, nil
 	canPark := diff.weighted && !wanted.KeepWeights
-	if !wanted.Rolling || p.lacksRoom(group, len(diff.add)) || !canPark || diff.succeedsAny(going) {
-		diff.unwanted = going
-		// Those that cannot serve must not get traffic while the other changes go first.
-		othersFirst := len(diff.drain)+len(diff.update) > 0 || diff.carriers < len(diff.active)
-		if !canPark || !othersFirst {
-			return
-		}
-		going = gone
+	stay := canPark && wanted.Rolling && !p.lacksRoom(group, len(diff.add)) && !diff.succeedsAny(going)
+	othersFirst := len(diff.drain)+len(diff.update) > 0 || diff.carriers < len(diff.active)
+	if !stay && slices.ContainsFunc(gone, diff.carries) && (!othersFirst || !canPark && wanted.Delayed) {
+		return // Their removal ends their traffic as soon as a weight would. Where no weight can, they wait for one addition only.
 	}
-	for _, member := range going {
-		if member.Weight > 0 {
-			diff.parked = append(diff.parked, atZero(member))
-		}
+	diff.dead, diff.leaving, diff.unwanted = nil, nil, nil
+	parked := going
+	if !stay {
+		diff.unwanted = going
+		parked = gone
+	}
+	for _, member := range lists.Only(parked, diff.carries) {
+		diff.parked = append(diff.parked, atZero(member))
 	}
 }
 

@@ -36,6 +36,8 @@ type Step struct {
 	ForPods bool
 	// Overtakes is set on a withdrawal that goes before the members which are yet to get traffic.
 	Overtakes bool
+	// Yields is set on an addition that goes before leaving pods only if the cloud takes it at once.
+	Yields bool
 	// Optional are those of its members that a withdrawal leaves out if the cloud refuses it. A later step removes them.
 	Optional []model.Member
 
@@ -100,9 +102,10 @@ func (s *Step) refills(earlier *Step) bool {
 	return s.chained && earlier.chained && ready && alike
 }
 
-// Outranks reports whether the step is a withdrawal that must not wait for another step's turn.
+// Outranks reports whether the step, or a withdrawal behind it, must not wait for another step's turn.
 func (s *Step) Outranks(other *Step) bool {
-	return other.chained && (s.Withdraws && !other.Withdraws || s.ForPods && !other.ForPods)
+	insists := other.Is(op.VerbAddMembers) && !other.Yields
+	return other.chained && (s.Withdraws && !other.Withdraws || s.ForPods && !other.ForPods || s.Yields && insists)
 }
 
 // MakesWay reports whether the step deletes a listener so that another can take its port.

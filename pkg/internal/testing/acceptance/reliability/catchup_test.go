@@ -163,3 +163,58 @@ func TestReplacedNodesAreWrittenInFullBatches(t *testing.T) {
 		}
 	})
 }
+
+func TestOneServicesOldFailureDoesNotSlowTheFleetsRecovery(t *testing.T) {
+	rig.Run(t, rig.CLB, documentedRates(), func(r *rig.Rig) {
+		f := servePodFleet(r, 16)
+		ofFirst := sim.Match{Action: r.RemoveAction(), Params: map[string]string{r.GroupParam(): r.GroupOf(f.services[0]).ID}}
+		lasting := r.Cloud.Inject(sim.Fault{Match: ofFirst, Code: "InternalError"})
+		f.losePod(f.services[0])
+		time.Sleep(time.Hour)
+		tries := lasting.Hits()
+		r.Eventually("its next try", func() bool { return lasting.Hits() > tries })
+
+		outage := r.Cloud.Inject(sim.Fault{Match: sim.Match{Action: r.RemoveAction()}, Code: "InternalError"})
+		f.losePod(f.services[1:]...)
+		time.Sleep(100 * time.Second)
+		outage.Remove()
+		time.Sleep(30 * time.Second)
+		r.Equal("the removals", f.removals(), 15)
+	})
+}
+
+func TestRemovalsCatchUpWhileLookupsGoOnFailing(t *testing.T) {
+	const size = 30
+	rig.Run(t, rig.CLB, documentedRates(), func(r *rig.Rig) {
+		f := servePodFleet(r, size)
+		successor := r.PodsOn("node-1")[0]
+		r.Cloud.Inject(sim.Fault{Match: sim.Match{Product: sim.ProductECS}, Code: "ServiceUnavailable"})
+		outage := r.Cloud.Inject(sim.Fault{Match: sim.Match{Action: r.RemoveAction()}, Code: "ServiceUnavailable"})
+		r.Hurry(func() {
+			for _, service := range f.services {
+				r.SetEndpoints(service, f.pods[1], successor)
+			}
+		})
+		time.Sleep(100 * time.Second)
+		outage.Remove()
+		time.Sleep(20 * time.Second)
+		r.Equal("the removals", f.removals(), size)
+	})
+}
+
+func TestNodeThatIsNotReadyLeavesOnTimeWhileAdditionsFail(t *testing.T) {
+	const size = 30
+	options := documentedRates()
+	options.Nodes = 3
+	rig.Run(t, rig.CLB, options, func(r *rig.Rig) {
+		expectReady(r, createFleet(r, size))
+		r.Wait(3 * time.Minute)
+		r.Cloud.Inject(sim.Fault{Match: sim.Match{Action: r.AddAction()}, Code: "ServiceUnavailable"})
+		r.Hurry(func() {
+			r.AddNode("new")
+			r.UpdateNode("node-1", func(node *v1.Node) { node.Status.Conditions[0].Status = v1.ConditionUnknown })
+		})
+		time.Sleep(90 * time.Second)
+		r.Equal("the removals", r.Calls(r.RemoveAction()), size)
+	})
+}

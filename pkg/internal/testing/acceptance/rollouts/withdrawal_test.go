@@ -241,8 +241,9 @@ func TestRemovalThatWaitsIsDroppedIfNoOtherPodServesAnyMore(t *testing.T) {
 func TestPodDrainsBeforeTheReadThatAFailedEditCallsFor(t *testing.T) {
 	rig.RunBoth(t, slowCloud(), func(r *rig.Rig) {
 		w := serveWorkload(r)
-		r.Cloud.Inject(sim.Fault{Match: sim.Match{Action: "TagResources"}, Code: "Forbidden.NoPermission"})
+		r.Cloud.Inject(sim.Fault{Match: actions("TagResources", "AddTags"), Code: "Forbidden.NoPermission"})
 		r.Update(w.web, rig.Annotate("additional-resource-tags", "team=web"))
+		r.Equal("whether the edit has failed", r.Retrying(), true)
 		r.Cloud.Inject(sim.Fault{Match: sim.Match{Reads: true}, Hang: true})
 		w.become(time.Second, -1, 2, 3, 4)
 		w.expectWrites("drain 1")
@@ -270,5 +271,80 @@ func TestSlowRemovalShowsInTheMetricsWhileItWaits(t *testing.T) {
 		}
 		r.Wait(2 * time.Minute)
 		r.Equal("six minutes later", slowest(), 0.0)
+	})
+}
+
+func TestPausedServiceShowsNoRemovalAsWaiting(t *testing.T) {
+	rig.RunBoth(t, slowCloud(), func(r *rig.Rig) {
+		w := serveWorkload(r)
+		r.Cloud.SetOutage(true)
+		w.become(3*time.Second, 2, 3, 4)
+		r.Update(w.web, rig.Annotate("alicloud-ccm.io/paused", "true"))
+		w.become(time.Hour, 1, 2, 3, 4)
+		r.Equal("the slowest removal", r.Metric("ccm_pod_removal_slowest_seconds", "service=web"), 0.0)
+	})
+}
+
+func TestRemovalThatWaitsForAnotherSyncsReadShowsInTheMetrics(t *testing.T) {
+	rig.Run(t, rig.CLB, slowCloud(), func(r *rig.Rig) {
+		w := serveWorkload(r)
+		r.Cloud.Inject(sim.Fault{Match: sim.Match{Action: r.AddAction()}, Code: "InternalError", Times: 1})
+		r.Cloud.Inject(sim.Fault{Match: sim.Match{Reads: true, Product: sim.ProductSLB}, Hang: true})
+		w.become(4*time.Second, 1, 2, 3, 4, 5)
+		w.become(50*time.Second, -1, 2, 3, 4, 5)
+		r.Equal("the slowest removal", r.Metric("ccm_pod_removal_slowest_seconds", "service=web"), 50.0)
+	})
+}
+
+// Such a group cannot stop a pod's traffic by its weight.
+func TestPodLeavesADrainingGroupWithoutWeightsBeforeOthersCome(t *testing.T) {
+	rig.Run(t, rig.NLB, slowCloud(), func(r *rig.Rig) {
+		w := serveWorkload(r, rig.Annotate("scheduler", "rr", "connection-drain", "on", "connection-drain-timeout", "10"))
+		w.become(2*time.Second, 1, 2, 3, 4, 5)
+		w.become(0, -1, 2, 3, 4, 5, 6)
+		r.Converge()
+		w.expectWrites("add 5", "remove 1", "add 6")
+	})
+}
+
+func TestAdditionsThatAreThrottledHoldUpNoDrain(t *testing.T) {
+	rig.RunBoth(t, slowCloud(), func(r *rig.Rig) {
+		w := serveWorkload(r)
+		r.Cloud.Inject(sim.Fault{Match: sim.Match{Action: r.AddAction()}, Code: "Throttling.User"})
+		w.become(8*time.Second, -1, 2, 3, 4, 5, 6, 7, 8, 9)
+		w.become(4*time.Second, -1, -2, 3, 4, 5, 6, 7, 8, 9)
+		w.expectWrites("drain 1", "drain 2")
+	})
+}
+
+// The sync that holds the lane ends with the pods that it began with, but has written others.
+func TestPodThatARefilledWriteAddedIsNoDrift(t *testing.T) {
+	rig.RunBoth(t, rig.Options{Nodes: 1}, func(r *rig.Rig) {
+		scarceWrites(r)
+		w := serveWorkload(r, rig.Annotate("alicloud-ccm.io/drift-policy", "report"))
+		w.become(10*time.Second, 1, 2, 3, 4, 5)
+		w.become(5*time.Second, 1, 2, 3, 4, 5, 6)
+		slow := r.Cloud.Inject(sim.Fault{Match: sim.Match{Action: r.AddAction()}, Times: 1, Delay: slowCall})
+		w.become(0, 1, 2, 3, 4, 5, 6, 7)
+		r.Eventually("the write", func() bool { return slow.Hits() > 0 })
+		w.become(0, 1, 2, 3, 4, 5, 6)
+		r.Converge()
+		w.expectWrites("add 5", "add 6 7", "remove 7")
+	})
+}
+
+func TestPodChangesShareTheReadThatAnOldCacheCallsFor(t *testing.T) {
+	rig.RunBoth(t, slowCloud(), func(r *rig.Rig) {
+		w := serveWorkload(r)
+		r.Wait(11 * time.Minute)
+		pods := []int{1, 2, 3, 4}
+		for next := 5; next <= 9; next++ {
+			pods = append(pods, next)
+			w.become(50*time.Millisecond, pods...)
+		}
+		r.Converge()
+		w.expectWrites("add 5 6 7 8 9")
+		reads := r.Cloud.Count(actions("DescribeVServerGroupAttribute", "ListServerGroupServers"), sim.Whole())
+		r.Equal("the reads of the group", reads, 1)
 	})
 }
