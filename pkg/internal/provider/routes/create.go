@@ -61,6 +61,9 @@ func (w *writer) createBatch(ctx context.Context, changes []change) {
 		}
 		return route.Available()
 	})
+	if took < delay+firstPoll {
+		took = delay // The first poll was enough. Its lateness must not add up from batch to batch.
+	}
 	if slices.ContainsFunc(accepted, func(c change) bool { return w.table.has(c.link) }) {
 		w.table.creationTime = took
 	}
