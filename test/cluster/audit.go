@@ -34,8 +34,10 @@ type Request struct {
 	Code int
 }
 
-// IsWrite tells writes from reads.
-func (r Request) IsWrite() bool { return r.Verb != "get" && r.Verb != "list" && r.Verb != "watch" }
+// IsWrite tells writes from reads. A review of the caller's own permissions is sent as a creation, but stores nothing.
+func (r Request) IsWrite() bool {
+	return r.Verb != "get" && r.Verb != "list" && r.Verb != "watch" && r.Resource != "selfsubjectrulesreviews"
+}
 
 // Requests lists the calls of service accounts since the start or the last Reset, from the API server's audit log.
 // A call is logged just after its reply, and a watch when it opens.

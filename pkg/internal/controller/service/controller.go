@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
@@ -50,9 +51,10 @@ type Options struct {
 // Controller syncs Services.
 type Controller struct {
 	Options
-	queue        *queue.Queue
-	measure      *measures
-	servicesSeen cache.InformerSynced
+	queue         *queue.Queue
+	measure       *measures
+	servicesSeen  cache.InformerSynced
+	creationRooms map[alibaba.Kind]*semaphore.Weighted
 
 	mu      sync.Mutex
 	tracked map[cache.ObjectName]*tracked
@@ -100,7 +102,8 @@ func (t *tracked) feedsOn() endpoints.Mode {
 
 // New returns a controller, with its handlers added to the view's informers.
 func New(options Options) (*Controller, error) {
-	c := &Controller{Options: options, measure: newMeasures(options.Metrics), tracked: map[cache.ObjectName]*tracked{}}
+	c := &Controller{Options: options, measure: newMeasures(options.Metrics), tracked: map[cache.ObjectName]*tracked{},
+		creationRooms: newCreationRooms()}
 	c.queue = queue.New(queue.Options{Run: c.sync, Serves: c.serves, Rank: c.rank, Backoff: cmp.Or(options.Backoff, time.Second),
 		Depth: c.measure.queueDepth})
 	return c, c.watch()

@@ -41,6 +41,11 @@ func (c *Controller) sync(ctx context.Context, j queue.Job) queue.Verdict {
 	logger := klog.FromContext(ctx).WithValues("service", j.Name.String(), "reconcileID", uuid.NewUUID(), "priority", j.Priority.String())
 	ctx = klog.NewContext(ctx, logger)
 	unreleased := j.Scope == queue.Full && c.seeOff(ctx, j)
+	leave, err := c.awaitRoom(ctx, j)
+	if err != nil {
+		return queue.Verdict{Failed: true}
+	}
+	defer leave()
 	r := c.newRun(j)
 	if r == nil {
 		return queue.Verdict{Failed: unreleased}
@@ -53,7 +58,6 @@ func (c *Controller) sync(ctx context.Context, j queue.Job) queue.Verdict {
 	}
 
 	var verdict queue.Verdict
-	var err error
 	switch {
 	case !r.full() && (len(leaving) > 0 || selection.Serving() == "" || !hasBalancer(r.Service)):
 	case len(leaving) > 0:

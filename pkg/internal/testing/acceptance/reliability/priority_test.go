@@ -226,3 +226,21 @@ func TestThrottlingSlowsAllButPodsGoFirst(t *testing.T) {
 		}
 	})
 }
+
+func TestLargeCreationsTakeTurnsAndHoldUpNoSmallOne(t *testing.T) {
+	rig.Run(t, rig.CLB, rig.Options{Nodes: 1, Cloud: sim.Options{LiftQuotas: true}}, func(r *rig.Rig) {
+		pods := r.PodsOn(slices.Repeat([]string{"node-1"}, 200)...)
+		slow := r.Cloud.Inject(sim.Fault{Match: sim.Match{Action: "CreateLoadBalancer"}, Delay: 10 * time.Second})
+		var fleet []*v1.Service
+		r.Hurry(func() {
+			// Two of these fill the room.
+			for i := range 3 {
+				fleet = append(fleet, r.CreateWithPods(fmt.Sprint("large-", i), pods, rig.ENI, manyPorts(40)))
+			}
+			fleet = append(fleet, r.CreateWithPods("small", pods[:3], rig.ENI))
+		})
+		time.Sleep(5 * time.Second)
+		r.Equal("the creations under way", slow.Hits(), 3)
+		expectReady(r, fleet)
+	})
+}
