@@ -6,11 +6,12 @@ import (
 	"slices"
 )
 
-// These stand for "no storm of retries": catching up sooner must cost no more calls during the fault than backing off
-// by time alone does. They are the calls of commit 5886dd5, which backs off so, rounded.
+// These stand for "no storm of retries".
 const (
-	callsWhileThrottled = 30
-	callsDuringOutage   = 800
+	// callsWhileThrottled is one for each Service. How many go out before the first refusal comes back varies with the machine.
+	callsWhileThrottled = fleetSize
+	// callsDuringOutage is what backing off by time alone makes, rounded.
+	callsDuringOutage = 800
 )
 
 // target bounds the median of one of our figures.
