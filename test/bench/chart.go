@@ -24,18 +24,18 @@ func (r *results) chart() (string, error) {
 		figure      figure
 		title, unit string
 	}{
-		{rowRollout, slowestRemoval, "200 pods roll on an NLB: slowest removal", " s"},
+		{rowRollout, slowestRemoval, "Slowest removal in an NLB rollout", " s"},
 		{rowPortsCLB, seconds, "A pod leaves a CLB with 30 ports", " s"},
 		{rowPortsNLB, seconds, "A pod leaves an NLB with 30 ports", " s"},
 		{rowSlowBurst, seconds, "100 Services at once", " s"},
 		{rowSlowNodeJoins, seconds, "A node joins under 100 Services", " s"},
 		{rowReplace, seconds, "100 nodes replaced under 100 Services", " s"},
-		{rowHandover, seconds, "Pods leave at a handover, 1,000 Services", " s"},
+		{rowHandover, seconds, "Removal after a change of leader", " s"},
 		{rowSlowCreateNLB, seconds, "Create one NLB", " s"},
 		{rowSlowNodeJoins, reads, "Cloud reads for a joining node", ""},
-		{rowOutage, seconds, "Caught up after 100 s of errors (quick cloud)", " s"},
-		{rowMemory, peakMiB, "Peak memory, 10,000 pods (instant cloud)", " MiB"},
-		{rowMemory, cpuSeconds, "CPU time, 10,000 pods (instant cloud)", " s"},
+		{rowOutage, seconds, "Recovery from errors (quick cloud)", " s"},
+		{rowMemory, peakMiB, "Peak memory (instant cloud)", " MiB"},
+		{rowMemory, cpuSeconds, "CPU time (instant cloud)", " s"},
 	}
 	if len(r.loads(official)) == 0 {
 		return "", errors.New("the chart needs results of the official controller")
