@@ -53,6 +53,8 @@ type BackendSet struct {
 	AwaitsChecks bool
 	// Rolling is set while more members are likely to come and go.
 	Rolling bool
+	// Located is set once pods have been looked up. One without an interface is then new, and an entry with its address may be another's.
+	Located bool
 	// Overtaken is set if the group's last write was a withdrawal that went before waiting additions.
 	Overtaken bool
 	// Delayed is set if it was an addition, for which leaving pods have had to wait.

@@ -72,6 +72,7 @@ func (known interfaces) locate(d *model.Balancer) *model.Balancer {
 	located.Sets = slices.Clone(d.Sets)
 	for i := range located.Sets {
 		set := &located.Sets[i]
+		set.Located = len(known) > 0
 		set.Backends = slices.Clone(set.Backends)
 		set.Stranded = slices.Clone(set.Stranded)
 		for _, list := range [][]model.Backend{set.Backends, set.Stranded} {

@@ -123,7 +123,11 @@ func (c *Cache) AssumeRemoved(d *model.Balancer) {
 func (c *Cache) wantsServing(d *model.Balancer, slot model.Slot) bool {
 	return slices.ContainsFunc(d.Sets, func(set model.BackendSet) bool {
 		group := c.traits.GroupOf(d.Owner, set, c.observed)
-		serves := func(b model.Backend) bool { return !b.Draining && b.Target(group.ByAddress()) == slot.Target }
+		serves := func(b model.Backend) bool {
+			target := b.Target(group.ByAddress())
+			// A pod that has not been looked up stands for any entry with its address.
+			return !b.Draining && (target == slot.Target || target.ID == "" && target.Place() == slot.Target.Place())
+		}
 		return group != nil && group.ID == slot.GroupID && slices.ContainsFunc(set.Backends, serves)
 	})
 }

@@ -51,6 +51,7 @@ func (p *planner) diffMembers(wanted model.BackendSet, group model.Group) member
 	var starting []model.Member
 	for _, backend := range wanted.Backends {
 		target := backend.Target(group.ByAddress())
+		isNew := target.ID == "" && wanted.Located
 		if known, ok := byAddress[target]; ok {
 			target = known
 		}
@@ -63,7 +64,7 @@ func (p *planner) diffMembers(wanted model.BackendSet, group model.Group) member
 		if !backend.Draining && !backend.Spare && !excluded {
 			diff.active[target] = true
 			diff.serving = diff.serving || registered
-			if registered && diff.carries(present) {
+			if registered && !isNew && diff.carries(present) {
 				diff.carriers++
 			}
 		}

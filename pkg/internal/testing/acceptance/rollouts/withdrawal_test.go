@@ -348,3 +348,16 @@ func TestPodChangesShareTheReadThatAnOldCacheCallsFor(t *testing.T) {
 		r.Equal("the reads of the group", reads, 1)
 	})
 }
+
+// The entry is that of a pod which is gone, and the address may have moved to another interface.
+func TestEntryWithANewPodsAddressLetsNoLastPodDrainBeforeTheLookup(t *testing.T) {
+	rig.RunBoth(t, slowCloud(), func(r *rig.Rig) {
+		w := serveWorkload(r)
+		w.pods[0].TargetRef = &v1.ObjectReference{Kind: "Pod", Name: "successor", UID: "successor"}
+		r.Cloud.Inject(sim.Fault{Match: sim.Match{Product: sim.ProductECS}, Delay: time.Second})
+		w.become(time.Second, 1, -2, -3, -4)
+		w.expectWrites()
+		r.Converge()
+		w.expectWrites("drain 2 3 4")
+	})
+}
