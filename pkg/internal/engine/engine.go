@@ -60,6 +60,7 @@ type balancer struct {
 	cache    *observe.Cache
 	backends *backends.Memory
 	lanes    map[string]*lane
+	lookups  []*lookup
 	// latest is what the newest sync asks for. serial is that sync's, and latestAt when it began.
 	latest   *model.Balancer
 	serial   int64

@@ -37,12 +37,16 @@ func (r *run) finish(cutShort error) {
 	if cutShort != nil || r.found.Again || unfinished || skipped {
 		result.retryNotBefore(r.options.Recheck)
 	}
-	r.retryForReads()
+	// Only the sync that is reading can settle these. Once they are due, any other would be repeated without a pause.
+	if !r.leftRead {
+		r.retryForReads()
+		result.retryIn(untilRefused)
+	}
 	// The configuration can change without an edit, and then nothing else brings another full sync.
 	if r.full() && r.outdated() {
 		result.retryIn(time.Millisecond)
 	}
-	r.retryForBackends(untilRefused)
+	r.retryForBackends()
 	r.settleMembers()
 	// This retry does not unsettle the members. Our writes have succeeded, so what its read lacks is drift.
 	if r.full() {
@@ -95,15 +99,15 @@ func (r *run) retryForReads() {
 	result.retryIn(r.untilSecondLook())
 }
 
-// retryForBackends asks for another sync when a member that was kept or skipped has had its time.
-func (r *run) retryForBackends(untilRefused time.Duration) {
+// retryForBackends asks for another sync when a member that was kept has had its time.
+func (r *run) retryForBackends() {
 	due := r.last.graceLeft
 	kept := slices.ContainsFunc(r.last.asked.Sets, func(set model.BackendSet) bool { return set.AwaitsChecks })
 	if wait := r.backends.AwaitChecks(r.last.asked, r.result.Observed); wait > 0 || kept {
 		due = backends.Sooner(due, max(wait, time.Millisecond))
 	}
 	r.result.MembersDue = due
-	r.result.retryIn(backends.Sooner(due, untilRefused))
+	r.result.retryIn(due)
 }
 
 // settleMembers notes whether the members are now as asked. From then on, a difference is drift.

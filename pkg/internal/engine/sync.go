@@ -11,9 +11,6 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 )
 
-// lookupPatience is how long the members wait for the lookup of new pods, before they go on without those.
-const lookupPatience = 2 * time.Second
-
 // run is one sync. Its methods that take no context need the balancer's lock.
 type run struct {
 	*Engine
@@ -34,6 +31,8 @@ type run struct {
 	first, last *round
 	// leftWork is set once a lane or a lookup was left to another sync.
 	leftWork bool
+	// leftRead is set if the sync has ended early, as another was reading already.
+	leftRead bool
 	// lookupWasLate is set if the members have gone on without the new pods.
 	lookupWasLate bool
 	// earlierSetbacks is the balancer's count when the sync began.
@@ -73,17 +72,22 @@ func (r *run) work(ctx context.Context) error {
 			return err
 		}
 	}
-	lookedUp := r.lookUp(ctx, false)
+	own, awaited := r.lookUp(ctx, false)
 	var err error
 	switch {
-	case lookedUp == nil:
-		return r.rounds(ctx)
+	case len(awaited) == 0:
 	case r.full():
 		r.delegateWithdrawals()
 	default:
-		err = r.workBesideLookup(ctx, lookedUp)
+		err = r.withdrawBeside(ctx, awaited)
+		r.lookupWasLate = own != nil && !own.hasEnded()
+		if err == nil && r.lookupWasLate {
+			err = r.rounds(ctx)
+		}
 	}
-	<-lookedUp
+	if own != nil {
+		<-own.done
+	}
 	if err != nil {
 		return err
 	}
@@ -99,6 +103,7 @@ func (r *run) withdrawAndRead(ctx context.Context) (read bool, err error) {
 		}
 		if r.reading.Swap(true) {
 			r.leftWork = true
+			r.leftRead = true
 			return false, nil
 		}
 		defer r.reading.Store(false)
@@ -108,45 +113,6 @@ func (r *run) withdrawAndRead(ctx context.Context) (read bool, err error) {
 	return r.fresh, err
 }
 
-// delegateWithdrawals leaves the pods that a full sync finds leaving to a sync of members, which does not wait for the lookup.
-func (r *run) delegateWithdrawals() {
-	var found bool
-	r.locked(func() { found = plan.HasLeaving(r.traits, r.backends.Located(r.current()), r.cache.Observed()) })
-	if found && r.Lanes.Behind != nil {
-		r.Lanes.Behind(openapi.PriorityUrgent)
-	}
-}
-
-// workBesideLookup withdraws members at once. The other changes wait a little for the new pods, so that one write can hold them all.
-func (r *run) workBesideLookup(ctx context.Context, lookedUp <-chan struct{}) error {
-	patience := time.After(lookupPatience)
-	withdrawn := make(chan error, 1)
-	go func() { withdrawn <- r.play(ctx, tactic{pick: r.withdrawals}) }()
-	var err error
-	select {
-	case err = <-withdrawn:
-	case <-lookedUp:
-		select {
-		case err = <-withdrawn:
-		case <-time.After(lookupPatience):
-			// Groups that are free need not wait for one that is slow.
-			r.askForSync()
-			err = <-withdrawn
-		}
-		return err
-	}
-	if err != nil {
-		return err
-	}
-	select {
-	case <-lookedUp:
-		return nil
-	case <-patience:
-		r.lookupWasLate = true
-		return r.rounds(ctx)
-	}
-}
-
 // Preview reads afresh and plans what the first round of a sync would do. It writes nothing.
 func (e *Engine) Preview(ctx context.Context, request Request) (*Result, error) {
 	r := e.newRun(e.newBalancer(), request)
@@ -154,8 +120,8 @@ func (e *Engine) Preview(ctx context.Context, request Request) (*Result, error) 
 	if err := e.read(ctx, r.balancer, r.Balancer); err != nil {
 		return nil, err
 	}
-	if lookedUp := r.lookUp(ctx, true); lookedUp != nil {
-		<-lookedUp
+	if own, _ := r.lookUp(ctx, true); own != nil {
+		<-own.done
 	}
 	if r.found.Err != nil {
 		return nil, r.found.Err
@@ -216,23 +182,4 @@ func (r *run) current() *model.Balancer {
 		d.Backends = r.latest.Backends
 	}
 	return &d
-}
-
-// lookUp starts to look for the interfaces of new pods. The channel closes once they are known, and is nil if there are none.
-func (r *run) lookUp(ctx context.Context, thorough bool) <-chan struct{} {
-	var pods []backends.Pod
-	// A full sync may make groups and listeners for the pods, so it cannot leave them to another.
-	var leftOut bool
-	r.locked(func() { pods, leftOut = r.backends.BeginLookup(r.current(), r.cache.Observed(), r.full()) })
-	r.leftWork = r.leftWork || leftOut
-	if len(pods) == 0 {
-		return nil
-	}
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		r.found = r.finder.Find(ctx, pods, thorough)
-		r.locked(func() { r.backends.EndLookup(pods, r.found) })
-	}()
-	return done
 }

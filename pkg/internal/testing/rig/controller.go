@@ -85,6 +85,9 @@ func (r *Rig) Launch() {
 		observer = pods
 		runReadiness = pods.Run
 	}
+	if r.inBubble() {
+		observer = &spinCheck{t: r.T, next: observer}
+	}
 
 	r.seen = map[string]*atomic.Int64{}
 	var handlers []cache.ResourceEventHandlerRegistration

@@ -21,7 +21,7 @@
 //	wait.go       lets time pass
 //	cloud.go      reads the cloud, and access.go says whom it admits
 //	records.go    reads events, logs and metrics
-//	expect.go     checks
+//	expect.go     checks, and spin.go checks every test for a busy loop
 package rig
 
 import (

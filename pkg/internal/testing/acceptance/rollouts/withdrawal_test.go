@@ -238,6 +238,47 @@ func TestRemovalThatWaitsIsDroppedIfNoOtherPodServesAnyMore(t *testing.T) {
 	})
 }
 
+// The second change brings a sync that finds the lookup under way, and makes none of its own.
+func TestNewPodGoesFirstWhicheverSyncLooksItUp(t *testing.T) {
+	rig.RunBoth(t, slowCloud(), func(r *rig.Rig) {
+		w := serveWorkload(r)
+		w.become(100*time.Millisecond, -1, -2, -3, 5)
+		w.become(0, -1, -2, 5)
+		r.Converge()
+		w.expectWrites("add 5", "remove 3 4", "drain 1 2")
+		r.Equal("the lookups", r.Calls("DescribeNetworkInterfaces"), 1)
+	})
+}
+
+func TestPodDrainsAtOnceBesideAnotherSyncsLookup(t *testing.T) {
+	rig.RunBoth(t, slowCloud(), func(r *rig.Rig) {
+		w := serveWorkload(r)
+		r.Cloud.Inject(sim.Fault{Match: sim.Match{Product: sim.ProductECS}, Hang: true})
+		w.become(100*time.Millisecond, 1, 2, 3, 4, 5)
+		w.become(time.Second, -1, 2, 3, 4, 5)
+		w.expectWrites("drain 1")
+	})
+}
+
+// The rig fails a test whose controller is in a busy loop.
+func TestRefusedPodCallsForNoSyncsWhileAReadHangs(t *testing.T) {
+	rig.RunBoth(t, slowCloud(), func(r *rig.Rig) {
+		w := serveWorkload(r)
+		namesFifth := func(call sim.Call) bool { return strings.Contains(fmt.Sprint(call.Params), "10.1.0.5") }
+		refusal := r.Cloud.Inject(sim.Fault{Match: sim.Match{Action: r.AddAction(), Where: namesFifth}, Code: "ResourceNotFound.Eni"})
+		w.become(4*time.Second, 1, 2, 3, 4, 5)
+		r.Cloud.Inject(sim.Fault{Match: sim.Match{Action: r.ReweighAction()}, Code: "Forbidden.NoPermission", Times: 1})
+		hang := r.Cloud.Inject(sim.Fault{Match: actions("DescribeVServerGroupAttribute", "ListServerGroupServers"), Hang: true})
+		w.become(4*time.Second, -1, 2, 3, 4, 5)
+		w.become(50*time.Second, -1, -2, 3, 4, 5)
+		refusal.Remove()
+		hang.Remove()
+		r.Converge()
+		w.expectWrites("drain 1 2", "add 5")
+		r.ExpectAllTrue(w.web)
+	})
+}
+
 func TestPodDrainsBeforeTheReadThatAFailedEditCallsFor(t *testing.T) {
 	rig.RunBoth(t, slowCloud(), func(r *rig.Rig) {
 		w := serveWorkload(r)
