@@ -234,4 +234,5 @@ func (r *Rig) WritesDuring(act func()) (actions []string) {
 }
 
 // Calls counts the calls of an action since the calls were last reset.
-func (r *Rig) Calls(action string) int { return r.Cloud.Count(sim.Match{Action: action}) }
+// A read that had to be repeated for a hollow reply counts once, since chance decides which reads get those.
+func (r *Rig) Calls(action string) int { return r.Cloud.Count(sim.Match{Action: action}, sim.Whole()) }

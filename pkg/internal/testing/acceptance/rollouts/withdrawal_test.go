@@ -31,6 +31,9 @@ func slowCloud() rig.Options {
 	return options
 }
 
+// quickCloud has calls that take a little time. If they took none, chance would decide which of them a second sync sees done.
+func quickCloud() rig.Options { return rig.Options{Nodes: 1, Cloud: sim.Quick()} }
+
 // scarceWrites restarts the controller with a budget of one call a minute for each write of members.
 func scarceWrites(r *rig.Rig) {
 	r.StartWithClient(func(o *openapi.Options) {
@@ -188,7 +191,7 @@ func TestJobsOfMorePortsThanSlotsRunSideBySide(t *testing.T) {
 }
 
 func TestWriteThatWaitsForBudgetGetsTheMembersOfItsTurn(t *testing.T) {
-	rig.RunBoth(t, rig.Options{Nodes: 1}, func(r *rig.Rig) {
+	rig.RunBoth(t, quickCloud(), func(r *rig.Rig) {
 		scarceWrites(r)
 		w := serveWorkload(r)
 		w.become(10*time.Second, 1, 2, 3, 4, 5)
@@ -202,7 +205,7 @@ func TestWriteThatWaitsForBudgetGetsTheMembersOfItsTurn(t *testing.T) {
 }
 
 func TestPodDrainsWhileAnAdditionWaitsForBudget(t *testing.T) {
-	rig.RunBoth(t, rig.Options{Nodes: 1}, func(r *rig.Rig) {
+	rig.RunBoth(t, quickCloud(), func(r *rig.Rig) {
 		scarceWrites(r)
 		w := serveWorkload(r)
 		w.become(10*time.Second, 1, 2, 3, 4, 5)
@@ -214,7 +217,7 @@ func TestPodDrainsWhileAnAdditionWaitsForBudget(t *testing.T) {
 }
 
 func TestRemovalThatWaitsIsDroppedIfThePodReturns(t *testing.T) {
-	rig.RunBoth(t, rig.Options{Nodes: 1}, func(r *rig.Rig) {
+	rig.RunBoth(t, quickCloud(), func(r *rig.Rig) {
 		scarceWrites(r)
 		w := serveWorkload(r)
 		w.become(10*time.Second, 2, 3, 4)
@@ -227,7 +230,7 @@ func TestRemovalThatWaitsIsDroppedIfThePodReturns(t *testing.T) {
 }
 
 func TestRemovalThatWaitsIsDroppedIfNoOtherPodServesAnyMore(t *testing.T) {
-	rig.RunBoth(t, rig.Options{Nodes: 1}, func(r *rig.Rig) {
+	rig.RunBoth(t, quickCloud(), func(r *rig.Rig) {
 		scarceWrites(r)
 		w := serveWorkload(r)
 		w.become(10*time.Second, -1, -2, 3, 4)
@@ -360,7 +363,7 @@ func TestAdditionsThatAreThrottledHoldUpNoDrain(t *testing.T) {
 
 // The sync that holds the lane ends with the pods that it began with, but has written others.
 func TestPodThatARefilledWriteAddedIsNoDrift(t *testing.T) {
-	rig.RunBoth(t, rig.Options{Nodes: 1}, func(r *rig.Rig) {
+	rig.RunBoth(t, quickCloud(), func(r *rig.Rig) {
 		scarceWrites(r)
 		w := serveWorkload(r, rig.Annotate("alicloud-ccm.io/drift-policy", "report"))
 		w.become(10*time.Second, 1, 2, 3, 4, 5)
