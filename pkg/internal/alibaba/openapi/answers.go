@@ -3,18 +3,12 @@ package openapi
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"net/url"
 	"strconv"
 	"strings"
-	"sync"
-	"time"
 )
 
 // The cloud can answer with status 200 and leave out the result. This file makes sure that nobody takes that for an empty account.
-
-// bareMemory is how long an answer without a list is remembered, so that a second one can confirm it.
-const bareMemory = 20 * time.Second
 
 // question is a request as far as its answer depends on it.
 type question struct {
@@ -34,50 +28,24 @@ func (f *rawField) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// answerCheck is safe for concurrent use.
-type answerCheck struct {
-	mu sync.Mutex
-	// bare holds when a read was last answered without a word about its items.
-	bare map[string]time.Time
-}
-
-// flaw says why an answer cannot be believed. It is empty if it can.
-func (c *answerCheck) flaw(q question, a answer) string {
+// flaw says why an answer cannot be believed. It is empty if it can. read is nil for a write.
+func (a answer) flaw(q question, read *openRead) string {
 	if a.text("RequestId") == "" {
 		return "has no request id"
 	}
 	if field := q.detail.Result; field != "" && a.text(field) == "" {
 		return "lacks " + field
 	}
-	if !q.action.IsRead() {
+	if read == nil {
 		return ""
 	}
 	if promised := promisedItems(q, a); promised > 0 && a.items() < promised {
 		return fmt.Sprintf("lists %d of %d items", a.items(), promised)
 	}
-	if c.needsConfirming(q, a) {
+	if !read.believes(a.isBare()) {
 		return "lacks its list"
 	}
 	return ""
-}
-
-// needsConfirming reports whether an answer without a list is the first of its kind. The cloud may
-// leave an empty list out, so such an answer is believed once it has come twice running.
-func (c *answerCheck) needsConfirming(q question, a answer) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if len(c.bare) == 0 && !a.isBare() {
-		return false
-	}
-	key := string(q.action) + "?" + q.params.Encode()
-	maps.DeleteFunc(c.bare, func(_ string, at time.Time) bool { return time.Since(at) > bareMemory })
-	if !a.isBare() {
-		delete(c.bare, key)
-		return false
-	}
-	_, confirmed := c.bare[key]
-	c.bare[key] = time.Now()
-	return !confirmed
 }
 
 // promisedItems is how many items an answer must list, by its own count.

@@ -33,7 +33,7 @@ const (
 type wire struct {
 	client  *http.Client
 	product Product
-	answers answerCheck
+	reads   readHistories
 }
 
 // NewTransport returns the transport that a client has unless its options give one.
@@ -61,7 +61,7 @@ func newHTTPClient(transport http.RoundTripper, timeout time.Duration) *http.Cli
 }
 
 func newWire(client *http.Client, product Product) *wire {
-	return &wire{client: client, product: product, answers: answerCheck{bare: map[string]time.Time{}}}
+	return &wire{client: client, product: product, reads: readHistories{byQuestion: map[string]*readHistory{}}}
 }
 
 // Call implements the SDK's HttpClient. The SDK's own transport is new for each request, and is ignored.
@@ -71,6 +71,11 @@ func (w *wire) Call(request *http.Request, _ *http.Transport) (*http.Response, e
 	asked, err := w.questionOf(request)
 	if err != nil {
 		return nil, networkError(request.Host, err, true)
+	}
+	var read *openRead
+	if asked.action.IsRead() {
+		read = w.reads.open(string(asked.action) + "?" + asked.params.Encode())
+		defer read.close()
 	}
 	var connecting atomic.Bool
 	var connected atomic.Bool
@@ -93,7 +98,7 @@ func (w *wire) Call(request *http.Request, _ *http.Transport) (*http.Response, e
 	if json.Unmarshal(body, &fields) != nil {
 		return nil, &Error{Status: response.StatusCode, Message: "the answer from " + request.Host + " is not a JSON object"}
 	}
-	if flaw := w.answers.flaw(asked, fields); flaw != "" {
+	if flaw := fields.flaw(asked, read); flaw != "" {
 		message := "the answer from " + request.Host + " " + flaw
 		return nil, &Error{Status: response.StatusCode, RequestID: Scrub(fields.text("RequestId")), Message: message}
 	}
