@@ -54,12 +54,14 @@ func endOf(rule ecs.Rule) int32 {
 }
 
 // readFirewallOwners finds out which security groups of a reused instance enforce the source ranges of this cluster's owners.
-func (d *Driver) readFirewallOwners(ctx context.Context, instance *model.Instance, query driver.Query) {
+func (d *Driver) readFirewallOwners(ctx context.Context, instance *model.Instance, query driver.Query) error {
 	if query.ReuseID == "" || !query.FirewallOwners || instance.Settings[setting.SecurityGroupIDs] == "" {
-		return
+		return nil
 	}
-	// Without the list, each group counts as a person's, which is the careful reading.
-	groups, _ := d.ecs.SecurityGroupsByTag(ctx, model.ClusterTag, query.Owner.ClusterID)
+	groups, err := d.ecs.SecurityGroupsByTag(ctx, model.ClusterTag, query.Owner.ClusterID)
+	if err != nil {
+		return err
+	}
 	instance.FirewallOwners = map[string]string{}
 	for _, group := range groups {
 		owner := group.Tags[model.OwnerTag]
@@ -69,6 +71,7 @@ func (d *Driver) readFirewallOwners(ctx context.Context, instance *model.Instanc
 			instance.Predecessors = append(instance.Predecessors, owner)
 		}
 	}
+	return nil
 }
 
 func (w writer) createSecurityGroup(ctx context.Context, o *op.CreateFirewall) (string, error) {
