@@ -37,8 +37,8 @@ func (r *run) finish(cutShort error) {
 	if cutShort != nil || r.found.Again || unfinished || skipped {
 		result.retryNotBefore(r.options.Recheck)
 	}
-	// Only the sync that is reading can settle these. Once they are due, any other would be repeated without a pause.
-	if !r.leftRead {
+	// These stay overdue until a read succeeds. A sync whose read has failed, or was left to another, would be repeated without a pause.
+	if r.fresh || !r.mustRead {
 		r.retryForReads()
 		result.retryIn(untilRefused)
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/apply"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/backends"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/observe"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/plan"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 )
@@ -31,8 +32,6 @@ type run struct {
 	first, last *round
 	// leftWork is set once a lane or a lookup was left to another sync.
 	leftWork bool
-	// leftRead is set if the sync has ended early, as another was reading already.
-	leftRead bool
 	// lookupWasLate is set if the members have gone on without the new pods.
 	lookupWasLate bool
 	// earlierSetbacks is the balancer's count when the sync began.
@@ -103,14 +102,31 @@ func (r *run) withdrawAndRead(ctx context.Context) (read bool, err error) {
 		}
 		if r.reading.Swap(true) {
 			r.leftWork = true
-			r.leftRead = true
 			return false, nil
 		}
 		defer r.reading.Store(false)
 	}
-	err = r.read(ctx, r.balancer, r.Balancer)
+	err = r.readUnlessOutdated(ctx)
 	r.fresh = err == nil
 	return r.fresh, err
+}
+
+// readUnlessOutdated drops its read if a newer sync has another configuration.
+// That sync would plan from it, though it lacks what only the new configuration asks about.
+func (r *run) readUnlessOutdated(ctx context.Context) error {
+	var ticket observe.Ticket
+	r.locked(func() { ticket = r.cache.Begin() })
+	observed, err := r.reader.Read(ctx, r.Balancer, ticket)
+	if err != nil {
+		return err
+	}
+	r.lock.Lock()
+	defer r.lock.Unlock()
+	if r.outdated() {
+		return ErrOutdated
+	}
+	r.cache.Take(r.Balancer, ticket, observed)
+	return nil
 }
 
 // Preview reads afresh and plans what the first round of a sync would do. It writes nothing.

@@ -21,7 +21,7 @@ type Observed struct {
 	// Expiries says when certificates of the account expire, by id, as far as the driver has read them.
 	Expiries map[string]time.Time
 	// An error here says that the part is unknown, which is not the same as empty.
-	FirewallErr, CertificateErr, AddressErr error
+	FirewallErr, FirewallOwnersErr, CertificateErr, AddressErr error
 }
 
 // Instance is a load balancer.

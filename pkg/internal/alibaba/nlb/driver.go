@@ -155,7 +155,7 @@ func (d *Driver) Read(ctx context.Context, query driver.Query) (*model.Observed,
 		if err := d.readListeners(ctx, observed, query); err != nil {
 			return nil, err
 		}
-		observed.FirewallErr = d.readFirewallOwners(ctx, observed.Instance, query)
+		observed.FirewallOwnersErr = d.readFirewallOwners(ctx, observed.Instance, query)
 	}
 	if err := d.readGroups(ctx, observed, query); err != nil {
 		return nil, err

@@ -39,7 +39,7 @@ type Query struct {
 	// Settings lists what is managed, as some settings take a call of their own to read.
 	Settings  []setting.Key
 	PublicIPs bool
-	// FirewallOwners asks for that field of the instance. If only that cannot be read, the state has a FirewallErr.
+	// FirewallOwners asks for that field of the instance.
 	FirewallOwners bool
 	// SettledGroups is how many groups the owner has if nothing has changed. It is 0 if something is known to have.
 	SettledGroups int

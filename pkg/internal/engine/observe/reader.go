@@ -58,7 +58,7 @@ func (r *Reader) Read(ctx context.Context, d *model.Balancer, ticket Ticket) (*m
 		return nil, err
 	}
 	// A missing permission for one of these disables only the feature that needs it.
-	if observed.FirewallErr == nil && (len(d.SourceRanges) > 0 || history.Firewall) {
+	if len(d.SourceRanges) > 0 || history.Firewall {
 		observed.Firewalls, observed.FirewallErr = r.Driver.Firewalls(ctx, d.Owner)
 	}
 	if d.UsesSecret || history.Certificates {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -23,6 +24,23 @@ func restrictedBy(settings setting.Settings, id string) bool {
 
 func (p *planner) ownFirewall(id string) bool {
 	return p.observed.Firewall(id) != nil
+}
+
+// accountsFor reports whether a security group is the owner's firewall, or one that it names or has named.
+func (p *planner) accountsFor(id string) bool {
+	const key = setting.SecurityGroupIDs
+	named := slices.Concat(p.desired.Instance.List(key), p.desired.History.Protections.List(key))
+	return p.ownFirewall(id) || slices.Contains(named, id)
+}
+
+// unreadFirewalls returns those of some security groups that must stay, as a read has failed that might show them to be firewalls.
+func (p *planner) unreadFirewalls(leaving []string) []string {
+	mayBeOwn := func(id string) bool { return p.observed.FirewallErr != nil && p.keepsFirewall() && !p.accountsFor(id) }
+	unread := lists.Only(leaving, func(id string) bool { return mayBeOwn(id) || p.mayBeNeighboursFirewall(id) })
+	if len(unread) > 0 {
+		p.fail(problem.Setting(setting.SecurityGroupIDs), cmp.Or(p.observed.FirewallErr, p.observed.FirewallOwnersErr))
+	}
+	return unread
 }
 
 // attachToInstance sets the wanted security groups: those that the owner names or must leave alone, and its firewall.
@@ -48,6 +66,7 @@ func (p *planner) attachToInstance(wanted, found setting.Settings) {
 	} else if p.keepsFirewall() {
 		groups = append(groups, lists.Without(attached, func(id string) bool { return !p.ownFirewall(id) })...)
 	}
+	groups = append(groups, p.unreadFirewalls(lists.Missing(attached, groups))...)
 	if wanted.Has(key) || setting.Set(groups) != setting.Set(attached) {
 		wanted[key] = setting.Set(groups)
 	}

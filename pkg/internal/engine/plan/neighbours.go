@@ -169,9 +169,7 @@ func (p *planner) neighboursFirewall(id string) bool {
 
 // mayBeNeighboursFirewall reports whether no owner accounts for a security group, and the read that would tell has failed.
 func (p *planner) mayBeNeighboursFirewall(id string) bool {
-	const key = setting.SecurityGroupIDs
-	named := slices.Concat(p.desired.Instance.List(key), p.desired.History.Protections.List(key))
-	return p.observed.FirewallErr != nil && len(p.neighbours()) > 0 && !slices.Contains(named, id) && !p.neighbourNames(id)
+	return p.observed.FirewallOwnersErr != nil && len(p.neighbours()) > 0 && !p.accountsFor(id) && !p.neighbourNames(id)
 }
 
 // peoplesGroups lists the security groups that an instance has or is asked to join, apart from the owners' firewalls.
@@ -191,10 +189,6 @@ func (p *planner) shareSecurityGroups(asked, attached []string) []string {
 	present := lists.Without(attached, p.neighboursFirewall)
 	value := setting.Set(asked)
 	if value == setting.Set(present) {
-		return attached
-	}
-	if slices.ContainsFunc(attached, p.mayBeNeighboursFirewall) {
-		p.restrictions = append(p.restrictions, p.fail(problem.Setting(key), p.observed.FirewallErr))
 		return attached
 	}
 	groups, why := asked, ""

@@ -64,14 +64,8 @@ func (p *planner) rulesFor(sources []netip.Prefix) ([]model.SourceRule, error) {
 		return nil, nil
 	case p.traits.FirewallOn == setting.Listener:
 		return withSources(model.SourceRule{Accept: true}, sources), nil
-	case p.reused() && len(p.peoplesGroups()) > 0:
-		return p.onOwnPorts(onlyDrops)
 	case p.reused():
-		// They are right in every case, so they stay when the other group goes, for as long as they fit.
-		if rules, err := p.onOwnPorts(onlyDrops); err == nil && slices.ContainsFunc(p.observed.Firewalls, dropsOnly) {
-			return rules, nil
-		}
-		return p.onOwnPorts(append(accepts, withSources(model.SourceRule{Priority: portDropPriority}, p.everyone())...))
+		return p.rulesBesideOthers(accepts, onlyDrops)
 	}
 	rules := append(accepts, withSources(model.SourceRule{Priority: lastPriority}, p.everyone())...)
 	// A full plan leaves the groups that the owner does not name. A limited one cannot.
@@ -83,6 +77,25 @@ func (p *planner) rulesFor(sources []netip.Prefix) ([]model.SourceRule, error) {
 	}
 	extra, err := p.onOwnPorts(onlyDrops)
 	return append(rules, extra...), err
+}
+
+// rulesBesideOthers returns the rules for a reused instance. They only drop if it has a security group of someone's.
+func (p *planner) rulesBesideOthers(accepts, onlyDrops []model.SourceRule) ([]model.SourceRule, error) {
+	plain, plainErr := p.onOwnPorts(append(accepts, withSources(model.SourceRule{Priority: portDropPriority}, p.everyone())...))
+	hasPlain := func(f model.Firewall) bool { return plainErr == nil && len(model.RulesNotIn(plain, f.Rules)) == 0 }
+	peoples := p.peoplesGroups()
+	if slices.ContainsFunc(p.observed.Firewalls, hasPlain) {
+		// A failed read is no reason to rewrite rules that are in force.
+		peoples = lists.Without(peoples, p.mayBeNeighboursFirewall)
+	}
+	if len(peoples) > 0 {
+		return p.onOwnPorts(onlyDrops)
+	}
+	// Rules that only drop are right in every case, so they stay when the other group goes, for as long as they fit.
+	if rules, err := p.onOwnPorts(onlyDrops); err == nil && slices.ContainsFunc(p.observed.Firewalls, dropsOnly) {
+		return rules, nil
+	}
+	return plain, plainErr
 }
 
 func dropsOnly(firewall model.Firewall) bool {

@@ -12,8 +12,8 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
 )
 
-// maxSyncsPerSecond is far above what the changes of any test call for, and far below a retry each millisecond.
-const maxSyncsPerSecond = 300
+// maxSyncsPerSecond is above what the changes of any test call for.
+const maxSyncsPerSecond = 100
 
 // spinCheck fails a test in which the controller syncs a Service over and over.
 // That makes no cloud call and takes no time on a simulated clock, so nothing else would show it.

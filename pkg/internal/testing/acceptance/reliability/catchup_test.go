@@ -3,8 +3,12 @@ package reliability
 import (
 	"fmt"
 	"maps"
+	"net/http"
+	"net/http/httptrace"
 	"slices"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -216,5 +220,46 @@ func TestNodeThatIsNotReadyLeavesOnTimeWhileAdditionsFail(t *testing.T) {
 		})
 		time.Sleep(90 * time.Second)
 		r.Equal("the removals", r.Calls(r.RemoveAction()), size)
+	})
+}
+
+// refusing is a network that connects to the cloud until it is cut. It counts the tries after that.
+type refusing struct {
+	cloud http.RoundTripper
+	cut   atomic.Bool
+	tries atomic.Int64
+}
+
+func (n *refusing) RoundTrip(request *http.Request) (*http.Response, error) {
+	if !n.cut.Load() {
+		return n.cloud.RoundTrip(request)
+	}
+	n.tries.Add(1)
+	// The client then knows that nothing was sent, and charges its budget nothing.
+	httptrace.ContextClientTrace(request.Context()).GetConn(request.Host)
+	return nil, syscall.ECONNREFUSED
+}
+
+// A new leader wants a second read of the members, and that is overdue for as long as none succeeds.
+func TestNewLeaderBacksOffWhileTheCloudCannotBeReached(t *testing.T) {
+	rig.RunBoth(t, rig.Options{Nodes: 1}, func(r *rig.Rig) {
+		pods := r.PodsOn("node-1", "node-1", "node-1")
+		web := r.CreateWithPods("web", pods, rig.ENI)
+		r.Wait(2 * time.Minute)
+		r.SetEndpoints(web, pods[1:]...)
+		network := &refusing{}
+		r.StartWithClient(func(o *openapi.Options) {
+			network.cloud = o.Transport
+			o.Transport = network
+		})
+		network.cut.Store(true)
+		r.Hurry(func() { r.SetEndpoints(web, pods[2]) })
+		time.Sleep(2 * time.Minute)
+		if tries := network.tries.Load(); tries > 120 {
+			r.T.Errorf("%d connections were tried in two minutes", tries)
+		}
+		network.cut.Store(false)
+		r.Converge()
+		r.Equal("the backends", len(r.GroupOf(web).Backends), 1)
 	})
 }
