@@ -1,7 +1,6 @@
 package admission
 
 import (
-	"maps"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -10,6 +9,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
@@ -18,12 +18,7 @@ type verdict struct{ refusals, warnings problem.List }
 
 // asksTheSame reports whether an update leaves alone all that a user can ask with. The controller's own writes do.
 func asksTheSame(old, service *v1.Service) bool {
-	asked := func(s *v1.Service) map[string]string {
-		annotations := maps.Clone(s.Annotations)
-		delete(annotations, annotation.Record)
-		return annotations
-	}
-	return maps.Equal(asked(old), asked(service)) && equality.Semantic.DeepEqual(old.Spec, service.Spec)
+	return !applied.AnnotationsEdited(old, service) && equality.Semantic.DeepEqual(old.Spec, service.Spec)
 }
 
 // judge compares a Service with the stored one, which is empty at a creation.

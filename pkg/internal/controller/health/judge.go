@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -8,11 +9,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/serving"
 )
@@ -29,7 +31,7 @@ const (
 const writePause = 10 * time.Second
 
 // judge brings a Service's gauge and condition up to date, and sets its next read. It makes no cloud call.
-func (w *Watcher) judge(ctx context.Context, name cache.ObjectName) {
+func (w *Watcher) judge(ctx context.Context, name reconcile.BalancerName) {
 	w.mu.Lock()
 	s := w.services[name]
 	if s == nil || !s.hasBalancer() {
@@ -37,7 +39,11 @@ func (w *Watcher) judge(ctx context.Context, name cache.ObjectName) {
 		return
 	}
 	verdict, unread := w.verdictOn(s)
-	w.measure(name, s, verdict)
+	if w.isPublished(name, s) {
+		w.measure(name, s, verdict)
+	} else {
+		s.measured = nil
+	}
 	w.planRead(name, s, verdict)
 	condition, ripe := w.ripen(name, s, verdict, unread)
 	service, kind := s.service, s.desired.Kind
@@ -49,6 +55,13 @@ func (w *Watcher) judge(ctx context.Context, name cache.ObjectName) {
 		klog.FromContext(ctx).Error(err, "Cannot write whether the Service serves", "service", name.String())
 		w.toJudge.AddAfter(name, writePause)
 	}
+}
+
+// isPublished is false for one of the two balancers of a move. The gauge has the one whose address is in the status.
+func (w *Watcher) isPublished(name reconcile.BalancerName, s *watched) bool {
+	service := cmp.Or(w.View.Service(name.ObjectName), s.service)
+	move, moving := applied.ReadMove(service)
+	return !moving || move.Switched == (applied.SideOf(service, name.Kind) == applied.New)
 }
 
 // hasBalancer is false until there has been one. LoadBalancerReady says all there is to say meanwhile.
@@ -81,7 +94,7 @@ func (w *Watcher) verdictOn(s *watched) (verdict serving.Verdict, unread bool) {
 }
 
 // planRead puts the Service into a line if a read is due, and else has it judged again at that time.
-func (w *Watcher) planRead(name cache.ObjectName, s *watched, verdict serving.Verdict) {
+func (w *Watcher) planRead(name reconcile.BalancerName, s *watched, verdict serving.Verdict) {
 	checked := serving.Verdict(lists.Only(verdict, func(p serving.Port) bool { return len(p.Checked) > 0 }))
 	if s.reading {
 		return
@@ -117,11 +130,12 @@ func checkTime(observed *model.Observed, listeners []model.Listener) time.Durati
 }
 
 // ripen returns the condition for a verdict, and whether that has lasted long enough to be written.
-func (w *Watcher) ripen(name cache.ObjectName, s *watched, verdict serving.Verdict, unread bool) (metav1.Condition, bool) {
+func (w *Watcher) ripen(name reconcile.BalancerName, s *watched, verdict serving.Verdict, unread bool) (metav1.Condition, bool) {
 	condition := verdict.Condition()
 	var stored metav1.Condition
-	if service := w.View.Service(name); service != nil {
-		if found := meta.FindStatusCondition(service.Status.Conditions, serving.Condition); found != nil {
+	if service := w.View.Service(name.ObjectName); service != nil {
+		conditionType := applied.SideOf(service, name.Kind).Condition(serving.Condition)
+		if found := meta.FindStatusCondition(service.Status.Conditions, conditionType); found != nil {
 			stored = *found
 		}
 	}
@@ -160,7 +174,7 @@ func (w *Watcher) ripen(name cache.ObjectName, s *watched, verdict serving.Verdi
 }
 
 // measure gives the gauge a series for each port whose backends are known, and no others.
-func (w *Watcher) measure(name cache.ObjectName, s *watched, verdict serving.Verdict) {
+func (w *Watcher) measure(name reconcile.BalancerName, s *watched, verdict serving.Verdict) {
 	labels := func(port model.Port) []string {
 		return []string{name.Namespace, name.Name, strconv.Itoa(int(port.Number)), string(port.Protocol)}
 	}

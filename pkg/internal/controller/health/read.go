@@ -10,13 +10,13 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/serving"
 )
 
@@ -31,18 +31,18 @@ const (
 
 // line is a queue of Services whose reads share a pace.
 type line struct {
-	queue workqueue.TypedInterface[cache.ObjectName]
+	queue workqueue.TypedInterface[reconcile.BalancerName]
 	pace  *rate.Limiter
 }
 
 func newLine(perSecond int) *line {
-	return &line{queue: workqueue.NewTyped[cache.ObjectName](), pace: rate.NewLimiter(rate.Limit(perSecond), perSecond)}
+	return &line{queue: workqueue.NewTyped[reconcile.BalancerName](), pace: rate.NewLimiter(rate.Limit(perSecond), perSecond)}
 }
 
-func (l *line) serve(ctx context.Context, read func(context.Context, cache.ObjectName, *rate.Limiter)) {
+func (l *line) serve(ctx context.Context, read func(context.Context, reconcile.BalancerName, *rate.Limiter)) {
 	var reads errgroup.Group
 	reads.SetLimit(mostReads)
-	drain(ctx, l.queue, func(name cache.ObjectName) {
+	drain(ctx, l.queue, func(name reconcile.BalancerName) {
 		// The first call's turn comes before the read looks at the Service, so that it sees the latest.
 		if l.pace.Wait(ctx) != nil {
 			return
@@ -56,7 +56,7 @@ func (l *line) serve(ctx context.Context, read func(context.Context, cache.Objec
 }
 
 // read asks the cloud for a Service's health, and has the Service judged.
-func (w *Watcher) read(ctx context.Context, name cache.ObjectName, pace *rate.Limiter) {
+func (w *Watcher) read(ctx context.Context, name reconcile.BalancerName, pace *rate.Limiter) {
 	w.mu.Lock()
 	s := w.services[name]
 	if s == nil || !s.reading {

@@ -47,15 +47,15 @@ type Options struct {
 type Watcher struct {
 	Options
 	healthy *prometheus.GaugeVec
-	toJudge workqueue.TypedDelayingInterface[cache.ObjectName]
+	toJudge workqueue.TypedDelayingInterface[reconcile.BalancerName]
 	// Services that await a verdict have a line of their own, so that they do not wait behind an audit.
 	prompt, routine *line
 
 	mu       sync.Mutex
-	services map[cache.ObjectName]*watched
+	services map[reconcile.BalancerName]*watched
 }
 
-// watched is what is known of one Service.
+// watched is what is known of one balancer.
 type watched struct {
 	// service and desired are from the sync with the highest serial that counts.
 	service *v1.Service
@@ -79,10 +79,10 @@ func New(options Options) (*Watcher, error) {
 		healthy: options.Metrics.NewGaugeVec("ccm_service_healthy_backends",
 			"Backends of a Service's port that can take traffic. Absent while that is unknown, and for a redirect.",
 			"namespace", "service", "port", "protocol"),
-		toJudge:  workqueue.NewTypedDelayingQueue[cache.ObjectName](),
+		toJudge:  workqueue.NewTypedDelayingQueue[reconcile.BalancerName](),
 		prompt:   newLine(promptRate),
 		routine:  newLine(routineRate),
-		services: map[cache.ObjectName]*watched{},
+		services: map[reconcile.BalancerName]*watched{},
 	}
 	_, err := w.View.Slices.AddEventHandler(kubeview.Handler(false, w.sliceChanged))
 	return w, err
@@ -92,7 +92,7 @@ func New(options Options) (*Watcher, error) {
 func (w *Watcher) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	for range judges {
-		running.Go(func() { drain(ctx, w.toJudge, func(name cache.ObjectName) { w.judge(ctx, name) }) })
+		running.Go(func() { drain(ctx, w.toJudge, func(name reconcile.BalancerName) { w.judge(ctx, name) }) })
 	}
 	running.Go(func() { w.prompt.serve(ctx, w.read) })
 	running.Go(func() { w.routine.serve(ctx, w.read) })
@@ -100,7 +100,7 @@ func (w *Watcher) Run(ctx context.Context) {
 }
 
 // drain hands each name of a queue to work, and shuts the queue down when ctx ends.
-func drain(ctx context.Context, queue workqueue.TypedInterface[cache.ObjectName], work func(cache.ObjectName)) {
+func drain(ctx context.Context, queue workqueue.TypedInterface[reconcile.BalancerName], work func(reconcile.BalancerName)) {
 	context.AfterFunc(ctx, queue.ShutDown)
 	for {
 		name, ended := queue.Get()
@@ -115,14 +115,14 @@ func drain(ctx context.Context, queue workqueue.TypedInterface[cache.ObjectName]
 }
 
 // Synced takes over what a sync has seen. The report is shared, and is not changed.
-func (w *Watcher) Synced(service *v1.Service, b *reconcile.Balancer, full bool) {
-	name := cache.MetaObjectToName(service)
+func (w *Watcher) Synced(b *reconcile.Balancer, full bool) {
+	name, service := b.Name(), b.Service
 	// Any other sync may ask for what a full one has yet to make, or to read.
 	concluded := full && b.Phase != services.Following && !reconcile.Interrupted(b.Err)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	s := w.services[name]
-	if s == nil || s.service.UID != service.UID || s.desired.Kind != b.Kind {
+	if s == nil || s.service.UID != service.UID {
 		if !concluded {
 			return
 		}
@@ -161,22 +161,32 @@ func (w *Watcher) sliceChanged(old, current *discoveryv1.EndpointSlice) {
 		if slice == nil {
 			continue
 		}
-		name := kubeview.ServiceOf(slice)
-		if s := w.services[name]; s != nil {
-			s.changed(time.Now())
-			w.toJudge.AddAfter(name, gather)
+		for _, name := range reconcile.BalancerNames(kubeview.ServiceOf(slice)) {
+			if s := w.services[name]; s != nil {
+				s.changed(time.Now())
+				w.toJudge.AddAfter(name, gather)
+			}
 		}
 	}
 }
 
 // Forget ends the watch of a Service, and deletes its series.
-func (w *Watcher) Forget(name cache.ObjectName) {
+func (w *Watcher) Forget(service cache.ObjectName) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.forget(name)
+	for _, name := range reconcile.BalancerNames(service) {
+		w.forget(name)
+	}
 }
 
-func (w *Watcher) forget(name cache.ObjectName) {
+// ForgetBalancer ends the watch of a retired balancer. The series are the other's from now on.
+func (w *Watcher) ForgetBalancer(name reconcile.BalancerName) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.services, name)
+}
+
+func (w *Watcher) forget(name reconcile.BalancerName) {
 	if s := w.services[name]; s != nil {
 		w.measure(name, s, nil)
 		delete(w.services, name)

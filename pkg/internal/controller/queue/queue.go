@@ -216,6 +216,19 @@ func (q *Queue) Isolate(name cache.ObjectName) {
 	}
 }
 
+// AwaitMembers returns once the object's running jobs of members have ended, or ctx has. Others may start meanwhile.
+func (q *Queue) AwaitMembers(ctx context.Context, name cache.ObjectName) {
+	q.mu.Lock()
+	others := slices.Clone(q.entries[name].running[Members])
+	q.mu.Unlock()
+	for _, job := range others {
+		select {
+		case <-job.ended:
+		case <-ctx.Done():
+		}
+	}
+}
+
 // Idle reports whether no job is waiting or running, and whether any is set to be tried again later.
 func (q *Queue) Idle() (idle, retrying bool) {
 	q.mu.Lock()

@@ -8,7 +8,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/backends"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
@@ -46,10 +45,6 @@ func (b *balancer) closedPorts(index int, group *model.Group) []string {
 		}
 	}
 	return closed
-}
-
-func (b *balancer) serves(service *v1.Service, kind alibaba.Kind) bool {
-	return b != nil && b.service.UID == service.UID && b.desired.Kind == kind
 }
 
 // troubleOf names only reasons and error codes. With a request id, every retry would rewrite every waiting pod.

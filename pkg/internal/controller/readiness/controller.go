@@ -24,7 +24,9 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/podinfo"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
 const (
@@ -56,7 +58,7 @@ type Controller struct {
 	gauges    *gauges
 
 	mu        sync.Mutex
-	balancers map[cache.ObjectName]*balancer
+	balancers map[reconcile.BalancerName]*balancer
 	// wiped keeps a pod as it was before an open gate vanished from its status.
 	wiped map[cache.ObjectName]*v1.Pod
 }
@@ -70,7 +72,7 @@ func New(options Options) (*Controller, error) {
 		workloads: newWorkloadCache(options.Workloads),
 		stalls:    stalls{pods: map[cache.ObjectName]*stall{}},
 		gauges:    newGauges(options.Metrics),
-		balancers: map[cache.ObjectName]*balancer{},
+		balancers: map[reconcile.BalancerName]*balancer{},
 		wiped:     map[cache.ObjectName]*v1.Pod{},
 	}
 	c.health = newHealthWatch(c, c.pods.Add)
@@ -135,7 +137,7 @@ func (c *Controller) Run(ctx context.Context) {
 	}
 }
 
-func serve(ctx context.Context, queue workqueue.TypedInterface[cache.ObjectName], work func(context.Context, cache.ObjectName)) {
+func serve[Name comparable](ctx context.Context, queue workqueue.TypedInterface[Name], work func(context.Context, Name)) {
 	for {
 		name, closed := queue.Get()
 		if closed {
@@ -185,7 +187,7 @@ func (c *Controller) wake(service *v1.Service) {
 
 // Synced implements service.Observer. Syncs of one Service can overlap, so the one that ends last need not be the newest.
 func (c *Controller) Synced(service *v1.Service, report *reconcile.Balancer) {
-	name := cache.MetaObjectToName(service)
+	name := report.Name()
 	c.mu.Lock()
 	b := &balancer{service: service, desired: report.Desired, serial: report.Serial, trouble: troubleOf(report)}
 	if last := c.balancers[name]; last != nil && last.serial > b.serial {
@@ -193,34 +195,48 @@ func (c *Controller) Synced(service *v1.Service, report *reconcile.Balancer) {
 	}
 	b.States = c.Balancers.Engine(b.desired.Kind).States(&b.desired.Balancer)
 	c.balancers[name] = b
+	if _, moving := applied.ReadMove(service); !moving && report.Side == applied.Old {
+		delete(c.balancers, reconcile.BalancerName{ObjectName: name.ObjectName, Kind: name.Kind.Other()})
+	}
 	c.mu.Unlock()
 	c.wake(service)
 }
 
 // Gone implements service.Observer. The Service's own change has woken its pods.
-func (c *Controller) Gone(name cache.ObjectName) {
+func (c *Controller) Gone(service cache.ObjectName) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	delete(c.balancers, name)
+	for _, name := range reconcile.BalancerNames(service) {
+		delete(c.balancers, name)
+	}
 }
 
-// balancerOf returns nil for a Service that no balancer of ours serves. Until its first sync, only the desired state is known.
-func (c *Controller) balancerOf(service *v1.Service) *balancer {
-	kind := c.Balancers.Select(service).Serving()
-	if c.Recorders[kind] == nil {
-		return nil
+// balancersOf lists the balancers of ours that serve a Service. The new one of a move counts once it has an address:
+// until then no client calls it, and a rollout must not wait for one that cannot be built.
+func (c *Controller) balancersOf(service *v1.Service) []*balancer {
+	var serving []*balancer
+	for _, a := range c.Balancers.Select(service) {
+		unbuilt := a.Side == applied.New && len(a.Side.View(service).Status.LoadBalancer.Ingress) == 0
+		if a.Role != services.Leaving && !unbuilt && c.Recorders[a.Kind] != nil {
+			serving = append(serving, c.balancerOf(service, a.Kind))
+		}
 	}
-	name := cache.MetaObjectToName(service)
+	return serving
+}
+
+// balancerOf knows only the desired state until the balancer's first sync.
+func (c *Controller) balancerOf(service *v1.Service, kind alibaba.Kind) *balancer {
+	name := reconcile.BalancerName{ObjectName: cache.MetaObjectToName(service), Kind: kind}
 	c.mu.Lock()
 	known := c.balancers[name]
 	c.mu.Unlock()
-	if known.serves(service, kind) {
+	if known != nil && known.service.UID == service.UID {
 		return known
 	}
 	wished := &balancer{service: service, desired: c.Balancers.Desired(kind, service)}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.balancers[name] == known && c.View.Service(name) == service {
+	if c.balancers[name] == known && c.View.Service(name.ObjectName) == service {
 		c.balancers[name] = wished
 	}
 	return wished

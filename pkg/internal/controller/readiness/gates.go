@@ -17,7 +17,9 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/podinfo"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/endpoints"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
 )
 
 // The reasons of a gate's condition. The first two are the official controller's, in its spelling.
@@ -68,8 +70,8 @@ type podSync struct {
 	*Controller
 	// pod is updated by our own writes.
 	pod *v1.Pod
-	// asked lists the Services whose health checks the pod waits for.
-	asked []cache.ObjectName
+	// asked lists the balancers whose health checks the pod waits for.
+	asked []reconcile.BalancerName
 	// again, if positive, is how soon to look at the pod again even if nothing changes.
 	again time.Duration
 	// stalling says that the pod waits for OpenKruise alone.
@@ -161,22 +163,34 @@ func (s *podSync) judge(ctx context.Context, name string) (verdict, error) {
 		s.again = time.Second
 		return verdict{fleeting: true}, err
 	}
-	b := s.balancerOf(service)
-	if b == nil {
-		return noBalancer("No CLB or NLB of this controller serves the Service"), nil
+	found := noBalancer("No CLB or NLB of this controller serves the Service")
+	// Both balancers of a move are asked, so that their health checks are watched side by side.
+	for i, b := range s.balancersOf(service) {
+		next := s.judgeOn(service, b)
+		if b.desired.Side == applied.New && !next.open {
+			next.message = "On the new " + string(b.desired.Kind) + ": " + next.message
+		}
+		if i == 0 || !next.open && (found.open || found.fleeting) {
+			found = next
+		}
 	}
+	return found, nil
+}
+
+// judgeOn is judge for one balancer.
+func (s *podSync) judgeOn(service *v1.Service, b *balancer) verdict {
 	if b.desired.Mode != endpoints.PodMode && s.belongsTo(service) && b.mayFeedPods() {
 		return b.unserved(reasonNotRegistered,
-			"The load balancer may have pods as backends, and takes no new one until %s is applied", annotation.BackendType), nil
+			"The load balancer may have pods as backends, and takes no new one until %s is applied", annotation.BackendType)
 	}
 	switch s.routeOf(service, b) {
 	case unrouted:
-		return noBalancer("The Service's load balancer sends nothing to this pod"), nil
+		return noBalancer("The Service's load balancer sends nothing to this pod")
 	case direct:
-		return s.serving(b, string(s.pod.UID)), nil
+		return s.serving(b, string(s.pod.UID))
 	default:
 		// A node passes its check only once the pod is ready, so that cannot be waited for.
-		return registered("The load balancer's backends are nodes, which pass traffic on once the pod is ready"), nil
+		return registered("The load balancer's backends are nodes, which pass traffic on once the pod is ready")
 	}
 }
 
@@ -191,7 +205,7 @@ func (s *podSync) serving(b *balancer, backend string) verdict {
 	case len(checks) == 0:
 		return registered(messageNoChecks)
 	}
-	name := cache.MetaObjectToName(b.service)
+	name := reconcile.BalancerName{ObjectName: cache.MetaObjectToName(b.service), Kind: b.desired.Kind}
 	if !slices.Contains(s.asked, name) {
 		s.asked = append(s.asked, name)
 	}

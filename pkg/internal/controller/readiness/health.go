@@ -20,6 +20,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
 )
 
 // The time between two health reads for a Service while a pod waits.
@@ -78,8 +79,8 @@ type healthByPort = map[model.Port]model.ListenerHealth
 
 // healthReader reads from the balancer of a Service.
 type healthReader interface {
-	readHealth(ctx context.Context, service cache.ObjectName, listeners []model.Listener) (healthByPort, error)
-	readMembers(ctx context.Context, service cache.ObjectName, groupID string) ([]model.Member, error)
+	readHealth(ctx context.Context, service reconcile.BalancerName, listeners []model.Listener) (healthByPort, error)
+	readMembers(ctx context.Context, service reconcile.BalancerName, groupID string) ([]model.Member, error)
 }
 
 // healthWatch reads the health of a Service's members for all its pods at once, and only while one waits.
@@ -87,12 +88,12 @@ type healthWatch struct {
 	read healthReader
 	// changed is told of a pod that has a new verdict.
 	changed func(pod cache.ObjectName)
-	queue   workqueue.TypedDelayingInterface[cache.ObjectName]
+	queue   workqueue.TypedDelayingInterface[reconcile.BalancerName]
 
 	mu       sync.Mutex
-	services map[cache.ObjectName]*watched
-	// asked lists the Services in which a pod has a waiter.
-	asked map[cache.ObjectName][]cache.ObjectName
+	services map[reconcile.BalancerName]*watched
+	// asked lists the balancers in which a pod has a waiter.
+	asked map[cache.ObjectName][]reconcile.BalancerName
 }
 
 type watched struct {
@@ -102,13 +103,13 @@ type watched struct {
 
 func newHealthWatch(read healthReader, changed func(cache.ObjectName)) *healthWatch {
 	return &healthWatch{
-		read: read, changed: changed, queue: workqueue.NewTypedDelayingQueue[cache.ObjectName](),
-		services: map[cache.ObjectName]*watched{}, asked: map[cache.ObjectName][]cache.ObjectName{},
+		read: read, changed: changed, queue: workqueue.NewTypedDelayingQueue[reconcile.BalancerName](),
+		services: map[reconcile.BalancerName]*watched{}, asked: map[cache.ObjectName][]reconcile.BalancerName{},
 	}
 }
 
 // ask returns the worst that is known of a pod's checks. They are watched until a call of keep leaves the Service out.
-func (h *healthWatch) ask(service cache.ObjectName, pod *v1.Pod, checks []check) verdict {
+func (h *healthWatch) ask(service reconcile.BalancerName, pod *v1.Pod, checks []check) verdict {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	name := cache.MetaObjectToName(pod)
@@ -142,7 +143,7 @@ func (h *healthWatch) ask(service cache.ObjectName, pod *v1.Pod, checks []check)
 }
 
 // keep ends a pod's waits for all but some Services.
-func (h *healthWatch) keep(pod cache.ObjectName, services []cache.ObjectName) {
+func (h *healthWatch) keep(pod cache.ObjectName, services []reconcile.BalancerName) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, service := range lists.Missing(h.asked[pod], services) {
@@ -159,7 +160,7 @@ func (h *healthWatch) keep(pod cache.ObjectName, services []cache.ObjectName) {
 }
 
 // due returns the waiters and listeners to read now. If the last read was too recent, it schedules a later one instead.
-func (h *healthWatch) due(service cache.ObjectName, now time.Time) (map[cache.ObjectName]waiter, []model.Listener) {
+func (h *healthWatch) due(service reconcile.BalancerName, now time.Time) (map[cache.ObjectName]waiter, []model.Listener) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	w := h.services[service]
@@ -184,7 +185,7 @@ func (h *healthWatch) due(service cache.ObjectName, now time.Time) (map[cache.Ob
 	return waiters, slices.Collect(maps.Values(listeners))
 }
 
-func (h *healthWatch) poll(ctx context.Context, service cache.ObjectName) {
+func (h *healthWatch) poll(ctx context.Context, service reconcile.BalancerName) {
 	started := time.Now()
 	waiters, listeners := h.due(service, started)
 	if len(waiters) == 0 {
@@ -215,7 +216,7 @@ func (h *healthWatch) poll(ctx context.Context, service cache.ObjectName) {
 
 // confirmSilent reads the groups of the members that would pass by silence alone. A listener is
 // silent about a healthy member, but also about one whose registration reads do not show yet.
-func (h *healthWatch) confirmSilent(ctx context.Context, service cache.ObjectName, waiters map[cache.ObjectName]waiter) {
+func (h *healthWatch) confirmSilent(ctx context.Context, service reconcile.BalancerName, waiters map[cache.ObjectName]waiter) {
 	silent := map[string][]*probe{}
 	h.mu.Lock()
 	for _, waiter := range waiters {
@@ -268,7 +269,7 @@ func (p *probe) judge(listeners healthByPort, err error) verdict {
 }
 
 // readyBalancer is nil unless the Service has an instance.
-func (c *Controller) readyBalancer(name cache.ObjectName) *balancer {
+func (c *Controller) readyBalancer(name reconcile.BalancerName) *balancer {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	b := c.balancers[name]
@@ -278,7 +279,7 @@ func (c *Controller) readyBalancer(name cache.ObjectName) *balancer {
 	return b
 }
 
-func (c *Controller) readMembers(ctx context.Context, name cache.ObjectName, groupID string) ([]model.Member, error) {
+func (c *Controller) readMembers(ctx context.Context, name reconcile.BalancerName, groupID string) ([]model.Member, error) {
 	b := c.readyBalancer(name)
 	if b == nil {
 		return nil, nil
@@ -287,7 +288,7 @@ func (c *Controller) readMembers(ctx context.Context, name cache.ObjectName, gro
 	return c.Balancers.Engine(b.desired.Kind).Driver().Members(ctx, model.Group{ID: groupID})
 }
 
-func (c *Controller) readHealth(ctx context.Context, name cache.ObjectName, listeners []model.Listener) (healthByPort, error) {
+func (c *Controller) readHealth(ctx context.Context, name reconcile.BalancerName, listeners []model.Listener) (healthByPort, error) {
 	b := c.readyBalancer(name)
 	if b == nil {
 		return nil, nil

@@ -45,13 +45,13 @@ type feed struct {
 func (s *podSync) feeds() []feed {
 	var feeds []feed
 	for _, service := range s.View.Selecting(s.pod) {
-		if b := s.balancerOf(service); b != nil {
+		for _, b := range s.balancersOf(service) {
 			if route := s.routeOf(service, b); route != unrouted {
 				feeds = append(feeds, feed{b, route})
 			}
 		}
 	}
-	slices.SortFunc(feeds, func(a, b feed) int { return strings.Compare(a.service.Name, b.service.Name) })
+	slices.SortStableFunc(feeds, func(a, b feed) int { return strings.Compare(a.service.Name, b.service.Name) })
 	return feeds
 }
 

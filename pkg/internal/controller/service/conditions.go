@@ -29,7 +29,7 @@ const (
 	// BackendsSynced says that every port has backends, and that none was left out.
 	BackendsSynced = applied.BackendsCondition
 	// InSync says that the last audit left no difference.
-	InSync = "LoadBalancerInSync"
+	InSync = applied.InSyncCondition
 	// FullyManaged is present, and False, only while an adopted Service keeps official behaviour.
 	FullyManaged = applied.FullyManagedCondition
 	// Serving says that every port has a running listener with a backend that can take traffic. The health watcher decides it.
@@ -43,11 +43,6 @@ const (
 	// maxChanges is how many differences a message or metric names.
 	maxChanges = 10
 )
-
-func isOurs(condition metav1.Condition) bool {
-	ours := []string{Ready, SettingsEffective, BackendsSynced, InSync, FullyManaged, Serving, Compliant, applied.CopyCondition}
-	return slices.Contains(ours, condition.Type)
-}
 
 type conditions struct {
 	service *v1.Service
@@ -149,7 +144,7 @@ func (c conditions) ready() {
 		c.set(Ready, false, "InProgress",
 			"an earlier attempt may have changed something that the cloud does not show yet; the sync goes on shortly")
 	case len(report.Unserved) > 0:
-		c.set(Ready, false, problem.DriftDetected, "no listener runs for "+strings.Join(report.Unserved, ", ")+"; see "+InSync)
+		c.set(Ready, false, problem.DriftDetected, "no listener runs for "+strings.Join(report.Unserved, ", ")+"; see "+report.Side.Condition(InSync))
 	default:
 		// A new balancer must not look well before its health is known.
 		if (old == nil || old.Status != metav1.ConditionTrue) && meta.FindStatusCondition(c.service.Status.Conditions, Serving) == nil {
@@ -190,7 +185,8 @@ func (c conditions) backends(podsDenied error) {
 			"readiness gates do not work, as the controller lacks the Kubernetes permission to list and watch pods")
 	}
 	if report.Desired.FrozenBackends {
-		problems.Add(problem.Degrades, problem.InvalidAnnotation, "", "no backend is added until the Service is corrected; see %s", Ready)
+		problems.Add(problem.Degrades, problem.InvalidAnnotation, "", "no backend is added until the Service is corrected; see %s",
+			report.Side.Condition(Ready))
 	}
 	c.fromProblems(BackendsSynced, problems, "Synced")
 }
@@ -209,7 +205,7 @@ func (c conditions) inSync() {
 		}
 	case len(result.Drift) > 0 && !report.Repaired:
 		c.set(InSync, false, problem.DriftDetected,
-			listChanges(openDrift(report))+"; to repair it now, delete the Service's label "+applied.MarksOf(c.service).HashLabel())
+			listChanges(openDrift(report))+"; to repair it now, delete the Service's label "+report.Side.HashLabel(c.service))
 	case len(result.Plan.Foreign) > 0:
 		c.set(InSync, false, problem.DriftDetected,
 			listChanges(result.Plan.Foreign)+"; such additions are never removed, so remove them by hand")

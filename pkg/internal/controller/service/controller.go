@@ -30,7 +30,7 @@ import (
 
 // Observer learns what became of Services. Its methods must return quickly.
 type Observer interface {
-	// Synced follows every sync. The report is shared, and must not be changed.
+	// Synced follows every sync of a balancer, with its view of the Service. The report is shared, and must not be changed.
 	Synced(*v1.Service, *reconcile.Balancer)
 	// Gone says that no balancer of ours serves the Service any more.
 	Gone(cache.ObjectName)
@@ -79,8 +79,8 @@ type tracked struct {
 	lastBalanced *v1.Service
 	// gone holds the former Services of this name, until they are released or forgotten.
 	gone []*v1.Service
-	// waitsOn is the instance on which the Service waits for a neighbour to give way.
-	waitsOn string
+	// waitsOn lists the instances on which the Service waits for a neighbour to give way.
+	waitsOn []string
 	// look queues a full sync at lookDue. lookWaits grow while what the Service waits for stays taken.
 	look      *time.Timer
 	lookDue   time.Time
@@ -174,12 +174,15 @@ func (c *Controller) names(matches func(cache.ObjectName, *tracked) bool) []cach
 // selection is the reconciler's, less what the operator has turned off.
 func (c *Controller) selection(service *v1.Service) services.Selection {
 	selection := c.Balancers.Select(service)
-	off := func(kind alibaba.Kind) bool { return c.Recorders[kind] == nil }
-	if slices.ContainsFunc(selection.Leaving(), off) {
+	retired, ending := selection.Retired()
+	if slices.ContainsFunc(selection.Leaving(), c.isOff) || ending && c.isOff(retired.Kind) {
 		return nil
 	}
-	return lists.Without(selection, func(a services.Assignment) bool { return off(a.Kind) })
+	// A move to a kind that is turned off stays in the selection, so that its refusal is reported.
+	return lists.Without(selection, func(a services.Assignment) bool { return a.Role != services.Leaving && c.isOff(selection.Serving()) })
 }
+
+func (c *Controller) isOff(kind alibaba.Kind) bool { return c.Recorders[kind] == nil }
 
 // serves reports whether a Service carries traffic. One that is being created or deleted has nothing to be urgent about.
 func (c *Controller) serves(name cache.ObjectName) bool {

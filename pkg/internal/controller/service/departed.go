@@ -51,7 +51,7 @@ func (c *Controller) seeOff(ctx context.Context, j queue.Job) (again bool) {
 		r.remember(func(t *tracked) {
 			t.gone = slices.DeleteFunc(t.gone, func(other *v1.Service) bool { return other == last })
 		})
-		c.wakeNeighbours(j.Name, applied.InstanceOf(last))
+		c.wakeNeighbours(j.Name, applied.InstancesOf(last)...)
 	}
 	return again
 }
@@ -69,7 +69,7 @@ func (r *run) releaseDeparted(ctx context.Context) bool {
 		d := report.Desired
 		// On a reused instance, a new Service of the same name takes over what is left.
 		successor := r.View.Service(r.job.Name)
-		inherited := d.ReuseID != "" && successor != nil && applied.InstanceOf(successor) == d.ReuseID
+		inherited := d.ReuseID != "" && successor != nil && slices.Contains(applied.InstancesOf(successor), d.ReuseID)
 		// Nobody is left to resume a paused one, or to correct its annotations.
 		return inherited || report.Phase != services.Releasing
 	})

@@ -16,6 +16,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
 // This file keeps our marks on a Service: the record, the labels and the finalizer.
@@ -58,7 +59,16 @@ func (c contest) lasting(now time.Time) bool {
 	return c.removals > freeRemovals && now.Sub(c.until) <= truce
 }
 
-// lostMarks reports whether something that we stored on a Service was taken off it.
+// lostAnyMarks reports whether something that we stored on a Service was taken off it, or a saved manifest has brought stale marks.
+func lostAnyMarks(old, current *v1.Service) bool {
+	if _, moving := applied.ReadMove(current); moving {
+		return lostMarks(old, current) || lostMarks(applied.New.View(old), applied.New.View(current))
+	}
+	stale := !slices.Equal(old.Finalizers, current.Finalizers) && !slices.Equal(current.Finalizers, applied.Restored(current).Finalizers)
+	return stale || lostMarks(old, current)
+}
+
+// lostMarks is that for one balancer.
 func lostMarks(old, current *v1.Service) bool {
 	lost := func(label string) bool { return old.Labels[label] != "" && current.Labels[label] == "" }
 	marks := applied.MarksOf(old)
@@ -70,7 +80,7 @@ func lostMarks(old, current *v1.Service) bool {
 
 // hasLeftovers reports whether a Service has no balancer for us to serve or release, but still shows our conditions or own marks.
 func (c *Controller) hasLeftovers(service *v1.Service) bool {
-	marked := slices.ContainsFunc(service.Status.Conditions, isOurs) || len(applied.Own.Kinds(service)) > 0
+	marked := slices.ContainsFunc(service.Status.Conditions, applied.IsOurs) || len(applied.Own.Kinds(service)) > 0
 	return marked && !c.Balancers.Select(service).Ours()
 }
 
@@ -104,23 +114,21 @@ func (r *run) recallLastWish() {
 	if !wasBalanced || r.Service.Spec.Type == v1.ServiceTypeLoadBalancer {
 		return
 	}
-	record, found, _ := applied.Read(r.Service)
-	preserves, kinds := r.preserves(last), applied.Kinds(r.Service)
-	if found && len(kinds) > 0 && (record.Notes.Preserve != preserves || !record.Notes.Found) {
-		record.Notes.Preserve = preserves
-		r.Service = r.Service.DeepCopy()
-		applied.Store(r.Service, kinds[0], record)
+	for _, balancer := range r.Balancers.Select(last) {
+		view := balancer.Side.View(r.Service).DeepCopy()
+		record, found, _ := applied.Read(view)
+		if !found || balancer.Role == services.Leaving || !slices.Contains(applied.Kinds(view), balancer.Kind) {
+			continue
+		}
+		// It counts too if the Service only seems to ask that the balancer outlive it.
+		d := r.Balancers.DesiredAlone(balancer.Kind, last)
+		preserves := d.Preserve || d.Undeletable != nil
+		if record.Notes.Preserve != preserves || !record.Notes.Found {
+			record.Notes.Preserve = preserves
+			applied.Store(view, balancer.Kind, record)
+			r.Service = balancer.Side.Merge(r.Service, view)
+		}
 	}
-}
-
-// preserves reports whether a Service asks, or seems to ask, that its balancer outlive it.
-func (c *Controller) preserves(service *v1.Service) bool {
-	kind := c.Balancers.Select(service).Serving()
-	if kind == "" {
-		return false
-	}
-	d := c.Balancers.DesiredAlone(kind, service)
-	return d.Preserve || d.Undeletable != nil
 }
 
 // restoreMarks comes before any cloud call, as without the finalizer a deletion would not wait for us.

@@ -1,10 +1,13 @@
 package service
 
 import (
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
@@ -12,6 +15,9 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
@@ -19,7 +25,7 @@ import (
 type measures struct {
 	*metrics.Metrics
 	queueDepth, conditions, openDrift, certificateExpiry *prometheus.GaugeVec
-	violations                                           *prometheus.GaugeVec
+	violations, moves                                    *prometheus.GaugeVec
 	drift, audits, repairs                               *prometheus.CounterVec
 	backendLatency                                       *prometheus.HistogramVec
 	removals                                             *removalMeasures
@@ -39,6 +45,9 @@ func newMeasures(m *metrics.Metrics) *measures {
 			"When the first certificate of a Service expires, from a Secret or a CLB's cert-id.", "namespace", "service"),
 		violations: m.NewGaugeVec("ccm_service_policy_violations",
 			"What a Service has, or asks for, that a policy forbids, as a count. Absent if there is nothing.", "namespace", "service"),
+		moves: m.NewGaugeVec("ccm_service_move_start_timestamp_seconds",
+			"When a Service's move began. Present while it has two balancers, with the reason of LoadBalancerMoved as the phase.",
+			"namespace", "service", "phase"),
 		drift: m.NewCounterVec("ccm_drift_total",
 			"Differences that audits found. The outcome is repaired or reported.", "type", "field", "outcome"),
 		audits: m.NewCounterVec("ccm_audits_total",
@@ -81,7 +90,7 @@ func labelsOf(name cache.ObjectName) prometheus.Labels {
 }
 
 func (m *measures) forget(name cache.ObjectName) {
-	for _, gauge := range []*prometheus.GaugeVec{m.conditions, m.openDrift, m.certificateExpiry} {
+	for _, gauge := range []*prometheus.GaugeVec{m.conditions, m.openDrift, m.certificateExpiry, m.moves} {
 		gauge.DeletePartialMatch(labelsOf(name))
 	}
 	m.repairs.Delete(labelsOf(name))
@@ -111,11 +120,13 @@ func (m *measures) sync(r *run, report *reconcile.Balancer, publishErr error) {
 		return
 	}
 	if report.Phase != services.Following {
-		m.setViolations(r.job.Name, report)
+		m.setViolations(r.job.Name, r.report)
 	}
 	failed := report.Err != nil || publishErr != nil || report.Phase != services.Following && len(report.Problems.Errors()) > 0
 	switch {
 	case !failed && report.Result.Postponed:
+	case len(report.Desired.Published) == 0 && report.Side == applied.New:
+		m.result(r, report.Kind, metrics.VerbCreation, r.started, failed)
 	case len(r.Service.Status.LoadBalancer.Ingress) == 0:
 		m.result(r, report.Kind, metrics.VerbCreation, r.Service.CreationTimestamp.Time, failed)
 	default:
@@ -127,8 +138,9 @@ func (m *measures) sync(r *run, report *reconcile.Balancer, publishErr error) {
 			m.backendLatency.WithLabelValues(typeOf(report.Kind), r.job.Priority.String()).Observe(time.Since(r.job.Since).Seconds())
 		}
 	case report.Result != nil:
-		m.setDrift(r.job.Name, report)
-		m.setExpiry(r.job.Name, report)
+		m.setOpenDrift(r.job.Name, r.report)
+		m.countDrift(r.job.Name, report)
+		m.setExpiry(r.job.Name, r.report)
 	case report.Phase == services.Auditing:
 		m.audits.WithLabelValues(typeOf(report.Kind), "failed").Inc()
 	}
@@ -148,19 +160,41 @@ func (m *measures) setConditions(name cache.ObjectName, before, after []metav1.C
 		m.conditions.DeleteLabelValues(name.Namespace, name.Name, condition.Type, condition.Reason)
 	}
 	for _, condition := range after {
-		if isOurs(condition) && condition.Status == metav1.ConditionFalse {
+		if applied.IsOurs(condition) && condition.Status == metav1.ConditionFalse {
 			m.conditions.WithLabelValues(name.Namespace, name.Name, condition.Type, condition.Reason).Set(1)
 		}
 	}
 }
 
-func (m *measures) setDrift(name cache.ObjectName, report *reconcile.Balancer) {
-	open := openDrift(report)
+func (m *measures) setMove(name cache.ObjectName, before, after *v1.Service) {
+	if was := meta.FindStatusCondition(before.Status.Conditions, applied.MovedCondition); was != nil {
+		m.moves.DeleteLabelValues(name.Namespace, name.Name, was.Reason)
+	}
+	move, _ := applied.ReadMove(after)
+	if is := meta.FindStatusCondition(after.Status.Conditions, applied.MovedCondition); is != nil && move.Since != 0 {
+		m.moves.WithLabelValues(name.Namespace, name.Name, is.Reason).Set(float64(move.Since))
+	}
+}
+
+// read lists the balancers of a full sync that stay, and whose state in the cloud is known.
+func read(report reconcile.Report) reconcile.Report {
+	return lists.Only(report, func(b *reconcile.Balancer) bool { return b.Result != nil && !b.Retired })
+}
+
+func (m *measures) setOpenDrift(name cache.ObjectName, report reconcile.Report) {
+	var open []model.Change
+	for _, b := range read(report) {
+		open = append(open, openDrift(b)...)
+	}
 	m.openDrift.DeletePartialMatch(labelsOf(name))
 	for _, change := range open[:min(len(open), maxChanges)] {
 		wanted, found := strings.ToValidUTF8(change.Wanted, ""), strings.ToValidUTF8(change.Found, "")
 		m.openDrift.WithLabelValues(name.Namespace, name.Name, change.Field, wanted, found).Set(1)
 	}
+}
+
+func (m *measures) countDrift(name cache.ObjectName, report *reconcile.Balancer) {
+	open := openDrift(report)
 	repairs := m.repairs.With(labelsOf(name)) // At zero from the first sync on, so that increase() sees the first repair.
 	if report.Phase != services.Auditing {
 		return
@@ -188,25 +222,36 @@ func (m *measures) setDrift(name cache.ObjectName, report *reconcile.Balancer) {
 	m.audits.WithLabelValues(typeOf(report.Kind), outcome).Inc()
 }
 
-func (m *measures) setViolations(name cache.ObjectName, report *reconcile.Balancer) {
-	if count := len(violations(report)); count > 0 {
-		m.violations.With(labelsOf(name)).Set(float64(count))
-	} else if report.Result != nil {
+func (m *measures) setViolations(name cache.ObjectName, report reconcile.Report) {
+	var found problem.List
+	for _, b := range report {
+		found.Append(violations(b)...)
+	}
+	if len(found) > 0 {
+		m.violations.With(labelsOf(name)).Set(float64(len(found)))
+	} else if len(read(report)) > 0 {
 		m.violations.Delete(labelsOf(name))
 	}
 }
 
-func (m *measures) setExpiry(name cache.ObjectName, report *reconcile.Balancer) {
-	expiry := report.Result.Observed.FirstExpiry(report.Desired.Owner)
-	switch d := report.Desired; {
-	case d.KeyPair != nil && len(d.FurtherSecrets) == 0 && report.Complete:
-		expiry = d.KeyPair.Expires
-	case d.UsesSecret && expiry.IsZero():
-		return // The last good certificate is still serving.
+func (m *measures) setExpiry(name cache.ObjectName, report reconcile.Report) {
+	var expiries []time.Time
+	usesSecret := false
+	for _, b := range read(report) {
+		d := b.Desired
+		expiry := b.Result.Observed.FirstExpiry(d.Owner)
+		if d.KeyPair != nil && len(d.FurtherSecrets) == 0 && b.Complete {
+			expiry = d.KeyPair.Expires
+		}
+		if !expiry.IsZero() {
+			expiries = append(expiries, expiry)
+		}
+		usesSecret = usesSecret || d.UsesSecret
 	}
-	if expiry.IsZero() {
+	switch {
+	case len(expiries) > 0:
+		m.certificateExpiry.With(labelsOf(name)).Set(float64(slices.MinFunc(expiries, time.Time.Compare).Unix()))
+	case !usesSecret: // Otherwise the last good certificate is still serving.
 		m.certificateExpiry.Delete(labelsOf(name))
-	} else {
-		m.certificateExpiry.With(labelsOf(name)).Set(float64(expiry.Unix()))
 	}
 }

@@ -26,7 +26,8 @@ type removalMeasures struct {
 
 // removalHistory is that of one Service.
 type removalHistory struct {
-	waitingSince time.Time
+	// waitingSince has the oldest removal that each balancer has yet to make.
+	waitingSince map[alibaba.Kind]time.Time
 	// suspended is set while backends are not meant to follow pods. No sync would then end the wait.
 	suspended bool
 	// ended has the removals that no later one has outlasted, so the first is the oldest and the slowest.
@@ -82,13 +83,18 @@ func (m *removalMeasures) change(name cache.ObjectName, change func(*removalHist
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.services[name] == nil {
-		m.services[name] = &removalHistory{}
+		m.services[name] = &removalHistory{waitingSince: map[alibaba.Kind]time.Time{}}
 	}
 	change(m.services[name])
 }
 
 func (m *removalMeasures) suspend(name cache.ObjectName, suspended bool) {
 	m.change(name, func(h *removalHistory) { h.suspended = suspended })
+}
+
+// abandon ends the wait for a balancer that no longer follows pods.
+func (m *removalMeasures) abandon(name cache.ObjectName, kind alibaba.Kind) {
+	m.change(name, func(h *removalHistory) { delete(h.waitingSince, kind) })
 }
 
 func (e removal) isOld() bool { return time.Since(e.at) > removalMemory }
@@ -98,13 +104,17 @@ func (h *removalHistory) slowest() (longest time.Duration, found bool) {
 	if len(h.ended) > 0 {
 		longest = h.ended[0].took
 	}
-	if h.waitingSince.IsZero() || h.suspended {
-		return longest, len(h.ended) > 0
+	found = len(h.ended) > 0
+	for _, since := range h.waitingSince {
+		if !since.IsZero() && !h.suspended {
+			longest = max(longest, time.Since(since))
+			found = true
+		}
 	}
-	return max(longest, time.Since(h.waitingSince)), true
+	return longest, found
 }
 
-// removalTimer implements engine.Removals for one Service.
+// removalTimer implements engine.Removals for one balancer.
 type removalTimer struct {
 	*removalMeasures
 	name cache.ObjectName
@@ -112,7 +122,7 @@ type removalTimer struct {
 }
 
 func (t removalTimer) Waiting(since time.Time) {
-	t.change(t.name, func(h *removalHistory) { h.waitingSince = since })
+	t.change(t.name, func(h *removalHistory) { h.waitingSince[t.kind] = since })
 }
 
 func (t removalTimer) Ended(took time.Duration) {

@@ -25,12 +25,14 @@ func (c *Controller) publishServing(ctx context.Context, service *v1.Service, ki
 	defer cancel()
 	err := r.write(func() error {
 		selection := c.selection(r.Latest)
-		if r.Latest.UID != service.UID || selection.Serving() != kind || len(selection.Leaving()) > 0 {
+		balancer := selection.Of(kind)
+		if r.Latest.UID != service.UID || balancer.Role == 0 || balancer.Retired || len(selection.Leaving()) > 0 {
 			return nil
 		}
-		old, changed := meta.FindStatusCondition(r.Latest.Status.Conditions, Serving), r.Latest.DeepCopy()
+		old := meta.FindStatusCondition(r.Latest.Status.Conditions, balancer.Side.Condition(Serving))
+		changed := r.Viewed(balancer.Side)
 		conditions{service: changed}.setStatus(Serving, verdict.Status, problem.Reason(verdict.Reason), verdict.Message)
-		if err := r.Patch(ctx, changed, "status"); err != nil {
+		if err := r.Save(ctx, balancer.Side, changed); err != nil {
 			return err
 		}
 		if verdict.Status == metav1.ConditionFalse && (old == nil || old.Reason != verdict.Reason) {

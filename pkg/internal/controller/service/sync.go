@@ -22,6 +22,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
 // run is one sync of one Service.
@@ -55,6 +56,15 @@ func (c *Controller) sync(ctx context.Context, j queue.Job) queue.Verdict {
 	if selection.Ours() {
 		r.restoreMarks(ctx)
 	}
+	if _, moving := applied.ReadMove(r.Service); moving && selection.Ours() && len(leaving) == 0 {
+		// Pods must be followed all the same. But a full sync would apply an edit to a balancer that it retires.
+		if err := r.advance(ctx); err != nil && r.full() {
+			logger.Error(err, "Sync failed", "retry", true)
+			return queue.Verdict{Failed: true}
+		}
+		selection = c.selection(r.Service)
+		leaving = selection.Leaving()
+	}
 
 	var verdict queue.Verdict
 	switch {
@@ -65,7 +75,7 @@ func (c *Controller) sync(ctx context.Context, j queue.Job) queue.Verdict {
 		err = r.tidy(ctx)
 		verdict.Failed = err != nil
 	default:
-		verdict, err = r.ensure(ctx)
+		verdict, err = r.ensure(ctx, selection)
 	}
 	verdict.Failed = verdict.Failed || unreleased
 	for _, b := range r.report {
@@ -152,25 +162,34 @@ func (r *run) reconcile(ctx context.Context) {
 	if !r.full() {
 		lanes.Free = r.job.Share
 	}
-	timer := removalTimer{r.measure.removals, r.job.Name, r.selection(r.Service).Serving()}
+	timer := func(kind alibaba.Kind) engine.Removals { return removalTimer{r.measure.removals, r.job.Name, kind} }
+	off := lists.Only([]alibaba.Kind{alibaba.CLB, alibaba.NLB}, r.isOff)
 	r.report = r.Balancers.Reconcile(ctx,
-		reconcile.Request{Service: r.Service, Full: r.full(), Serial: r.serial, Store: r, Lanes: lanes, Removals: timer})
+		reconcile.Request{Service: r.Service, Full: r.full(), Serial: r.serial, Store: r, Lanes: lanes, Removals: timer, Off: off})
 }
 
-func (r *run) ensure(ctx context.Context) (verdict queue.Verdict, err error) {
-	// Until this sync has said what the Service depends on, every change counts.
+func (r *run) ensure(ctx context.Context, selection services.Selection) (verdict queue.Verdict, err error) {
 	if r.full() {
+		// Until this sync has said what the Service depends on, every change counts.
 		r.remember(func(t *tracked) { t.unsettled = true })
+		if retired, found := selection.Retired(); found {
+			r.stopFollowing(ctx, retired)
+		}
 	}
 	r.reconcile(ctx)
 	for _, b := range r.report {
-		r.noteInterests(b)
-		if r.Observer != nil {
-			r.Observer.Synced(r.Service, b)
+		if !b.Retired {
+			r.observe(b, selection)
 		}
-		r.health.Synced(r.Service, b, r.full())
+	}
+	if r.full() && !reconcile.Interrupted(r.report.Err()) {
+		r.noteWaits()
+	}
+	for _, b := range r.report {
 		if reconcile.Interrupted(b.Err) {
-			return queue.Verdict{Failed: true}, b.Err
+			verdict.Failed = true
+			err = errors.Join(err, b.Err)
+			continue
 		}
 		publishErr := r.conclude(ctx, b)
 		err = errors.Join(err, b.Err, publishErr)
@@ -184,8 +203,8 @@ func (r *run) ensure(ctx context.Context) (verdict queue.Verdict, err error) {
 	return verdict, err
 }
 
-// noteInterests remembers which changes concern the Service.
-func (r *run) noteInterests(b *reconcile.Balancer) {
+// observe remembers which changes concern the Service, and tells those who follow its balancers.
+func (r *run) observe(b *reconcile.Balancer, selection services.Selection) {
 	d := b.Desired
 	r.remember(func(t *tracked) {
 		if b.Serial > t.serial {
@@ -193,22 +212,30 @@ func (r *run) noteInterests(b *reconcile.Balancer) {
 			t.interests = interests{mode: d.Mode, nodes: d.NodeFilter(), secret: d.Values[annotation.TLSSecret]}
 		}
 		// Until the Service is applied, the groups that serve may hold other backends than it asks for.
+		// And the two balancers of a move need not choose the same.
 		if r.full() {
-			t.unsettled = d.FrozenBackends || !b.Complete
+			t.unsettled = d.FrozenBackends || !b.Complete || selection.Moving()
 		}
 	})
+	if r.Observer != nil {
+		r.Observer.Synced(b.Service, b)
+	}
+	r.health.Synced(b, r.full())
 }
 
 // conclude stores what was done, even if more urgent work has arrived meanwhile.
 func (r *run) conclude(ctx context.Context, b *reconcile.Balancer) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
 	defer cancel()
+	if b.Retired {
+		return r.retire(ctx, b)
+	}
 	if r.full() {
 		b = r.withContest(ctx, b)
-		r.noteWaits(b)
 	}
 	err := r.publish(ctx, b)
 	r.measure.sync(r, b, err)
+	r.catchUp(b)
 	return err
 }
 

@@ -10,7 +10,6 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/queue"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
 )
 
 // This file wakes the Services that wait for something which no change of their own objects announces.
@@ -44,21 +43,25 @@ func (t *tracked) stopLooking() {
 }
 
 // noteWaits sets what wakes a Service after a full sync.
-func (r *run) noteWaits(report *reconcile.Balancer) {
+func (r *run) noteWaits() {
 	has := func(problems problem.List, reasons ...problem.Reason) bool {
 		return slices.ContainsFunc(problems, func(p problem.Problem) bool { return slices.Contains(reasons, p.Reason) })
 	}
-	var taken problem.List
-	if report.Result != nil {
-		taken = report.Result.Problems.Errors()
+	var problems, taken problem.List
+	var waitsOn []string
+	for _, b := range r.report {
+		problems = append(problems, b.Problems...)
+		if b.Result != nil {
+			taken = append(taken, b.Result.Problems.Errors()...)
+		}
+		if b.Desired.Reused() && has(b.Problems, problem.PortConflict, problem.SettingConflict) {
+			waitsOn = append(waitsOn, b.Desired.ReuseID)
+		}
 	}
 	var wait time.Duration
 	r.remember(func(t *tracked) {
 		t.stopLooking()
-		t.waitsOn = ""
-		if has(report.Problems, problem.PortConflict, problem.SettingConflict) {
-			t.waitsOn = report.Desired.ReuseID
-		}
+		t.waitsOn = waitsOn
 		switch now := time.Now(); {
 		case now.Before(t.contest.until):
 			wait = t.contest.until.Sub(now)
@@ -67,7 +70,7 @@ func (r *run) noteWaits(report *reconcile.Balancer) {
 		case has(taken, problem.PortConflict, problem.AddressUnavailable):
 			t.lookWaits = cmp.Or(t.lookWaits, queue.Doubling(firstLook, slowestLook))
 			wait = t.lookWaits.Step()
-		case r.DriftPeriod == 0 && (len(report.Problems.Errors()) > 0 || has(report.Problems, problem.QuotaExceeded)):
+		case r.DriftPeriod == 0 && (len(problems.Errors()) > 0 || has(problems, problem.QuotaExceeded)):
 			wait = lookWithoutAudits
 		default:
 			t.lookWaits = nil
@@ -78,10 +81,10 @@ func (r *run) noteWaits(report *reconcile.Balancer) {
 	}
 }
 
-// wakeNeighbours syncs the Services that wait for a port or a setting of an instance.
-func (c *Controller) wakeNeighbours(of cache.ObjectName, instance string) {
+// wakeNeighbours syncs the Services that wait for a port or a setting of some instances.
+func (c *Controller) wakeNeighbours(of cache.ObjectName, instances ...string) {
 	for _, name := range c.names(func(name cache.ObjectName, t *tracked) bool {
-		return name != of && t.waitsOn != "" && t.waitsOn == instance
+		return name != of && slices.ContainsFunc(instances, func(id string) bool { return slices.Contains(t.waitsOn, id) })
 	}) {
 		c.queue.Add(name, queue.Full, openapi.PriorityConfig)
 	}

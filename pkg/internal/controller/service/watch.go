@@ -63,8 +63,8 @@ func (c *Controller) serviceChanged(old, current *v1.Service) {
 	}
 	c.mu.Unlock()
 	c.passOnPlace(old, current)
-	if went || known && old != nil && (applied.Edited(old, current) || applied.InstanceOf(old) != applied.InstanceOf(current)) {
-		c.wakeNeighbours(name, applied.InstanceOf(old))
+	if went || known && old != nil && (applied.Edited(old, current) || !slices.Equal(applied.InstancesOf(old), applied.InstancesOf(current))) {
+		c.wakeNeighbours(name, applied.InstancesOf(old)...)
 	}
 	switch {
 	case !ours && !known && !went:
@@ -77,7 +77,7 @@ func (c *Controller) serviceChanged(old, current *v1.Service) {
 		c.queue.Urge(name, queue.Full, openapi.PriorityConfig)
 	case applied.Edited(old, current):
 		c.announceEdit(old, current)
-		if lostMarks(old, current) {
+		if lostAnyMarks(old, current) {
 			c.hurryMarks(name)
 		}
 		c.queue.Urge(name, queue.Full, openapi.PriorityConfig)
@@ -85,7 +85,7 @@ func (c *Controller) serviceChanged(old, current *v1.Service) {
 		if key := annotation.Of(annotation.Paused); old.Annotations[key] != current.Annotations[key] {
 			c.queue.Restart(name)
 		}
-	case lostMarks(old, current):
+	case lostAnyMarks(old, current):
 		c.marksRemoved(current)
 	}
 }

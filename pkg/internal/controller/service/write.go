@@ -33,6 +33,7 @@ func (r *run) write(changes func() error) error {
 		}
 	})
 	r.measure.setConditions(r.job.Name, slices.Concat(r.Service.Status.Conditions, before.Status.Conditions), r.Latest.Status.Conditions)
+	r.moved(before, r.Latest)
 	return err
 }
 
@@ -48,11 +49,13 @@ func (r *run) Claim(ctx context.Context, b *reconcile.Balancer) error {
 // publish writes the outcome of a sync in one patch.
 func (r *run) publish(ctx context.Context, b *reconcile.Balancer) error {
 	return r.write(func() error {
-		before, changed := r.Latest, r.Outcome(b)
+		before, changed := b.Side.View(r.Latest), r.Outcome(b)
 		setConditions(changed, b, r.View.Denied(r.View.PodCache))
-		err := r.Patch(ctx, changed, "status")
+		err := r.Save(ctx, b.Side, changed)
 		if err == nil {
-			r.announce(before, changed, b)
+			if !b.Retired {
+				r.announce(before, changed, b)
+			}
 			return nil
 		}
 		if applied.LabelledHash(before) != applied.LabelledHash(changed) {
@@ -65,9 +68,9 @@ func (r *run) publish(ctx context.Context, b *reconcile.Balancer) error {
 
 func (r *run) publishConditions(ctx context.Context, b *reconcile.Balancer) error {
 	return r.write(func() error {
-		changed := r.Latest.DeepCopy()
+		changed := b.Side.View(r.Latest).DeepCopy()
 		setConditions(changed, b, nil)
-		return r.Patch(ctx, changed, "status")
+		return r.Patch(ctx, b.Side.Merge(r.Latest, changed), "status")
 	})
 }
 
@@ -94,7 +97,7 @@ func (r *run) letGo(ctx context.Context, kinds []alibaba.Kind) error {
 	}
 	return r.write(func() error {
 		cleared := marks.Released(r.Latest)
-		cleared.Status.Conditions = slices.DeleteFunc(cleared.Status.Conditions, isOurs)
+		cleared.Status.Conditions = slices.DeleteFunc(cleared.Status.Conditions, applied.IsOurs)
 		if hadBalancer && ownsAddress(marks, cleared) {
 			cleared.Status.LoadBalancer = v1.LoadBalancerStatus{}
 		}

@@ -59,11 +59,10 @@ func New(client kubernetes.Interface, factory informers.SharedInformerFactory, e
 		denied:    map[cache.SharedIndexInformer]error{},
 	}
 	serviceKeys := func(slice *discoveryv1.EndpointSlice) []string { return []string{ServiceOf(slice).String()} }
-	instanceKeys := func(service *v1.Service) []string { return nonEmpty(applied.InstanceOf(service)) }
 	errs := []error{
 		v.Slices.AddIndexers(cache.Indexers{byService: Index(serviceKeys)}),
 		v.NodeCache.AddIndexers(cache.Indexers{byMachine: Index(machineKeys), byVirtual: Index(virtualKeys)}),
-		v.Services.AddIndexers(cache.Indexers{byInstance: Index(instanceKeys)}),
+		v.Services.AddIndexers(cache.Indexers{byInstance: Index(applied.InstancesOf)}),
 		v.PodCache.SetTransform(slimPod),
 		v.Slices.SetTransform(slimSlice),
 		v.watchDenials(v.Slices),

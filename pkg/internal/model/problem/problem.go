@@ -28,6 +28,7 @@ const (
 	Overruled            Reason = "OverruledByPolicy"
 	ReuseRefused         Reason = "ReuseRefused"
 	BalancerLost         Reason = "BalancerLost"
+	MoveRefused          Reason = "MoveRefused"
 	PortConflict         Reason = "PortConflict"
 	PortUnsupported      Reason = "PortUnsupported"
 	SourceRangesUnmet    Reason = "SourceRangesNotEnforceable"

@@ -75,11 +75,13 @@ func (a Adapter) reconcile(ctx context.Context, service *v1.Service, full bool) 
 	err := report.Err()
 	for _, b := range report {
 		switch {
+		case b.Retired && b.Complete:
+			err = errors.Join(err, writer.EndMove(ctx, b))
 		case b.Role == services.Leaving && b.Complete:
 			err = errors.Join(err, writer.Patch(ctx, applied.MarksOf(writer.Service).Released(writer.Latest), "status"))
 			err = errors.Join(err, writer.Patch(ctx, applied.MarksOf(writer.Service).Released(writer.Latest, b.Kind)))
 		case b.Role != services.Leaving:
-			err = errors.Join(err, writer.Patch(ctx, writer.Outcome(b), "status"))
+			err = errors.Join(err, writer.Save(ctx, b.Side, writer.Outcome(b)))
 		}
 		if mistakes := b.Problems.Errors(); err == nil && len(mistakes) > 0 {
 			err = errors.New(mistakes.String())

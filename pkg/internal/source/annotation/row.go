@@ -57,7 +57,7 @@ type Table struct {
 // NewTable builds the table.
 func NewTable() *Table {
 	t := &Table{
-		rows:  slices.Concat(instanceRows(), listenerRows(), tlsRows(), healthRows(), backendRows(), ownRows()),
+		rows:  slices.Concat(instanceRows(), listenerRows(), tlsRows(), healthRows(), backendRows(), ownRows(), moveRows()),
 		byKey: map[setting.Key]Row{},
 	}
 	for i := range t.rows {

@@ -13,7 +13,7 @@ import (
 func (r *Parser) explainUnknown(p *Parsed, name, raw string, hold Hold) {
 	suffix, ours := r.table.ownSuffix(name)
 	word := dashed(suffix)
-	if !ours || name == Record || word == "private-zone-enable" { // That one is for the virtual node add-on.
+	if !ours || name == Record || name == NewRecord || word == "private-zone-enable" { // That one is for the virtual node add-on.
 		return
 	}
 	row, near := r.table.Nearest(suffix)

@@ -21,14 +21,6 @@ import (
 const (
 	// CopyCondition is always True. Its reason is the kind of balancer, and its message the copy.
 	CopyCondition = annotation.OwnPrefix + "Applied"
-	// ReadyCondition tells a Service that we have served from one that we have not.
-	ReadyCondition = "LoadBalancerReady"
-	// BackendsCondition is set from when the Service has an instance.
-	BackendsCondition = "LoadBalancerBackendsSynced"
-	// FullyManagedCondition is present while a Service keeps behaviour of the official controller.
-	FullyManagedCondition = "LoadBalancerFullyManaged"
-	// SettingsCondition names the fields that have no effect.
-	SettingsCondition = "LoadBalancerSettingsEffective"
 
 	// maxCopy is the longest message that the API server takes in a condition.
 	maxCopy = 32 << 10
@@ -54,6 +46,8 @@ type Notes struct {
 	ConfiguredAt int64 `json:"configuredAt,omitempty"`
 	// Rebuilt says that the record was lost with its copy, and has only what the cloud showed.
 	Rebuilt bool `json:"rebuilt,omitempty"`
+	// FormerAddress is a spec.loadBalancerIP that was meant for the balancer which this one has replaced in a move.
+	FormerAddress string `json:"formerAddress,omitempty"`
 	// Policy is what the operator's policies have settled.
 	Policy PolicyNotes `json:"policy,omitzero"`
 
@@ -179,35 +173,4 @@ func Store(service *v1.Service, kind alibaba.Kind, record Record) {
 		Type: CopyCondition, Status: metav1.ConditionTrue, Reason: string(kind), Message: string(text),
 		ObservedGeneration: service.Generation,
 	})
-}
-
-// Restored returns a Service with the record, labels and finalizer that a replace has dropped.
-// If nothing can be put back, it returns the Service itself.
-func Restored(service *v1.Service) *v1.Service {
-	marks := MarksOf(service)
-	hasFinalizer := len(marks.Kinds(service)) > 0
-	if hasFinalizer && service.Labels[marks.InstanceLabel()] != "" && service.Annotations[annotation.Record] != "" {
-		return service
-	}
-	kept, copied := readCopy(service)
-	if !copied {
-		return restoredFromReady(service)
-	}
-	restored := service.DeepCopy()
-	record, found, err := Read(service)
-	if !found && err == nil {
-		record = kept.Record
-		metav1.SetMetaDataAnnotation(&restored.ObjectMeta, annotation.Record, record.String())
-	}
-	if !hasFinalizer {
-		restored.Finalizers = append(restored.Finalizers, marks.Finalizer(kept.kind))
-	}
-	// The hash label alone is deleted to ask for a repair. It comes back only if the other label went too.
-	if service.Labels[marks.InstanceLabel()] == "" && record.Instance != "" {
-		metav1.SetMetaDataLabel(&restored.ObjectMeta, marks.InstanceLabel(), record.Instance)
-		if service.Labels[marks.HashLabel()] == "" && kept.HashLabel != "" {
-			restored.Labels[marks.HashLabel()] = kept.HashLabel
-		}
-	}
-	return restored
 }

@@ -1,8 +1,12 @@
 package applied
 
 import (
+	"cmp"
+
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
@@ -20,12 +24,21 @@ func InstanceOf(service *v1.Service) string {
 	return ""
 }
 
+// InstancesOf is InstanceOf for each balancer of a Service that may be moving. It has no empty id.
+func InstancesOf(service *v1.Service) []string {
+	ids := []string{InstanceOf(service)}
+	if NewKind(service) != "" {
+		ids = append(ids, InstanceOf(New.View(service)))
+	}
+	return lists.Missing(ids, []string{""})
+}
+
 // ReuseWord is the id annotation, before the table has read it.
 func ReuseWord(service *v1.Service) string {
-	if id := annotation.Word(service.Annotations, annotation.Of(annotation.ID)); id != "" {
-		return id
+	if bound := Kinds(service); len(bound) == 1 {
+		return annotation.InstanceWord(service.Annotations, bound[0])
 	}
-	return annotation.Word(service.Annotations, annotation.LegacyPrefix+string(annotation.ID))
+	return cmp.Or(annotation.InstanceWord(service.Annotations, alibaba.CLB), annotation.InstanceWord(service.Annotations, alibaba.NLB))
 }
 
 // Rebound follows the label where the official controller, which leaves the record

@@ -74,19 +74,27 @@ func (m Marks) Kinds(service *v1.Service) []alibaba.Kind {
 	})
 }
 
-// Released returns a copy of a Service without these labels, the record, and the finalizers of some kinds.
+// Released returns a copy of a Service without these labels, the record, what a move has stored, and the finalizers of some kinds.
 func (m Marks) Released(service *v1.Service, kinds ...alibaba.Kind) *v1.Service {
 	released := service.DeepCopy()
 	for _, kind := range kinds {
-		released.Finalizers = slices.DeleteFunc(released.Finalizers, func(f string) bool { return f == m.Finalizer(kind) })
+		released.Finalizers = slices.DeleteFunc(released.Finalizers, func(f string) bool {
+			return f == m.Finalizer(kind) || f == newFinalizer(kind)
+		})
 	}
-	for _, label := range []string{m.HashLabel(), m.InstanceLabel(), m.SecurityGroupLabel()} {
-		delete(released.Labels, label)
-	}
-	delete(released.Annotations, annotation.Record)
+	m.forget(released)
+	forgetMove(released)
 	meta.RemoveStatusCondition(&released.Status.Conditions, CopyCondition)
 	meta.RemoveStatusCondition(&released.Status.Conditions, ReadyCondition)
 	return released
+}
+
+// forget removes these labels and the record.
+func (m Marks) forget(service *v1.Service) {
+	for _, label := range []string{m.HashLabel(), m.InstanceLabel(), m.SecurityGroupLabel()} {
+		delete(service.Labels, label)
+	}
+	delete(service.Annotations, annotation.Record)
 }
 
 // MarksOf is the set under which a Service has its balancer, or is to get one.

@@ -88,7 +88,9 @@ func Edited(old, current *v1.Service) bool {
 // AnnotationsEdited is Edited for the annotations alone.
 func AnnotationsEdited(old, current *v1.Service) bool {
 	a, b := maps.Clone(old.Annotations), maps.Clone(current.Annotations)
-	delete(a, annotation.Record)
-	delete(b, annotation.Record)
+	for _, record := range []string{annotation.Record, annotation.NewRecord} {
+		delete(a, record)
+		delete(b, record)
+	}
 	return !maps.Equal(a, b)
 }

@@ -1,8 +1,5 @@
 package applied
 
-// CompliantCondition is present, and False, only while a Service has or asks for what the operator forbids.
-const CompliantCondition = "LoadBalancerCompliant"
-
 // PolicyNotes are what the operator's policies have settled for a Service. They let it go on as it is when a policy changes.
 // They are kept only in the status, which the Service's owner cannot write.
 type PolicyNotes struct {

@@ -8,7 +8,9 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/apply"
@@ -36,11 +38,29 @@ func (r Report) Complete() bool {
 	return !slices.ContainsFunc(r, func(b *Balancer) bool { return !b.Complete })
 }
 
+// BalancerName names one balancer of a Service, which has one of each kind while it moves.
+type BalancerName struct {
+	cache.ObjectName
+	Kind alibaba.Kind
+}
+
+// BalancerNames lists those that a Service can have.
+func BalancerNames(service cache.ObjectName) []BalancerName {
+	return []BalancerName{{service, alibaba.CLB}, {service, alibaba.NLB}}
+}
+
+// Name is that of the balancer.
+func (b *Balancer) Name() BalancerName {
+	return BalancerName{cache.MetaObjectToName(b.Service), b.Kind}
+}
+
 // Balancer is the outcome for one balancer. Its decision has the record to store.
 type Balancer struct {
 	services.Assignment
 	services.Decision
 	services.Conclusion
+	// Service is the view of the Service for this balancer.
+	Service *v1.Service
 	// Serial orders the reports of syncs that overlap. The highest has the newest Desired.
 	Serial  int64
 	Desired *services.State

@@ -3,6 +3,7 @@ package reconcile
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -24,8 +25,12 @@ type Request struct {
 	Store  Store
 	Lanes  engine.Lanes
 	// Removals may be nil.
-	Removals engine.Removals
+	Removals func(alibaba.Kind) engine.Removals
+	// Off lists the kinds that the operator has turned off. No Service moves to one.
+	Off []alibaba.Kind
 }
+
+func (r Request) turnsOff(kind alibaba.Kind) bool { return slices.Contains(r.Off, kind) }
 
 // Store keeps a Service's record.
 type Store interface {
@@ -40,13 +45,19 @@ func (r *Reconciler) NextSerial() int64 { return r.serial.Add(1) }
 func (r *Reconciler) Reconcile(ctx context.Context, request Request) Report {
 	request.Serial = cmp.Or(request.Serial, r.NextSerial())
 	selection := r.Select(request.Service)
+	switch moving := selection.Moving() && len(selection.Leaving()) == 0; {
+	case moving && request.Full:
+		return r.syncBoth(ctx, selection, request)
+	case moving:
+		return r.followBoth(ctx, selection, request)
+	}
 	var report Report
 	for _, assignment := range selection {
 		switch {
 		case assignment.Role == services.Leaving && request.Full:
 			report = append(report, r.release(ctx, assignment, request))
 		case len(selection.Leaving()) == 0:
-			report = append(report, r.sync(ctx, assignment, request))
+			report = append(report, r.sync(ctx, assignment, request, nil))
 		}
 	}
 	return report
@@ -55,9 +66,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, request Request) Report {
 // open builds what a Service asks of a balancer, and decides what a sync may do.
 // The balancer is never nil, so that an error can be reported.
 func (r *Reconciler) open(ctx context.Context, assignment services.Assignment, service *v1.Service, full bool) (*Balancer, error) {
-	b := &Balancer{Assignment: assignment}
+	b := &Balancer{Assignment: assignment, Service: assignment.Side.View(applied.Restored(service))}
 	d, err := r.recall(ctx, b.Kind, service)
-	facts := services.FactsOf(service, b.Role, full)
+	facts := services.FactsOf(b.Service, b.Role, full)
 	if b.Role != services.Leaving && (full || d.TakingOver) {
 		facts.Asked = r.policy.Asked(r.products[b.Kind], service)
 	}
@@ -80,29 +91,37 @@ func (r *Reconciler) recall(ctx context.Context, kind alibaba.Kind, service *v1.
 	if !d.RecordLost || d.Paused {
 		return d, nil
 	}
+	service = applied.Restored(service)
+	rebuilt := d.Side.View(service).DeepCopy()
 	var named string
 	if !d.Governed.ReuseRefused {
-		named, _ = r.products[kind].Get(annotation.ID).Type.Parse(applied.ReuseWord(service)) // A mistake in it is reported already.
+		named, _ = r.products[kind].Get(annotation.ID).Type.Parse(applied.ReuseWord(rebuilt)) // A mistake in it is reported already.
 	}
 	trace, err := r.engines[kind].Rebuild(ctx, &d.Balancer, named)
 	if err != nil || trace.InstanceID == "" {
 		return d, err
 	}
-	rebuilt := applied.Restored(service).DeepCopy()
 	applied.Store(rebuilt, kind, d.Rebuilt(trace))
-	return r.Desired(kind, rebuilt), nil
+	return r.Desired(kind, d.Side.Merge(service, rebuilt)), nil
 }
 
-func (r *Reconciler) sync(ctx context.Context, assignment services.Assignment, request Request) *Balancer {
+// sync takes the outcome for the old balancer if it is a full sync of a new one. Otherwise that is nil.
+func (r *Reconciler) sync(ctx context.Context, assignment services.Assignment, request Request, old *Balancer) *Balancer {
 	b, err := r.open(ctx, assignment, request.Service, request.Full)
 	b.Serial = request.Serial
 	if b.Phase == services.Paused {
 		return b
 	}
+	if request.turnsOff(b.Kind) {
+		b.block(turnedOff(b.Kind))
+		return b
+	}
+	if err == nil && old != nil {
+		err = r.succeed(ctx, b, old, request.Service)
+	}
 	var result *engine.Result
 	if err == nil {
-		result, err = r.engines[b.Kind].Sync(ctx, engine.Request{Balancer: &b.Desired.Balancer, Serial: b.Serial,
-			Permit: b.Permit, Forced: b.forced, Hooks: hooks{r, request, b}, Lanes: request.Lanes, Removals: request.Removals})
+		result, err = r.engines[b.Kind].Sync(ctx, r.engineRequest(b, request))
 	}
 	switch {
 	case err != nil && request.Full:
@@ -115,12 +134,21 @@ func (r *Reconciler) sync(ctx context.Context, assignment services.Assignment, r
 			b.Phase = services.Following
 		} else if request.Full {
 			b.Conclusion = b.Conclude(b.Desired, result, b.Problems)
-			b.describe(request.Service)
+			b.describe(b.Service)
 			r.noteViolations(b)
 			b.Problems.Append(b.Desired.MissingTags(result.Observed)...)
 		}
 	}
 	return b
+}
+
+func (r *Reconciler) engineRequest(b *Balancer, request Request) engine.Request {
+	asked := engine.Request{Balancer: &b.Desired.Balancer, Serial: b.Serial, Permit: b.Permit, Forced: b.forced,
+		Hooks: hooks{r, request, b}, Lanes: request.Lanes}
+	if request.Removals != nil {
+		asked.Removals = request.Removals(b.Kind)
+	}
+	return asked
 }
 
 func (r *Reconciler) noteViolations(b *Balancer) {
@@ -159,10 +187,13 @@ func (r *Reconciler) Preview(ctx context.Context, service *v1.Service) (Report, 
 	selection := r.Select(service)
 	var report Report
 	for _, assignment := range selection {
-		if assignment.Role != services.Leaving && len(report) > 0 {
+		if assignment.Role != services.Leaving && len(selection.Leaving()) > 0 {
 			service = applied.Released(service, selection.Leaving()...)
 		}
 		b, err := r.open(ctx, assignment, service, true)
+		if err == nil && b.Side == applied.New && b.Role != services.Leaving && !report[0].Retired {
+			err = r.succeed(ctx, b, report[0], service)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -177,7 +208,7 @@ func (r *Reconciler) Preview(ctx context.Context, service *v1.Service) (Report, 
 		b.absorb(result)
 		b.wordPlan()
 		if b.Role != services.Leaving {
-			b.describe(service)
+			b.describe(b.Service)
 			r.noteViolations(b)
 		}
 		report = append(report, b)

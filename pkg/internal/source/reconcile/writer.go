@@ -29,7 +29,7 @@ type Writer struct {
 	// Contested is set while someone keeps taking the marks off. Only their copy in the status is written then.
 	Contested bool
 
-	// seen has the shared groups of the record as this sync last read or wrote it.
+	// seen has the shared groups of the records as this sync last read or wrote them. The ids of the two kinds differ.
 	seen []string
 }
 
@@ -38,6 +38,10 @@ func NewWriter(client kubernetes.Interface, stored *v1.Service) *Writer {
 	w := &Writer{Client: client, Service: applied.Restored(stored), Latest: stored}
 	record, _, _ := applied.Read(w.Service)
 	w.seen = record.SharedGroups
+	if applied.NewKind(w.Service) != "" {
+		record, _, _ = applied.Read(applied.New.View(w.Service))
+		w.seen = lists.Union(w.seen, record.SharedGroups)
+	}
 	return w
 }
 
@@ -50,22 +54,37 @@ func (w *Writer) Marked() *v1.Service {
 	return marked
 }
 
+// Viewed is Marked for one balancer. Save stores it.
+func (w *Writer) Viewed(side applied.Side) *v1.Service { return side.View(w.Marked()) }
+
+// Save stores a changed view of the Service, together with the steps of a move that it makes due.
+func (w *Writer) Save(ctx context.Context, side applied.Side, view *v1.Service) error {
+	changed := side.Merge(w.Marked(), view)
+	if changed.DeletionTimestamp == nil && changed.Spec.Type == v1.ServiceTypeLoadBalancer {
+		services.Advance(changed)
+	}
+	return w.Patch(ctx, changed, "status")
+}
+
 // Claim implements Store.
 func (w *Writer) Claim(ctx context.Context, b *Balancer) error {
-	changed, record := w.Marked(), b.Record
+	changed, record := w.Viewed(b.Side), b.Record
 	addFinalizer(changed, b.Kind)
 	// A full sync may be running, and its record is the one that counts.
 	if stored, found, _ := applied.Read(changed); found && stored.Instance != "" && b.Phase == services.Following {
 		stored.SharedGroups = lists.Union(stored.SharedGroups, b.Desired.SharedGroups())
 		record = stored
 	}
-	w.setRecord(changed, b.Kind, record, false)
-	return w.Patch(ctx, changed, "status")
+	w.setRecord(changed, b, record, false)
+	return w.Save(ctx, b.Side, changed)
 }
 
-// Outcome returns a copy of the latest Service with what a sync has made of a balancer.
+// Outcome returns a balancer's view of the latest Service, with what a sync has made of it.
 func (w *Writer) Outcome(b *Balancer) *v1.Service {
-	changed := w.Marked()
+	changed := w.Viewed(b.Side)
+	if b.Retired {
+		return changed
+	}
 	if b.Status != nil && !sameStatus(*b.Status, changed.Status.LoadBalancer) {
 		changed.Status.LoadBalancer = *b.Status
 	}
@@ -83,7 +102,7 @@ func (w *Writer) Outcome(b *Balancer) *v1.Service {
 		return changed
 	}
 	marks := applied.MarksOf(changed)
-	w.setRecord(changed, b.Kind, b.Record, b.Complete)
+	w.setRecord(changed, b, b.Record, b.Complete)
 	if b.Record.Instance != "" {
 		metav1.SetMetaDataLabel(&changed.ObjectMeta, marks.InstanceLabel(), b.Record.Instance)
 		if changed.DeletionTimestamp == nil {
@@ -99,9 +118,19 @@ func (w *Writer) Outcome(b *Balancer) *v1.Service {
 	return changed
 }
 
+// EndMove leaves the Service with one balancer, once the retired one is gone.
+func (w *Writer) EndMove(ctx context.Context, retired *Balancer) error {
+	changed := applied.WithoutNew(w.Marked())
+	if retired.Side == applied.Old {
+		changed = applied.Promoted(w.Marked())
+	}
+	services.Advance(changed)
+	return w.Patch(ctx, changed, "status")
+}
+
 // setRecord writes the hash label with the record, since it covers that too. The label
 // says that the Service's configuration is applied, so it is renewed only if that is so.
-func (w *Writer) setRecord(changed *v1.Service, kind alibaba.Kind, record applied.Record, complete bool) {
+func (w *Writer) setRecord(changed *v1.Service, b *Balancer, record applied.Record, complete bool) {
 	// A sync of members may have begun to use another shared group meanwhile.
 	stored, _, _ := applied.Read(changed)
 	late := lists.Missing(stored.SharedGroups, w.seen)
@@ -109,13 +138,13 @@ func (w *Writer) setRecord(changed *v1.Service, kind alibaba.Kind, record applie
 	record.SharedGroups = lists.Union(record.SharedGroups, late)
 
 	text := record.String()
-	if complete || changed.Annotations[annotation.Record] != text && applied.HashMatches(w.Service) {
+	if complete || changed.Annotations[annotation.Record] != text && applied.HashMatches(b.Service) {
 		// An edit that arrived during the sync is not applied yet, so it must not be in the hash.
-		synced := w.Service.DeepCopy()
+		synced := b.Service.DeepCopy()
 		metav1.SetMetaDataAnnotation(&synced.ObjectMeta, annotation.Record, text)
 		metav1.SetMetaDataLabel(&changed.ObjectMeta, applied.MarksOf(changed).HashLabel(), applied.Hash(synced))
 	}
-	applied.Store(changed, kind, record)
+	applied.Store(changed, b.Kind, record)
 }
 
 // Patch sends the difference between the latest Service and a changed copy, for that very Service only.

@@ -22,6 +22,7 @@ import (
 type State struct {
 	model.Balancer
 	Kind alibaba.Kind
+	Side applied.Side
 	Mode endpoints.Mode
 	// Values are the annotations that have an effect.
 	Values setting.Settings
@@ -45,20 +46,27 @@ type State struct {
 	// Held lists the fields that keep the official behaviour, for the record.
 	Held map[string]string
 
+	// FormerAddress is a spec.loadBalancerIP that is meant for the other balancer of a move, or was.
+	FormerAddress string
+
 	Governed Governed
+	// reading has the annotations for this kind, before the policies.
+	reading annotation.Reading
 	// layers are those of the settings that steer the controller.
 	layers setting.Layers
 }
 
 type builder struct {
 	*State
-	policy  Policy
-	traits  Product
-	service *v1.Service
-	slices  []*discoveryv1.EndpointSlice
-	cluster Cluster
-	parsed  *annotation.Parsed
-	holds   *applied.Holds
+	policy Policy
+	traits Product
+	// service is the view of this balancer, and selection has all the Service's.
+	service   *v1.Service
+	selection Selection
+	slices    []*discoveryv1.EndpointSlice
+	cluster   Cluster
+	parsed    *annotation.Parsed
+	holds     *applied.Holds
 	// closed is set if no port may open, as a restriction that the Service states is not in force.
 	closed bool
 }
@@ -90,7 +98,11 @@ func (p Policy) Build(product Product, service *v1.Service, endpointSlices []*di
 }
 
 func (p Policy) newBuilder(product Product, service *v1.Service, endpointSlices []*discoveryv1.EndpointSlice, cluster Cluster) *builder {
-	b := &builder{State: &State{Kind: product.Kind}, policy: p, traits: product, service: service, slices: endpointSlices, cluster: cluster}
+	b := &builder{State: &State{Kind: product.Kind}, policy: p, traits: product, slices: endpointSlices, cluster: cluster}
+	b.selection = p.Select(service)
+	b.Side = b.selection.Of(product.Kind).Side
+	b.service = b.Side.View(service)
+	b.reading = product.Annotations.Read(service.Annotations, b.selection.Moving())
 	b.Owner = p.ownerOf(product.Kind, service)
 	return b
 }
@@ -155,11 +167,13 @@ func (b *builder) readAnnotations() {
 		b.report(problem.Warns, problem.NoEffect, annotation.TypeKey,
 			"is read only with the feature gate LoadBalancerTypeAnnotation; for an NLB set spec.loadBalancerClass to %s", NLBClass)
 	}
-	if b.policy.Select(b.service).refuses() {
+	b.Problems.Append(PinnedKind(b.service)...)
+	if b.selection.Of(b.Kind).Role == Kept {
 		delete(values, setting.AddressType) // It is meant for another balancer.
 		b.Problems.Add(problem.Blocks, problem.ImmutableSetting, "",
 			"the Service has a %s and now asks for another kind or controller; "+
-				"undo that edit, or change its type to ClusterIP and back, which gives it a new address", b.traits.Kind)
+				"undo that edit; %s changes the kind without an outage, and the type ClusterIP and back does either with one",
+			b.traits.Kind, annotation.MoveTo)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 )
 
 // This file reads the standard fields that concern a Service's address and who may reach it.
@@ -87,6 +88,13 @@ func (b *builder) buildSourceRanges() {
 func (b *builder) buildAddress() {
 	text := strings.TrimSpace(b.service.Spec.LoadBalancerIP)
 	if text == "" {
+		return
+	}
+	if b.Side == applied.New || text == b.Record.Notes.FormerAddress {
+		b.FormerAddress = text
+		if b.Side == applied.Old {
+			b.Problems.Add(problem.Warns, problem.NoEffect, addressField, "was the address of the balancer before the move; remove it")
+		}
 		return
 	}
 	addr, err := netip.ParseAddr(text)

@@ -1,6 +1,7 @@
 package services
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -31,14 +32,16 @@ type Governed struct {
 
 // govern needs the Service's history, and comes before its annotations are read.
 func (b *builder) govern() {
+	read := *b.service
+	read.Annotations = b.reading.Annotations
 	if b.policy.ungoverned {
-		b.Governed.Outcome = policy.Rules{}.Apply(policy.Service{Service: b.service})
+		b.Governed.Outcome = policy.Rules{}.Apply(policy.Service{Service: &read})
 		return
 	}
 	g := &b.Governed
 	g.Rules = b.policy.Rules(b.service.Namespace)
 	g.Adopted = (b.TakingOver || b.Record.Adopted) && !b.CompleteAdoption
-	g.Outcome = g.Rules.Apply(policy.Service{Service: b.service, Parser: b.traits.Annotations, Serves: len(b.Published) > 0,
+	g.Outcome = g.Rules.Apply(policy.Service{Service: &read, Parser: b.traits.Annotations, Serves: len(b.Published) > 0,
 		Adopted: g.Adopted, Remembered: b.Record.Notes.Policy})
 	b.Problems.Append(g.Problems...)
 	if g.Rules.Unknown {
@@ -50,10 +53,11 @@ func (b *builder) govern() {
 	}
 }
 
-// holdOwn is the hold of a Service's own annotations. The official controller has never read those of a policy.
+// holdOwn is the hold of a Service's own annotations. The official controller has never read those of a policy,
+// nor those for one kind.
 func (b *builder) holdOwn(field, value string) bool {
 	_, given := b.given(field)
-	return !given && b.holds.Hold(field, value)
+	return !given && b.reading.Typed[field] == "" && b.holds.Hold(field, value)
 }
 
 func (s *State) given(field string) (policy.Value, bool) {
@@ -78,8 +82,9 @@ func (b *builder) mergeTags() {
 }
 
 // attributed names the policy in the problems with its values. That such a value has no effect on one Service is no problem.
+// A value for one kind is named as the Service spells it.
 func (s *State) attributed(problems problem.List) problem.List {
-	if len(s.Governed.Given) == 0 {
+	if len(s.Governed.Given)+len(s.reading.Typed) == 0 {
 		return problems
 	}
 	var told problem.List
@@ -95,6 +100,9 @@ func (s *State) attributed(problems problem.List) problem.List {
 		}
 		if len(sources) > 0 {
 			p.Message += " (" + strings.Join(sources, ", and ") + ")"
+		}
+		if len(sources) == 0 {
+			p.Field = cmp.Or(s.reading.Typed[p.Field], p.Field)
 		}
 		told = append(told, p)
 	}
@@ -127,7 +135,7 @@ func (p Policy) asksOfInstance(product Product, service *v1.Service) (setting.Se
 	b.govern()
 	b.parsed = product.Annotations.Parse(b.Governed.Annotations, nil)
 	b.Values = b.parsed.Values
-	b.ReuseID = applied.InstanceOf(service)
+	b.ReuseID = applied.InstanceOf(b.service)
 	b.checkReuse()
 	// One that may not use the instance has no say in it.
 	if b.Governed.ReuseRefused {

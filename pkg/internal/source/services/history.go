@@ -79,7 +79,7 @@ func (b *builder) recallLastWishes() {
 	record := b.Record
 	deleted := b.service.DeletionTimestamp != nil
 	// It may be a LoadBalancer Service again, of another class or kind, before the balancer is released.
-	replaced := !deleted && slices.Contains(b.policy.Select(b.service).Leaving(), b.Kind)
+	replaced := !deleted && (slices.Contains(b.selection.Leaving(), b.Kind) || b.selection.Of(b.Kind).Retired)
 	givenUp := replaced || b.service.Spec.Type != v1.ServiceTypeLoadBalancer
 	if givenUp {
 		_, heldTag := record.Held["tag "+model.PreserveTag]

@@ -98,6 +98,7 @@ func (d *Decision) serve(s *State, facts Facts) {
 	record.Adopted = record.Adopted && !s.CompleteAdoption
 	record.Notes.Preserve = s.Preserve
 	record.Notes.Policy = s.Governed.Remember
+	record.Notes.FormerAddress = s.FormerAddress
 	unchanged := record.Hash == s.Revision
 	keepsDrift := s.ReportDrift || record.Adopted
 	if !facts.Full {

@@ -36,7 +36,8 @@ func (b *builder) weighMistakes() {
 			b.Waiting = append(b.Waiting, key)
 			ofStatus := key == annotation.Hostname || key == annotation.ExternalIPType || key == annotation.IPMode
 			b.StatusWaits = b.StatusWaits || ofStatus
-			ofInstance = ofInstance || rule.Scope == setting.Instance || key == annotation.Tags || key == annotation.KindKey || ofStatus
+			ofKind := key == annotation.KindKey || key == annotation.MoveTo
+			ofInstance = ofInstance || rule.Scope == setting.Instance || key == annotation.Tags || ofKind || ofStatus
 		}
 	}
 	b.ModeUnknown = b.unreadable(annotation.BackendType)

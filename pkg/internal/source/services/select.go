@@ -35,24 +35,28 @@ const (
 type Assignment struct {
 	Kind alibaba.Kind
 	Role Role
+	Side applied.Side
+	// Retired is set on a balancer that leaves at the end of a move, while the other goes on serving.
+	Retired bool
 }
 
-// Selection lists the balancers of a Service, those that leave first. It is empty if the Service is none of ours.
+// Selection lists the balancers of a Service, those that leave first, and else the old one first. It is empty if the Service is none of ours.
 type Selection []Assignment
 
 // selection has a balancer in a role, unless its kind is empty, and those that leave.
 func selection(kind alibaba.Kind, role Role, leaving ...alibaba.Kind) Selection {
 	var s Selection
 	for _, other := range lists.Missing(leaving, []alibaba.Kind{kind}) {
-		s = append(s, Assignment{other, Leaving})
+		s = append(s, Assignment{Kind: other, Role: Leaving})
 	}
 	if kind != "" {
-		s = append(s, Assignment{kind, role})
+		s = append(s, Assignment{Kind: kind, Role: role})
 	}
 	return s
 }
 
 // Serving is the kind of the balancer that has the Service's address, or is to get it. It is empty if there is none.
+// In a move it is the old one, until that is retired.
 func (s Selection) Serving() alibaba.Kind {
 	if i := slices.IndexFunc(s, func(a Assignment) bool { return a.Role != Leaving }); i >= 0 {
 		return s[i].Kind
@@ -60,11 +64,11 @@ func (s Selection) Serving() alibaba.Kind {
 	return ""
 }
 
-// Leaving lists the kinds of the balancers in that role.
+// Leaving lists the kinds of the balancers in that role, apart from a retired one.
 func (s Selection) Leaving() []alibaba.Kind {
 	var kinds []alibaba.Kind
 	for _, a := range s {
-		if a.Role == Leaving {
+		if a.Role == Leaving && !a.Retired {
 			kinds = append(kinds, a.Kind)
 		}
 	}
@@ -78,13 +82,17 @@ func (s Selection) refuses() bool {
 // Ours reports whether there is anything to do.
 func (s Selection) Ours() bool { return len(s) > 0 }
 
-// Select decides which kind serves a Service. One that has an address keeps its kind.
+// Select decides which kinds serve a Service. One that has an address keeps its kind, unless it moves.
 func (p Policy) Select(service *v1.Service) Selection {
 	marks := applied.MarksOf(service)
 	if p.Companion && marks != applied.Own {
 		return nil
 	}
 	service = applied.Restored(service)
+	return p.selectOld(applied.Old.View(service), marks).withNew(service)
+}
+
+func (p Policy) selectOld(service *v1.Service, marks applied.Marks) Selection {
 	bound := applied.Kinds(service)
 	_, tunnel := service.Annotations[tunnelAnnotation]
 	_, recorded := service.Annotations[annotation.Record]
@@ -104,7 +112,9 @@ func (p Policy) Select(service *v1.Service) Selection {
 	}
 	serving := len(service.Status.LoadBalancer.Ingress) > 0
 	asked, stated := p.statedKind(service)
-	switch {
+	switch beforeMove := p.kindBeforeMove(service, bound); {
+	case beforeMove != "" && (asked != "" || !stated):
+		asked = beforeMove
 	case !stated && (serving || applied.LabelledInstance(service) != "") && len(bound) > 0:
 		return selection(bound[0], Serving)
 	case !stated:
@@ -140,18 +150,16 @@ func (p Policy) statedKind(service *v1.Service) (kind alibaba.Kind, stated bool)
 	return "", false
 }
 
-// hasNLBName reports whether the published host name is one that the cloud gives an NLB.
-func hasNLBName(service *v1.Service) bool {
-	name := service.Status.LoadBalancer.Ingress[0].Hostname
-	return strings.HasPrefix(name, "nlb-") && strings.Contains(name, ".nlb.aliyuncs")
-}
-
 // impliedKind is the cluster's default, except for a Service that is tied to an existing balancer.
 func (p Policy) impliedKind(service *v1.Service, serving bool) alibaba.Kind {
 	reuse := applied.ReuseWord(service)
 	labelled := applied.LabelledInstance(service)
 	switch {
-	case serving && (strings.HasPrefix(labelled, "nlb-") || strings.HasPrefix(reuse, "nlb-") || hasNLBName(service)):
+	case serving && (strings.HasPrefix(labelled, "nlb-") || strings.HasPrefix(reuse, "nlb-") || applied.HasNLBName(service)):
+		return alibaba.NLB
+	case reclaimed(service, alibaba.CLB) != "":
+		return alibaba.CLB
+	case !serving && reclaimed(service, alibaba.NLB) != "":
 		return alibaba.NLB
 	case serving || strings.HasPrefix(reuse, "lb-") || p.defaultOf(annotation.KindKey, service.Namespace) != "nlb":
 		return alibaba.CLB

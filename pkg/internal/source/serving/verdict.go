@@ -11,10 +11,12 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
 // Condition is True only if every port of a Service has a running listener with a backend that can take traffic.
-const Condition = "LoadBalancerServing"
+const Condition = applied.ServingCondition
 
 // The reasons of the condition. docs/troubleshooting.md has an entry for each.
 const (
@@ -31,7 +33,7 @@ const (
 	HealthChecksFailing  problem.Reason = "HealthChecksFailing"
 
 	// These are the reasons of Unknown.
-	HealthPending problem.Reason = "HealthPending"
+	HealthPending problem.Reason = services.HealthPending
 	HealthUnknown problem.Reason = "HealthUnknown"
 )
 

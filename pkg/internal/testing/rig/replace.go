@@ -1,7 +1,9 @@
 package rig
 
 import (
+	"maps"
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 )
@@ -24,8 +26,12 @@ func dropStored(service *v1.Service) {
 	for _, label := range []string{HashLabel, BalancerLabel, securityGroupLabel, OwnHashLabel, OwnBalancerLabel, OwnSecurityGroupLabel} {
 		delete(service.Labels, label)
 	}
+	// The same goes for what it has added for the new balancer of a move.
+	ofNew := func(key, _ string) bool { return strings.HasPrefix(key, "alicloud-ccm.io/new-") }
+	maps.DeleteFunc(service.Annotations, ofNew)
+	maps.DeleteFunc(service.Labels, ofNew)
 	service.Finalizers = slices.DeleteFunc(service.Finalizers, func(finalizer string) bool {
-		return slices.Contains([]string{CLBFinalizer, NLBFinalizer, OwnClassOf(CLB), OwnClassOf(NLB)}, finalizer)
+		return ofNew(finalizer, "") || slices.Contains([]string{CLBFinalizer, NLBFinalizer, OwnClassOf(CLB), OwnClassOf(NLB)}, finalizer)
 	})
 }
 

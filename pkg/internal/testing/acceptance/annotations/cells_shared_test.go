@@ -174,6 +174,10 @@ func sharedCells(kind rig.Kind) []cell {
 		steering("adoption", value{"complete", "true"}, value{"conservative", "false"}, "false",
 			func(d *services.State) any { return d.CompleteAdoption }),
 		steering("recreate", same("lb-lost"), same("203.0.113.7"), "", func(d *services.State) any { return d.Recreate }),
+		// The suite moves has what these three do to a Service that has the other kind.
+		steering("move-to", same(kind.Word()), value{}, "", func(d *services.State) any { return d.Values[rig.MoveTo] }),
+		steering("publish", same("lb-old"), same("nlb-new"), "", func(d *services.State) any { return d.Values[rig.Publish] }),
+		steering("retire", same("lb-old"), same("nlb-new"), "", func(d *services.State) any { return d.Values[rig.Retire] }),
 		steering("drain-time", same("120"), same("0"), "", func(d *services.State) any { return d.Values["alicloud-ccm.io/drain-time"] }),
 	}
 }

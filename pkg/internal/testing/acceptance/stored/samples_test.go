@@ -79,6 +79,8 @@ func sharedSamples(kind rig.Kind) []sample {
 			"weight", "60"))},
 		{name: prefix + "graceful", kind: kind, edits: with(rig.ENI, rig.Annotate("graceful-shutdown", "true", "scheduler", "wrr"))},
 		{name: prefix + "preserved", kind: kind, edits: with(rig.Annotate("preserve-lb-on-delete", "true"))},
+		{name: prefix + "moved", kind: kind, edits: with(classless, rig.Move(kind), rig.ForKind(kind, "healthy-threshold", "4"),
+			rig.Annotate("scheduler", "wrr", rig.Publish, "lb-former", rig.Retire, "lb-former"))},
 		{name: prefix + "steered", kind: kind, edits: with(classless, rig.Annotate(
 			"alicloud-ccm.io/kind", rig.Pick(kind, "clb", "nlb"),
 			"alicloud-ccm.io/drift-policy", "report",

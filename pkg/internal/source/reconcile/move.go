@@ -1,0 +1,109 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
+)
+
+// This file serves the two balancers of a Service that is moving.
+
+// followBoth lets neither balancer keep a leaving pod waiting for the other.
+func (r *Reconciler) followBoth(ctx context.Context, selection services.Selection, request Request) Report {
+	var report Report
+	var running sync.WaitGroup
+	var mu sync.Mutex
+	for _, assignment := range selection {
+		record, _, _ := applied.Read(assignment.Side.View(request.Service))
+		unbuilt := assignment.Side == applied.New && record.Instance == ""
+		if assignment.Retired || unbuilt || request.turnsOff(assignment.Kind) {
+			continue
+		}
+		running.Go(func() {
+			b := r.sync(ctx, assignment, request, nil)
+			mu.Lock()
+			defer mu.Unlock()
+			report = append(report, b)
+		})
+	}
+	running.Wait()
+	return report
+}
+
+// syncBoth begins with the old balancer, as what that has in the cloud decides whether the new one may be built.
+// One that is retired comes last, so that the other does not wait for its release.
+func (r *Reconciler) syncBoth(ctx context.Context, selection services.Selection, request Request) Report {
+	var report Report
+	var old *Balancer
+	for _, assignment := range selection {
+		if !assignment.Retired {
+			report = append(report, r.sync(ctx, assignment, request, old))
+			old = report[0]
+		}
+	}
+	if retired, found := selection.Retired(); found {
+		report = append(report, r.release(ctx, retired, request))
+	}
+	return report
+}
+
+// errOldUnread holds back a new balancer while nothing is known of the old one's restrictions.
+var errOldUnread = errors.New("the old balancer could not be read, and the new one must have its restrictions")
+
+// succeed makes a new balancer follow on from the old one. Until it has been published, an obstacle blocks it.
+func (r *Reconciler) succeed(ctx context.Context, b, old *Balancer, service *v1.Service) error {
+	move, moving := applied.ReadMove(service)
+	published := moving && !move.Unpublished && len(b.Desired.Published) > 0
+	if old.Result == nil {
+		if published {
+			return nil
+		}
+		return errOldUnread
+	}
+	succession, err := r.succession(ctx, old.Desired, old.Result.Observed, b.Desired)
+	if err != nil {
+		return err
+	}
+	succession.KeepPrivate(r.products[b.Kind])
+	if !published {
+		b.block(succession.Obstacles(r.products[b.Kind])...)
+	}
+	return nil
+}
+
+func (r *Reconciler) succession(ctx context.Context, old *services.State, observed *model.Observed, next *services.State) (
+	services.Succession, error) {
+	succession := services.Succession{Old: old, Observed: observed, New: next}
+	if !next.Reused() {
+		return succession, nil
+	}
+	probe := next.Balancer
+	probe.PublishElasticIPs = next.Kind == alibaba.CLB // A private CLB can be public by one of those.
+	reused, err := r.engines[next.Kind].Observe(ctx, &probe)
+	if err != nil {
+		return succession, err
+	}
+	succession.Reused = reused.Instance
+	return succession, nil
+}
+
+// block puts problems first, and lets them hold up the sync as a mistake in the Service would.
+func (b *Balancer) block(problems ...problem.Problem) {
+	b.Problems = slices.Concat(problems, b.Problems)
+	b.Desired.Problems = slices.Concat(problems, b.Desired.Problems)
+}
+
+func turnedOff(kind alibaba.Kind) problem.Problem {
+	return problem.New(problem.Blocks, problem.MoveRefused, annotation.Of(annotation.MoveTo),
+		"the operator has turned off the controller for the kind %s (--controllers)", kind)
+}
