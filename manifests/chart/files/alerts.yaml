@@ -91,7 +91,7 @@ groups:
       - alert: AlicloudCCMServiceNotReady
         expr: |
           max by (cluster, job, namespace, service) (
-            ccm_service_condition_failing{condition="LoadBalancerReady", reason!~"BalancerLost|Paused"}
+            ccm_service_condition_failing{condition=~"(New)?LoadBalancerReady", reason!~"BalancerLost|Paused"}
           )
         for: 15m
         labels: {severity: warning}
@@ -99,10 +99,13 @@ groups:
           summary: The balancer of {{ $labels.namespace }}/{{ $labels.service }} is not as the Service asks.
           runbook_url: https://github.com/alicloud-ccm/alicloud-ccm/blob/main/docs/troubleshooting.md#alicloudccmservicenotready
 
+      # The new balancer of a move counts once its address has been published.
       - alert: AlicloudCCMServiceNotServing
         expr: |
           max by (cluster, job, namespace, service, reason) (
             ccm_service_condition_failing{condition="LoadBalancerServing", reason!="NoEndpoints"}
+            or ccm_service_condition_failing{condition="NewLoadBalancerServing", reason!="NoEndpoints"}
+              and on (cluster, job, namespace, service) ccm_service_move_start_timestamp_seconds{phase=~"Switched|Returned|Retiring"}
           )
           unless on (cluster, job, namespace, service) ccm_service_condition_failing{reason="BalancerLost"}
         for: 2m
@@ -133,11 +136,19 @@ groups:
           summary: The balancer of {{ $labels.namespace }}/{{ $labels.service }} is gone, and its address serves nothing.
           runbook_url: https://github.com/alicloud-ccm/alicloud-ccm/blob/main/docs/troubleshooting.md#alicloudccmbalancerlost
 
+      # Three days outlast the usual DNS caches, and a weekend. The phase is left out, as it may change meanwhile.
+      - alert: AlicloudCCMMoveUnfinished
+        expr: time() - min by (cluster, job, namespace, service) (ccm_service_move_start_timestamp_seconds) > 3 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.service }} has had two balancers for {{ $value | humanizeDuration }}, and both are billed."
+          runbook_url: https://github.com/alicloud-ccm/alicloud-ccm/blob/main/docs/troubleshooting.md#alicloudccmmoveunfinished
+
       # A workload may be scaled to zero on purpose, and a rounded weight loses no traffic.
       - alert: AlicloudCCMBackendsNotSynced
         expr: |
           max by (cluster, job, namespace, service) (
-            ccm_service_condition_failing{condition="LoadBalancerBackendsSynced", reason!~"NoBackends|WeightNotMet"}
+            ccm_service_condition_failing{condition=~"(New)?LoadBalancerBackendsSynced", reason!~"NoBackends|WeightNotMet"}
           )
         for: 10m
         labels: {severity: warning}

@@ -193,6 +193,38 @@ tests:
           - {labels: '{alertname="AlicloudCCMServiceNotServing", severity="warning", job="ccm", namespace="shop", service="empty", reason="NoEndpoints"}', value: 1}
       - {expr: *firing, eval_time: 11m, exp_samples: []}
 
+  - name: the new balancers of moves have trouble, and only one has been published
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'ccm_service_move_start_timestamp_seconds{job="ccm", namespace="shop", service="web", phase="Switched"}', values: 0x60}
+      - {series: 'ccm_service_move_start_timestamp_seconds{job="ccm", namespace="shop", service="trial", phase="Building"}', values: 0x60}
+      - {series: 'ccm_service_condition_failing{job="ccm", namespace="shop", service="web", condition="LoadBalancerMoved", reason="Switched"}', values: 1x60}
+      - {series: 'ccm_service_condition_failing{job="ccm", namespace="shop", service="web", condition="NewLoadBalancerServing", reason="NoListener"}', values: 1x60}
+      - {series: 'ccm_service_condition_failing{job="ccm", namespace="shop", service="web", condition="NewLoadBalancerBackendsSynced", reason="CloudError"}', values: 1x60}
+      - {series: 'ccm_service_condition_failing{job="ccm", namespace="shop", service="trial", condition="NewLoadBalancerServing", reason="NoListener"}', values: 1x60}
+      - {series: 'ccm_service_condition_failing{job="ccm", namespace="shop", service="trial", condition="NewLoadBalancerReady", reason="CloudRefused"}', values: 1x60}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="AlicloudCCMServiceNotServing", severity="critical", job="ccm", namespace="shop", service="web", reason="NoListener"}', value: 1}
+          - {labels: '{alertname="AlicloudCCMBackendsNotSynced", severity="warning", job="ccm", namespace="shop", service="web"}', value: 1}
+          - {labels: '{alertname="AlicloudCCMServiceNotReady", severity="warning", job="ccm", namespace="shop", service="trial"}', value: 1}
+
+  - name: a move is left unfinished for three days, and then ends
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'ccm_service_move_start_timestamp_seconds{job="ccm", namespace="shop", service="web", phase="Switched"}', values: -258900x10 stale}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 5m, exp_samples: []}
+      - expr: *firing
+        eval_time: 6m
+        exp_samples:
+          - {labels: '{alertname="AlicloudCCMMoveUnfinished", severity="warning", job="ccm", namespace="shop", service="web"}', value: 1}
+      - {expr: *firing, eval_time: 11m, exp_samples: []}
+
   - name: backend writes fail
     interval: 1m
     input_series:
