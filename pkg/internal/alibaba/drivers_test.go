@@ -211,6 +211,11 @@ func TestInstance(t *testing.T) {
 		a.Must(a.try(&op.UnprotectInstance{Edits: true}))
 		a.observed = a.read()
 		a.Equal("protected after", a.observed.Instance.DeleteProtected || a.observed.Instance.EditProtected, false)
+		a.apply(&op.ProtectInstance{Edits: true})
+		a.apply(&op.ProtectInstance{Deletion: true})
+		a.Equal("protected again", a.observed.Instance.DeleteProtected && a.observed.Instance.EditProtected, true)
+		a.Must(a.try(&op.UnprotectInstance{}))
+		a.observed = a.read()
 
 		// The group of a CLB goes with it, and that of an NLB stays.
 		a.createListener(setting.TCP, nil)

@@ -32,7 +32,7 @@ var runsOn = regexp.MustCompile(`^$|[\s;]\S+=`)
 // isOwnersAlone reports whether a key names what only one Service can have, or steers that Service's life.
 func isOwnersAlone(key setting.Key) bool {
 	return slices.Contains([]setting.Key{annotation.ID, annotation.VGroupPort, annotation.Weight, setting.IP, annotation.TypeKey,
-		annotation.Paused, annotation.Adoption, annotation.Recreate}, key)
+		annotation.Paused, annotation.Adoption, annotation.Recreate, annotation.Reclaim}, key)
 }
 
 func (r annotationReader) read(object *yaml.Node) (Annotations, error) {

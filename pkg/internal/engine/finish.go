@@ -18,6 +18,7 @@ import (
 // finish completes the result, and says when the next sync is due. cutShort is why a later round could not be played.
 func (r *run) finish(cutShort error) {
 	result, observed := r.result, r.cache.Observed()
+	observed = observed.Owned(r.Balancer.Owner)
 	result.Observed = observed
 	result.LookupErr = r.found.Err
 	if r.full() {

@@ -75,3 +75,8 @@ func (e *Engine) trace(ctx context.Context, d *model.Balancer, observed *model.O
 	trace.Preserved = !trace.Reused && (tagged || instance.ClusterMark() == "")
 	return trace
 }
+
+// Sight reads an instance with its listeners and groups, whoever owns it.
+func (e *Engine) Sight(ctx context.Context, owner model.Owner, id string) (*model.Observed, error) {
+	return e.reader.Sight(ctx, owner, id)
+}

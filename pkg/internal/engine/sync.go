@@ -145,6 +145,9 @@ func (e *Engine) Preview(ctx context.Context, request Request) (*Result, error) 
 	r.backends.IgnoreQuota()
 	r.result.Plan = r.opening(r.newRound(false))
 	r.result.Observed = r.cache.Observed()
+	if !r.result.Plan.Admitted {
+		r.result.Observed = r.result.Observed.Owned(r.Balancer.Owner)
+	}
 	r.result.Problems.Append(r.found.Problems...)
 	return r.result, nil
 }

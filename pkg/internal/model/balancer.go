@@ -26,8 +26,13 @@ type Balancer struct {
 	LastID string
 	// Published holds the addresses and host names that the owner's clients have been given.
 	Published []string
-	// Recreate is the id or address of a lost instance that the user wants replaced.
-	Recreate string
+	// Recreate lists the ids or addresses of lost instances that the user wants replaced.
+	Recreate []string
+	// Undecided keeps an owner without an instance from creating one, as an existing one may be meant. Reclaim may give it that.
+	Undecided bool
+	Reclaim   *Reclaim
+	// Predecessor is the default name under which an owner of the same name may have used the reused instance. It is only a hint.
+	Predecessor string
 	// Preserve leaves all but the backends in place when the owner goes.
 	Preserve bool
 
@@ -105,6 +110,8 @@ type History struct {
 	ElasticIP              string
 	// Protections are those that the owner put on a reused instance, and so may take off again.
 	Protections setting.Settings
+	// Formers are the default names of earlier owners of the same name, whose resources on a reused instance are being taken over.
+	Formers []string
 	// Displaced listeners were deleted to make way for others. They come back if those cannot be made.
 	Displaced []Listener
 	// RecentResets were reset so recently that a read may still show their old values.

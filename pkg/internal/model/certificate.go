@@ -46,6 +46,8 @@ func (s Secret) FurtherName(owner Owner) string {
 // Certificate is a certificate that we uploaded from a Secret.
 type Certificate struct {
 	ID, Name string
+	// Inherited is set if it was uploaded for a former owner.
+	Inherited bool
 	// Expires is zero if it is not known.
 	Expires time.Time
 	Expired bool

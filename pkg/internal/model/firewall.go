@@ -14,7 +14,7 @@ const AccessListQuota = 300
 type Firewall struct {
 	ID    string
 	Rules []SourceRule
-	// Inherited is set if an earlier owner of the same name made it. It is replaced, never changed.
+	// Inherited is set if a former owner made it. It is replaced, unless that would close a port.
 	Inherited bool
 }
 

@@ -19,6 +19,8 @@ type Group struct {
 	AnyPort, DualStack, Affinity bool
 	// UsedElsewhere is set if something other than this balancer's listeners points at the group.
 	UsedElsewhere bool
+	// Inherited is set if it was made for a former owner, and is this one's now.
+	Inherited bool
 	// Changing is set while a job runs on the group, whose outcome its members do not show yet.
 	Changing bool
 	Settings setting.Settings

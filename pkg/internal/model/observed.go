@@ -16,6 +16,8 @@ type Observed struct {
 	Groups       []Group
 	Firewalls    []Firewall
 	Certificates []Certificate
+	// Formers are the default names of the earlier owners whose groups, firewalls or certificates are among these.
+	Formers []string
 	// ElasticIPs holds the addresses that were asked about, if the account has them.
 	ElasticIPs map[string]ElasticIP
 	// Expiries says when certificates of the account expire, by id, as far as the driver has read them.
@@ -43,8 +45,10 @@ type Instance struct {
 	Tags                           map[string]string
 	// FirewallOwners maps the firewalls that this cluster made to the default names of their owners.
 	FirewallOwners map[string]string
-	// Predecessors are the default names under which owners of the same name have left a firewall on it.
+	// Predecessors are the default names under which owners of the same name have left a firewall or an upload on it.
 	Predecessors []string
+	// Offered is set if it was read for a reclaim.
+	Offered bool
 }
 
 // Listener is a port of a balancer.

@@ -38,8 +38,11 @@ func (o Owner) OwnsListener(listener Listener) bool { return o.Owns(listener.Des
 // OwnsMember reports whether a member was added for the owner.
 func (o Owner) OwnsMember(member Member) bool { return o.Owns(member.Description) }
 
-// OwnsGroup reports whether a group was made for the owner.
+// OwnsGroup reports whether a group was made for the owner, or was left to it.
 func (o Owner) OwnsGroup(group Group) bool {
+	if group.Inherited {
+		return true
+	}
 	if tag, tagged := group.Tags[OwnerTag]; tagged {
 		return tag == o.DefaultName
 	}

@@ -1,6 +1,9 @@
 package model
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // The tags that say whose a cloud resource is. Users cannot set them.
 const (
@@ -12,6 +15,10 @@ const (
 	PreserveTag = OwnTagPrefix + "preserve"
 	// ClassTag is on an instance that was made for one of our own classes. It tells that from one of the official controller.
 	ClassTag = OwnTagPrefix + "class"
+	// ReclaimTag is on an instance that its owner has reclaimed. Each reclaim gives it another value.
+	ReclaimTag = OwnTagPrefix + "reclaimed"
+	// FormerTag has the default names of an instance's former owners, while something of theirs may be left.
+	FormerTag = OwnTagPrefix + "former-owner"
 )
 
 // OwnTagPrefix starts the tags that only this controller knows.
@@ -19,5 +26,5 @@ const OwnTagPrefix = "alicloud-ccm.io/"
 
 // IsReservedTag reports whether a tag belongs to the controller or the cloud.
 func IsReservedTag(key string) bool {
-	return key == OwnerTag || key == ClusterTag || key == ReuseTag || strings.HasPrefix(key, "acs:")
+	return slices.Contains([]string{OwnerTag, ClusterTag, ReuseTag, ReclaimTag, FormerTag}, key) || strings.HasPrefix(key, "acs:")
 }

@@ -2,13 +2,16 @@ package clb
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
@@ -65,6 +68,22 @@ func (d *Driver) Certificates(ctx context.Context, owner model.Owner) ([]model.C
 		}
 	}
 	return own, err
+}
+
+// readUploaders is readPredecessors for the certificates that the owner's listeners present.
+func (d *Driver) readUploaders(ctx context.Context, observed *model.Observed, query driver.Query) {
+	own := lists.Only(observed.Listeners, func(l model.Listener) bool { return query.Owner.OwnsListener(l) && l.Protocol.EndsTLS() })
+	if query.ReuseID == "" || query.Expected || slices.Contains(query.Settings, setting.CertID) || len(own) == 0 {
+		return
+	}
+	listed, _ := d.listCertificates(ctx, openapi.Params{}) // One that cannot be read stays, as someone else's would.
+	for _, item := range listed {
+		maker := wire.Tags(item.Tags.Tag)[model.OwnerTag]
+		presented := slices.ContainsFunc(own, func(l model.Listener) bool { return l.Settings[setting.CertID] == item.ID })
+		if presented && maker != "" && maker != query.Owner.DefaultName {
+			observed.Instance.Predecessors = append(observed.Instance.Predecessors, maker)
+		}
+	}
 }
 
 func (w writer) uploadCertificate(ctx context.Context, o *op.UploadCertificate) (op.Result, error) {

@@ -73,6 +73,7 @@ func (d *Driver) Read(ctx context.Context, query driver.Query) (*model.Observed,
 		return nil, err
 	}
 	d.readPredecessors(ctx, observed, query)
+	d.readUploaders(ctx, observed, query)
 	if query.PublicIPs {
 		observed.Instance.PublicIPs, observed.AddressErr = d.publicIPs(ctx, instance.ID)
 	}
@@ -90,6 +91,8 @@ func (d *Driver) Apply(ctx context.Context, owner model.Owner, instance model.In
 		return op.Result{Instance: &instance}, nil
 	case *op.UpdateInstance:
 		err = w.updateInstance(ctx, o)
+	case *op.ProtectInstance:
+		err = w.protect(ctx, o)
 	case *op.UnprotectInstance:
 		err = w.unprotect(ctx, o.Edits)
 	case *op.TagInstance:

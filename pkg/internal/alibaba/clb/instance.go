@@ -171,6 +171,20 @@ func (w writer) updateInstance(ctx context.Context, o *op.UpdateInstance) error 
 	return w.noteBillingOrder(ctx, o, settings)
 }
 
+func (w writer) protect(ctx context.Context, o *op.ProtectInstance) error {
+	if o.Deletion {
+		if err := w.onInstance(ctx, setDeleteProtection, openapi.Params{"DeleteProtection": setting.On}); err != nil {
+			return err
+		}
+	}
+	if !o.Edits {
+		return nil
+	}
+	params := openapi.Params{}
+	w.encodeInstance(setting.Settings{setting.ModificationProtection: "ConsoleProtection"}, params)
+	return w.onInstance(ctx, setModificationProtection, params)
+}
+
 func (w writer) unprotect(ctx context.Context, edits bool) error {
 	if w.instance.DeleteProtected {
 		if err := w.onInstance(ctx, setDeleteProtection, openapi.Params{"DeleteProtection": setting.Off}); err != nil {

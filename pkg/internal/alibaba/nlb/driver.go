@@ -189,6 +189,8 @@ func (d *Driver) Apply(ctx context.Context, owner model.Owner, instance model.In
 		return w.awaitInstance(ctx)
 	case *op.UpdateInstance:
 		err = w.updateInstance(ctx, o)
+	case *op.ProtectInstance:
+		err = w.protect(ctx, o)
 	case *op.UnprotectInstance:
 		err = w.unprotect(ctx, o.Edits)
 	case *op.TagInstance:

@@ -61,11 +61,15 @@ func (d *Driver) readGroups(ctx context.Context, observed *model.Observed, query
 		add(reply)
 	}
 	ids := slices.Clone(query.SharedGroups)
+	formers, changesHands := query.Formers, query.ID != ""
+	if observed.Instance != nil && query.ReuseID == "" && observed.Instance.Tags[model.FormerTag] != "" {
+		formers, changesHands = lists.Union(formers, model.FormersIn(observed.Instance.Tags)), true
+	}
 	for _, listener := range observed.Listeners {
 		// A person's listener may lead to a group that the owner left untagged when it was last deleted.
 		_, named := query.Owner.Naming.Parse(listener.Description)
 		mayBeLeftBehind := !named && len(owned) == 0 && len(query.SharedGroups) == 0
-		if query.Owner.Owns(listener.Description) || mayBeLeftBehind {
+		if query.Owner.Owns(listener.Description) || mayBeLeftBehind || changesHands {
 			ids = append(ids, listener.GroupID)
 		}
 	}
@@ -77,6 +81,23 @@ func (d *Driver) readGroups(ctx context.Context, observed *model.Observed, query
 		}
 		for _, reply := range replies {
 			if slices.Contains(some, reply.Known.ID) {
+				add(reply)
+			}
+		}
+	}
+	// An earlier owner of the same name may have left more groups than the listeners lead to.
+	for _, group := range observed.Groups {
+		if maker := group.Tags[model.OwnerTag]; maker != "" && query.Owner.Owns(group.Name) {
+			formers = lists.Union(formers, []string{maker})
+		}
+	}
+	for _, former := range lists.Missing(formers, []string{query.Owner.DefaultName}) {
+		replies, err := d.listGroups(ctx, wire.ByTag(model.OwnerTag, former))
+		if err != nil {
+			return err
+		}
+		for _, reply := range replies {
+			if observed.Instance != nil && observed.Group(reply.Known.ID) == nil {
 				add(reply)
 			}
 		}

@@ -246,6 +246,18 @@ func (w writer) setSecurityGroups(ctx context.Context, wanted []string) error {
 	return nil
 }
 
+func (w writer) protect(ctx context.Context, o *op.ProtectInstance) error {
+	params := openapi.Params{}
+	if o.Deletion {
+		params["DeletionProtectionEnabled"] = "true"
+	}
+	if o.Edits {
+		params["ModificationProtectionStatus"] = "ConsoleProtection"
+		params["ModificationProtectionReason"] = driver.ProtectionReason
+	}
+	return w.onInstance(ctx, updateProtection, params)
+}
+
 func (w writer) unprotect(ctx context.Context, edits bool) error {
 	params := openapi.Params{"DeletionProtectionEnabled": "false"}
 	if edits {

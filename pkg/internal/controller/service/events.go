@@ -190,6 +190,8 @@ func (r *run) announceRelease(report *reconcile.Balancer, released bool) {
 	case report.Err != nil:
 		r.warn(report.Kind, "CleanLoadBalancerFailed", name+": "+report.Problems.Errors().String())
 	case !released:
+	case report.Record.Notes.Unclaimed:
+		r.inform(report.Kind, "CleanLoadBalancer", "Left the "+name+" as it is, as it is not this Service's")
 	case report.Desired.Preserve:
 		r.inform(report.Kind, "CleanLoadBalancer", "Kept the "+name+" without this Service's backends, as it is preserved")
 	case report.Desired.ReuseID != "":

@@ -67,7 +67,7 @@ func (r *run) noteWaits() {
 			wait = t.contest.until.Sub(now)
 		case t.contest.lasting(now):
 			wait = truce + time.Second // The warning goes if the marks have stayed.
-		case has(taken, problem.PortConflict, problem.AddressUnavailable):
+		case has(taken, problem.PortConflict, problem.AddressUnavailable, problem.ReclaimRefused):
 			t.lookWaits = cmp.Or(t.lookWaits, queue.Doubling(firstLook, slowestLook))
 			wait = t.lookWaits.Step()
 		case r.DriftPeriod == 0 && (len(problems.Errors()) > 0 || has(problems, problem.QuotaExceeded)):

@@ -33,6 +33,10 @@ type Query struct {
 	Owner model.Owner
 	// ReuseID names the instance. Otherwise it is looked up by owner, starting with LastID.
 	ReuseID, LastID string
+	// ID takes the place of all that. It asks for an instance whoever owns it, with the groups of all its listeners.
+	ID string
+	// Formers are the default names of other owners whose groups are read too.
+	Formers []string
 	// Expected says that the instance did exist, so a miss must be certain.
 	Expected     bool
 	SharedGroups []string

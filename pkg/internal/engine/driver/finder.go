@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -18,8 +19,8 @@ type Finder struct {
 
 // Find looks an instance up by id, then by owner tag, then by default name. It returns nil if there is none.
 func (f Finder) Find(ctx context.Context, query Query) (*model.Instance, error) {
-	if query.ReuseID != "" {
-		return f.ByID(ctx, query.ReuseID)
+	if id := cmp.Or(query.ID, query.ReuseID); id != "" {
+		return f.ByID(ctx, id)
 	}
 	name := query.Owner.DefaultName
 	tagged := func(i *model.Instance) bool { return i.Tags[model.OwnerTag] == name }

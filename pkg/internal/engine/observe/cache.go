@@ -151,7 +151,8 @@ func (c *Cache) Ended(d *model.Balancer, tried op.Op, groupID string, err error)
 	}
 	// A listener cannot be made twice, but one that no read shows yet could outlast the wish for it.
 	// After a removal of rules, it is not known which of them are left to restrict the ports.
-	if unknown && (verb.MayDuplicate() || verb == op.VerbCreateListener || verb == op.VerbRemoveSources) {
+	// A reclaim gives the owner an instance, as a creation does.
+	if unknown && (verb.MayDuplicate() || verb == op.VerbCreateListener || verb == op.VerbRemoveSources || op.Reclaims(tried)) {
 		c.doubt(UnseenResource, now)
 	}
 	if verb == op.VerbCreateListener && (unknown || openapi.IsConflict(err)) {

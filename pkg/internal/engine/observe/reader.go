@@ -55,14 +55,11 @@ func (r *Reader) read(ctx context.Context, d *model.Balancer, ticket Ticket, key
 	if history.Complete {
 		query.SettledGroups = len(d.Sets)
 	}
-	observed, err := r.Driver.Read(ctx, query)
+	observed, err := r.readInstance(ctx, d, query, r.Journal.unseenAt(d, ticket.at))
 	if err != nil {
 		return nil, fmt.Errorf("read the balancer: %w", err)
 	}
-	if !proven(d, observed) {
-		observed.Instance = nil
-		observed.Listeners = nil
-	}
+	inheritGroups(d, observed)
 	if instance := observed.Instance; instance != nil && instance.Inactive && len(observed.Listeners) == 0 {
 		// The cloud says so of an instance without listeners, and this read will stand for it once it has some.
 		observed.Instance = new(*instance)
@@ -85,6 +82,12 @@ func (r *Reader) read(ctx context.Context, d *model.Balancer, ticket Ticket, key
 	}
 	if d.UsesSecret || history.Certificates {
 		observed.Certificates, observed.CertificateErr = r.Driver.Certificates(ctx, d.Owner)
+	}
+	if err := r.leaveToSuccessor(ctx, d, observed); err != nil {
+		return nil, err
+	}
+	if err := r.readRemains(ctx, d, observed); err != nil {
+		return nil, err
 	}
 	r.readInheritance(ctx, d, observed)
 	r.readElasticIPs(ctx, d, observed)
@@ -116,43 +119,9 @@ func (r *Reader) fill(ctx context.Context, groups []model.Group, matters func(mo
 	return reads.Wait()
 }
 
-// readInheritance adds the firewall and the certificates that an owner of the same name has left on a preserved instance.
-// They are named after its UID, and so is an instance that was made for it.
-func (r *Reader) readInheritance(ctx context.Context, d *model.Balancer, observed *model.Observed) {
-	instance := observed.Instance
-	if d.ReuseID == "" || instance == nil || instance.ClusterMark() != "" || !d.OwnsListeners {
-		return
-	}
-	alone := len(lists.Without(observed.Listeners, d.Owner.OwnsListener)) == 0
-	names := instance.Predecessors
-	if name := instance.Settings[setting.Name]; alone && d.Owner.Naming.IsDefaultName(name) && name != d.Owner.DefaultName {
-		names = lists.Union(names, []string{name})
-	}
-	// What cannot be read stays in force, as someone else's would.
-	for _, name := range names {
-		former := d.Owner
-		former.DefaultName = name
-		if d.MayHaveFirewall(observed) {
-			firewalls, _ := r.Driver.Firewalls(ctx, former)
-			for _, firewall := range firewalls {
-				// Rules for all ports of the instance protect other people's listeners too.
-				onAllPorts := slices.ContainsFunc(firewall.Rules, func(rule model.SourceRule) bool { return rule.Ports == model.Port{} })
-				if alone || r.Traits.FirewallOn == setting.Listener || !onAllPorts {
-					firewall.Inherited = true
-					observed.Firewalls = append(observed.Firewalls, firewall)
-				}
-			}
-		}
-		if d.MayHaveUploads(observed) {
-			certificates, _ := r.Driver.Certificates(ctx, former)
-			observed.Certificates = append(observed.Certificates, certificates...)
-		}
-	}
-}
-
 // proven reports whether the cloud shows that an instance which we did not find by its tag or name is ours.
 func proven(d *model.Balancer, o *model.Observed) bool {
-	if o.Instance == nil || d.Reused() {
+	if o.Instance == nil || d.Reused() || o.Instance.Offered {
 		return true
 	}
 	marked := o.Instance.Tags[model.OwnerTag] == d.Owner.DefaultName || o.Instance.Settings[setting.Name] == d.Owner.DefaultName

@@ -20,6 +20,8 @@ type (
 	// AwaitInstance waits until the instance takes listeners.
 	AwaitInstance  struct{}
 	UpdateInstance struct{ Update }
+	// ProtectInstance forbids the deletion of the instance, or changes in the console, or both.
+	ProtectInstance struct{ Deletion, Edits bool }
 	// UnprotectInstance allows the deletion of the instance, and with Edits also changes in the console.
 	UnprotectInstance struct {
 		unseen
@@ -34,6 +36,7 @@ type (
 func (*CreateInstance) Verb() Verb    { return VerbCreateInstance }
 func (*AwaitInstance) Verb() Verb     { return VerbAwaitInstance }
 func (*UpdateInstance) Verb() Verb    { return VerbUpdateInstance }
+func (*ProtectInstance) Verb() Verb   { return VerbProtectInstance }
 func (*UnprotectInstance) Verb() Verb { return VerbUnprotectInstance }
 func (o *TagInstance) Verb() Verb     { return either(o.Remove, VerbUntagInstance, VerbTagInstance) }
 func (*DeleteInstance) Verb() Verb    { return VerbDeleteInstance }
@@ -54,6 +57,26 @@ func (o *UpdateInstance) Note(observed *model.Observed, _ model.Traits, _ Result
 	if instance := observed.Instance; instance != nil {
 		instance.Settings = instance.Settings.With(o.Settings)
 	}
+}
+
+func (o *ProtectInstance) Note(observed *model.Observed, traits model.Traits, _ Result) {
+	instance := observed.Instance
+	if instance == nil {
+		return
+	}
+	instance.DeleteProtected = instance.DeleteProtected || o.Deletion
+	instance.EditProtected = instance.EditProtected || o.Edits
+	for key, set := range map[setting.Key]bool{setting.DeleteProtection: o.Deletion, setting.ModificationProtection: o.Edits} {
+		if rule := traits.Get(key); set && rule != nil {
+			instance.Settings = instance.Settings.With(setting.Settings{key: rule.Default})
+		}
+	}
+}
+
+// Reclaims reports whether an operation makes an existing instance the owner's own.
+func Reclaims(o Op) bool {
+	tagging, ok := o.(*TagInstance)
+	return ok && !tagging.Remove && tagging.Tags[model.ReclaimTag] != ""
 }
 
 func (o *TagInstance) Note(observed *model.Observed, _ model.Traits, _ Result) {

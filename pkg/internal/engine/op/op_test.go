@@ -93,6 +93,9 @@ func changes() []note {
 	return []note{
 		{&op.UpdateInstance{Update: op.Update{Settings: setting.Settings{setting.Spec: "big"}}},
 			func(o *model.Observed) { o.Instance.Settings[setting.Spec] = "big" }},
+		{&op.ProtectInstance{Deletion: true}, func(o *model.Observed) {
+			o.Instance.DeleteProtected, o.Instance.Settings[setting.DeleteProtection] = true, setting.On
+		}},
 		{&op.TagInstance{Retag: tag}, func(o *model.Observed) { o.Instance.Tags["b"] = "2" }},
 		{&op.TagInstance{Retag: untag}, func(o *model.Observed) { o.Instance.Tags = nil }},
 		{&op.DeleteInstance{}, func(o *model.Observed) { o.Instance, o.Listeners, o.Groups = nil, nil, nil }},

@@ -10,6 +10,7 @@ const (
 	VerbCreateInstance    Verb = "create instance"
 	VerbAwaitInstance     Verb = "wait for instance"
 	VerbUpdateInstance    Verb = "update instance"
+	VerbProtectInstance   Verb = "protect instance"
 	VerbUnprotectInstance Verb = "unprotect instance"
 	VerbTagInstance       Verb = "tag instance"
 	VerbUntagInstance     Verb = "untag instance"

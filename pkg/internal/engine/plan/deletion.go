@@ -44,6 +44,7 @@ func (p *planner) planPreservation() {
 	if instance.DeleteProtected || instance.EditProtected {
 		earlier = append(earlier, p.add(&Step{Op: &op.UnprotectInstance{Edits: true}, Resource: instance.ID}))
 	}
+	earlier = appendSteps(earlier, p.noteMaker(instance))
 	// The owner tag goes last: without it, a retry may not find the instance.
 	if step := p.disown(instance.ID, instance.Tags, onInstance); step != nil {
 		step.need(earlier...)
@@ -52,7 +53,7 @@ func (p *planner) planPreservation() {
 
 // disown removes our tags from a resource. It is nil if they are gone.
 func (p *planner) disown(resource string, tags map[string]string, untag func(op.Retag) op.Op) *Step {
-	retag, changes := removal(tags, model.OwnerTag, model.ClusterTag, model.ClassTag, model.PreserveTag)
+	retag, changes := removal(tags, model.OwnerTag, model.ClusterTag, model.ClassTag, model.PreserveTag, model.ReclaimTag)
 	if len(changes) == 0 {
 		return nil
 	}
@@ -67,12 +68,12 @@ func (p *planner) planDeletion() {
 	var detached *Step
 	switch {
 	case instance == nil:
-	case !p.reused():
+	case !p.reused() && !p.inherits():
 		closing = append(closing, p.deleteInstance(instance))
 	default:
 		l := listenerPlan{planner: p, deleted: map[model.Port]*Step{}}
 		for _, listener := range p.observed.Listeners {
-			if d.OwnsListeners && p.mine(listener.Description) && instance.ClusterMark() == "" {
+			if p.inherits() || d.OwnsListeners && p.mine(listener.Description) && instance.ClusterMark() == "" {
 				closing = append(closing, l.delete(listener))
 			} else {
 				left = append(left, listener)
@@ -101,6 +102,11 @@ func (p *planner) planDeletion() {
 		if !slices.ContainsFunc(left, func(l model.Listener) bool { return l.Presents(certificate.ID) }) {
 			p.deleteCertificate(certificate).need(closing...)
 		}
+	}
+	if p.inherits() {
+		// Only the instance leads to what its former owners have left, so it goes last.
+		earlier := slices.Clone(p.plan.Steps)
+		p.deleteInstance(instance).need(earlier...)
 	}
 	// What could not be read may exist, so the deletion must not count as done.
 	if d.History.Firewall && p.observed.FirewallErr != nil {

@@ -37,7 +37,11 @@ func (p *planner) planFirewall() {
 	}
 	var firewall model.Firewall
 	var created *Step
-	if own := lists.Without(p.observed.Firewalls, func(f model.Firewall) bool { return f.Inherited }); len(own) > 0 {
+	own := lists.Without(p.observed.Firewalls, func(f model.Firewall) bool { return f.Inherited })
+	if kept, found := p.keptFirewall(); found {
+		own = []model.Firewall{kept}
+	}
+	if len(own) > 0 {
 		firewall = own[max(0, slices.IndexFunc(own, p.attached))]
 		p.firewall = firewall.ID
 	} else {

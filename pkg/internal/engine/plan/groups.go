@@ -197,7 +197,7 @@ func (p *planner) planGroupSettings(wanted model.BackendSet, group model.Group) 
 			Field: "address family affinity", Found: strconv.FormatBool(!group.Affinity), Wanted: strconv.FormatBool(group.Affinity)})
 	}
 	p.plan.Steps = append(p.plan.Steps, steps...)
-	if p.traits.StandaloneGroups && !p.limited() {
+	if p.traits.StandaloneGroups && !p.limited() && !p.lacksTags(group) {
 		if step := tagStep(group.Name, p.owner().Tags(), group.Tags, onGroup(group.ID)); step != nil {
 			p.add(step)
 		}

@@ -36,7 +36,10 @@ func (p *planner) admitInstance() bool {
 		p.advise(problem.AllowRecreation, problem.Blocks, problem.BalancerLost, "",
 			"the balancer with the address %s is gone, and a new one would have another address", d.Published[0])
 	case p.reused() && len(d.Published) == 0:
-		return p.admitReused()
+		return p.admitExisting(problem.Reuse, d.Limits.NoPublicReuse)
+	case p.unclaimed():
+		return d.Reclaim != nil && p.admitReclaimed()
+	case instance == nil && d.Undecided:
 	default:
 		return true
 	}
@@ -61,7 +64,7 @@ func (p *planner) addressFits() bool {
 
 func (p *planner) mayRecreate() bool {
 	d := p.desired
-	return d.Recreate != "" && (d.Recreate == d.LastID || slices.Contains(d.Published, d.Recreate))
+	return slices.ContainsFunc(d.Recreate, func(lost string) bool { return lost == d.LastID || slices.Contains(d.Published, lost) })
 }
 
 // instanceSettings are the present settings of the instance, or those that a new one will have.
@@ -133,6 +136,9 @@ func (p *planner) planInstance() {
 	} else {
 		id = instance.ID
 		c.found = instance.Settings
+		if p.hasFormersName(instance) && !c.wanted.Has(setting.Name) {
+			c.wanted[setting.Name] = p.owner().DefaultName
+		}
 		p.attachToInstance(c.wanted, c.found)
 		p.checkCreateOnly(c)
 		changed = p.differences(c)

@@ -16,6 +16,10 @@ type Intent struct {
 	Creation   []model.Change
 	// Creates is set if any resource is created, and Firewall and Certificate if one of those is.
 	Creates, Firewall, Certificate bool
+	// Reclaims is set if the existing instance becomes the owner's own.
+	Reclaims bool
+	// Formers are the earlier owners whose resources are taken over.
+	Formers []string
 	// Binds is set if an elastic IP is bound.
 	Binds bool
 	// Configures is set if more than members is written.
@@ -27,12 +31,13 @@ type Intent struct {
 
 // Intent sums up the plan.
 func (p *Plan) Intent() Intent {
-	intent := Intent{Configures: p.Configures(), Protections: setting.Settings{}}
+	intent := Intent{Configures: p.Configures(), Protections: setting.Settings{}, Formers: p.observed.Formers}
 	if instance := p.observed.Instance; instance != nil {
 		intent.InstanceID = instance.ID
 	}
 	for _, step := range p.Steps {
 		intent.Creates = intent.Creates || step.Verb().MayDuplicate() || step.Is(op.VerbCreateListener)
+		intent.Reclaims = intent.Reclaims || op.Reclaims(step.Op)
 		switch o := step.Op.(type) {
 		case *op.CreateInstance:
 			intent.Creation = step.Changes

@@ -63,22 +63,22 @@ func (p *planner) meets(required model.Requirement, settings setting.Settings) b
 	return present == "" || idle || rule.Type.Satisfied(required.Value, present)
 }
 
-// admitReused keeps an owner from joining an instance that it could not have created.
-func (p *planner) admitReused() bool {
+// admitExisting keeps an owner from getting an instance that it could not have created. noPublic is the origin of that ban.
+func (p *planner) admitExisting(about problem.Path, noPublic string) bool {
 	limits, instance := p.desired.Limits, p.observed.Instance
 	switch {
-	case limits.NoPublicReuse == "":
+	case noPublic == "":
 	case instance.IsPublic():
-		p.report(problem.Blocks, problem.Forbidden, problem.Reuse,
-			"the instance %s is public, which %s forbids here; name a private one", instance.ID, limits.NoPublicReuse)
+		p.report(problem.Blocks, problem.Forbidden, about,
+			"the instance %s is public, which %s forbids here; name a private one", instance.ID, noPublic)
 	case p.observed.AddressErr != nil:
-		p.report(problem.Blocks, problem.Forbidden, problem.Reuse,
+		p.report(problem.Blocks, problem.Forbidden, about,
 			"%s forbids a public address here, and the elastic IPs of %s cannot be read: %v",
-			limits.NoPublicReuse, instance.ID, p.observed.AddressErr)
+			noPublic, instance.ID, p.observed.AddressErr)
 	}
 	for _, required := range limits.Required {
 		if !p.meets(required, instance.Settings) {
-			p.report(problem.Blocks, problem.Forbidden, problem.Reuse, "the instance %s has %s: %s, but %s enforces %s; name another",
+			p.report(problem.Blocks, problem.Forbidden, about, "the instance %s has %s: %s, but %s enforces %s; name another",
 				instance.ID, required.Key, setting.Show(instance.Settings[required.Key]), required.Origin, setting.Show(required.Value))
 		}
 	}

@@ -16,7 +16,7 @@ type Plan struct {
 	// Steps are in an order in which they can be carried out.
 	Steps    []*Step
 	Problems problem.List
-	// Admitted is set unless the instance is lost, or may not be reused.
+	// Admitted is set unless the instance is lost, undecided, or may not be reused or reclaimed.
 	Admitted bool
 	// FailedPorts cannot be served, for a reason found while planning.
 	FailedPorts map[model.Port]problem.Reason
@@ -146,7 +146,7 @@ func (p *Plan) Drift(withMembers bool) []model.Change {
 	var changes []model.Change
 	for _, step := range p.Writes() {
 		neverExisted := slices.ContainsFunc(awaited, func(s *Step) bool { return s.Listener().Overlaps(step.Listener().Port) })
-		if neverExisted || step.Verb().OnMembers() && !withMembers {
+		if neverExisted || step.tidies || step.Verb().OnMembers() && !withMembers {
 			continue
 		}
 		differences := step.Changes

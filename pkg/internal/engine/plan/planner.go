@@ -59,7 +59,7 @@ func New(traits model.Traits, desired *model.Balancer, observed *model.Observed)
 	if !p.plan.Admitted {
 		return p.plan
 	}
-	if instance := observed.Instance; instance != nil && instance.Failed && !p.reused() && !p.blocked() {
+	if instance := observed.Instance; instance != nil && instance.Failed && !p.reused() && !p.blocked() && !p.unclaimed() {
 		// It never served and never will. Waiting for it fails, and that brings the sync which creates another.
 		p.deleteInstance(instance)
 		return p.plan
@@ -86,10 +86,14 @@ func New(traits model.Traits, desired *model.Balancer, observed *model.Observed)
 		p.planStaleFirewalls()
 		p.planStaleCertificates()
 	}
+	p.planInheritance()
 	p.explainLostRecord()
 	p.explainPrivateIPv6()
 
 	p.plan.closed = p.closed || p.blocked()
+	if p.blocked() && p.unclaimed() {
+		return &Plan{input: p.input, Problems: p.plan.Problems}
+	}
 	if p.blocked() {
 		return p.plan.limitedTo(despiteMistakes())
 	}
@@ -133,7 +137,14 @@ func (p *planner) worded(format string) string {
 
 func (p *planner) owner() model.Owner { return p.desired.Owner }
 
-func (p *planner) mine(text string) bool { return p.owner().Owns(text) }
+// mine reports whether a name or description is the owner's, or that of a former owner of its instance.
+func (p *planner) mine(text string) bool {
+	if !p.inherits() {
+		return p.owner().Owns(text)
+	}
+	_, named := p.owner().Naming.Parse(text)
+	return named
+}
 
 func (p *planner) reused() bool { return p.desired.Reused() }
 

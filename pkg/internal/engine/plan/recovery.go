@@ -46,7 +46,7 @@ func (f *Filling) MetIn(observed *model.Observed) bool {
 
 // Displaced lists the listeners that made way for others and whose ports are closed, though the owner asks for them.
 func Displaced(desired *model.Balancer, observed *model.Observed) []model.Listener {
-	if !desired.OwnsListeners || observed.Instance == nil {
+	if !desired.OwnsListeners || observed.Instance == nil || observed.Unclaimed(desired.Owner) {
 		return nil
 	}
 	return lists.Only(desired.History.Displaced, func(l model.Listener) bool {
@@ -100,6 +100,9 @@ func (p *planner) restore(old model.Listener, access setting.Settings) {
 // that failed or must wait, whose listeners may still lead to groups which were about to be deleted.
 func (full *Plan) Freed() *Plan {
 	p := newPlanner(full.input)
+	if p.unclaimed() {
+		return p.plan
+	}
 	for _, group := range p.observed.Groups {
 		freed := func(m model.Member) bool { return p.mine(m.Description) && p.desired.IsFreed(m.Target) }
 		if !p.owner().OwnsGroup(group) || !slices.ContainsFunc(group.Members, freed) || len(p.observed.ListenersOf(group.ID)) == 0 {

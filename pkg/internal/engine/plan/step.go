@@ -47,6 +47,8 @@ type Step struct {
 	withheld bool
 	// awaited is set on the creation of a listener that is no drift, as it has never existed.
 	awaited bool
+	// tidies is set on the removal of a note that has done its work, which is no drift either.
+	tidies bool
 	// forMembers is set on a change of a group that goes wherever changes of its members go.
 	forMembers bool
 	// chained is set on the steps that bring a group to its backend set, which run one after another.

@@ -20,6 +20,7 @@ func (p *planner) planTags() {
 	wanted := map[string]string{}
 	_, hasClusterTag := instance.Tags[model.ClusterTag]
 	switch {
+	case p.unclaimed(): // The claim sets the owner's.
 	case !p.reused():
 		wanted = d.Owner.Tags()
 		if hasClusterTag || d.History.Adopted { // Old instances never had it.
@@ -37,6 +38,7 @@ func (p *planner) planTags() {
 		_, present := instance.Tags[key]
 		return asked || !present || d.KeepTags || model.IsReservedTag(key) || p.neighbourTags(key)
 	})
+	dropped = lists.Union(dropped, lists.Without(p.formersTags(), func(key string) bool { return wanted[key] != "" }))
 	var untag *Step
 	if retag, changes := removal(instance.Tags, dropped...); len(changes) > 0 {
 		untag = p.add(&Step{Op: onInstance(retag), Resource: instance.ID, Changes: changes}).need(p.ready)

@@ -22,7 +22,8 @@ func (p *planner) noteUnexplained(c comparison, rule *setting.Rule) {
 	}
 	_, idle := p.traits.Unmet(rule, c.protocol, c.wanted, c.found)
 	unasked := isCheckPace(rule.Key) && c.found[setting.HealthCheckURI] == setting.NodeCheckPath
-	if !idle && !unasked {
+	protectedAgain := p.inherits() && protects(rule.Key, rule.Default)
+	if !idle && !unasked && !protectedAgain {
 		p.unexplained = append(p.unexplained, string(rule.Key)+": "+present)
 	}
 }

@@ -13,6 +13,7 @@ type Path string
 const (
 	Address      Path = "@address"
 	IPFamilies   Path = "@ipFamilies"
+	Reclaim      Path = "@reclaim"
 	Reuse        Path = "@reuse"
 	Secret       Path = "@secret"
 	SharedGroup  Path = "@sharedGroup"

@@ -29,6 +29,8 @@ const (
 	ReuseRefused         Reason = "ReuseRefused"
 	BalancerLost         Reason = "BalancerLost"
 	MoveRefused          Reason = "MoveRefused"
+	Restored             Reason = "Restored"
+	ReclaimRefused       Reason = "ReclaimRefused"
 	PortConflict         Reason = "PortConflict"
 	PortUnsupported      Reason = "PortUnsupported"
 	SourceRangesUnmet    Reason = "SourceRangesNotEnforceable"

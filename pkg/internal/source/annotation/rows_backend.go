@@ -26,6 +26,7 @@ const (
 	Paused      setting.Key = OwnPrefix + "paused"
 	Adoption    setting.Key = OwnPrefix + "adoption"
 	Recreate    setting.Key = OwnPrefix + "recreate"
+	Reclaim     setting.Key = OwnPrefix + "reclaim"
 )
 
 // Record is the annotation in which the controller notes what it applied. It is not a setting.
@@ -93,7 +94,9 @@ func ownRows() []Row {
 		own(Adoption, "With complete, an adopted Service gets all the behaviour that the official controller lacked. "+
 			"With conservative, stated before the takeover, its source ranges are not enforced either. By default --adoption.",
 			oneOf("conservative", "complete")),
-		own(Recreate, "Allows a lost instance to be replaced by a new one, with a new address.",
-			matching("the id or address of the lost instance", `[!-~]{1,253}`)),
+		own(Recreate, "Allows a new instance, with a new address, in place of a lost one or of the one that a restored Service had.",
+			listOf(matching("ids or addresses of such instances", `[!-~]{1,253}`))),
+		critical(own(Reclaim, "Makes an instance the Service's own again, with its address: "+
+			"one whose Service of this namespace is gone, or a preserved one.", reclaimed())),
 	}
 }

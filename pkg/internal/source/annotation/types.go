@@ -112,6 +112,22 @@ func id(prefix string) setting.Type {
 	return lowerCase(matching("an id that starts with "+prefix+"-", prefix+`-[a-z0-9_-]{1,64}`))
 }
 
+// reclaimed takes one instance of each kind, as a Service has two while it moves.
+func reclaimed() setting.Type {
+	const allowed = "an id that starts with lb- or nlb-, with @ and its stamp if the instance was reclaimed before"
+	item := lowerCase(matching(allowed, `n?lb-[a-z0-9_-]{1,64}(@[0-9a-f]{8})?`))
+	t := reduced(setOf(item), func(items []string) (string, error) {
+		for i := 1; i < len(items); i++ {
+			if items[i][0] == items[i-1][0] {
+				return "", fmt.Errorf("%s and %s are of one kind; keep one", items[i-1], items[i])
+			}
+		}
+		return setting.Set(items), nil
+	})
+	t.Allowed = allowed + "; or one of each, with a comma"
+	return t
+}
+
 func certificateID() setting.Type {
 	return matching("a certificate id", `[A-Za-z0-9][A-Za-z0-9_.-]{0,127}`)
 }

@@ -48,6 +48,10 @@ type Notes struct {
 	Rebuilt bool `json:"rebuilt,omitempty"`
 	// FormerAddress is a spec.loadBalancerIP that was meant for the balancer which this one has replaced in a move.
 	FormerAddress string `json:"formerAddress,omitempty"`
+	// Unclaimed says that the instance is only the one that a restored Service had, and not its own.
+	Unclaimed bool `json:"unclaimed,omitempty"`
+	// Formers are the default names of earlier Services of this name, whose resources on a reused instance are being taken over.
+	Formers []string `json:"formers,omitempty"`
 	// Policy is what the operator's policies have settled.
 	Policy PolicyNotes `json:"policy,omitzero"`
 

@@ -14,7 +14,7 @@ func (r Record) History() model.History {
 		ConfiguredAt: time.Unix(r.Notes.ConfiguredAt+1, 0),
 		Settings:     r.Settings, Tags: r.Tags, SharedGroups: r.SharedGroups,
 		Firewall: r.Firewall, Certificates: r.Certificates, ElasticIP: r.ElasticIP,
-		Protections: r.Notes.Protections, RecentResets: r.Notes.RecentResets(),
+		Protections: r.Notes.Protections, RecentResets: r.Notes.RecentResets(), Formers: r.Notes.Formers,
 	}
 	for _, l := range r.Notes.Displaced {
 		history.Displaced = append(history.Displaced, model.Listener{

@@ -47,12 +47,13 @@ func WithFreshNamespace(ctx context.Context, client kubernetes.Interface, policy
 // A policy takes nothing from a Service that serves, so what slipped through here would stay.
 func (h hooks) withinLimits(ctx context.Context, intent plan.Intent, store func() error) error {
 	d, service := h.balancer.Desired, h.request.Service
-	first := intent.Creation != nil || d.History.InstanceID == "" && intent.Configures
+	gains := intent.Creation != nil || intent.Reclaims
+	first := gains || d.History.InstanceID == "" && intent.Configures
 	if len(d.Published) > 0 || h.balancer.Role == services.Leaving || !first {
 		return store()
 	}
-	counted := intent.Creation != nil && d.Governed.Rules.BalancerLimit != ""
-	if counted {
+	counted := gains && d.Governed.Rules.BalancerLimit != ""
+	if counted || intent.Reclaims {
 		// One claim is stored before the next one counts.
 		select {
 		case h.counting <- struct{}{}:
@@ -67,6 +68,11 @@ func (h hooks) withinLimits(ctx context.Context, intent plan.Intent, store func(
 	}
 	if !slices.Equal(fresh.Rules(service.Namespace).Entries, d.Governed.Rules.Entries) || counted && fresh.NoRoom(service) != "" {
 		return engine.ErrOutdated
+	}
+	if intent.Reclaims {
+		if err := h.confirmReclaim(ctx); err != nil {
+			return err
+		}
 	}
 	return store()
 }

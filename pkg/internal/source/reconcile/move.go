@@ -70,6 +70,10 @@ func (r *Reconciler) succeed(ctx context.Context, b, old *Balancer, service *v1.
 		}
 		return errOldUnread
 	}
+	if old.Record.Notes.Unclaimed && !published {
+		b.block(problem.New(problem.Blocks, problem.MoveRefused, "", "the move waits until the Service has its %s back", old.Kind))
+		return nil
+	}
 	succession, err := r.succession(ctx, old.Desired, old.Result.Observed, b.Desired)
 	if err != nil {
 		return err

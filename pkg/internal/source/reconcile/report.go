@@ -16,6 +16,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/apply"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/plan"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
@@ -77,6 +78,8 @@ type Balancer struct {
 	Unserved []string
 
 	forced bool
+	// sightings are what the cloud has shown of the instances that a Service without one names.
+	sightings map[string]*model.Observed
 }
 
 // fail notes an error as a problem, named by its cause.

@@ -121,7 +121,9 @@ func (r *Reconciler) sync(ctx context.Context, assignment services.Assignment, r
 	}
 	var result *engine.Result
 	if err == nil {
-		result, err = r.engines[b.Kind].Sync(ctx, r.engineRequest(b, request))
+		result, err = r.seeking(ctx, b, request.Service, func() (*engine.Result, error) {
+			return r.engines[b.Kind].Sync(ctx, r.engineRequest(b, request))
+		})
 	}
 	switch {
 	case err != nil && request.Full:
@@ -201,7 +203,9 @@ func (r *Reconciler) Preview(ctx context.Context, service *v1.Service) (Report, 
 		if b.Role == services.Leaving {
 			preview = r.engines[b.Kind].PreviewDeletion
 		}
-		result, err := preview(ctx, engine.Request{Balancer: &b.Desired.Balancer, Permit: b.Permit})
+		result, err := r.seeking(ctx, b, service, func() (*engine.Result, error) {
+			return preview(ctx, engine.Request{Balancer: &b.Desired.Balancer, Permit: b.Permit})
+		})
 		if err != nil {
 			return nil, err
 		}

@@ -35,6 +35,9 @@ func partyOf(service *v1.Service, side applied.Side, kind alibaba.Kind) party {
 	if !found && p.hasAddress() {
 		p.id = applied.LabelledInstance(view)
 	}
+	if record.Notes.Unclaimed {
+		p.id = ""
+	}
 	return p
 }
 

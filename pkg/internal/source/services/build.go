@@ -48,6 +48,8 @@ type State struct {
 
 	// FormerAddress is a spec.loadBalancerIP that is meant for the other balancer of a move, or was.
 	FormerAddress string
+	// Seeking is what the Service may be after, should it have no instance.
+	Seeking Seeking
 
 	Governed Governed
 	// reading has the annotations for this kind, before the policies.
@@ -152,7 +154,8 @@ func (b *builder) readAnnotations() {
 	b.ReportDrift = b.layers.Get(annotation.DriftPolicy) == "report" || b.unreadable(annotation.DriftPolicy)
 	drainSeconds, _ := b.layers.Merged().Int(annotation.DrainTime)
 	b.DrainTime = time.Duration(drainSeconds) * time.Second
-	b.Recreate = values[annotation.Recreate]
+	b.Recreate = values.List(annotation.Recreate)
+	b.readReclaim()
 	b.Preserve = b.Preserve || values.Has(annotation.PreserveOnDelete)
 	b.recallLastWishes()
 	if slices.Contains([]string{"false", "off", "no", "0"}, strings.ToLower(values[annotation.PreserveOnDelete])) {

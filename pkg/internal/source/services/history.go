@@ -29,6 +29,9 @@ func (b *builder) readHistory() {
 	for _, ingress := range service.Status.LoadBalancer.Ingress {
 		b.Published = append(b.Published, cmp.Or(ingress.IP, ingress.Hostname))
 	}
+	if record.Notes.Unclaimed {
+		b.Published = nil // It came with an export.
+	}
 	has := func(conditionType string) bool {
 		return meta.FindStatusCondition(service.Status.Conditions, conditionType) != nil
 	}
@@ -44,6 +47,7 @@ func (b *builder) readHistory() {
 	// While the official hash matches, there never was a record: the first sync of a takeover has failed.
 	served := len(b.Published) > 0 || has(applied.BackendsCondition) && len(applied.Kinds(service)) > 0
 	b.RecordLost = !found && err == nil && served && (own || has(applied.ReadyCondition) && !applied.HashMatches(service))
+	b.readOrigin()
 
 	stated := setting.Layers{setting.Cluster: b.policy.Defaults}
 	if adoption := b.word(annotation.Adoption); adoption != "" {
@@ -126,7 +130,7 @@ func refused(port v1.PortStatus) bool {
 func (b *builder) bind() {
 	asked, record := b.Values[annotation.ID], b.Record
 	b.ReuseID = asked
-	if record.Instance == "" && (b.LastID == "" || asked == "" || asked == b.LastID) {
+	if record.Notes.Unclaimed || record.Instance == "" && (b.LastID == "" || asked == "" || asked == b.LastID) {
 		return
 	}
 	// Without a record, the label tells of an instance that was there before the annotation.

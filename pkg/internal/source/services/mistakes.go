@@ -106,6 +106,7 @@ func choosesBackends(key setting.Key) bool {
 func shapesAccess(key setting.Key) bool {
 	return key.IsAccess() || slices.Contains([]setting.Key{
 		annotation.ID, annotation.TypeKey, annotation.ForceOverrideListeners, annotation.PreserveOnDelete, annotation.Paused,
+		annotation.Reclaim,
 		annotation.ProtocolPort, setting.ForwardPort, setting.CACert, setting.CACertID,
 		setting.AddressType, setting.IPVersion, setting.IPv6AddressType, setting.SecurityGroupIDs,
 	}, key)
@@ -120,6 +121,8 @@ func (b *builder) hasEffect(key setting.Key) bool {
 	switch key {
 	case annotation.GracefulShutdown:
 		return false
+	case annotation.Reclaim:
+		return len(b.Published) == 0
 	case annotation.BackendLabel, annotation.RemoveUnscheduled:
 		return b.Mode != endpoints.PodMode
 	case annotation.DefaultWeight:

@@ -98,7 +98,7 @@ func (s Selection) Of(kind alibaba.Kind) Assignment {
 
 // reclaimed is the instance of a kind that a Service asks to reclaim, if any.
 func reclaimed(service *v1.Service, kind alibaba.Kind) string {
-	for item := range strings.SplitSeq(annotation.Word(service.Annotations, annotation.OwnPrefix+"reclaim"), ",") {
+	for item := range strings.SplitSeq(annotation.Word(service.Annotations, annotation.Of(annotation.Reclaim)), ",") {
 		id, _, _ := strings.Cut(strings.TrimSpace(item), "@")
 		if alibaba.KindOfID(id) == kind {
 			return id

@@ -28,11 +28,14 @@ func (p Policy) Counts(service *v1.Service) bool {
 func holdsInstance(service *v1.Service) bool {
 	service = applied.Restored(service)
 	bound := len(applied.Kinds(service)) > 0
-	if !bound || applied.ReuseWord(service) == "" {
-		return bound
+	if !bound {
+		return false
 	}
 	record, found, _ := applied.Read(service)
-	return found && !record.Reused
+	if record.Notes.Unclaimed {
+		return record.Creating != ""
+	}
+	return applied.ReuseWord(service) == "" || found && !record.Reused
 }
 
 // HasRoom reports whether a namespace has a free place.

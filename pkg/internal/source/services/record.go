@@ -31,6 +31,7 @@ func (s *State) bindTo(record *applied.Record, instanceID string) {
 	record.Instance = instanceID
 	record.Reused = s.Reused()
 	record.Creating = ""
+	record.Notes.Unclaimed = false
 }
 
 // Claim adds to the record what a round is about to write. It returns the token for the creation of an instance.
@@ -48,6 +49,7 @@ func (d *Decision) Claim(s *State, intent plan.Intent) (token string) {
 	}
 	if s.Reused() {
 		notes.Protections = withProtections(notes.Protections, intent.Protections)
+		notes.Formers = lists.Union(notes.Formers, intent.Formers)
 	}
 	notes.Displaced = withDisplaced(notes.Displaced, applied.Listeners(intent.Displaced))
 	if intent.InstanceID != "" {
@@ -162,6 +164,8 @@ func (s *State) forgetUndone(record *applied.Record, result *engine.Result) {
 	record.SharedGroups = lists.Union(stillUsed, s.SharedGroups())
 	record.Firewall = len(observed.Firewalls) > 0 || record.Firewall && observed.FirewallErr != nil
 	record.Certificates = len(observed.Certificates) > 0 || record.Certificates && observed.CertificateErr != nil
+	// They are forgotten once a read has found nothing of theirs.
+	record.Notes.Formers = lists.Only(record.Notes.Formers, func(name string) bool { return slices.Contains(observed.Formers, name) })
 	if record.ElasticIP != "" { // An address that someone else bound is not ours to unbind.
 		record.ElasticIP = s.Address
 	}

@@ -30,6 +30,8 @@ func FieldOf(path problem.Path) string {
 		return "spec.ipFamilies"
 	case problem.SourceRanges:
 		return sourceRangesField
+	case problem.Reclaim:
+		return annotation.Of(annotation.Reclaim)
 	case problem.Reuse:
 		return annotation.Of(annotation.ID)
 	case problem.Secret:

@@ -15,7 +15,7 @@
 //	run.go        starts a test on a simulated clock
 //	names.go      has the kinds, conditions, labels and annotations
 //	edits.go      builds and changes a Service
-//	services.go   acts as the user, as do nodes.go, endpoints.go, pods.go, secrets.go and replace.go
+//	services.go   acts as the user, as do nodes.go, endpoints.go, pods.go, secrets.go, replace.go and backup.go
 //	console.go    acts as a person at the cloud's console
 //	operate.go    restarts the controller and runs audits
 //	wait.go       lets time pass

@@ -111,6 +111,10 @@ func sharedCells(kind rig.Kind) []cell {
 		typed.first, typed.second = same("nlb"), same("other")
 	}
 
+	// It is left from an instance that the Service has had replaced, so it has no effect.
+	reclaim := steering("reclaim", same(id+"-lost"), same(id+"-lost@0123abcd"), "",
+		func(d *services.State) any { return d.Values["alicloud-ccm.io/reclaim"] })
+	reclaim.with, reclaim.idles = []string{"alicloud-ccm.io/recreate", id + "-lost"}, true
 	return []cell{
 		typed,
 		{key: "alicloud-ccm.io/kind", probe: kindOf, prepare: classless, first: value{own, id}, second: same(other), change: refused},
@@ -173,7 +177,8 @@ func sharedCells(kind rig.Kind) []cell {
 			func(d *services.State) any { return d.ReportDrift }),
 		steering("adoption", value{"complete", "true"}, value{"conservative", "false"}, "false",
 			func(d *services.State) any { return d.CompleteAdoption }),
-		steering("recreate", same("lb-lost"), same("203.0.113.7"), "", func(d *services.State) any { return d.Recreate }),
+		steering("recreate", same("lb-lost"), same("203.0.113.7"), "", func(d *services.State) any { return strings.Join(d.Recreate, ",") }),
+		reclaim,
 		// The suite moves has what these three do to a Service that has the other kind.
 		steering("move-to", same(kind.Word()), value{}, "", func(d *services.State) any { return d.Values[rig.MoveTo] }),
 		steering("publish", same("lb-old"), same("nlb-new"), "", func(d *services.State) any { return d.Values[rig.Publish] }),
