@@ -114,6 +114,7 @@ Exit status: 0 is clean, 1 means findings, 2 means that the command could not ru
 	fs.StringVar(&a.network, "network", "public", "Which cloud API endpoints to use: public or vpc.")
 	fs.StringVarP(&a.output, "output", "o", "text", "text or json, and for status also wide.")
 	root.AddCommand(a.lintCommand(), a.planCommand(), a.statusCommand(), a.explainCommand(), a.orphansCommand(), a.doctorCommand(),
+		a.reclaimCommand(),
 		a.selftestCommand(), a.versionCommand())
 	a.addCompletions(root)
 	return root

@@ -20,6 +20,8 @@ type session struct {
 	t     *testing.T
 	env   map[string]string
 	stdin string
+	// interactive stands for a terminal on standard input.
+	interactive bool
 }
 
 func offline(t *testing.T) *session { return &session{t: t} }
@@ -60,6 +62,7 @@ func (s *session) run(wantStatus int, args ...string) output {
 	s.t.Helper()
 	var stdout, stderr strings.Builder
 	a := &app{in: strings.NewReader(s.stdin), out: &stdout, errOut: &stderr, getenv: func(name string) string { return s.env[name] }}
+	a.interactive = s.interactive
 	if s.Rig != nil {
 		a.client = s.Client
 	}

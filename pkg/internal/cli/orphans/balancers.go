@@ -40,12 +40,21 @@ type remains struct {
 
 // unclaimed picks the assets that have both tags, and that no Service and no other instance has a use for.
 func (f *Finder) unclaimed(kind alibaba.Kind, assets []driver.Asset, live *cluster) []*remains {
+	// Whoever reclaims an instance also takes over all that its former owners have left.
+	handedOn := map[string]bool{}
+	for _, a := range assets {
+		if owner := a.Tags[model.OwnerTag]; a.Type == driver.InstanceAsset && (live.names(a) || live.owners[owner]) {
+			for _, name := range append(model.FormersIn(a.Tags), owner) {
+				handedOn[name] = true
+			}
+		}
+	}
 	assets = slices.DeleteFunc(assets, func(a driver.Asset) bool {
 		owner := a.Tags[model.OwnerTag]
 		_, reused := a.Tags[model.ReuseTag]
 		_, preserved := a.Tags[model.PreserveTag]
 		ours := a.Tags[model.ClusterTag] == f.Settings.ClusterID && defaultName.MatchString(owner)
-		return !ours || live.owners[owner] || reused || preserved || live.names(a)
+		return !ours || live.owners[owner] || reused || preserved || live.names(a) || handedOn[owner]
 	})
 	instanceOwners := map[string]string{}
 	for _, asset := range assets {

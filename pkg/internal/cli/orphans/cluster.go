@@ -67,6 +67,10 @@ func (f *Finder) readCluster(ctx context.Context) (*cluster, error) {
 		c.owners[cloudprovider.DefaultLoadBalancerName(service)] = true
 		c.named[service.Labels[applied.Official.InstanceLabel()]] = true
 		c.named[service.Labels[applied.Own.InstanceLabel()]] = true
+		// A replace leaves only the status to say which instances a Service has, or waits for.
+		for _, id := range applied.InstancesOf(service) {
+			c.named[id] = true
+		}
 		for _, ingress := range service.Status.LoadBalancer.Ingress {
 			c.named[ingress.IP], c.named[ingress.Hostname] = true, true
 		}
@@ -95,7 +99,7 @@ func (c *cluster) readAnnotations(service *v1.Service) {
 			strings.HasPrefix(key, annotation.OwnPrefix)
 		for word := range strings.FieldsFuncSeq(value, isSeparator) {
 			if ours {
-				c.named[word] = true
+				c.named[word], c.named[strings.ToLower(word)] = true, true
 			} else {
 				c.mentioned[word] = fmt.Sprintf("the annotation %s of %s/%s", key, service.Namespace, service.Name)
 			}
@@ -103,7 +107,7 @@ func (c *cluster) readAnnotations(service *v1.Service) {
 	}
 }
 
-func isSeparator(c rune) bool { return strings.ContainsRune(" \t\r\n,;:\"'", c) }
+func isSeparator(c rune) bool { return strings.ContainsRune(" \t\r\n,;:@\"'", c) }
 
 // mention returns an annotation of someone else's in which one of the assets appears, or "".
 func (c *cluster) mention(assets []driver.Asset) string {
