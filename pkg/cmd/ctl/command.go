@@ -45,7 +45,7 @@ type app struct {
 	getenv      func(string) string
 	// interactive is set if a person can be asked.
 	interactive bool
-	// transport carries a selftest's calls to the cloud, and shield guards its clean-up against signals.
+	// transport carries the calls to the cloud, and shield guards a selftest's clean-up against signals.
 	transport http.RoundTripper
 	shield    func(context.Context) (context.Context, context.CancelFunc)
 	// client is made from the kubeconfig when it is first needed.
@@ -114,8 +114,7 @@ Exit status: 0 is clean, 1 means findings, 2 means that the command could not ru
 	fs.StringVar(&a.network, "network", "public", "Which cloud API endpoints to use: public or vpc.")
 	fs.StringVarP(&a.output, "output", "o", "text", "text or json, and for status also wide.")
 	root.AddCommand(a.lintCommand(), a.planCommand(), a.statusCommand(), a.explainCommand(), a.orphansCommand(), a.doctorCommand(),
-		a.reclaimCommand(),
-		a.selftestCommand(), a.versionCommand())
+		a.moveCommand(), a.reclaimCommand(), a.selftestCommand(), a.versionCommand())
 	a.addCompletions(root)
 	return root
 }

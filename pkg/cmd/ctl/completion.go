@@ -19,7 +19,7 @@ func (a *app) addCompletions(root *cobra.Command) {
 		return cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)
 	}
 	completions := map[string]cobra.CompletionFunc{
-		"output": fixed("text", "json"), "network": fixed("public", "vpc"),
+		"output": fixed("text", "json"), "network": fixed("public", "vpc"), "to": fixed("nlb", "clb"),
 		"drift-policy": fixed("repair", "report"), "adoption": fixed("conservative", "complete"),
 		"context": completion(a.contextNames), "namespace": completion(a.namespaceNames),
 	}

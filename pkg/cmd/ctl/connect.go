@@ -90,7 +90,7 @@ func (a *app) connectCloud(ctx context.Context, writable bool) (*config.Cloud, e
 		}
 		return a.getenv(name)
 	}
-	options := config.Options{Getenv: getenv, PublicNetwork: a.network == "public", ReadOnly: !writable}
+	options := config.Options{Getenv: getenv, PublicNetwork: a.network == "public", ReadOnly: !writable, Transport: a.transport}
 	cloud, err := config.ConnectRemote(ctx, file, options, func() (string, error) {
 		region, _, err := a.nodeInstances(ctx)
 		return region, err

@@ -2,6 +2,7 @@ package ctl
 
 import (
 	"encoding/json"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -22,6 +23,8 @@ type session struct {
 	stdin string
 	// interactive stands for a terminal on standard input.
 	interactive bool
+	// transport is set on the simulated clock, where the cloud has no socket.
+	transport http.RoundTripper
 }
 
 func offline(t *testing.T) *session { return &session{t: t} }
@@ -33,6 +36,17 @@ func newSession(t *testing.T, options rig.Options) *session {
 	for _, pair := range s.Cloud.Env() {
 		name, value, _ := strings.Cut(pair, "=")
 		s.env[name] = value
+	}
+	s.configure(`{"Global": {"clusterID": "` + rig.ClusterID + `"}}`)
+	return s
+}
+
+// sessionOn is newSession for a rig on the simulated clock.
+func sessionOn(r *rig.Rig) *session {
+	s := &session{Rig: r, t: r.T.(*testing.T), transport: r.Cloud, env: map[string]string{"ALICLOUD_CLIENT_SCHEME": "HTTP",
+		"ALIBABA_CLOUD_ACCESS_KEY_ID": sim.AccessKeyID, "ALIBABA_CLOUD_ACCESS_KEY_SECRET": sim.AccessKeySecret}}
+	for _, product := range []string{"SLB", "NLB", "VPC", "ECS", "CAS", "EFLO_CONTROLLER", "STS", "METADATA"} {
+		s.env[product+"_ENDPOINT"] = r.Cloud.URL()
 	}
 	s.configure(`{"Global": {"clusterID": "` + rig.ClusterID + `"}}`)
 	return s
@@ -61,7 +75,8 @@ type output struct {
 func (s *session) run(wantStatus int, args ...string) output {
 	s.t.Helper()
 	var stdout, stderr strings.Builder
-	a := &app{in: strings.NewReader(s.stdin), out: &stdout, errOut: &stderr, getenv: func(name string) string { return s.env[name] }}
+	a := &app{in: strings.NewReader(s.stdin), out: &stdout, errOut: &stderr, transport: s.transport,
+		getenv: func(name string) string { return s.env[name] }}
 	a.interactive = s.interactive
 	if s.Rig != nil {
 		a.client = s.Client

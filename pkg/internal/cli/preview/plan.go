@@ -31,6 +31,8 @@ type Service struct {
 	Namespace string       `json:"namespace"`
 	Name      string       `json:"name"`
 	Kind      alibaba.Kind `json:"kind,omitempty"`
+	// Role is empty unless the Service is moving.
+	Role Role `json:"role,omitempty"`
 	// LoadBalancerID is empty while there is no instance.
 	LoadBalancerID string `json:"loadBalancerID,omitempty"`
 	Action         Action `json:"action"`
@@ -160,9 +162,10 @@ func Each[T any](services []manifest.Stored, visit func(manifest.Stored) []T) []
 func Build(ctx context.Context, reconciler *reconcile.Reconciler, services []manifest.Stored, done func()) Plan {
 	return Plan{Services: Each(services, func(service manifest.Stored) []Service {
 		defer done()
-		base := Service{Namespace: service.Namespace, Name: service.Name, Steps: []Step{}, Drift: []Change{}, Problems: []Problem{}}
-		reports, err := reconciler.Preview(ctx, service.Service)
+		advanced := reconciler.Advanced(service.Service)
+		reports, err := reconciler.Preview(ctx, advanced)
 		if err != nil {
+			base := unplanned(service)
 			base.Kind = KindOf(reconciler, service.Service)
 			base.Action = Unknown
 			base.Error = err.Error()
@@ -170,7 +173,11 @@ func Build(ctx context.Context, reconciler *reconcile.Reconciler, services []man
 		}
 		plans := make([]Service, len(reports))
 		for i, report := range reports {
-			plans[i] = base.describe(service, report)
+			plans[i] = Describe(service, report)
+			plans[i].Role = RoleOf(reports, report)
+			if status := statusAfter(report, service.Service, advanced); status != nil {
+				plans[i].addPublication(service.Status.LoadBalancer, *status)
+			}
 		}
 		return plans
 	})}
@@ -182,8 +189,13 @@ func KindOf(reconciler *reconcile.Reconciler, service *v1.Service) alibaba.Kind 
 	return cmp.Or(append([]alibaba.Kind{selection.Serving()}, selection.Leaving()...)...)
 }
 
-func (s Service) describe(service manifest.Stored, report *reconcile.Balancer) Service {
-	result := report.Result
+func unplanned(service manifest.Stored) Service {
+	return Service{Namespace: service.Namespace, Name: service.Name, Steps: []Step{}, Drift: []Change{}, Problems: []Problem{}}
+}
+
+// Describe gives the preview of one balancer its public form.
+func Describe(service manifest.Stored, report *reconcile.Balancer) Service {
+	s, result := unplanned(service), report.Result
 	problems := slices.Clone(report.Problems)
 	s.Kind = report.Kind
 	if result.Observed.Instance != nil {
@@ -216,14 +228,17 @@ func (s Service) describe(service manifest.Stored, report *reconcile.Balancer) S
 		s.Steps = append(s.Steps, Step{Operation: step.Verb(), Resource: service.Mask(step.Resource),
 			Disruptive: step.Disruptive, Changes: changes(service, step.Changes)})
 	}
-	if report.Status != nil && report.Phase != services.Paused {
-		if found, wanted := addresses(service.Status.LoadBalancer), addresses(*report.Status); found != wanted {
-			change := Change{Field: "status.loadBalancer", Found: found, Wanted: wanted}
-			s.Steps = append(s.Steps, Step{Operation: publish, Changes: []Change{change}})
-		}
-	}
 	s.Action = actionOf(s.Steps, report.Role == services.Leaving)
 	return s
+}
+
+// addPublication adds the step that changes the address in the Service's status, if that differs.
+func (s *Service) addPublication(from, to v1.LoadBalancerStatus) {
+	if found, wanted := addresses(from), addresses(to); found != wanted {
+		change := Change{Field: "status.loadBalancer", Found: found, Wanted: wanted}
+		s.Steps = append(s.Steps, Step{Operation: publish, Changes: []Change{change}})
+		s.Action = actionOf(s.Steps, false)
+	}
 }
 
 func actionOf(steps []Step, deleted bool) Action {

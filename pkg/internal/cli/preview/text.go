@@ -41,7 +41,7 @@ func (s Service) print(out io.Writer, paint terminal.Palette) {
 	if s.Action == None {
 		action = "no change"
 	}
-	balancer := strings.TrimSpace(string(s.Kind) + " " + s.LoadBalancerID)
+	balancer := strings.TrimSpace(string(s.Role) + " " + string(s.Kind) + " " + s.LoadBalancerID)
 	fmt.Fprintf(out, "%s (%s): %s\n", paint.Bold(terminal.Plain(s.Namespace+"/"+s.Name)), balancer, action)
 	if s.Error != "" {
 		fmt.Fprintf(out, "  %s: %s\n", paint.Red(string(Error)), terminal.Plain(s.Error))
