@@ -25,6 +25,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/preflight/needs"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
@@ -184,7 +185,7 @@ func (a *app) visit(ctx context.Context, namespace string) (*site, error) {
 func (a *app) newReconciler(cloud *config.Cloud, view *kubeview.View) (*reconcile.Reconciler, error) {
 	f := a.controller
 	return reconcile.New(reconcile.Options{API: cloud.API, View: view, Settings: cloud.Settings, BatchSize: f.batchSize,
-		Defaults: setting.Settings{annotation.DriftPolicy: f.driftPolicy, annotation.Adoption: f.adoption}})
+		Defaults: setting.Settings{annotation.DriftPolicy: f.driftPolicy, annotation.Adoption: f.adoption}, Off: needs.KindsOff(f.controllers)})
 }
 
 // visitServices returns the named Services, or else all of ours in the chosen namespaces.

@@ -32,6 +32,8 @@ type kindExplanation struct {
 	OnChange     string       `json:"onChange"`
 	OnRemoval    string       `json:"onRemoval"`
 	APIParameter string       `json:"apiParameter,omitempty"`
+	// Key is the annotation for this kind alone, if there is one.
+	Key string `json:"key,omitempty"`
 
 	rule *setting.Rule
 }
@@ -77,7 +79,7 @@ func (a *app) explain(known *annotation.Table, args []string) error {
 				kinds = append(kinds, string(kind))
 				e.Kinds = append(e.Kinds, kindExplanation{
 					Kind: kind, Values: d.Values, Default: d.Default, Protocols: d.Protocols, Needs: d.Needs, Requires: d.Requires,
-					OnChange: d.Change, OnRemoval: d.Removal, APIParameter: d.Parameter, rule: rule,
+					OnChange: d.Change, OnRemoval: d.Removal, APIParameter: d.Parameter, Key: keyFor(kind, row), rule: rule,
 				})
 			}
 		}
@@ -92,12 +94,23 @@ func (a *app) explain(known *annotation.Table, args []string) error {
 		table(a.out, list)
 		fmt.Fprintf(a.out, "\nA key without a slash follows %s. For more: ccmctl explain KEY\n", annotation.Prefix)
 		fmt.Fprintf(a.out, "For one port, write %s.\n", annotation.OfAnyPort("KEY"))
+		anyKey := annotation.Subject{Key: "KEY"}
+		fmt.Fprintf(a.out, "For one kind, write %s or %s; that takes the keys without a slash, and port.<number>.KEY.\n",
+			annotation.OfKind(alibaba.CLB, anyKey), annotation.OfKind(alibaba.NLB, anyKey))
 	})
+}
+
+func keyFor(kind alibaba.Kind, row annotation.Row) string {
+	if !row.HasKindForm() {
+		return ""
+	}
+	return annotation.OfKind(kind, annotation.Subject{Key: row.Key})
 }
 
 func findRow(table *annotation.Table, name string) (annotation.Row, error) {
 	for _, prefix := range []string{"", annotation.Prefix, annotation.OwnPrefix, "service.beta.kubernetes.io/"} {
-		if row, ok := table.Lookup(prefix + name); ok {
+		plain, _ := annotation.CutKind(prefix + name)
+		if row, ok := table.Lookup(plain); ok {
 			return row, nil
 		}
 	}
@@ -132,6 +145,7 @@ func (a *app) printExplanation(e explanation, paint terminal.Palette) {
 		lines := [][2]string{
 			{"Values", kind.Values}, {"Default", cmp.Or(kind.Default, "not set")}, {"Protocols", kind.Protocols}, {"Needs", kind.Needs},
 			{"Requires", kind.Requires}, {"On change", kind.OnChange}, {"On removal", removal}, {"API parameter", kind.APIParameter},
+			{"For it alone", kind.Key},
 		}
 		for _, line := range lines {
 			if line[1] != "" {

@@ -28,7 +28,7 @@ The exit status is 1 if the move would be refused, or if you must first put an i
 		RunE:              func(cmd *cobra.Command, names []string) error { return a.move(cmd.Context(), names, to) },
 	}
 	cmd.Flags().StringVar(&to, "to", "", "The kind to move to: nlb or clb.")
-	a.controller.offer(cmd.Flags(), "adoption", "enable-tls-secrets")
+	a.controller.offer(cmd.Flags(), "adoption", "enable-tls-secrets", "controllers")
 	return cmd
 }
 

@@ -200,6 +200,12 @@ func TestMoveThatWouldBeRefused(t *testing.T) {
 		m.Update(m.web, rig.Move(rig.NLB), rig.ForKind(rig.NLB, "protocol-port", "tcpssl:443"))
 		m.AwaitPhase(m.web, "Refused", guide.Problems[0].Message)
 	})
+	rig.Case(t, "a kind that is turned off", rig.CLB, twoNodes(), func(r *rig.Rig) {
+		m := newMover(r)
+		r.Cloud.Deny("nlb:*")
+		m.run(exitFindings, "move", "web", "--to=nlb", "--controllers=node,route,service").says("turned off the controller for the kind NLB")
+		m.run(exitFindings, "move", "web", "--to=nlb", "--controllers=*,-nlb").says("turned off")
+	})
 	rig.Case(t, "a class", rig.NLB, twoNodes(), func(r *rig.Rig) {
 		r.AwaitReady(r.CreateWeb())
 		s := sessionOn(r)

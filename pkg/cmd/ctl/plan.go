@@ -134,7 +134,8 @@ func (a *app) warnOfKept(source *manifest.Service, merged *v1.Service) {
 	table := annotation.NewTable()
 	for _, key := range slices.Sorted(maps.Keys(merged.Annotations)) {
 		_, written := source.Annotations[key]
-		if _, ours := table.Lookup(key); ours && !written && key != annotation.Record {
+		plain, _ := annotation.CutKind(key)
+		if _, ours := table.Lookup(plain); ours && !written && key != annotation.Record {
 			a.warn("%s/%s keeps %s: the manifest lacks it, but no earlier manifest set it", merged.Namespace, merged.Name, key)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/status"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/terminal"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
 func (a *app) statusCommand() *cobra.Command {
@@ -22,6 +23,7 @@ func (a *app) statusCommand() *cobra.Command {
 		Short: "Show balancers, listeners and the health of backends",
 		Long: `Shows each Service's balancer and listeners, and what the balancer's health checks make of the backends.
 It says why a port does not serve. For a Service that is named, it lists every backend.
+A Service that is moving appears once for each balancer, with the phase and the next step.
 With -o wide it is an inventory: one line for each Service, with its addresses, billing and tags.`,
 		Example:           "  ccmctl status -A\n  ccmctl status web\n  ccmctl status -A -o wide",
 		ValidArgsFunction: completion(a.serviceNames),
@@ -32,15 +34,15 @@ With -o wide it is an inventory: one line for each Service, with its addresses, 
 }
 
 func (a *app) status(ctx context.Context, names []string) error {
-	s, services, err := a.visitServices(ctx, names)
+	s, chosen, err := a.visitServices(ctx, names)
 	if err != nil {
 		return err
 	}
-	done := a.counter("Reading balancers", len(services))
+	done := a.counter("Reading balancers", len(chosen))
 	reader := status.NewReader(ctx, s.reconciler, s.view)
-	all := preview.Each(services, func(service manifest.Stored) []status.Service {
+	all := preview.Each(chosen, func(service manifest.Stored) []status.Service {
 		defer done()
-		return []status.Service{reader.Read(ctx, service.Service)}
+		return reader.Read(ctx, service.Service)
 	})
 	if err := ctx.Err(); err != nil {
 		return err
@@ -53,7 +55,7 @@ func (a *app) status(ctx context.Context, names []string) error {
 	if len(unread) > 0 {
 		return fmt.Errorf("%s could not be read", terminal.Count(len(unread), "Service"))
 	}
-	return cmp.Or(err, findings(slices.ContainsFunc(all, func(s status.Service) bool { return !s.Healthy })))
+	return cmp.Or(err, findings(slices.ContainsFunc(all, status.Service.NeedsAttention)))
 }
 
 func (a *app) printStatus(all []status.Service, everyBackend bool, paint terminal.Palette) {
@@ -73,6 +75,9 @@ func (a *app) printStatus(all []status.Service, everyBackend bool, paint termina
 	}
 	var notes []string
 	for _, s := range all {
+		if s.Move != nil && s.Move.Phase != services.MoveFinished && s.Role != preview.New {
+			notes = append(notes, paint.Bold(s.Namespace+"/"+s.Name)+": "+s.Move.Text())
+		}
 		name := paint.Bold(nameOf(s))
 		if s.UnreportedError() != "" {
 			notes = append(notes, name+": "+paint.Red("error")+": "+terminal.Plain(s.Error))
@@ -86,7 +91,13 @@ func (a *app) printStatus(all []status.Service, everyBackend bool, paint termina
 	}
 }
 
-func nameOf(s status.Service) string { return s.Namespace + "/" + s.Name }
+// nameOf tells the two balancers of a move apart, without a space that would shift the columns.
+func nameOf(s status.Service) string {
+	if s.Role != "" {
+		return fmt.Sprintf("%s/%s(%s)", s.Namespace, s.Name, s.Role)
+	}
+	return s.Namespace + "/" + s.Name
+}
 
 func listenerRows(all []status.Service) [][]string {
 	rows := [][]string{{"SERVICE", "KIND", "BALANCER", "ADDRESS", "LISTENER", "STATE", "BACKENDS", "NETWORK", "PROBE"}}

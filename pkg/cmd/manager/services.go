@@ -23,6 +23,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/preflight/needs"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider/loadbalancer"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
@@ -73,6 +74,7 @@ func (m *manager) extras() kubeview.Extras {
 func (m *manager) newBalancers(view *kubeview.View) (*reconcile.Reconciler, error) {
 	f := m.flags.services
 	return reconcile.New(reconcile.Options{
+		Off: needs.KindsOff(m.flags.controllerNames),
 		API: m.api, View: view, Settings: m.settings, BatchSize: f.backendBatchSize,
 		Defaults: f.defaults(),
 		Engine:   engine.Options{Concurrency: f.maxConcurrentActions, MaxAge: f.driftPeriod},

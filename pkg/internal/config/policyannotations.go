@@ -32,7 +32,8 @@ var runsOn = regexp.MustCompile(`^$|[\s;]\S+=`)
 // isOwnersAlone reports whether a key names what only one Service can have, or steers that Service's life.
 func isOwnersAlone(key setting.Key) bool {
 	return slices.Contains([]setting.Key{annotation.ID, annotation.VGroupPort, annotation.Weight, setting.IP, annotation.TypeKey,
-		annotation.Paused, annotation.Adoption, annotation.Recreate, annotation.Reclaim}, key)
+		annotation.Paused, annotation.Adoption, annotation.Recreate, annotation.Reclaim,
+		annotation.MoveTo, annotation.Publish, annotation.Retire}, key)
 }
 
 func (r annotationReader) read(object *yaml.Node) (Annotations, error) {
@@ -66,6 +67,10 @@ func (r annotationReader) subject(name string) (annotation.Subject, error) {
 	}
 	if known {
 		return subject, nil
+	}
+	if plain, kind := annotation.CutKind(name); kind != "" {
+		plain, _, _ = strings.Cut(plain, ":")
+		return subject, fmt.Errorf("a policy holds for both kinds of balancer, so it takes no annotation for the %s alone; write %s", kind, plain)
 	}
 	// What follows the name may be a value that a missing space has joined to it.
 	name, _, _ = strings.Cut(name, ":")

@@ -136,7 +136,7 @@ func (c *cloudDoctor) checkRAM(ctx context.Context) {
 }
 
 func (c *cloudDoctor) isNLB(service v1.Service) bool {
-	return services.PolicyOf(c.cloud.Settings).Select(&service).Serving() == alibaba.NLB
+	return services.PolicyOf(c.cloud.Settings).Select(&service).Of(alibaba.NLB).Role != 0
 }
 
 // checkRefusals passes on what the controller has been refused, with its own credential.

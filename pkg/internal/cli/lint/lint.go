@@ -20,6 +20,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
@@ -71,9 +72,18 @@ func (l *Linter) With(namespaces services.Namespaces) *Linter {
 func (l *Linter) Service(service *v1.Service) problem.List {
 	service = service.DeepCopy()
 	delete(service.Annotations, annotation.Record)
+	delete(service.Annotations, annotation.NewRecord)
+	return l.check(service, l.policy.Select(service))
+}
+
+func (l *Linter) check(service *v1.Service, selection services.Selection) problem.List {
 	problems := l.misplaced(service)
-	if kind := l.policy.Select(service).Serving(); kind != "" {
-		problems.Append(l.plan(l.products[kind], service)...)
+	switch kind := selection.Serving(); {
+	case kind == "":
+	case len(selection) == 2 && selection[1].Side == applied.New:
+		problems.Append(l.move(service, selection[0], selection[1])...)
+	default:
+		problems.Append(l.plan(l.policy.BuildAlone(l.products[kind], service))...)
 	}
 	return problems.With(problem.Blocks, problem.Waits, problem.Fails, problem.Warns)
 }
@@ -101,7 +111,7 @@ func Check(set *manifest.Set, policy services.Policy, gatesInjected bool) Report
 				GateInjected: workload.AsksForGates(labels) || !known && gatesInjected}
 			ours[source.Namespace] = append(ours[source.Namespace], served{front, source})
 		}
-		for _, p := range l.Service(service.Service) {
+		for _, p := range l.manifest(service.Service) {
 			p.Message = service.Mask(p.Message)
 			report.Findings = append(report.Findings, findingIn(source, preview.ProblemOf(p)))
 		}
@@ -121,8 +131,7 @@ func findingIn(service *manifest.Service, p preview.Problem) Finding {
 }
 
 // plan plans against a cloud that has nothing but what the Service names, and that in the best state.
-func (l *Linter) plan(product services.Product, service *v1.Service) problem.List {
-	d := l.policy.BuildAlone(product, service)
+func (l *Linter) plan(d *services.State) problem.List {
 	observed := &model.Observed{ElasticIPs: map[string]model.ElasticIP{d.Address: {ID: "eip", Address: d.Address}}}
 	if d.ReuseID != "" || len(d.Published) > 0 {
 		d.LastID = cmp.Or(d.ReuseID, d.LastID)
@@ -143,14 +152,15 @@ func (l *Linter) plan(product services.Product, service *v1.Service) problem.Lis
 			})
 		}
 	}
-	return slices.Concat(d.Problems, d.Worded(plan.New(product.Traits, &d.Balancer, observed).Problems...))
+	return slices.Concat(d.Problems, d.Worded(plan.New(l.products[d.Kind].Traits, &d.Balancer, observed).Problems...))
 }
 
 // misplaced finds what keeps settings from reaching the controller, which therefore cannot report it.
 func (l *Linter) misplaced(service *v1.Service) problem.List {
 	ours := func(keys map[string]string) []string {
 		return slices.DeleteFunc(slices.Sorted(maps.Keys(keys)), func(key string) bool {
-			_, known := l.table.Lookup(key)
+			plain, _ := annotation.CutKind(key)
+			_, known := l.table.Lookup(plain)
 			return !known || !strings.Contains(key, "/")
 		})
 	}
@@ -166,10 +176,10 @@ func (l *Linter) misplaced(service *v1.Service) problem.List {
 	return problems
 }
 
-// line finds the field of a problem: an annotation, a path, or a port such as "port 443/HTTPS".
+// line finds the field of a problem: an annotation, a path, or a port such as "port 443/HTTPS" or "listener 443/HTTPS".
 func line(service *manifest.Service, field string) int {
 	var number int32
-	if _, err := fmt.Sscanf(field, "port %d", &number); err == nil {
+	if _, err := fmt.Sscanf(strings.Replace(field, "listener ", "port ", 1), "port %d", &number); err == nil {
 		i := slices.IndexFunc(service.Spec.Ports, func(p v1.ServicePort) bool { return p.Port == number })
 		return service.Line(fmt.Sprintf("spec.ports[%d]", i))
 	}

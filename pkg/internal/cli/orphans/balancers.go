@@ -43,7 +43,7 @@ func (f *Finder) unclaimed(kind alibaba.Kind, assets []driver.Asset, live *clust
 	// Whoever reclaims an instance also takes over all that its former owners have left.
 	handedOn := map[string]bool{}
 	for _, a := range assets {
-		if owner := a.Tags[model.OwnerTag]; a.Type == driver.InstanceAsset && (live.names(a) || live.owners[owner]) {
+		if owner := a.Tags[model.OwnerTag]; a.Type == driver.InstanceAsset && (live.names(a) || live.mayUse(owner, kind)) {
 			for _, name := range append(model.FormersIn(a.Tags), owner) {
 				handedOn[name] = true
 			}
@@ -54,7 +54,7 @@ func (f *Finder) unclaimed(kind alibaba.Kind, assets []driver.Asset, live *clust
 		_, reused := a.Tags[model.ReuseTag]
 		_, preserved := a.Tags[model.PreserveTag]
 		ours := a.Tags[model.ClusterTag] == f.Settings.ClusterID && defaultName.MatchString(owner)
-		return !ours || live.owners[owner] || reused || preserved || live.names(a) || handedOn[owner]
+		return !ours || live.mayUse(owner, kind) || reused || preserved || live.names(a) || handedOn[owner]
 	})
 	instanceOwners := map[string]string{}
 	for _, asset := range assets {
@@ -194,6 +194,12 @@ func (r *remains) inspect(ctx context.Context, live *cluster) error {
 	if place != "" {
 		r.kept = "it appears in " + place
 	}
+	if service := live.owners[r.owner.DefaultName]; service != nil {
+		r.owner.Namespace, r.owner.Name = service.Namespace, service.Name
+		if observed.Instance != nil {
+			r.kept = "its Service still exists, so clients may still call it; once none does, delete it in the console and run this again"
+		}
+	}
 	companion := r.finder.Settings.Companion
 	if companion && !slices.ContainsFunc(r.assets, hasClassTag) {
 		r.kept = "the official controller may have made it, as no instance with the tag " + model.ClassTag + " goes with it"
@@ -263,7 +269,7 @@ func (r *remains) Confirm(ctx context.Context, _ *model.Balancer) error {
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(r.assets, live.names) || live.owners[r.owner.DefaultName] || live.mention(r.assets) != "" {
+	if slices.ContainsFunc(r.assets, live.names) || live.mayUse(r.owner.DefaultName, r.kind) || live.mention(r.assets) != "" {
 		return errChanged
 	}
 	return nil

@@ -5,12 +5,14 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	cloudprovider "k8s.io/cloud-provider"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
@@ -19,8 +21,8 @@ import (
 
 // cluster is what exists now, in all namespaces.
 type cluster struct {
-	// owners has the owner tag of every Service, of whatever type.
-	owners map[string]bool
+	// owners has every Service, of whatever type, by its owner tag.
+	owners map[string]*v1.Service
 	// named has each id and address that a Service or the kubeconfig lays claim to.
 	named map[string]bool
 	// mentioned says where an id or address appears in an annotation that the controller does not read.
@@ -30,6 +32,20 @@ type cluster struct {
 }
 
 func (c *cluster) names(asset driver.Asset) bool { return c.named[asset.ID] || c.named[asset.Address] }
+
+// mayUse reports whether the Service with an owner tag exists, and may have a use for a kind of balancer.
+// It has none if it has settled on the other kind, and all trace of a move is gone. A rollback of the controller can leave it so.
+func (c *cluster) mayUse(owner string, kind alibaba.Kind) bool {
+	service := c.owners[owner]
+	if service == nil {
+		return false
+	}
+	onlyOther := func(s *v1.Service) bool {
+		return slices.Equal(applied.Kinds(s), []alibaba.Kind{kind.Other()}) && applied.NewKind(s) != kind
+	}
+	settled := len(service.Status.LoadBalancer.Ingress) > 0 && onlyOther(service) && onlyOther(applied.Restored(service))
+	return !settled || annotation.MoveTarget(service.Annotations) == kind || annotation.GarblesMove(service.Annotations)
+}
 
 // hasPodAt reports whether a pod of the cluster has one of the addresses.
 func (f *Finder) hasPodAt(ctx context.Context, addresses []netip.Addr) (bool, error) {
@@ -59,12 +75,12 @@ func (f *Finder) readCluster(ctx context.Context) (*cluster, error) {
 		return nil, fmt.Errorf("list the Nodes: %w", err)
 	}
 	c := &cluster{
-		owners: map[string]bool{}, named: map[string]bool{f.APIServer: true}, mentioned: map[string]string{},
+		owners: map[string]*v1.Service{}, named: map[string]bool{f.APIServer: true}, mentioned: map[string]string{},
 		instances: map[string]bool{}, podRanges: map[netip.Prefix]bool{},
 	}
 	for i := range services.Items {
 		service := &services.Items[i]
-		c.owners[cloudprovider.DefaultLoadBalancerName(service)] = true
+		c.owners[cloudprovider.DefaultLoadBalancerName(service)] = service
 		c.named[service.Labels[applied.Official.InstanceLabel()]] = true
 		c.named[service.Labels[applied.Own.InstanceLabel()]] = true
 		// A replace leaves only the status to say which instances a Service has, or waits for.
@@ -92,6 +108,10 @@ func (c *cluster) readAnnotations(service *v1.Service) {
 	for key, value := range service.Annotations {
 		// It is a copy of an earlier manifest. What still counts of that is on the Service itself.
 		if key == v1.LastAppliedConfigAnnotation {
+			continue
+		}
+		// These stay in Git after a move, and keep no balancer in use.
+		if key == annotation.Of(annotation.Retire) || key == annotation.Of(annotation.Publish) {
 			continue
 		}
 		// A misspelt key counts too, and so does the record of a Service that was restored with a new UID.

@@ -30,8 +30,9 @@ func reported(service *v1.Service) []preview.Problem {
 	})
 	problems := []preview.Problem{}
 	for _, condition := range conditions {
-		// Whether the Service serves is judged afresh, as the condition may lag.
-		passedOn := strings.HasPrefix(condition.Type, "LoadBalancer") && condition.Type != serving.Condition
+		// Whether the Service serves is judged afresh, as the condition may lag. The phase of a move is no problem.
+		passedOn := strings.HasPrefix(condition.Type, "LoadBalancer") && condition.Type != serving.Condition &&
+			condition.Type != applied.MovedCondition
 		if condition.Status == metav1.ConditionTrue || !passedOn {
 			continue
 		}

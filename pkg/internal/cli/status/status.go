@@ -21,6 +21,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/serving"
@@ -33,6 +34,9 @@ type Service struct {
 	Kind           alibaba.Kind `json:"kind"`
 	LoadBalancerID string       `json:"loadBalancerID,omitempty"`
 	Address        string       `json:"address,omitempty"`
+	// Role and Move are set while the Service moves. It then appears once for each balancer, and the rest is about that one.
+	Role preview.Role  `json:"role,omitempty"`
+	Move *preview.Move `json:"move,omitempty"`
 	Inventory
 	// Serving is what the controller would now make of its condition of that name.
 	Serving metav1.ConditionStatus `json:"serving"`
@@ -43,7 +47,13 @@ type Service struct {
 	Problems  []preview.Problem `json:"problems"`
 	// Error is why the balancer could not be read.
 	Error string `json:"error,omitempty"`
+
+	// spare is set for a balancer of a move that no client relies on: it has never been published, or is retired.
+	spare bool
 }
+
+// NeedsAttention reports whether the balancer is not healthy. A spare one is not expected to be, so only its errors count.
+func (s Service) NeedsAttention() bool { return !s.Healthy && (!s.spare || s.failing()) }
 
 // State is that of a listener.
 type State string
@@ -136,19 +146,36 @@ func NewReader(ctx context.Context, reconciler *reconcile.Reconciler, view *kube
 	return r
 }
 
-// Read reads one Service's balancer afresh.
-func (r *Reader) Read(ctx context.Context, service *v1.Service) Service {
-	s := Service{Namespace: service.Namespace, Name: service.Name, Kind: preview.KindOf(r.reconciler, service),
-		Inventory: emptyInventory(), Serving: metav1.ConditionUnknown, Listeners: []Listener{}, Problems: reported(service)}
-	if ingress := service.Status.LoadBalancer.Ingress; len(ingress) > 0 {
-		s.Address = cmp.Or(ingress[0].IP, ingress[0].Hostname)
-	}
+// Read reads one Service's balancer afresh, or both while it moves.
+func (r *Reader) Read(ctx context.Context, service *v1.Service) []Service {
 	reports, err := r.reconciler.Preview(ctx, service)
 	if err != nil {
+		s := stored(service, r.reconciler.Select(service).Of(preview.KindOf(r.reconciler, service)))
 		s.Error = err.Error()
-		return s
+		return []Service{s}
 	}
-	report := reports[len(reports)-1]
+	var balancers []Service
+	for i, report := range reports {
+		if role := preview.RoleOf(reports, report); role != "" || i == len(reports)-1 {
+			s := r.read(ctx, service, report)
+			s.Role = role
+			balancers = append(balancers, s)
+		}
+	}
+	return balancers
+}
+
+// stored is what a Service itself says of one balancer.
+func stored(service *v1.Service, balancer services.Assignment) Service {
+	view := balancer.Side.View(service)
+	move, moving := applied.ReadMove(service)
+	return Service{Namespace: service.Namespace, Name: service.Name, Kind: balancer.Kind, Address: preview.AddressOf(view),
+		Move: preview.MoveOf(service), Inventory: emptyInventory(), Serving: metav1.ConditionUnknown, Listeners: []Listener{},
+		Problems: reported(view), spare: balancer.Retired || balancer.Side == applied.New && (!moving || move.Unpublished)}
+}
+
+func (r *Reader) read(ctx context.Context, service *v1.Service, report *reconcile.Balancer) Service {
+	s := stored(service, report.Assignment)
 	engine := r.reconciler.Engine(report.Kind)
 	if instance := report.Result.Observed.Instance; instance != nil {
 		s.LoadBalancerID = instance.ID
@@ -159,7 +186,7 @@ func (r *Reader) Read(ctx context.Context, service *v1.Service) Service {
 		message := waiting + "; if that lasts, check that the controller runs"
 		s.Problems = append(s.Problems, preview.Problem{Severity: preview.Warning, Reason: pending, Message: message})
 	}
-	facts := serving.Facts{Service: service, Slices: r.view.SlicesOf(service),
+	facts := serving.Facts{Service: report.Service, Slices: r.view.SlicesOf(service),
 		Desired: report.Desired, Observed: report.Result.Observed, Traits: engine.Traits()}
 	health := s.readListeners(ctx, engine, report)
 	if s.Error != "" || report.Role == services.Leaving {

@@ -23,23 +23,32 @@ func asksTheSame(old, service *v1.Service) bool {
 
 // judge compares a Service with the stored one, which is empty at a creation.
 func (v *Validator) judge(policy services.Policy, old, service *v1.Service) verdict {
-	product, served := v.options.Kinds[policy.Select(service).Serving()]
+	selection := policy.Select(service)
+	product, served := v.options.Kinds[selection.Serving()]
 	if !served {
 		return verdict{warnings: services.MisspeltClass(service)}
 	}
 	e := edit{old: old, service: service, live: policy.BuildAlone(product, service)}
+	e.liveBlockers = e.live.Problems.With(problem.Blocks)
+	usesSecret := e.live.UsesSecret
+	if other, served := v.options.Kinds[product.Kind.Other()]; served && selection.Moving() {
+		next := policy.BuildAlone(other, service)
+		e.liveBlockers.Append(next.Problems.With(problem.Blocks)...)
+		usesSecret = usesSecret || next.UsesSecret
+	}
 	if old.Spec.Type == v1.ServiceTypeLoadBalancer {
-		e.oldBlockers = v.options.Lint(policy.Namespaces, old).With(problem.Blocks)
+		e.oldBlockers = v.mistakes(policy, old).With(problem.Blocks)
 	}
 	var found verdict
-	for _, p := range v.options.Lint(policy.Namespaces, service) {
-		if p.Effect == problem.Blocks && e.brings(p) && !e.overlooks(p) {
+	endsMove := e.endsMove(policy)
+	for _, p := range v.mistakes(policy, service) {
+		if p.Effect == problem.Blocks && !endsMove && e.brings(p) && !e.overlooks(p) {
 			found.refusals.Append(p)
 		} else {
 			found.warnings.Append(p)
 		}
 	}
-	if e.live.UsesSecret && !v.options.TLSSecrets {
+	if usesSecret && !v.options.TLSSecrets {
 		found.warnings.Add(problem.Fails, problem.InvalidCertificate, annotation.Of(annotation.TLSSecret), "%v", kubeview.ErrNoSecrets)
 	}
 	if len(found.refusals) == 0 && len(e.live.Published) > 0 {
@@ -66,10 +75,16 @@ type edit struct {
 	oldBlockers  problem.List
 	// live is the Service as the controller will read it, with its record and what adoption holds back.
 	live *services.State
+	// liveBlockers are its mistakes, and those for the other balancer of a move.
+	liveBlockers problem.List
 }
 
 // brings reports whether a blocking mistake comes with this edit.
 func (e edit) brings(p problem.Problem) bool {
+	// The obstacles to a move show only one after the other, and name no annotation that the edit sets.
+	if p.Reason == problem.MoveRefused {
+		return len(e.oldBlockers) == 0
+	}
 	if _, annotated := e.service.Annotations[p.Field]; !annotated {
 		return !slices.ContainsFunc(e.oldBlockers, alike(p))
 	}
@@ -87,7 +102,7 @@ func (e edit) sets(key string) bool {
 // overlooks reports whether the controller would serve the Service all the same. The linter knows nothing of adoption.
 func (e edit) overlooks(p problem.Problem) bool {
 	adopted := e.live.TakingOver || len(e.live.Held) > 0
-	return adopted && !slices.ContainsFunc(e.live.Problems.With(problem.Blocks), alike(p))
+	return adopted && !slices.ContainsFunc(e.liveBlockers, alike(p))
 }
 
 // alike leaves out the message, which may name ports or values that an unrelated edit changes.

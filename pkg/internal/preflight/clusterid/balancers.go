@@ -10,6 +10,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
@@ -32,8 +33,7 @@ func (c Checker) marksOfBalancers(ctx context.Context, nodes []v1.Node, under ap
 	}
 	// A Service that was restored from another cluster's backup has no address, so it does not speak for that cluster here.
 	served := slices.DeleteFunc(list.Items, func(service v1.Service) bool {
-		return len(service.Status.LoadBalancer.Ingress) == 0 || applied.MarksOf(&service) != under ||
-			c.Engines[c.Policy.Select(&service).Serving()] == nil
+		return len(service.Status.LoadBalancer.Ingress) == 0 || applied.MarksOf(&service) != under || len(c.kindsOf(&service)) == 0
 	})
 	slices.SortStableFunc(served, func(a, b v1.Service) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
 
@@ -55,9 +55,30 @@ func (c Checker) marksOfBalancers(ctx context.Context, nodes []v1.Node, under ap
 	return nil, nil
 }
 
-// marksOf returns the ids on what was made for one Service.
+// kindsOf lists the kinds that serve a Service and that this controller reads. A Service that is moving can have two.
+func (c Checker) kindsOf(service *v1.Service) []alibaba.Kind {
+	var kinds []alibaba.Kind
+	for _, balancer := range c.Policy.Select(service) {
+		hasAddress := len(balancer.Side.View(service).Status.LoadBalancer.Ingress) > 0
+		if balancer.Role != services.Leaving && hasAddress && c.Engines[balancer.Kind] != nil {
+			kinds = append(kinds, balancer.Kind)
+		}
+	}
+	return kinds
+}
+
+// marksOf returns the ids on what was made for one Service, from the first of its balancers that shows any.
 func (c Checker) marksOf(ctx context.Context, service *v1.Service, nodes []v1.Node) ([]mark, error) {
-	d := c.Policy.BuildAlone(c.Products[c.Policy.Select(service).Serving()], service)
+	for _, kind := range c.kindsOf(service) {
+		if marks, err := c.marksOn(ctx, kind, service, nodes); len(marks) > 0 || err != nil {
+			return marks, err
+		}
+	}
+	return nil, nil
+}
+
+func (c Checker) marksOn(ctx context.Context, kind alibaba.Kind, service *v1.Service, nodes []v1.Node) ([]mark, error) {
+	d := c.Policy.BuildAlone(c.Products[kind], service)
 	product := c.Engines[d.Kind].Driver()
 	query := driver.Query{Owner: d.Owner, ReuseID: d.ReuseID, LastID: d.LastID, Expected: true, SharedGroups: d.SharedGroups()}
 	observed, err := product.Read(ctx, query)

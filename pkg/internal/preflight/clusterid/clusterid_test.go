@@ -163,3 +163,15 @@ func TestAFullInstallationLearnsTheIDFromACompanionsBalancers(t *testing.T) {
 	expectInUse(t, companionChecker(r, "other").Check(t.Context()), rig.ClusterID)
 	expectInUse(t, checker(r, "other").Check(t.Context()), rig.ClusterID)
 }
+
+func TestNewBalancerOfAMoveShowsTheID(t *testing.T) {
+	rig.Run(t, rig.CLB, rig.Options{Nodes: 1}, func(r *rig.Rig) {
+		web := r.AwaitReady(r.CreateWithPods("web", r.PodsOn("node-1"), rig.Annotate("delete-protection", "off")))
+		old := r.BalancerID(web)
+		r.Update(web, rig.Move(rig.NLB))
+		r.AwaitPhase(web, "Switched")
+		r.DeleteBalancer(old)
+		r.Rest()
+		expectInUse(r.T.(*testing.T), checker(r, "other").Check(r.T.Context()), rig.ClusterID)
+	})
+}

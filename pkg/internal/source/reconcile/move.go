@@ -11,7 +11,6 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
@@ -105,9 +104,4 @@ func (r *Reconciler) succession(ctx context.Context, old *services.State, observ
 func (b *Balancer) block(problems ...problem.Problem) {
 	b.Problems = slices.Concat(problems, b.Problems)
 	b.Desired.Problems = slices.Concat(problems, b.Desired.Problems)
-}
-
-func turnedOff(kind alibaba.Kind) problem.Problem {
-	return problem.New(problem.Blocks, problem.MoveRefused, annotation.Of(annotation.MoveTo),
-		"the operator has turned off the controller for the kind %s (--controllers)", kind)
 }

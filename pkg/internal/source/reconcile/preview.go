@@ -2,11 +2,14 @@ package reconcile
 
 import (
 	"context"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/plan"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
@@ -22,7 +25,14 @@ func (r *Reconciler) Preview(ctx context.Context, service *v1.Service) (Report, 
 			service = applied.Released(service, selection.Leaving()...)
 		}
 		b, err := r.open(ctx, assignment, service, true)
-		if err == nil && b.Side == applied.New && b.Role != services.Leaving && !report[0].Retired {
+		isNew := b.Side == applied.New && b.Role != services.Leaving
+		if isNew && slices.Contains(r.off, b.Kind) {
+			b.block(services.TurnedOff(b.Kind))
+			b.Result = &engine.Result{Plan: &plan.Plan{}, Observed: &model.Observed{}}
+			report = append(report, b)
+			continue
+		}
+		if err == nil && isNew && !report[0].Retired {
 			err = r.succeed(ctx, b, report[0], service)
 		}
 		if err != nil {

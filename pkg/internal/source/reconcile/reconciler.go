@@ -37,6 +37,8 @@ type Options struct {
 	BatchSize int
 	FirstPoll time.Duration
 	Engine    engine.Options
+	// Off is to previews what that of a Request is to syncs.
+	Off []alibaba.Kind
 }
 
 // Reconciler serves Services with CLBs and NLBs. Of the calls for one Service, those for members may overlap
@@ -46,6 +48,7 @@ type Reconciler struct {
 	policy   services.Policy
 	products map[alibaba.Kind]services.Product
 	engines  map[alibaba.Kind]*engine.Engine
+	off      []alibaba.Kind
 	serial   atomic.Int64
 	// counting is taken by a creation that a count of balancers must allow.
 	counting chan struct{}
@@ -60,7 +63,7 @@ func New(options Options) (*Reconciler, error) {
 		return nil, err
 	}
 	r := &Reconciler{view: options.View, policy: services.PolicyOf(settings), products: services.Products(options.BatchSize),
-		engines: map[alibaba.Kind]*engine.Engine{}, counting: make(chan struct{}, 1)}
+		engines: map[alibaba.Kind]*engine.Engine{}, counting: make(chan struct{}, 1), off: options.Off}
 	r.policy.Namespaces = options.View
 	r.policy.Defaults = r.policy.Defaults.With(options.Defaults)
 	for kind, product := range map[alibaba.Kind]driver.Driver{

@@ -113,7 +113,7 @@ func (r *Reconciler) sync(ctx context.Context, assignment services.Assignment, r
 		return b
 	}
 	if request.turnsOff(b.Kind) {
-		b.block(turnedOff(b.Kind))
+		b.block(services.TurnedOff(b.Kind))
 		return b
 	}
 	if err == nil && old != nil {
