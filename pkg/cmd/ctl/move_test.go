@@ -78,8 +78,12 @@ func (m *mover) follow(guide move.Guide, replacements ...string) rig.Balancer {
 	m.Equal("the number of steps", len(guide.Steps), 4)
 	m.paste(guide.Steps[0].Command, replacements...)
 	m.AwaitPhase(m.web, "Switched")
+	m.stdin = m.manifest()
+	m.run(exitClean, "lint", "--errors-only", "-")
 	m.paste(guide.Steps[2].Command)
 	m.AwaitPhase(m.web, "Finished")
+	m.stdin = m.manifest()
+	m.run(exitClean, "lint", "-")
 	m.Rest()
 	m.ExpectNoWrite(func() {
 		m.paste(guide.Steps[3].Command)

@@ -19,7 +19,7 @@ import (
 
 // This file has the annotations that begin a move and those that follow its end.
 
-// placeholder matches what the user must replace. No rule takes it for a value, so a command that is run unread starts nothing.
+// placeholder matches what the user must replace. No rule takes it for a value, so a command that is run unread switches nothing.
 var placeholder = regexp.MustCompile(`<[a-z-]+>`)
 
 // standIn takes the place of a placeholder in a rehearsal.

@@ -27,6 +27,12 @@ func (p Policy) Counts(service *v1.Service) bool {
 // holdsInstance reports whether an instance has been created for a Service, or may have been.
 func holdsInstance(service *v1.Service) bool {
 	service = applied.Restored(service)
+	// A Service that moves away from a reused instance has one of its own only on the new side.
+	return holdsOwn(service) || applied.NewKind(service) != "" && holdsOwn(applied.New.View(service))
+}
+
+// holdsOwn is holdsInstance for the view of one balancer.
+func holdsOwn(service *v1.Service) bool {
 	bound := len(applied.Kinds(service)) > 0
 	if !bound {
 		return false
