@@ -240,3 +240,36 @@ func TestMoveUnderWay(t *testing.T) {
 		m.follow(m.look(exitClean, "alicloud-ccm.io/retire-"))
 	})
 }
+
+func TestMoveOfWhatOnlyTheCloudShows(t *testing.T) {
+	rig.CaseBoth(t, "a shared group", twoNodes(), func(r *rig.Rig) {
+		theirs := r.MakeBalancer()
+		group := r.MakeGroup(theirs, "shared")
+		r.MakeListener(theirs, 80, group, "by-hand")
+		m := newMover(r, rig.Annotate("id", theirs, "vgroup-port", group+":80", "weight", "50"))
+		m.follow(m.look(exitClean, "vgroup-port: the shared groups stay on the "+string(r.Kind), group))
+	})
+	rig.Case(t, "a TLS policy, and a certificate for each port", rig.CLB, twoNodes(), func(r *rig.Rig) {
+		m := newMover(r, rig.TCPPorts(443, 8443), r.EndTLS(443, 8443),
+			rig.Annotate("cert-id", r.MakeCertificate().ID, "alicloud-ccm.io/port.8443.cert-id", r.MakeCertificate().ID))
+		r.EditListener(m.old.Listener(443), "TLSCipherPolicy", "tls_cipher_policy_1_2_strict")
+		m.Rest()
+		guide := m.look(exitFindings, "tls-cipher-policy (443/HTTPS): tls_cipher_policy_1_2_strict")
+		m.expectAnnotations(guide, "nlb.protocol-port=tcpssl:443,tcpssl:8443", "nlb.port.443.cert-id=<certificate-id>",
+			"nlb.port.443.tls-cipher-policy=tls_cipher_policy_1_2_strict", "nlb.port.8443.cert-id=<certificate-id-of-this-port>")
+		store := r.AdminFor(rig.NLB)
+		m.follow(guide, "<certificate-id>", store.MakeCertificate().ID, "<certificate-id-of-this-port>", store.MakeCertificate().ID)
+	})
+	rig.Case(t, "an adopted Service", rig.CLB, twoNodes(), func(r *rig.Rig) {
+		m := newMover(r, rig.Annotate("protocol-port", "http:80"))
+		r.Inherit(m.web)
+		r.Start()
+		r.Rest()
+		m.follow(m.look(exitClean))
+	})
+	rig.Case(t, "a pause", rig.CLB, twoNodes(), func(r *rig.Rig) {
+		m := newMover(r)
+		m.Update(m.web, rig.Annotate("alicloud-ccm.io/paused", "on"))
+		m.look(exitFindings, "would be refused", "the Service is paused")
+	})
+}

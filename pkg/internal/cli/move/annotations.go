@@ -92,12 +92,18 @@ func cleanup(service *v1.Service, next *services.State) []Annotation {
 	return annotations
 }
 
-// reachesNothing reports whether a setting is one for protocols that no listener has.
+// reachesNothing reports whether a setting is one for a reused instance that there is not,
+// or for ports that all have another protocol or a value of their own.
 func reachesNothing(rule *setting.Rule, port int32, next *services.State) bool {
-	if rule == nil || len(rule.Protocols) == 0 || rule.Key == setting.CACert {
+	switch {
+	// A restriction stays, for the ports that may be added later.
+	case rule == nil || rule.Key == setting.CACert || rule.Key.IsAccess():
 		return false
+	case rule.Scope != setting.Listener && rule.Scope != setting.Group:
+		return !next.Reused() && slices.ContainsFunc(rule.Needs, func(need setting.Need) bool { return need.Key == annotation.ID })
 	}
 	return !slices.ContainsFunc(next.Listeners, func(l model.WantedListener) bool {
-		return rule.AppliesTo(l.Port.Protocol) && (port == 0 || port == l.Serves.Number)
+		hasOwn := slices.Contains(l.Own, rule.Key) || slices.Contains(next.Sets[l.Set].Own, rule.Key)
+		return rule.AppliesTo(l.Port.Protocol) && (port == 0 && !hasOwn || port == l.Serves.Number)
 	})
 }

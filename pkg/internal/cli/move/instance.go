@@ -168,7 +168,7 @@ func (c *comparison) compareReuse() {
 	pairs := c.pairs()
 	for _, listener := range c.Observed.Listeners {
 		if !slices.ContainsFunc(pairs, func(p pair) bool { return p.front.Port == listener.Port }) {
-			c.lost.add("other listeners", listener.Port.String(), "are not this Service's, and stay on the %s", c.from.Kind)
+			c.lost.add("other listeners", listener.String(), "are not this Service's, and stay on the %s", c.from.Kind)
 		}
 	}
 }

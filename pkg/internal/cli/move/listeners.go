@@ -65,7 +65,7 @@ func (c *comparison) compareListeners() {
 }
 
 func (c *comparison) noteProtocol(p pair) {
-	old, next, port := p.front.Protocol, p.next.Port.Protocol, p.front.Port.String()
+	old, next, port := p.front.Protocol, p.next.Port.Protocol, p.front.String()
 	switch {
 	case p.front.Port == p.next.Port:
 		c.carried.add("listeners", port, "keep their port and protocol")
@@ -91,7 +91,7 @@ func (c *comparison) access(p pair) setting.Settings {
 		if p.front.Settings[setting.ACLType] == "black" {
 			verb = "keeps out"
 		}
-		c.lost.add(setting.ACLID, p.front.Port.String(), "%s stays with the CLB; make a security group that %s the same clients, "+
+		c.lost.add(setting.ACLID, p.front.String(), "%s stays with the CLB; make a security group that %s the same clients, "+
 			"and name it in %s; it guards all ports of the NLB, and its rules are not checked for you",
 			lists.Some(guards), verb, c.own(setting.SecurityGroupIDs))
 		if c.New.Instance[setting.SecurityGroupIDs] != "" {
@@ -112,7 +112,7 @@ func (c *comparison) certificates(p pair) setting.Settings {
 	if !p.front.Protocol.EndsTLS() || !p.next.Port.Protocol.EndsTLS() || !c.New.OwnsListeners {
 		return nil
 	}
-	wanted, found, port := setting.Settings{}, p.front.Settings, p.front.Port.String()
+	wanted, found, port := setting.Settings{}, p.front.Settings, p.front.String()
 	if !c.New.UsesSecret || slices.Contains(p.next.Own, setting.CertID) {
 		old := cmp.Or(found[setting.CertID], "the certificate")
 		c.lost.add(setting.CertID, port, "each kind has its own store of certificates; put %s into that of the %s and name it in %s, or use %s",

@@ -116,7 +116,7 @@ func (c *comparison) compareSetting(row annotation.Row, p pair) (key setting.Key
 	if group := c.Observed.Group(p.front.GroupID); group != nil {
 		old.found = old.found.With(group.Settings)
 	}
-	oldKey, key, port := old.key(row.Key), next.key(row.Key), p.front.Port.String()
+	oldKey, key, port := old.key(row.Key), next.key(row.Key), p.front.String()
 	was, wasActive := old.value(oldKey)
 	is, isActive := next.value(key)
 	// Of a key and its counterpart, the row that the old port has speaks for both.
@@ -134,7 +134,7 @@ func (c *comparison) compareSetting(row annotation.Row, p pair) (key setting.Key
 	chosen, stated := old.isChosen(oldKey), c.reading.States(key, p.port())
 	// A policy's value is the operator's choice for both kinds.
 	_, given := c.New.Governed.Given[annotation.Subject{Key: key}]
-	wakes := next.isAnnotated(key) && !stated && !(key == oldKey && old.isAnnotated(key))
+	wakes := next.isAnnotated(key) && !stated && (key != oldKey || !old.isAnnotated(key))
 	change := setting.Show(was) + " now, and " + setting.Show(is) + " on the " + string(c.to.Kind)
 	if key != oldKey {
 		change += ", which calls it " + string(key)
