@@ -57,6 +57,8 @@ type Balancer struct {
 	SourceRanges []netip.Prefix
 	// KeepFirewall leaves a firewall as it is, whatever the source ranges.
 	KeepFirewall bool
+	// WeighsFirewalls asks whose the firewalls of a reused instance are, even if the owner has none.
+	WeighsFirewalls bool
 	// UsesSecret is set if the default certificate is to be uploaded. KeyPair is nil while its Secret is broken.
 	UsesSecret bool
 	SecretName string

@@ -23,6 +23,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/endpoints"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
@@ -174,9 +175,12 @@ func (c *Controller) names(matches func(cache.ObjectName, *tracked) bool) []cach
 // selection is the reconciler's, less what the operator has turned off.
 func (c *Controller) selection(service *v1.Service) services.Selection {
 	selection := c.Balancers.Select(service)
-	retired, ending := selection.Retired()
-	if slices.ContainsFunc(selection.Leaving(), c.isOff) || ending && c.isOff(retired.Kind) {
+	if slices.ContainsFunc(selection.Leaving(), c.isOff) {
 		return nil
+	}
+	// Of two balancers, the one whose kind is on is served.
+	if selection.Moving() && applied.NewKind(service) != "" {
+		return selection
 	}
 	// A move to a kind that is turned off stays in the selection, so that its refusal is reported.
 	return lists.Without(selection, func(a services.Assignment) bool { return a.Role != services.Leaving && c.isOff(selection.Serving()) })

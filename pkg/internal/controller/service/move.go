@@ -38,6 +38,10 @@ func (r *run) moved(before, after *v1.Service) {
 	if is == nil || was != nil && was.Reason == is.Reason {
 		return
 	}
+	// The balancer whose retirement is called off must be served again.
+	if was != nil && was.Reason == string(services.MoveRetiring) {
+		r.queue.Add(r.job.Name, queue.Full, openapi.PriorityConfig)
+	}
 	kind := r.selection(after).Serving()
 	switch services.MovePhase(is.Reason) {
 	case services.MoveRefused:

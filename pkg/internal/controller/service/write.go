@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -9,12 +10,17 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
-const writeTimeout = 30 * time.Second
+const (
+	writeTimeout = 30 * time.Second
+	// maxOvertaken is how often a write is made again at once because someone else's came first.
+	maxOvertaken = 5
+)
 
 // write makes changes to the Service in this sync's turn, starting from what the last write has left.
 func (r *run) write(changes func() error) error {
@@ -27,6 +33,9 @@ func (r *run) write(changes func() error) error {
 	})
 	before := r.Latest
 	err := changes()
+	for tries := 0; errors.Is(err, reconcile.ErrOvertaken) && tries < maxOvertaken; tries++ {
+		err = changes()
+	}
 	r.remember(func(t *tracked) {
 		if r.Latest != before && (t.written == nil || !newer(t.written, r.Latest)) {
 			t.written = r.Latest
@@ -57,6 +66,9 @@ func (r *run) publish(ctx context.Context, b *reconcile.Balancer) error {
 				r.announce(before, changed, b)
 			}
 			return nil
+		}
+		if errors.Is(err, reconcile.ErrOvertaken) || errors.Is(err, engine.ErrOutdated) {
+			return err
 		}
 		if applied.LabelledHash(before) != applied.LabelledHash(changed) {
 			r.warn(b.Kind, "FailedAddHash", err.Error())

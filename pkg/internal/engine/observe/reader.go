@@ -50,7 +50,7 @@ func (r *Reader) read(ctx context.Context, d *model.Balancer, ticket Ticket, key
 		SharedGroups:   lists.Union(d.SharedGroups(), history.SharedGroups),
 		Settings:       keys,
 		PublicIPs:      d.PublishElasticIPs || d.Address != "" || history.Rebuilt || d.Reused() && d.Limits.NoPublicReuse != "",
-		FirewallOwners: !history.Complete || len(d.SourceRanges) > 0 || d.Instance.Has(setting.SecurityGroupIDs),
+		FirewallOwners: !history.Complete || len(d.SourceRanges) > 0 || d.Instance.Has(setting.SecurityGroupIDs) || d.WeighsFirewalls,
 	}
 	if history.Complete {
 		query.SettledGroups = len(d.Sets)

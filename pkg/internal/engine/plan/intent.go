@@ -18,6 +18,8 @@ type Intent struct {
 	Creates, Firewall, Certificate bool
 	// Reclaims is set if the existing instance becomes the owner's own.
 	Reclaims bool
+	// Disowned is set if the existing instance has no owner's tag, as after it was preserved.
+	Disowned bool
 	// Formers are the earlier owners whose resources are taken over.
 	Formers []string
 	// Binds is set if an elastic IP is bound.
@@ -34,6 +36,7 @@ func (p *Plan) Intent() Intent {
 	intent := Intent{Configures: p.Configures(), Protections: setting.Settings{}, Formers: p.observed.Formers}
 	if instance := p.observed.Instance; instance != nil {
 		intent.InstanceID = instance.ID
+		intent.Disowned = instance.Tags[model.OwnerTag] == ""
 	}
 	for _, step := range p.Steps {
 		intent.Creates = intent.Creates || step.Verb().MayDuplicate() || step.Is(op.VerbCreateListener)

@@ -36,6 +36,7 @@ type Move struct {
 	// Premature is a retire annotation that is older than the new address. No client can have moved when it was written.
 	Premature string `json:"premature,omitempty"`
 	// Retired is the balancer that is being released. It is stored before that begins, and no edit takes it back.
+	// Only the loss of the other balancer does.
 	Retired alibaba.Kind `json:"retired,omitempty"`
 }
 

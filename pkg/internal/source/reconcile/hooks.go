@@ -26,6 +26,7 @@ type hooks struct {
 func (h hooks) Claim(ctx context.Context, intent plan.Intent) (string, error) {
 	b := h.balancer
 	before := b.Record
+	b.inherited = intent.Reclaims || intent.Disowned && !b.Desired.Reused() && before.Instance == "" && before.Creating == ""
 	token := b.Claim(b.Desired, intent)
 	err := h.withinLimits(ctx, intent, func() error { return h.request.Store.Claim(ctx, b) })
 	if err != nil {

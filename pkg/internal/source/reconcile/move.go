@@ -3,6 +3,7 @@ package reconcile
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -51,9 +52,33 @@ func (r *Reconciler) syncBoth(ctx context.Context, selection services.Selection,
 		}
 	}
 	if retired, found := selection.Retired(); found {
-		report = append(report, r.release(ctx, retired, request))
+		report = append(report, r.retire(ctx, retired, report[0], request)...)
 	}
 	return report
+}
+
+// retire releases a balancer that clients may know only once this very sync has seen the one that stays.
+func (r *Reconciler) retire(ctx context.Context, retired services.Assignment, stays *Balancer, request Request) Report {
+	move, _ := applied.ReadMove(request.Service)
+	unknown := retired.Side == applied.New && move.Unpublished
+	seen := stays.Result != nil && stays.Result.Observed.Instance != nil
+	lost := slices.ContainsFunc(stays.Problems, func(p problem.Problem) bool { return p.Reason == problem.BalancerLost })
+	var obstacle error
+	switch {
+	case request.turnsOff(retired.Kind):
+		obstacle = turnedOff(retired.Kind)
+	case unknown || seen && !lost || stays.Phase == services.Paused:
+		return Report{r.release(ctx, retired, request)}
+	case lost:
+		return nil // Storing that ends the retirement.
+	case Interrupted(stays.Err):
+		obstacle = stays.Err
+	default:
+		obstacle = fmt.Errorf("the %s that is to stay cannot be read", stays.Kind)
+	}
+	b, _ := r.open(ctx, retired, request.Service, true) // It serves only to report the obstacle.
+	b.fail(problem.Fails, obstacle)
+	return Report{b}
 }
 
 // errOldUnread holds back a new balancer while nothing is known of the old one's restrictions.

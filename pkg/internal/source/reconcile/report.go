@@ -78,6 +78,8 @@ type Balancer struct {
 	Unserved []string
 
 	forced bool
+	// inherited is set while an instance is claimed that had a life before, so that clients may know its address.
+	inherited bool
 	// sightings are what the cloud has shown of the instances that a Service without one names.
 	sightings map[string]*model.Observed
 }

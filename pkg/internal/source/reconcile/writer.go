@@ -3,17 +3,20 @@ package reconcile
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
@@ -59,11 +62,35 @@ func (w *Writer) Viewed(side applied.Side) *v1.Service { return side.View(w.Mark
 
 // Save stores a changed view of the Service, together with the steps of a move that it makes due.
 func (w *Writer) Save(ctx context.Context, side applied.Side, view *v1.Service) error {
-	changed := side.Merge(w.Marked(), view)
+	return w.advance(ctx, side.Merge(w.Marked(), view))
+}
+
+// ErrOvertaken says that a moving Service has changed since Latest was read. Latest is now newer, and the write can be made again.
+var ErrOvertaken = errors.New("the Service has changed meanwhile")
+
+// advance writes a moving Service only over the version that it was judged by: some steps cannot be taken back,
+// and the names of the marks change their meaning at the end.
+func (w *Writer) advance(ctx context.Context, changed *v1.Service) error {
+	if applied.NewKind(w.Service) != "" && applied.NewKind(w.Marked()) == "" {
+		return engine.ErrOutdated
+	}
 	if changed.DeletionTimestamp == nil && changed.Spec.Type == v1.ServiceTypeLoadBalancer {
 		services.Advance(changed)
 	}
-	return w.Patch(ctx, changed, "status")
+	if applied.NewKind(w.Latest) == "" && applied.NewKind(changed) == "" {
+		return w.Patch(ctx, changed, "status")
+	}
+	err := w.patch(ctx, changed, w.Latest.ResourceVersion, "status")
+	if !apierrors.IsConflict(err) {
+		return err
+	}
+	fresh, readErr := w.Client.CoreV1().Services(changed.Namespace).Get(ctx, changed.Name, metav1.GetOptions{})
+	if readErr != nil || fresh.UID != changed.UID {
+		return err
+	}
+	fresh.ManagedFields = nil
+	w.Latest = fresh
+	return ErrOvertaken
 }
 
 // Claim implements Store.
@@ -76,7 +103,12 @@ func (w *Writer) Claim(ctx context.Context, b *Balancer) error {
 		record = stored
 	}
 	w.setRecord(changed, b, record, false)
-	return w.Save(ctx, b.Side, changed)
+	merged := b.Side.Merge(w.Marked(), changed)
+	if move, moving := applied.ReadMove(merged); moving && b.Side == applied.New && b.inherited {
+		move.Unpublished = false
+		applied.StoreMove(merged, move)
+	}
+	return w.advance(ctx, merged)
 }
 
 // Outcome returns a balancer's view of the latest Service, with what a sync has made of it.
@@ -120,12 +152,15 @@ func (w *Writer) Outcome(b *Balancer) *v1.Service {
 
 // EndMove leaves the Service with one balancer, once the retired one is gone.
 func (w *Writer) EndMove(ctx context.Context, retired *Balancer) error {
+	// The deletion takes care of both, and the API server would take no new finalizer.
+	if w.Latest.DeletionTimestamp != nil {
+		return nil
+	}
 	changed := applied.WithoutNew(w.Marked())
 	if retired.Side == applied.Old {
 		changed = applied.Promoted(w.Marked())
 	}
-	services.Advance(changed)
-	return w.Patch(ctx, changed, "status")
+	return w.advance(ctx, changed)
 }
 
 // setRecord writes the hash label with the record, since it covers that too. The label
@@ -150,6 +185,11 @@ func (w *Writer) setRecord(changed *v1.Service, b *Balancer, record applied.Reco
 // Patch sends the difference between the latest Service and a changed copy, for that very Service only.
 // It sends nothing if there is none: each write of a Service reaches every node.
 func (w *Writer) Patch(ctx context.Context, changed *v1.Service, subresource ...string) error {
+	return w.patch(ctx, changed, "", subresource...)
+}
+
+// patch is refused unless the stored Service has a version, if one is given.
+func (w *Writer) patch(ctx context.Context, changed *v1.Service, version string, subresource ...string) error {
 	if w.Contested && applied.HasCopy(changed) {
 		changed.ObjectMeta = w.Latest.ObjectMeta
 	}
@@ -157,7 +197,7 @@ func (w *Writer) Patch(ctx context.Context, changed *v1.Service, subresource ...
 	if same(w.Latest.ObjectMeta, changed.ObjectMeta) && same(w.Latest.Status, changed.Status) {
 		return nil
 	}
-	data, err := patchBetween(w.Latest, changed)
+	data, err := patchBetween(w.Latest, changed, version)
 	if err != nil {
 		return fmt.Errorf("prepare the patch of the Service: %w", err)
 	}
@@ -181,11 +221,12 @@ func sameStatus(wanted, found v1.LoadBalancerStatus) bool {
 	})
 }
 
-func patchBetween(old, changed *v1.Service) ([]byte, error) {
+func patchBetween(old, changed *v1.Service, version string) ([]byte, error) {
 	// An empty map would be left out, and the patch would then clear keys that others have added since.
-	document := func(service *v1.Service, uid types.UID) ([]byte, error) {
+	document := func(service *v1.Service, uid types.UID, version string) ([]byte, error) {
 		type metadata struct {
 			UID         types.UID         `json:"uid,omitempty"`
+			Version     string            `json:"resourceVersion,omitempty"`
 			Labels      map[string]string `json:"labels"`
 			Annotations map[string]string `json:"annotations"`
 			Finalizers  []string          `json:"finalizers"`
@@ -198,16 +239,16 @@ func patchBetween(old, changed *v1.Service) ([]byte, error) {
 			Metadata metadata `json:"metadata"`
 			Status   status   `json:"status"`
 		}{
-			metadata{uid, orEmpty(service.Labels), orEmpty(service.Annotations), append([]string{}, service.Finalizers...)},
+			metadata{uid, version, orEmpty(service.Labels), orEmpty(service.Annotations), append([]string{}, service.Finalizers...)},
 			status{service.Status.LoadBalancer, append([]metav1.Condition{}, service.Status.Conditions...)},
 		})
 	}
-	// The UID is missing from the old document so that it lands in the patch, as a precondition.
-	before, err := document(old, "")
+	// The UID and the version are missing from the old document so that they land in the patch, as preconditions.
+	before, err := document(old, "", "")
 	if err != nil {
 		return nil, err
 	}
-	after, err := document(changed, changed.UID)
+	after, err := document(changed, changed.UID, version)
 	if err != nil {
 		return nil, err
 	}

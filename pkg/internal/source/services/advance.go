@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 )
@@ -56,10 +57,15 @@ func (p party) serves() bool {
 	return p.condition(applied.ServingCondition).Status == metav1.ConditionTrue
 }
 
+// isLost says that the instance is gone. The health watcher takes longer to say so.
+func (p party) isLost() bool {
+	return p.condition(applied.ReadyCondition).Reason == string(problem.BalancerLost)
+}
+
 // fallsShortOf reports whether clients would be worse off with this balancer than with the other.
 func (p party) fallsShortOf(other party) bool {
 	isDead := func(p party) bool { return p.condition(applied.ServingCondition).Status == metav1.ConditionFalse }
-	return !p.hasAddress() || isDead(p) && !isDead(other)
+	return !p.hasAddress() || p.isLost() || isDead(p) && !isDead(other) && !other.isLost()
 }
 
 // mover takes a move forward.
@@ -103,8 +109,11 @@ func Advance(service *v1.Service) {
 	if !m.new.hasAddress() || m.retire != m.Premature {
 		m.Premature = ""
 	}
-	if !m.new.hasAddress() && m.forward {
+	if (!m.new.hasAddress() || m.new.isLost()) && m.forward {
 		m.Premature = m.retire
+	}
+	if m.Retired == m.old.kind && m.new.isLost() || m.Retired == m.new.kind && m.old.isLost() && !m.Unpublished && m.new.id != "" {
+		m.Retired = ""
 	}
 	if m.Retired == "" && !m.paused {
 		m.choosePublished()
@@ -127,6 +136,10 @@ func (m *mover) wantsOld() bool {
 
 func (m *mover) choosePublished() {
 	switch {
+	case m.new.isLost():
+		m.Switched = m.Switched && (m.old.isLost() || !m.old.hasAddress())
+	case m.old.isLost() && m.new.hasAddress() && !m.Unpublished:
+		m.Switched = true
 	case m.wantsOld():
 		m.Switched = m.Switched && m.old.fallsShortOf(m.new)
 	case !m.forward || !m.new.isReady():
@@ -147,7 +160,7 @@ func (m *mover) chooseRetired() {
 	switch {
 	case m.forward && m.Switched && names(m.old) && !m.wantsOld() && !m.new.fallsShortOf(m.old):
 		m.Retired = m.old.kind
-	case m.back && !m.Switched && (m.Unpublished || unowned || names(m.new)):
+	case m.back && !m.Switched && (m.Unpublished || unowned || names(m.new) && !m.old.isLost()):
 		m.Retired = m.new.kind
 	}
 }

@@ -106,6 +106,7 @@ func (p Policy) newBuilder(product Product, service *v1.Service, endpointSlices 
 	b.service = b.Side.View(service)
 	b.reading = product.Annotations.Read(service.Annotations, b.selection.Moving())
 	b.Owner = p.ownerOf(product.Kind, service)
+	b.WeighsFirewalls = b.selection.Moving()
 	return b
 }
 

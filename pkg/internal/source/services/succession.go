@@ -176,17 +176,22 @@ func (s Succession) Guards(old model.Listener) []string {
 		guards = old.Settings.List(setting.ACLID)
 	}
 	if instance := s.Observed.Instance; instance != nil {
-		guards = append(guards, instance.Settings.List(setting.SecurityGroupIDs)...)
+		guards = append(guards, usersGroups(instance)...)
 	} else {
 		guards = append(guards, s.Old.Values.List(setting.SecurityGroupIDs)...)
 	}
 	return lists.Without(guards, func(id string) bool { return s.Observed.Firewall(id) != nil })
 }
 
+// usersGroups leaves out the security groups for source ranges, each of which concerns only the ports of one Service.
+func usersGroups(instance *model.Instance) []string {
+	return lists.Only(instance.Settings.List(setting.SecurityGroupIDs), func(id string) bool { return instance.FirewallOwners[id] == "" })
+}
+
 // checkAccess asks for a restriction of the new kind. Whether that admits the same clients is for the user to see to.
 func (o *obstacles) checkAccess(old model.Listener, wanted model.WantedListener) {
 	guards := o.Guards(old)
-	joined := o.New.Instance[setting.SecurityGroupIDs] != "" || o.Reused != nil && o.Reused.Settings[setting.SecurityGroupIDs] != ""
+	joined := o.New.Instance[setting.SecurityGroupIDs] != "" || o.Reused != nil && len(usersGroups(o.Reused)) > 0
 	// Source ranges stand in for a guard only if they are not in force beside it already.
 	ranged := len(o.New.SourceRanges) > 0 && len(o.Old.SourceRanges) == 0
 	if len(guards) == 0 || joined || ranged || wanted.Settings.IsOn(setting.ACLStatus) {

@@ -78,6 +78,7 @@ func (r *Rig) Launch() {
 	for _, kind := range []alibaba.Kind{alibaba.CLB, alibaba.NLB} {
 		recorders[kind] = recorder{rig: r, source: service.Source(kind)}
 	}
+	delete(recorders, r.Options.Off)
 	var observer service.Observer
 	runReadiness := func(context.Context) {}
 	if r.Options.Readiness {

@@ -71,6 +71,8 @@ type Options struct {
 	DocumentedRates bool
 	// Readiness runs the controller for gates and hooks too. Settle does not wait for it.
 	Readiness bool
+	// Off is a kind whose controller the operator has turned off.
+	Off Kind
 	// Rate, if set, is the budget of every action.
 	Rate openapi.Rate
 	// DriftPeriod starts regular audits, which suits a Bubble.
