@@ -32,12 +32,17 @@ func TestSamplesUseEveryAnnotation(t *testing.T) {
 func TestWhatIsStoredStaysTheSame(t *testing.T) {
 	forSamples(t, steadySamples(), func(w world) {
 		w.build()
-		if *writeNew {
-			w.save()
-		}
-		want := string(w.read(w.name + ".golden"))
-		w.Equal("what is stored", strings.Split(w.describeStored(), "\n"), strings.Split(want, "\n"))
+		w.expectGolden(w.describeStored())
 	})
+}
+
+func (w world) expectGolden(stored string) {
+	w.T.Helper()
+	if *writeNew {
+		w.save(stored)
+	}
+	want := string(w.read(w.name + ".golden"))
+	w.Equal("what is stored", strings.Split(stored, "\n"), strings.Split(want, "\n"))
 }
 
 var generatedID = regexp.MustCompile(`\b(lb|nlb|sg)-[a-z2-7]{20}\b`)

@@ -31,6 +31,8 @@ type sample struct {
 	holds []string
 	// nlbByDefault sets defaultLoadBalancerKind.
 	nlbByDefault bool
+	// phase is where the move of one of the movingSamples stands.
+	phase string
 }
 
 func samples() []sample { return slices.Concat(steadySamples(), heldRangesSamples()) }

@@ -22,7 +22,7 @@ type savedObject struct {
 }
 
 // save writes the files of a sample that has none.
-func (w world) save() {
+func (w world) save(golden string) {
 	w.T.Helper()
 	_, err := os.Stat(filepath.Join("testdata", w.name+".cloud.jsonl"))
 	if !errors.Is(err, fs.ErrNotExist) {
@@ -32,7 +32,7 @@ func (w world) save() {
 	w.Must(err)
 	w.write(w.name+".cloud.jsonl", cloud)
 	w.write(w.name+".cluster.jsonl", w.clusterText())
-	w.write(w.name+".golden", []byte(w.describeStored()))
+	w.write(w.name+".golden", []byte(golden))
 }
 
 func (w world) write(file string, text []byte) {
