@@ -66,7 +66,7 @@ func (r *Reconciler) retire(ctx context.Context, retired services.Assignment, st
 	var obstacle error
 	switch {
 	case request.turnsOff(retired.Kind):
-		obstacle = turnedOff(retired.Kind)
+		obstacle = services.TurnedOff(retired.Kind)
 	case unknown || seen && !lost || stays.Phase == services.Paused:
 		return Report{r.release(ctx, retired, request)}
 	case lost:
