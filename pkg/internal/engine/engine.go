@@ -104,6 +104,9 @@ func (e *Engine) Traits() model.Traits { return e.traits }
 // Driver returns the driver of the engine's kind.
 func (e *Engine) Driver() driver.Driver { return e.driver }
 
+// ReadLag is how long reads may not show a write.
+func (e *Engine) ReadLag() time.Duration { return e.options.VisibilityLag }
+
 // Forget drops what is remembered of a balancer, given its owner's default name.
 func (e *Engine) Forget(defaultName string) {
 	e.mu.Lock()

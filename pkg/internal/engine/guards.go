@@ -36,6 +36,7 @@ func (r *run) despiteDoubts(allowed *plan.Plan) *plan.Plan {
 	}
 	r.result.Provisional = true
 	r.result.RetryAfter = wait
+	allowed = allowed.Without(func(s *plan.Step) bool { return s.Tidies })
 	waits := func(s *plan.Step) bool { return s.Verb().MayDuplicate() || allowed.LiftsRestriction(s) }
 	if r.cache.Wait(observe.UnseenResource) == 0 || !allowed.Has(waits) {
 		return allowed

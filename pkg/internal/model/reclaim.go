@@ -74,6 +74,9 @@ func (o *Observed) HasInherited() bool {
 
 // MadeFor lists the default names that an instance without an owner has kept, the latest first. One that a person made has none.
 func (i *Instance) MadeFor(naming Naming) []string {
-	names := append(FormersIn(i.Tags), i.Settings[setting.Name])
+	names := FormersIn(i.Tags)
+	if len(names) == 0 { // Otherwise the name was the user's choice.
+		names = []string{i.Settings[setting.Name]}
+	}
 	return lists.Only(names, naming.IsDefaultName)
 }

@@ -103,6 +103,10 @@ func (c *Cache) Take(d *model.Balancer, ticket Ticket, observed *model.Observed)
 		c.doubt(UnseenResource, ticket.at)
 	}
 	c.missesGroup = missesGroup
+	// Its former owner may have let go of it a moment ago.
+	if observed.Unclaimed(d.Owner) {
+		c.doubt(UnseenSetting, ticket.at)
+	}
 	c.recent.forgetSeen(ticket.at)
 	c.observed = observed
 	c.reuseID = d.ReuseID

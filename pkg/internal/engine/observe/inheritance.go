@@ -84,8 +84,7 @@ func inheritGroups(d *model.Balancer, observed *model.Observed) {
 		switch {
 		case d.Owner.OwnsGroup(*group):
 		case d.Inherits(observed):
-			// A forwarding rule does not keep a group from being its instance's.
-			group.Inherited = named && (!tagged || slices.Contains(formers, maker))
+			group.Inherited = named && (!tagged || slices.Contains(formers, maker) && !group.UsedElsewhere)
 		case d.Reused() && observed.Instance != nil && observed.Instance.ClusterMark() == "":
 			// A name is unique in its cluster, so the owner that this was made for is gone.
 			group.Inherited = d.Owner.Owns(group.Name) && !group.UsedElsewhere
@@ -101,18 +100,26 @@ func (r *Reader) readRemains(ctx context.Context, d *model.Balancer, observed *m
 	for _, name := range formersOf(d, observed) {
 		former := d.Owner
 		former.DefaultName = name
-		firewalls, firewallErr := r.Driver.Firewalls(ctx, former)
-		certificates, certificateErr := r.Driver.Certificates(ctx, former)
-		for _, err := range []error{firewallErr, certificateErr} {
-			// What cannot be read for want of a permission was not made by us either.
-			if err != nil && !openapi.IsPermission(err) {
-				return fmt.Errorf("read what the instance's former owner has left: %w", err)
-			}
+		firewalls, err := r.Driver.Firewalls(ctx, former)
+		if mayHide(err) {
+			return fmt.Errorf("read the firewall of the instance's former owner: %w", err)
+		}
+		// A store of certificates can be out of reach, which must not hold up an owner that needs none.
+		needsStore := d.UsesSecret || d.History.Certificates
+		var certificates []model.Certificate
+		if needsStore || slices.ContainsFunc(observed.Listeners, func(l model.Listener) bool { return l.Protocol.EndsTLS() }) {
+			certificates, err = r.Driver.Certificates(ctx, former)
+		}
+		if needsStore && mayHide(err) {
+			observed.CertificateErr = err
 		}
 		inherit(observed, name, firewalls, certificates)
 	}
 	return nil
 }
+
+// mayHide reports whether a read has failed that might have found something. What we may not read, we have not made either.
+func mayHide(err error) bool { return err != nil && !openapi.IsPermission(err) }
 
 func inherit(observed *model.Observed, former string, firewalls []model.Firewall, certificates []model.Certificate) {
 	for _, firewall := range firewalls {
@@ -165,8 +172,7 @@ func (r *Reader) readInheritance(ctx context.Context, d *model.Balancer, observe
 		}
 		inherit(observed, name, firewalls, certificates)
 		// What cannot be read stays in force, as someone else's would, and is looked for again.
-		passing := func(err error) bool { return err != nil && !openapi.IsPermission(err) }
-		if passing(firewallErr) || passing(certificateErr) {
+		if mayHide(firewallErr) || mayHide(certificateErr) {
 			observed.Formers = lists.Union(observed.Formers, []string{name})
 		}
 	}

@@ -103,17 +103,17 @@ func (p *planner) planDeletion() {
 			p.deleteCertificate(certificate).need(closing...)
 		}
 	}
-	if p.inherits() {
-		// Only the instance leads to what its former owners have left, so it goes last.
-		earlier := slices.Clone(p.plan.Steps)
-		p.deleteInstance(instance).need(earlier...)
-	}
 	// What could not be read may exist, so the deletion must not count as done.
 	if d.History.Firewall && p.observed.FirewallErr != nil {
 		p.fail(problem.SourceRanges, p.observed.FirewallErr)
 	}
 	if d.History.Certificates && p.observed.CertificateErr != nil {
 		p.fail(problem.Secret, p.observed.CertificateErr)
+	}
+	if p.inherits() {
+		// Only the instance leads to what its former owners have left, so it goes last.
+		earlier := slices.Clone(p.plan.Steps)
+		p.deleteInstance(instance).need(earlier...)
 	}
 }
 

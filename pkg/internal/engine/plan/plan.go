@@ -146,7 +146,7 @@ func (p *Plan) Drift(withMembers bool) []model.Change {
 	var changes []model.Change
 	for _, step := range p.Writes() {
 		neverExisted := slices.ContainsFunc(awaited, func(s *Step) bool { return s.Listener().Overlaps(step.Listener().Port) })
-		if neverExisted || step.tidies || step.Verb().OnMembers() && !withMembers {
+		if neverExisted || step.Tidies || step.Verb().OnMembers() && !withMembers {
 			continue
 		}
 		differences := step.Changes

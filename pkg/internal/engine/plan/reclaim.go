@@ -161,12 +161,12 @@ func (p *planner) planEndOfInheritance() {
 		step.Note(after, p.traits, op.Result{ID: step.Makes, Instance: after.Instance})
 	}
 	isFormers := func(text string) bool { return p.mine(text) && !p.owner().Owns(text) }
-	left := after.HasInherited() ||
+	left := after.HasInherited() || after.CertificateErr != nil ||
 		slices.ContainsFunc(after.Listeners, func(l model.Listener) bool { return isFormers(l.Description) }) ||
 		slices.ContainsFunc(after.Groups, func(g model.Group) bool { return isFormers(g.Name) })
 	if !left {
 		retag, changes := removal(after.Instance.Tags, model.FormerTag)
-		p.add(&Step{Op: onInstance(retag), Resource: after.Instance.ID, Changes: changes, tidies: true}).need(steps...)
+		p.add(&Step{Op: onInstance(retag), Resource: after.Instance.ID, Changes: changes, Tidies: true}).need(steps...)
 	}
 }
 
@@ -174,12 +174,13 @@ func (p *planner) planEndOfInheritance() {
 // Nothing else would tell it from one that a person made, or lead to its firewall and uploads.
 func (p *planner) noteMaker(instance *model.Instance) *Step {
 	own := p.owner().DefaultName
-	if instance.Settings[setting.Name] == own || instance.Tags[model.OwnerTag] == "" {
+	noted := instance.Tags[model.FormerTag] != ""
+	if instance.Settings[setting.Name] == own && !noted || instance.Tags[model.OwnerTag] == "" {
 		return nil
 	}
 	names := slices.Concat([]string{own}, model.FormersIn(instance.Tags))
 	step := tagStep(instance.ID, map[string]string{model.FormerTag: model.FormersValue(names)}, instance.Tags, onInstance)
-	if step == nil || len(instance.Tags) >= maxTags && instance.Tags[model.FormerTag] == "" {
+	if step == nil || len(instance.Tags) >= maxTags && !noted {
 		return nil
 	}
 	return p.add(step)

@@ -38,6 +38,8 @@ type Step struct {
 	Overtakes bool
 	// Yields is set on an addition that goes before leaving pods only if the cloud takes it at once.
 	Yields bool
+	// Tidies is set on the removal of a note that has done its work. That is no drift, and can wait for a read that is trusted.
+	Tidies bool
 	// Optional are those of its members that a withdrawal leaves out if the cloud refuses it. A later step removes them.
 	Optional []model.Member
 
@@ -47,8 +49,6 @@ type Step struct {
 	withheld bool
 	// awaited is set on the creation of a listener that is no drift, as it has never existed.
 	awaited bool
-	// tidies is set on the removal of a note that has done its work, which is no drift either.
-	tidies bool
 	// forMembers is set on a change of a group that goes wherever changes of its members go.
 	forMembers bool
 	// chained is set on the steps that bring a group to its backend set, which run one after another.

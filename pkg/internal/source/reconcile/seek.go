@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -61,6 +62,11 @@ func (r *Reconciler) seeking(
 	switch {
 	case len(ruling.Problems) > 0:
 		result.Problems = ruling.Problems
+		// The Service that it was made from may have been deleted a moment ago, with an instance that reads still show.
+		lag := r.engines[b.Kind].ReadLag()
+		if ruling.Restored && (!first.Record.Notes.Unclaimed || time.Since(service.CreationTimestamp.Time) < lag) {
+			result.RetryAfter = lag
+		}
 		return result, nil
 	case ruling.Reclaim == nil && len(result.Problems) > 0:
 		return result, nil // The instance is lost.

@@ -31,6 +31,8 @@ type standing struct {
 	refusal string
 	reason  problem.Reason
 	formers []string
+	// stamp is what the annotation must name beside the id, if anything.
+	stamp string
 }
 
 // lastReclaim reads the ReclaimTag. The namespace is there because the instance's listeners may still have other names.
@@ -41,16 +43,12 @@ func lastReclaim(instance *model.Instance) (stamp, namespace string) {
 
 // value is what the reclaim annotation must say.
 func (t standing) value() string {
-	stamp, _ := lastReclaim(t.instance)
-	return strings.TrimSuffix(t.id+"@"+stamp, "@")
+	return strings.TrimSuffix(t.id+"@"+t.stamp, "@")
 }
 
 // staleness refuses an annotation that may be left from an earlier reclaim: in Git, or in a backup that is restored as a rehearsal.
 func (t standing) staleness(given string) string {
-	if t.instance == nil {
-		return ""
-	}
-	if stamp, _ := lastReclaim(t.instance); stamp == "" || stamp == given {
+	if t.stamp == "" || t.stamp == given {
 		return ""
 	}
 	return fmt.Sprintf("%s was reclaimed before, so this value may be left from then; if its Service is gone for good, write %s", t.id, t.value())
@@ -69,7 +67,7 @@ func (t standing) refused(format string, args ...any) standing {
 
 // NeedsAllServices reports whether the Services of its own namespace are too few to judge an instance for a Service.
 func (s *State) NeedsAllServices(sighting *model.Observed) bool {
-	return sighting.Instance != nil && !(sighting.Instance.ClusterMark() != "" && s.wasMadeHere(sighting))
+	return sighting.Instance != nil && (sighting.Instance.ClusterMark() == "" || !s.wasMadeHere(sighting))
 }
 
 func (s *State) judge(id string, sighting *model.Observed, others []*v1.Service) standing {
@@ -78,12 +76,17 @@ func (s *State) judge(id string, sighting *model.Observed, others []*v1.Service)
 	case t.instance == nil:
 		return t.refused("the instance %s does not exist in this region and account; correct or remove the annotation", id)
 	case t.instance.ClusterMark() == "":
-		t = s.judgePreserved(t, sighting)
+		t = s.judgePreserved(t, sighting, others)
 	default:
 		t = s.judgeOwned(t, sighting, others)
 	}
 	if !t.abandoned {
 		return t
+	}
+	t.stamp, _ = lastReclaim(t.instance)
+	// A Service that has lost the instance to another may still have the annotation by which it once got it.
+	if t.stamp == "" && s.Seeking.Had && s.Record.Hash != "" {
+		t.stamp = digest(t.formers)[:stampLength]
 	}
 	for _, other := range others {
 		if s.isRival(other, t.instance) {
@@ -135,7 +138,7 @@ func (s *State) judgeOwned(t standing, sighting *model.Observed, others []*v1.Se
 }
 
 // judgePreserved is for an instance without them.
-func (s *State) judgePreserved(t standing, sighting *model.Observed) standing {
+func (s *State) judgePreserved(t standing, sighting *model.Observed, others []*v1.Service) standing {
 	t.formers = t.instance.MadeFor(s.Owner.Naming)
 	if len(t.formers) == 0 {
 		return t.refused("nothing shows that %s was made for a Service; to use an instance of your own, name it in %s",
@@ -145,6 +148,11 @@ func (s *State) judgePreserved(t standing, sighting *model.Observed) standing {
 		user, _ := s.Owner.Naming.Parse(text)
 		return t.refused("%s has %s of the %s of cluster %s, which may still use it; remove that if the Service is gone",
 			t.id, sign, user, user.ClusterID)
+	}
+	for _, other := range others {
+		if name := cloudprovider.DefaultLoadBalancerName(other); name != s.Owner.DefaultName && slices.Contains(t.formers, name) {
+			return t.refused("%s was made for the Service %s/%s, which exists", t.id, other.Namespace, other.Name)
+		}
 	}
 	for _, group := range sighting.Groups {
 		if maker := group.Tags[model.OwnerTag]; maker != "" && s.isOfNamespace(group.Name) {

@@ -179,6 +179,7 @@ func (s *State) Reclaiming(product Product, reclaim *model.Reclaim, sighting *mo
 	if slices.Contains(reclaim.Formers, s.Owner.DefaultName) {
 		record.Firewall, record.Certificates = true, true
 	}
+	record.Certificates = record.Certificates || s.UsesSecret
 	if product.BindsAddress {
 		record.ElasticIP = s.Address
 	}

@@ -216,3 +216,52 @@ func TestAServiceKeepsTheBalancerThatItHas(t *testing.T) {
 		r.ExpectFalse(web, rig.SettingsEffective, "NoEffect", reclaimKey, own)
 	})
 }
+
+func TestAReclaimLooksAgainAtWhatTheFormerOwnerDidLast(t *testing.T) {
+	rig.RunBoth(t, options(), func(r *rig.Rig) {
+		web := r.CreateWithPods("web", r.PodsOn("node-1"), rig.ENI, rig.Annotate(rig.Preserve, "true"))
+		r.Rest()
+		saved, before := r.Export(web, bare, rig.Unannotate(rig.Preserve)), r.BalancerOf(web)
+		unseen := r.Cloud.Inject(sim.Fault{Match: sim.Match{Writes: true}, Invisible: lag})
+		r.DeleteAndWait(web)
+		unseen.Remove()
+		r.Restore(saved, reclaim(before.ID))
+		expectOwn(r, web, before)
+	})
+}
+
+func TestAnAnnotationThatWasUsedDoesNotTakeTheInstanceAgain(t *testing.T) {
+	rig.RunBoth(t, options(), func(r *rig.Rig) {
+		saved, before := lost(r)
+		web, other := r.Restore(saved, reclaim(before.ID)), twin(r)
+		other.Restore(r.Export(web, rig.Annotate(rig.Preserve, "true")))
+		other.Apply(web, reclaim(offered(other, web)))
+		other.Remove(web)
+		r.ExpectNoWrite(r.AuditAndRest)
+		r.Apply(web, reclaim(offered(r, web)))
+		expectOwn(r, web, before)
+	})
+}
+
+func TestAReclaimDoesWithoutTheStoreOfCertificates(t *testing.T) {
+	rig.Run(t, rig.NLB, options(), func(r *rig.Rig) {
+		saved, before := lost(r, r.EndTLS(80), rig.Annotate("cert-id", r.MakeCertificate().ID))
+		r.Cloud.Inject(sim.Fault{Match: sim.Match{Product: sim.ProductCAS}, Code: "ServiceUnavailable"})
+		web := r.Restore(saved, reclaim(before.ID))
+		r.Converge()
+		expectOwn(r, web, before)
+	})
+}
+
+func TestUploadsAreCarriedOverOnceTheirStoreAnswers(t *testing.T) {
+	rig.Run(t, rig.NLB, options(), func(r *rig.Rig) {
+		saved, before := lost(r, guarded(r))
+		outage := r.Cloud.Inject(sim.Fault{Match: sim.Match{Product: sim.ProductCAS}, Code: "ServiceUnavailable"})
+		web := r.Restore(saved, reclaim(before.ID))
+		r.Rest()
+		r.Equal("the address", r.Published(web), before.Address)
+		outage.Remove()
+		r.Converge()
+		expectOwn(r, web, before)
+	})
+}

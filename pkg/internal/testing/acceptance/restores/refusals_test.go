@@ -135,3 +135,37 @@ func TestARefusedClaimTouchesAndShowsNothing(t *testing.T) {
 		r.Equal("the balancers", rig.Balancers(r.Cloud.Snapshot()), rig.Balancers(cloud))
 	})
 }
+
+func TestAnInstancesNameLeadsToNothingOfAnotherService(t *testing.T) {
+	for name, noted := range map[string]bool{"preserved by this release": true, "by an earlier one": false} {
+		rig.CaseBoth(t, name, options(), func(r *rig.Rig) {
+			other := r.Serve("other", guarded(r), rig.TCPPorts(443))
+			cloud := r.Cloud.Snapshot()
+			saved, before := preserved(r, rig.Annotate("name", r.BalancerOf(other).Name))
+			if !noted {
+				r.Untag(before.ID, formerTag)
+				r.Rest()
+			}
+			web := r.Restore(saved, bare, rig.Unannotate("name"), reclaim(before.ID))
+			if noted {
+				r.ExpectAllTrue(web)
+			} else {
+				r.ExpectFalse(web, rig.Ready, "ReclaimRefused", "default/other, which exists")
+			}
+			r.Remove(web)
+			now := r.Cloud.Snapshot()
+			r.Equal("the other's balancer", r.BalancerOf(other), rig.Balancers(cloud)[0])
+			r.Equal("its firewall and upload", []any{now.ACLs, now.SecurityGroups, now.Certificates},
+				[]any{cloud.ACLs, cloud.SecurityGroups, cloud.Certificates})
+		})
+	}
+}
+
+func TestAPrivateBalancerDoesNotMoveToAPublicInstance(t *testing.T) {
+	rig.Run(t, rig.NLB, options(), func(r *rig.Rig) {
+		_, public := preserved(r)
+		web := r.AwaitReady(r.Create(rig.Service(rig.CLB, "shop", rig.ForKind(rig.CLB, "address-type", "intranet"))))
+		r.ExpectNoWrite(func() { r.Apply(web, rig.Move(rig.NLB), reclaim(public.ID)) })
+		r.ExpectFalse(web, rig.NewReady, "ReclaimRefused", "is public")
+	})
+}

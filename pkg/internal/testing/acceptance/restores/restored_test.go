@@ -6,6 +6,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
+	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
 func TestARestoredServiceWaitsForAChoice(t *testing.T) {
@@ -140,11 +141,23 @@ func TestAPreviewShowsWhatTheSyncDoes(t *testing.T) {
 		r.Must(err)
 		r.Equal("the cloud writes", len(r.CloudWrites()), 0)
 		r.Forget()
-		r.Apply(web, reclaim(before.ID))
+		r.Update(web, reclaim(before.ID))
 		planned := map[string]int{}
 		for _, step := range report[0].Result.Plan.Writes() {
 			planned[string(step.Verb())]++
 		}
 		r.Equal("the steps", planned, appliedSteps(r))
+	})
+}
+
+func TestAnInstanceThatWasJustDeletedIsNotWaitedFor(t *testing.T) {
+	rig.RunBoth(t, options(), func(r *rig.Rig) {
+		web := r.Serve("web")
+		saved := r.Export(web)
+		r.Cloud.Inject(sim.Fault{Match: sim.Match{Action: "DeleteLoadBalancer"}, Invisible: lag})
+		r.DeleteAndWait(web)
+		r.Restore(saved)
+		r.Rest()
+		r.ExpectAllTrue(web)
 	})
 }
