@@ -57,7 +57,8 @@ func TestReclaimAnnotatesAfterAConfirmation(t *testing.T) {
 		[]string{"default/web " + webID + " annotated", "other/shop " + shopID + " annotated"})
 	s.AwaitReady(web)
 	s.AwaitReady(shop)
-	s.Equal("the instances and the address", []string{s.BalancerID(web), s.BalancerID(shop), s.Published(web)}, []string{webID, shopID, address})
+	s.Equal("the instances and the address", []string{s.BalancerID(web), s.BalancerID(shop), s.Published(web)},
+		[]string{webID, shopID, address})
 	s.run(exitClean, "reclaim", "-A").says("No Service waits")
 
 	// The next backup has the annotation, which must be renewed.

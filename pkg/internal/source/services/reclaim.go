@@ -51,7 +51,8 @@ func (t standing) staleness(given string) string {
 	if t.stamp == "" || t.stamp == given {
 		return ""
 	}
-	return fmt.Sprintf("%s was reclaimed before, so this value may be left from then; if its Service is gone for good, write %s", t.id, t.value())
+	return fmt.Sprintf("%s was reclaimed before, so this value may be left from then; if its Service is gone for good, write %s",
+		t.id, t.value())
 }
 
 // grant chains the stamps, so that none comes back when an instance goes to and fro between two Services.
@@ -109,7 +110,8 @@ func (s *State) isRival(other *v1.Service, instance *model.Instance) bool {
 	}
 	other = applied.SideOf(other, s.Kind).View(applied.Restored(other))
 	record, _, _ := applied.Read(other)
-	return record.Instance == instance.ID && record.Notes.Found && !record.Notes.Unclaimed || !marked && applied.ReuseWord(other) == instance.ID
+	claims := record.Instance == instance.ID && record.Notes.Found && !record.Notes.Unclaimed
+	return claims || !marked && applied.ReuseWord(other) == instance.ID
 }
 
 // judgeOwned is for an instance with the tags of a cluster.

@@ -55,7 +55,7 @@ func (b *builder) readOrigin() {
 	record, labels := b.Record, b.service.Labels
 	named := []string{record.Instance}
 	if record.Instance == "" && record.Creating == "" {
-		named = []string{labels[applied.MarksOf(b.service).InstanceLabel()], labels[applied.InstanceLabel], labels[applied.Own.InstanceLabel()]}
+		named = []string{applied.LabelledInstance(b.service), labels[applied.InstanceLabel], labels[applied.Own.InstanceLabel()]}
 	}
 	if copied, found := copiedRecord(b.service); found {
 		named = append(named, copied.Instance)
@@ -116,7 +116,8 @@ func (s *State) Rule(sightings map[string]*model.Observed, others []*v1.Service)
 	var ruling Ruling
 	seeking := s.Seeking
 	recreates := func(id string) bool {
-		return slices.ContainsFunc(s.Recreate, func(lost string) bool { return lost == id || id == s.LastID && slices.Contains(s.Published, lost) })
+		byAddress := id == s.LastID && len(lists.Missing(s.Published, s.Recreate)) < len(s.Published)
+		return byAddress || slices.Contains(s.Recreate, id)
 	}
 	if seeking.Named != "" && !recreates(seeking.Named) {
 		ruling = s.ruleOnNamed(s.judge(seeking.Named, sightings[seeking.Named], others))
@@ -149,12 +150,14 @@ func (s *State) ruleOnNamed(named standing) (ruling Ruling) {
 		offer.Value = named.value()
 		back = fmt.Sprintf("to take it back, annotate the Service with %s=%s", annotation.Reclaim, offer.Value)
 	}
-	choice := fmt.Sprintf("%s; for a new %s with another address, annotate the Service with %s=%s", back, s.Kind, annotation.Recreate, named.id)
+	choice := fmt.Sprintf("%s; for a new %s with another address, annotate the Service with %s=%s",
+		back, s.Kind, annotation.Recreate, named.id)
 	ruling.Offer, ruling.Restored = offer, !s.Seeking.Had
 	if ruling.Restored {
 		ruling.Problems.Add(problem.Blocks, problem.Restored, "",
-			"the Service was restored or copied from one that this cluster no longer has, and whose %s %s with the address %s still exists; "+
-				"nothing is created until you choose: %s", s.Kind, named.id, offer.Address, choice)
+			"the Service was restored or copied from one that this cluster no longer has, "+
+				"and whose %s %s with the address %s still exists; nothing is created until you choose: %s",
+			s.Kind, named.id, offer.Address, choice)
 	} else {
 		ruling.Problems.Add(problem.Blocks, problem.BalancerLost, "",
 			"the %s %s with the address %s has passed to another Service, perhaps of another cluster, and is left alone; %s",

@@ -38,11 +38,15 @@ func bare(s *v1.Service) {
 func guarded(r *rig.Rig) rig.Edit {
 	r.IssueSecret(90 * 24 * time.Hour)
 	return func(s *v1.Service) {
-		for _, edit := range []rig.Edit{rig.TCPPorts(80, 443), r.EndTLS(443), rig.Annotate(rig.TLSSecret, "web-tls"), rig.SourceRanges("203.0.113.0/24")} {
-			edit(s)
-		}
+		rig.TCPPorts(80, 443)(s)
+		r.EndTLS(443)(s)
+		rig.Annotate(rig.TLSSecret, "web-tls")(s)
+		rig.SourceRanges("203.0.113.0/24")(s)
 	}
 }
+
+// A departure leaves a balancer without its Service.
+type departure = func(*rig.Rig, ...rig.Edit) (*v1.Service, rig.Balancer)
 
 // lost serves a Service and loses it. It returns its export and its balancer.
 func lost(r *rig.Rig, edits ...rig.Edit) (*v1.Service, rig.Balancer) {

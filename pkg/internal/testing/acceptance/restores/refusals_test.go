@@ -71,10 +71,12 @@ func TestAMistakeNeitherReclaimsNorCreates(t *testing.T) {
 		return func(id string) rig.Edit { return func(s *v1.Service) { reclaim(id)(s); edit(s) } }
 	}
 	rig.Each(t, map[string]mistake{
-		"a misspelt key":   {func(id string) rig.Edit { return rig.Annotate("alicloud-ccm.io/reclam", id) }, "UnknownAnnotation", reclaimKey},
-		"no id":            {func(string) rig.Edit { return reclaim("true") }, "InvalidAnnotation", "lb-"},
-		"two of a kind":    {func(id string) rig.Edit { return reclaim(id + "," + id + "x") }, "InvalidAnnotation", "keep one"},
-		"recreate too":     {func(id string) rig.Edit { return rig.Annotate(reclaimKey, id, recreateKey, id) }, "ReclaimRefused", "keep one"},
+		"a misspelt key": {func(id string) rig.Edit { return rig.Annotate("alicloud-ccm.io/reclam", id) },
+			"UnknownAnnotation", reclaimKey},
+		"no id":         {func(string) rig.Edit { return reclaim("true") }, "InvalidAnnotation", "lb-"},
+		"two of a kind": {func(id string) rig.Edit { return reclaim(id + "," + id + "x") }, "InvalidAnnotation", "keep one"},
+		"recreate too": {func(id string) rig.Edit { return rig.Annotate(reclaimKey, id, recreateKey, id) },
+			"ReclaimRefused", "keep one"},
 		"another mistake":  {beside(rig.Annotate("address-type", "secret")), "InvalidAnnotation", "address-type"},
 		"no source ranges": {beside(rig.SourceRanges()), "ReclaimRefused", "0.0.0.0/0"},
 		"a port less":      {beside(rig.TCPPorts(443)), "ReclaimRefused", "80/TCP"},
@@ -92,7 +94,7 @@ func TestAMistakeNeitherReclaimsNorCreates(t *testing.T) {
 
 func TestAReclaimKeepsToThePolicies(t *testing.T) {
 	type limit struct {
-		leave        func(*rig.Rig, ...rig.Edit) (*v1.Service, rig.Balancer)
+		leave        departure
 		policy, text string
 	}
 	rig.Each(t, map[string]limit{

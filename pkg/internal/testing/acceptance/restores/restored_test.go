@@ -101,7 +101,7 @@ func TestAServiceThatNamesAPreservedInstanceWaits(t *testing.T) {
 		web := r.Restore(saved)
 		r.Apply(web, rig.Reuse(before.ID))
 		r.ExpectAllTrue(web)
-		r.Equal("the instance and its owner", []string{r.BalancerID(web), r.Balancer(before.ID).Tags[rig.OwnerTag]}, []string{before.ID, ""})
+		r.Equal("the instance and its owner", []string{r.BalancerID(web), r.BalancerOf(web).Tags[rig.OwnerTag]}, []string{before.ID, ""})
 	})
 }
 

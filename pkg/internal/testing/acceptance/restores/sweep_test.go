@@ -22,7 +22,7 @@ type restore struct {
 }
 
 func restores() map[string]restore {
-	reclaiming := func(leave func(*rig.Rig, ...rig.Edit) (*v1.Service, rig.Balancer), edits ...rig.Edit) func(*rig.Rig) (*v1.Service, rig.Balancer) {
+	reclaiming := func(leave departure, edits ...rig.Edit) func(*rig.Rig) (*v1.Service, rig.Balancer) {
 		return func(r *rig.Rig) (*v1.Service, rig.Balancer) {
 			saved, before := leave(r, guarded(r))
 			for _, edit := range append(edits, reclaim(before.ID)) {
