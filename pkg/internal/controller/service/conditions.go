@@ -141,7 +141,7 @@ func (c conditions) ready() {
 		// The sync waits because of that failure, which says more than the wait does.
 		c.set(Ready, false, problem.CloudError, old.Message)
 	case !report.Complete:
-		c.set(Ready, false, "InProgress",
+		c.set(Ready, false, services.InProgress,
 			"an earlier attempt may have changed something that the cloud does not show yet; the sync goes on shortly")
 	case len(report.Unserved) > 0:
 		c.set(Ready, false, problem.DriftDetected, "no listener runs for "+strings.Join(report.Unserved, ", ")+"; see "+report.Side.Condition(InSync))

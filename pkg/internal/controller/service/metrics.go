@@ -124,7 +124,7 @@ func (m *measures) sync(r *run, report *reconcile.Balancer, publishErr error) {
 	}
 	failed := report.Err != nil || publishErr != nil || report.Phase != services.Following && len(report.Problems.Errors()) > 0
 	switch {
-	case !failed && report.Result.Postponed:
+	case !failed && (report.Result == nil || report.Result.Postponed):
 	case len(report.Desired.Published) == 0 && report.Side == applied.New:
 		m.result(r, report.Kind, metrics.VerbCreation, r.started, failed)
 	case len(r.Service.Status.LoadBalancer.Ingress) == 0:

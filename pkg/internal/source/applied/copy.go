@@ -44,6 +44,8 @@ type Notes struct {
 	// ConfiguredAt is when an edit or a creation was last written to the cloud, in Unix seconds.
 	// It tells the next leader how far to trust its first reads.
 	ConfiguredAt int64 `json:"configuredAt,omitempty"`
+	// ReleasedAt is when a move had released the balancer of the other kind, in Unix seconds.
+	ReleasedAt int64 `json:"releasedAt,omitempty"`
 	// Rebuilt says that the record was lost with its copy, and has only what the cloud showed.
 	Rebuilt bool `json:"rebuilt,omitempty"`
 	// FormerAddress is a spec.loadBalancerIP that was meant for the balancer which this one has replaced in a move.

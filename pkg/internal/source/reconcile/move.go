@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/observe"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
@@ -79,6 +81,13 @@ func (r *Reconciler) retire(ctx context.Context, retired services.Assignment, st
 	b, _ := r.open(ctx, retired, request.Service, true) // It serves only to report the obstacle.
 	b.fail(problem.Fails, obstacle)
 	return Report{b}
+}
+
+// untilLastMoveShows holds back a new balancer while reads may still show the last one of its kind, which had the same names.
+// Only this leader's journal tells the two apart, and the next leader would publish or delete the wrong one.
+func untilLastMoveShows(old *Balancer) time.Duration {
+	wait := time.Until(time.Unix(old.Record.Notes.ReleasedAt, 0).Add(observe.ReadLag))
+	return max(0, wait)
 }
 
 // errOldUnread holds back a new balancer while nothing is known of the old one's restrictions.

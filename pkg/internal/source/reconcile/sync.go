@@ -117,6 +117,10 @@ func (r *Reconciler) sync(ctx context.Context, assignment services.Assignment, r
 		return b
 	}
 	if err == nil && old != nil {
+		b.RetryAfter = untilLastMoveShows(old)
+		if b.RetryAfter > 0 {
+			return b
+		}
 		err = r.succeed(ctx, b, old, request.Service)
 	}
 	var result *engine.Result

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -159,6 +160,10 @@ func (w *Writer) EndMove(ctx context.Context, retired *Balancer) error {
 	changed := applied.WithoutNew(w.Marked())
 	if retired.Side == applied.Old {
 		changed = applied.Promoted(w.Marked())
+	}
+	if record, found, _ := applied.Read(changed); found && applied.HasCopy(changed) {
+		record.Notes.ReleasedAt = time.Now().Unix() + 1 // Rounded up.
+		applied.Store(changed, retired.Kind.Other(), record)
 	}
 	return w.advance(ctx, changed)
 }

@@ -20,6 +20,9 @@ import (
 // HealthPending is the reason of the condition LoadBalancerServing until the first verdict.
 const HealthPending = "HealthPending"
 
+// InProgress is the reason of the condition LoadBalancerReady while a sync waits for reads to catch up.
+const InProgress = "InProgress"
+
 // party is one of the two balancers of a move, as the Service's marks and conditions show it.
 type party struct {
 	kind alibaba.Kind

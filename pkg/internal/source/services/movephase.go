@@ -109,6 +109,7 @@ func (m *mover) describe() {
 // phase also returns the next step.
 func (m *mover) phase() (MovePhase, string) {
 	goBack := fmt.Sprintf("or remove %s to go back", annotation.MoveTo)
+	ready := m.new.condition(applied.ReadyCondition)
 	unknown := m.publish != "" && m.publish != m.old.id && m.publish != m.new.id
 	switch {
 	case m.Retired == m.old.kind:
@@ -121,7 +122,7 @@ func (m *mover) phase() (MovePhase, string) {
 		return MoveSwitched, m.howToRetire(m.old) + ", " + goBack + m.new.trouble()
 	case m.back:
 		return MoveReturned, m.howToRetire(m.new)
-	case !m.begun && m.new.condition(applied.ReadyCondition).Status == metav1.ConditionFalse:
+	case !m.begun && ready.Status == metav1.ConditionFalse && ready.Reason != InProgress:
 		return MoveRefused, "correct the cause, or remove " + string(annotation.MoveTo) + m.new.trouble()
 	case !m.new.isReady() || !m.new.serves() && m.publish != m.old.id:
 		return MoveBuilding, "wait until every port of the " + string(m.new.kind) + " serves" + m.new.trouble() + m.howToInsist()
