@@ -36,7 +36,11 @@ func (c *Controller) publishServing(ctx context.Context, service *v1.Service, ki
 			return err
 		}
 		if verdict.Status == metav1.ConditionFalse && (old == nil || old.Reason != verdict.Reason) {
-			r.warn(kind, "NotServing", verdict.Reason+": "+verdict.Message)
+			cause := verdict.Reason
+			if selection.Moving() {
+				cause += " on the " + string(kind)
+			}
+			r.warn(kind, "NotServing", cause+": "+verdict.Message)
 		}
 		return nil
 	})

@@ -19,6 +19,7 @@ func Restored(service *v1.Service) *v1.Service {
 	if _, moving := ReadMove(service); !moving {
 		return settleNewMarks(service, restoredMarks(service))
 	}
+	service = withSwitchOfAnother(service)
 	for _, side := range []Side{Old, New} {
 		view := side.View(service)
 		// A new balancer has had a copy from the start, so there is nothing to gather from its other conditions.
@@ -33,6 +34,27 @@ func Restored(service *v1.Service) *v1.Service {
 	if slices.Equal(Kinds(service), []alibaba.Kind{NewKind(service)}) {
 		return WithoutNew(service)
 	}
+	return service
+}
+
+// withSwitchOfAnother notes that the official controller has published the new balancer during a rollback.
+// It takes a Service without a class for a CLB's, and drops the marks of an NLB that it leaves running. Those can then come back.
+func withSwitchOfAnother(service *v1.Service) *v1.Service {
+	move, _ := ReadMove(service)
+	status := service.Status.LoadBalancer
+	if move.Switched || NewKind(service) == "" || len(status.Ingress) == 0 || len(move.Old.Ingress) == 0 {
+		return service
+	}
+	// A saved manifest can bring such a label too, but it leaves the status alone.
+	now, old := status.Ingress[0], move.Old.Ingress[0]
+	if alibaba.KindOfID(service.Labels[InstanceLabel]) != NewKind(service) || now.IP == old.IP && now.Hostname == old.Hostname {
+		return service
+	}
+	service = service.DeepCopy()
+	move.New = status
+	move.Switched = true
+	move.Unpublished = false
+	StoreMove(service, move)
 	return service
 }
 
