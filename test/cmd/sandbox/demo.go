@@ -46,6 +46,9 @@ func demo(w *world.World, n *narrator) {
 	n.step("Rolling out a new version under steady traffic")
 	n.show(rollOut(w, services)...)
 
+	n.step("Moving web-clb to an NLB, under steady traffic on both addresses")
+	n.show(move(w, services[0])...)
+
 	n.step("Deleting the Services, and the nodes with their instances")
 	w.DeleteService(services...)
 	for _, node := range w.Nodes() {
@@ -101,10 +104,9 @@ func sendRequests(w *world.World, services []*corev1.Service, pods []corev1.Pod)
 func rollOut(w *world.World, services []*corev1.Service) []string {
 	loads := w.StartLoads(servicePort, services...)
 	pods := w.Roll(workload)
-	lines := []string{"SERVICE\tREQUESTS\tLOST\tLONG-LIVED CONNECTIONS\tCUT"}
+	lines := []string{"SERVICE\t" + tallyColumns}
 	for i, tally := range loads.Stop() {
-		w.Must(tally.Lossless())
-		lines = append(lines, fmt.Sprintf("%s\t%d\t%d\t%d\t%d", services[i].Name, tally.Requests, tally.RequestsLost, tally.Streams, tally.StreamsLost))
+		lines = append(lines, losslessRow(w, services[i].Name, tally))
 	}
 	for _, condition := range pods[0].Status.Conditions {
 		if strings.HasPrefix(string(condition.Type), world.GatePrefix) {
@@ -112,6 +114,34 @@ func rollOut(w *world.World, services []*corev1.Service) []string {
 		}
 	}
 	return lines
+}
+
+// move takes a Service from its CLB to an NLB, and fails if that costs a request.
+func move(w *world.World, service *corev1.Service) (lines []string) {
+	annotate := func(key, value, phase string) {
+		w.UpdateService(service, world.Annotate(key, value))
+		lines = append(lines, fmt.Sprintf("kubectl annotate service %s %s=%s", service.Name, key, value),
+			fmt.Sprintf("  %s: %s", phase, w.WaitPhase(service, phase).Message))
+	}
+	clb := w.BalancerOf(service)
+	toCLB := w.StartLoad(w.TargetAt(clb.Address, servicePort))
+	annotate(world.MoveTo, "nlb", "Switched")
+	nlb := w.NewBalancerOf(service)
+	toNLB := w.StartLoad(w.Target(service, servicePort))
+	w.WaitSteady(world.Loads{toCLB, toNLB})
+
+	// The clients have followed DNS by now.
+	old := toCLB.Stop()
+	annotate(world.Retire, clb.ID, "Finished")
+	return append(lines, "", "BALANCER\t"+tallyColumns, losslessRow(w, clb.ID, old), losslessRow(w, nlb.ID, toNLB.Stop()))
+}
+
+const tallyColumns = "REQUESTS\tLOST\tLONG-LIVED CONNECTIONS\tCUT"
+
+// losslessRow fails if any of the traffic was lost.
+func losslessRow(w *world.World, name string, tally world.Tally) string {
+	w.Must(tally.Lossless())
+	return fmt.Sprintf("%s\t%d\t%d\t%d\t%d", name, tally.Requests, tally.RequestsLost, tally.Streams, tally.StreamsLost)
 }
 
 // describeMetrics totals each ccm_* series over its labels.

@@ -23,7 +23,7 @@ import (
 
 const usage = `usage: sandbox demo | up [CONTROLLER-FLAG...] | fetch
 
-  demo   create, use, scale and delete a CLB and an NLB, and show each step
+  demo   create, use, scale and delete a CLB and an NLB, move a Service between the two, and show each step
   up     leave the cluster and the cloud running, for kubectl and curl; the flags go to the controller
          with --companion, it is a managed cluster into which you install the chart
   fetch  only install etcd and Kubernetes into the user's cache
