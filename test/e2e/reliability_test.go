@@ -71,23 +71,23 @@ func TestConsoleEditsAreRepaired(t *testing.T) {
 	w.Controller.WaitMetric(8, "ccm_drift_total", "outcome=repaired")
 }
 
+// killAt kills the controller once the cloud has applied a call, and before it answers. Then it starts another.
+func killAt(w *world.World, match sim.Match, cause func()) {
+	victim := w.Controller
+	w.Cloud.Inject(sim.Fault{Match: match, Times: 1, LoseReply: true, Invisible: 3 * time.Second, After: func(sim.Call) { victim.Kill() }})
+	cause()
+	victim.WaitExit()
+	victim.Restart()
+}
+
 func TestKillsAndOutagesLoseNothing(t *testing.T) {
 	t.Parallel()
 	w := worlds.New(t, world.Options{Nodes: 1, Controller: world.ControllerOptions{Flags: []string{"--leader-elect=false"}}})
 	pods := w.Deploy(world.Workload{Name: "web", Replicas: 2})
 
-	// killAt kills the controller once the cloud has applied a call, and before it answers.
-	killAt := func(match sim.Match, cause func()) {
-		t.Helper()
-		victim := w.Controller
-		w.Cloud.Inject(sim.Fault{Match: match, Times: 1, LoseReply: true, Invisible: 3 * time.Second, After: func(sim.Call) { victim.Kill() }})
-		cause()
-		victim.WaitExit()
-		victim.Restart()
-	}
 	classic, network := world.CLB("classic", world.ENI, world.Selects("web")), world.NLB("network", world.ENI, world.Selects("web"))
-	killAt(sim.Match{Product: sim.ProductSLB, Action: "CreateLoadBalancer"}, func() { w.CreateService(classic) })
-	killAt(sim.Match{Action: "CreateServerGroup"}, func() { w.CreateService(network) })
+	killAt(w, sim.Match{Product: sim.ProductSLB, Action: "CreateLoadBalancer"}, func() { w.CreateService(classic) })
+	killAt(w, sim.Match{Action: "CreateServerGroup"}, func() { w.CreateService(network) })
 	targets := []world.Target{w.Target(w.WaitReady(classic), 80), w.Target(w.WaitReady(network), 80)}
 	servedBy := func(pods []corev1.Pod) {
 		t.Helper()
@@ -129,7 +129,7 @@ func TestKillsAndOutagesLoseNothing(t *testing.T) {
 	}
 	servedBy(w.Scale("web", 4))
 
-	killAt(sim.Match{Product: sim.ProductNLB, Action: "DeleteLoadBalancer"}, func() {
+	killAt(w, sim.Match{Product: sim.ProductNLB, Action: "DeleteLoadBalancer"}, func() {
 		w.RequestDeletion(classic)
 		w.RequestDeletion(network)
 	})

@@ -135,14 +135,23 @@ func (t *trial) verdict(tally world.Tally) error {
 }
 
 // rolledOut waits until a Deployment has only available pods of its newest version, apart from those that are terminating.
-func rolledOut(w *world.World, name string) {
+func rolledOut(w *world.World, name string, pods int32) {
 	w.Eventually("the rollout of "+name, func() error {
 		d, err := w.Client.AppsV1().Deployments("default").Get(w.Context(), name, metav1.GetOptions{})
 		if err != nil {
 			return err
 		}
-		if s := d.Status; s.ObservedGeneration != d.Generation || s.Replicas != rolledPods || s.UpdatedReplicas != rolledPods || s.AvailableReplicas != rolledPods {
+		if s := d.Status; s.ObservedGeneration != d.Generation || s.Replicas != pods || s.UpdatedReplicas != pods || s.AvailableReplicas != pods {
 			return fmt.Errorf("its status is %+v", s)
+		}
+		return nil
+	})
+}
+
+func awaitOldPodsGone(w *world.World, name string, staying int) {
+	w.Eventually("the old pods to go", func() error {
+		if pods := w.Pods(name); len(pods) != staying {
+			return fmt.Errorf("there are %d pods", len(pods))
 		}
 		return nil
 	})
@@ -213,15 +222,10 @@ func TestRolloutsLoseNoRequest(t *testing.T) {
 			begin()
 		}
 		for _, trial := range deployments {
-			rolledOut(w, trial.workload)
+			rolledOut(w, trial.workload, rolledPods)
 		}
 		// Under the Local policy, kube-proxy may fall back on an old pod that has stopped accepting. See docs/rollouts.md.
-		w.Eventually("the old pods to go", func() error {
-			if pods := w.Pods(rolling.workload); len(pods) != rolledPods {
-				return fmt.Errorf("there are %d pods", len(pods))
-			}
-			return nil
-		})
+		awaitOldPodsGone(w, rolling.workload, rolledPods)
 	}
 	for _, trial := range deployments {
 		trial.loads.Halt()
@@ -230,7 +234,7 @@ func TestRolloutsLoseNoRequest(t *testing.T) {
 	scaleDown := &trial{title: "node removed by the autoscaler", workload: rolling.workload, services: rolling.services}
 	scaleDown.startTraffic(w)
 	removeAsAutoscaler(w, spare, rolling.workload)
-	rolledOut(w, rolling.workload)
+	rolledOut(w, rolling.workload, rolledPods)
 	scaleDown.awaitAnswers(w)
 	scaleDown.loads.Halt()
 	if err := updates.Wait(); err != nil {
