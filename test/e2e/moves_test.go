@@ -157,7 +157,8 @@ func (j *journey) expectServed(balancers ...world.Balancer) {
 func (j *journey) expectOnly(balancer world.Balancer) {
 	j.t.Helper()
 	j.WaitService(j.service, "no trace of a second balancer", func(s *corev1.Service) error {
-		if marks := fmt.Sprint(s.Finalizers, s.Labels, s.Annotations); len(s.Finalizers) != 1 || strings.Contains(marks, "alicloud-ccm.io/new-") {
+		marks := fmt.Sprint(s.Finalizers, s.Labels, s.Annotations)
+		if len(s.Finalizers) != 1 || strings.Contains(marks, "alicloud-ccm.io/new-") {
 			return fmt.Errorf("its marks are %s", marks)
 		}
 		return allConditionsTrue(s)

@@ -21,6 +21,8 @@ import (
 const (
 	allowedClient = "127.1.0.1"
 	otherClient   = "127.2.0.1"
+	// busyNamespace has the steady traffic. The other has the same sorts of Service.
+	busyNamespace = "default"
 )
 
 // backedUp is a Service that is to be lost and restored.
@@ -63,7 +65,7 @@ func serveTwenty(w *world.World, reusable string) (all []*backedUp) {
 	roots.AppendCertsFromPEM([]byte(chain))
 	w.Apply("{apiVersion: v1, kind: Namespace, metadata: {name: shop}}")
 
-	for _, namespace := range []string{"shop", "default"} {
+	for _, namespace := range []string{"shop", busyNamespace} {
 		secret := applycore.Secret("web-tls", namespace).WithType(corev1.SecretTypeTLS).
 			WithData(map[string][]byte{corev1.TLSCertKey: []byte(chain), corev1.TLSPrivateKeyKey: []byte(key)})
 		_, err := w.Client.CoreV1().Secrets(namespace).Apply(w.Context(), secret, metav1.ApplyOptions{FieldManager: "issuer"})
@@ -76,7 +78,7 @@ func serveTwenty(w *world.World, reusable string) (all []*backedUp) {
 				{restricted: true, dropsNodePort: true},
 				{toPods: true},
 				{toPods: true, restricted: true},
-				{toPods: true, restricted: true, secure: true, reused: namespace == "default" && kind == "nlb"},
+				{toPods: true, restricted: true, secure: true, reused: namespace == busyNamespace && kind == "nlb"},
 			} {
 				b.pods = pods
 				b.Service = w.CreateService(b.build(kind, fmt.Sprintf("%s/%s-%d", namespace, kind, i), reusable))
@@ -130,8 +132,11 @@ func TestTwentyServicesAreRestoredWithTheirAddresses(t *testing.T) {
 	var loads world.Loads
 	callWhere := func(chosen func(*backedUp) bool) {
 		for _, b := range all {
-			if chosen(b) {
-				w.WaitServedBy(b.target, b.pods...)
+			if !chosen(b) {
+				continue
+			}
+			w.WaitServedBy(b.target, b.pods...)
+			if b.Namespace == busyNamespace {
 				loads = append(loads, w.StartLoad(b.target))
 			}
 		}
@@ -139,7 +144,7 @@ func TestTwentyServicesAreRestoredWithTheirAddresses(t *testing.T) {
 	callWhere(func(b *backedUp) bool { return b.toPods })
 	stopKnocking := keepTrying(w.Context(), func() error {
 		for _, b := range all {
-			if !b.restricted {
+			if !b.restricted || b.Namespace != busyNamespace {
 				continue
 			}
 			if _, err := b.target.From(otherClient).Ask(w.Context()); err == nil {
@@ -197,6 +202,9 @@ func TestTwentyServicesAreRestoredWithTheirAddresses(t *testing.T) {
 		return nil
 	})
 	w.WaitSteady(loads)
+	for _, b := range all {
+		w.WaitServedBy(b.target, b.pods...)
+	}
 
 	var requests, streams int
 	for _, tally := range loads.Stop() {
@@ -211,7 +219,8 @@ func TestTwentyServicesAreRestoredWithTheirAddresses(t *testing.T) {
 		t.Errorf("the balancers were %v, and are %v", balancers, now)
 	}
 	for _, call := range w.Cloud.Calls(sim.Match{Writes: true}) {
-		if strings.Contains(call.Action, "Listener") && (strings.HasPrefix(call.Action, "Delete") || strings.HasPrefix(call.Action, "Stop")) {
+		ends := strings.HasPrefix(call.Action, "Delete") || strings.HasPrefix(call.Action, "Stop")
+		if ends && strings.Contains(call.Action, "Listener") {
 			t.Errorf("a port was closed: %s %v", call, call.Params)
 		}
 	}

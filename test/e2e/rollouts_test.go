@@ -141,7 +141,8 @@ func rolledOut(w *world.World, name string, pods int32) {
 		if err != nil {
 			return err
 		}
-		if s := d.Status; s.ObservedGeneration != d.Generation || s.Replicas != pods || s.UpdatedReplicas != pods || s.AvailableReplicas != pods {
+		s := d.Status
+		if s.ObservedGeneration != d.Generation || s.Replicas != pods || s.UpdatedReplicas != pods || s.AvailableReplicas != pods {
 			return fmt.Errorf("its status is %+v", s)
 		}
 		return nil

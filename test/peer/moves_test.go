@@ -117,7 +117,8 @@ func rollBackAndReturn(t *testing.T, typed bool) {
 	ours := world.ControllerOptions{Flags: []string{"--leader-elect=false"},
 		Config: map[string]any{"featureGates": fmt.Sprintf("LoadBalancerTypeAnnotation=%t", typed)}}
 	// It holds a worker for 20 s with each NLB that it deletes.
-	theirs := world.ControllerOptions{Official: true, Config: ours.Config, Flags: []string{"--leader-elect=false", "--concurrent-service-syncs=20"}}
+	theirs := world.ControllerOptions{Official: true, Config: ours.Config,
+		Flags: []string{"--leader-elect=false", "--concurrent-service-syncs=20"}}
 	w := worlds.New(t, world.Options{Nodes: 1, Controller: ours, Timeout: 3 * time.Minute})
 	before := w.Deploy(world.Workload{Name: "web"})
 	all := standInEachPhase(w)
@@ -146,7 +147,8 @@ func rollBackAndReturn(t *testing.T, typed bool) {
 		served[m] = balancer
 	}
 	w.Settle(2 * time.Second)
-	if deletions := w.Cloud.Calls(sim.Match{Where: func(c sim.Call) bool { return strings.HasPrefix(c.Action, "Delete") }}); len(deletions) > 0 {
+	deletes := func(c sim.Call) bool { return strings.HasPrefix(c.Action, "Delete") }
+	if deletions := w.Cloud.Calls(sim.Match{Where: deletes}); len(deletions) > 0 {
 		t.Errorf("the rollback led to %v", deletions)
 	}
 	// The other balancer serves on, from the pods that it last had.
