@@ -247,6 +247,8 @@ func TestMoveOfWhatOnlyTheCloudShows(t *testing.T) {
 		group := r.MakeGroup(theirs, "shared")
 		r.MakeListener(theirs, 80, group, "by-hand")
 		m := newMover(r, rig.Annotate("id", theirs, "vgroup-port", group+":80", "weight", "50"))
+		m.look(exitFindings, "only this Service's backends")
+		r.Update(m.web, rig.ForKind(m.to(), "vgroup-port", ""))
 		m.follow(m.look(exitClean, "vgroup-port: the shared groups stay on the "+string(r.Kind), group))
 	})
 	rig.Case(t, "a TLS policy, and a certificate for each port", rig.CLB, twoNodes(), func(r *rig.Rig) {

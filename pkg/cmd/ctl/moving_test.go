@@ -89,7 +89,7 @@ func TestPlanOfAMove(t *testing.T) {
 		m.expectPlan(exitClean, nothing, "old none", "new none")
 		m.expectPlan(exitFindings, rig.Unannotate(rig.MoveTo), "old none", "new delete")
 		m.expectPlan(exitClean, rig.Annotate(rig.MoveTo, m.to().Word(), rig.Retire, m.old.ID), "old none", "new none")
-		m.expectPlan(exitFindings, rig.Unannotate(rig.Publish), "old delete", "new update "+fresh.Address)
+		m.expectPlan(exitFindings, rig.Unannotate(rig.Publish), "old none", "new update "+fresh.Address)
 		m.expectPlan(exitFindings, rig.Unannotate(rig.Retire), "old none", "new update "+fresh.Address)
 		m.Start()
 		m.reach("Switched")
@@ -118,7 +118,7 @@ func (m *mover) manifest(edits ...rig.Edit) string {
 func TestLintOfAMove(t *testing.T) {
 	const toNLB, toCLB, own = "alicloud-ccm.io/move-to: nlb", "alicloud-ccm.io/move-to: clb", "alicloud-ccm.io/"
 	const prefix, retire = "service.beta.kubernetes.io/alibaba-cloud-loadbalancer-", own + "retire: lb-old"
-	web := []string{toNLB, "protocol-port: http:80,https:443", "cert-id: c1", "sticky-session: 'off'", own + "nlb.protocol-port: tcpssl:443"}
+	web := []string{toNLB, "protocol-port: http:80,https:443", "cert-id: c1", "sticky-session: 'off'", own + "nlb.protocol-port: tcp:80,tcpssl:443"}
 	complete := append(slices.Clone(web), own+"nlb.cert-id: c2")
 	listed := []string{toNLB, "acl-status: 'on'", "acl-type: white", "acl-id: acl-1"}
 	for name, c := range map[string]struct {
@@ -131,7 +131,7 @@ func TestLintOfAMove(t *testing.T) {
 		"tidied up":                   {input: service("", toNLB, "protocol-port: tcpssl:443", "cert-id: c2")},
 		"a setting for one of them":   {input: service("", toCLB, own+"kind: nlb", "idle-timeout: '60'")},
 		"a header set by hand":        {input: service("", toNLB, own+"kind: clb", own+"nlb.proxy-protocol: 'on'")},
-		"a private one may be reused": {input: service("", toNLB, "id: lb-old"), policies: "{allowPublic: false}"},
+		"a private one may be reused": {input: service("", toNLB, "id: lb-old", own+"nlb.address-type: intranet"), policies: "{allowPublic: false}"},
 		"a security group":            {input: service("", append(listed, own+"nlb.security-group-ids: sg-1")...)},
 
 		"a mistake for the new kind": {input: service("", toNLB, own+"nlb.idle-timeout: '5'"), says: ":7: error: " + own + "nlb.idle-timeout: "},

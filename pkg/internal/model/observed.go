@@ -61,7 +61,9 @@ type Listener struct {
 	// RedirectTo is the HTTPS port that an HTTP listener sends clients to.
 	RedirectTo int32
 	Stopped    bool
-	Settings   setting.Settings
+	// ChecksClients is set if it demands a client certificate, and the kind has no setting for that.
+	ChecksClients bool
+	Settings      setting.Settings
 }
 
 // ElasticIP is a public address of the account.

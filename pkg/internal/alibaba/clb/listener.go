@@ -35,6 +35,7 @@ func (d *Driver) listenersOf(ctx context.Context, ids []string) (map[string][]mo
 			Port: model.Port{Protocol: protocol, Number: known.ListenerPort}, Description: known.Description, GroupID: known.GroupID,
 			Stopped: known.Status == "stopped", Settings: d.traits.Decode(fields, setting.Listener, protocol),
 		}
+		listener.ChecksClients = fields["CACertificateId"] != ""
 		if fields["ListenerForward"] == setting.On {
 			listener.RedirectTo = setting.PortNumber(fields["ForwardPort"])
 		}

@@ -72,9 +72,7 @@ func (l *Linter) move(service *v1.Service, oldSide, newSide services.Assignment)
 	if newSide.Role == services.Leaving {
 		return problems
 	}
-	move, moving := applied.ReadMove(applied.Restored(service))
-	published := moving && !move.Unpublished && len(next.Published) > 0
-	if oldSide.Role != services.Leaving && !published {
+	if oldSide.Role != services.Leaving && services.AwaitsSwitch(service, next) {
 		problems.Append(obstacles...)
 	}
 	problems.Append(l.forKind(service, next.Kind, ofNew, ofOld)...)

@@ -32,10 +32,10 @@ type comparison struct {
 
 // settle proposes annotations until there are no more. One can bring out the need for another, as a TLS port does for a certificate.
 // It ends because nothing is proposed twice.
-func settle(bare *v1.Service, old *reconcile.Balancer, to alibaba.Kind, reconciler *reconcile.Reconciler) *comparison {
+func settle(bare *v1.Service, succession services.Succession, to alibaba.Kind, reconciler *reconcile.Reconciler) *comparison {
 	products := services.Products(0)
-	c := &comparison{Succession: services.Succession{Old: old.Desired, Observed: old.Result.Observed}, table: annotation.NewTable(),
-		from: products[old.Kind], to: products[to], proposed: map[annotation.Subject]string{}, dormant: notes{}}
+	c := &comparison{Succession: succession, table: annotation.NewTable(),
+		from: products[to.Other()], to: products[to], proposed: map[annotation.Subject]string{}, dormant: notes{}}
 	// Each of these relies on those before it having nothing left to propose.
 	stages := []func(){c.compareProtocols, c.compareValues, c.compareInstance, c.compareListeners, c.compareSettings}
 	for count := -1; count != len(c.proposed); {
@@ -43,7 +43,6 @@ func settle(bare *v1.Service, old *reconcile.Balancer, to alibaba.Kind, reconcil
 		c.service = annotated(bare, c.annotations())
 		c.reading = c.to.Annotations.Read(c.service.Annotations, true)
 		c.New = reconciler.Desired(to, c.service)
-		c.KeepPrivate(c.to)
 		c.carried, c.lost, c.different = notes{}, notes{}, notes{}
 		for i := 0; i < len(stages) && count == len(c.proposed); i++ {
 			stages[i]()

@@ -155,7 +155,11 @@ func (a Adviser) rehearse(ctx context.Context, g *Guide, service *v1.Service) er
 	}
 	g.Obstacles = lists.Only(preview.Describe(manifest.Stored{Service: bare}, report[1]).Problems, isError)
 
-	c := settle(bare, report[0], g.To, a.Reconciler)
+	observed, err := a.Reconciler.Inspect(ctx, report[0])
+	if err != nil {
+		return err
+	}
+	c := settle(bare, services.Succession{Old: report[0].Desired, Observed: observed}, g.To, a.Reconciler)
 	g.Annotations = append(g.Annotations, c.annotations()...)
 	g.Carried, g.Lost, g.Dormant, g.Different = c.carried, c.lost, c.dormant, c.different
 	g.Cleanup = cleanup(c.service, c.New)

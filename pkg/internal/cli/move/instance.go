@@ -124,7 +124,7 @@ func (c *comparison) compareAddress() {
 	case !c.Private():
 	case hasElasticIP && slices.ContainsFunc(c.Old.Published, isPublic):
 		c.propose(setting.AddressType, 0, "internet")
-	case hasElasticIP || asked.IsPublic():
+	case hasElasticIP || !c.New.Reused() && !strings.EqualFold(c.New.Instance[setting.AddressType], "intranet"):
 		c.propose(setting.AddressType, 0, "intranet")
 	}
 	old, next := "public", "public"

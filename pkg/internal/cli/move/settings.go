@@ -13,20 +13,6 @@ import (
 
 // This file compares the settings of each port, row by row of the annotation table.
 
-// counterpart is the key that does the same job under another name, for other protocols or the other kind.
-func counterpart(key setting.Key) setting.Key {
-	for _, keys := range [][2]setting.Key{
-		{setting.HealthCheckSwitch, setting.HealthCheckFlag},
-		{"established-timeout", "idle-timeout"},
-		{"health-check-timeout", setting.HealthCheckTimeout},
-	} {
-		if i := slices.Index(keys[:], key); i >= 0 {
-			return keys[1-i]
-		}
-	}
-	return key
-}
-
 // portSettings are the settings of one port on one balancer: those of its listener and of its group.
 type portSettings struct {
 	product  services.Product
@@ -46,7 +32,7 @@ func settingsOf(product services.Product, state *services.State, wanted model.Wa
 // key is the name that a setting has here.
 func (s portSettings) key(key setting.Key) setting.Key {
 	if rule := s.product.Get(key); rule == nil || !rule.AppliesTo(s.protocol) {
-		return counterpart(key)
+		return annotation.Counterpart(key)
 	}
 	return key
 }
@@ -94,7 +80,7 @@ func (c *comparison) compareSettings() {
 		if !row.PerPort() || count != len(c.proposed) {
 			continue
 		}
-		wanted := map[setting.Key]map[int32]string{row.Key: {}, counterpart(row.Key): {}}
+		wanted := map[setting.Key]map[int32]string{row.Key: {}, annotation.Counterpart(row.Key): {}}
 		for _, p := range pairs {
 			if key, value, needed := c.compareSetting(row, p); needed {
 				wanted[key][p.port()] = value

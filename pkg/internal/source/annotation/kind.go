@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
@@ -21,20 +22,40 @@ func OfKind(kind alibaba.Kind, subject Subject) string {
 	return kindPrefix(kind) + wordOf(subject.Key)
 }
 
+// HasKindForm reports whether the annotation can be stated for one kind. Those with a prefix of their own cannot.
+func (r Row) HasKindForm() bool { return !strings.Contains(string(r.Key), "/") }
+
+// CutKind returns the annotation for both kinds that goes with one for a single kind. Any other is returned as it is, with no kind.
+func CutKind(name string) (plain string, kind alibaba.Kind) {
+	for _, kind := range []alibaba.Kind{alibaba.CLB, alibaba.NLB} {
+		word, found := strings.CutPrefix(name, kindPrefix(kind))
+		switch {
+		case found && strings.HasPrefix(OwnPrefix+word, PortPrefix):
+			return OwnPrefix + word, kind
+		case found:
+			return Prefix + word, kind
+		}
+	}
+	return name, ""
+}
+
 // InstanceWord is the id that a Service asks to reuse for a kind, before the table has read it.
 func InstanceWord(annotations map[string]string, kind alibaba.Kind) string {
 	own := OfKind(kind, Subject{Key: ID})
 	if _, stated := annotations[own]; stated {
 		return Word(annotations, own)
 	}
-	id := Word(annotations, Of(ID))
-	if id == "" {
-		id = Word(annotations, LegacyPrefix+string(ID))
+	if id := plainInstance(annotations); alibaba.KindOfID(id) != kind.Other() {
+		return id
 	}
-	if alibaba.KindOfID(id) == kind.Other() {
-		return ""
+	return ""
+}
+
+func plainInstance(annotations map[string]string) string {
+	if id := Word(annotations, Of(ID)); id != "" {
+		return id
 	}
-	return id
+	return Word(annotations, LegacyPrefix+string(ID))
 }
 
 // Reading is the annotations of a Service as they hold for one kind.
@@ -42,6 +63,9 @@ type Reading struct {
 	Annotations map[string]string
 	// Typed maps each annotation that was stated for this kind alone to the Service's spelling.
 	Typed map[string]string
+	// Slips are critical keys behind something that only resembles a kind's prefix, and Misspelt the keys that they seem to mean.
+	Slips    problem.List
+	Misspelt []setting.Key
 }
 
 // States reports whether a setting of a port is stated for this kind alone.
@@ -52,67 +76,105 @@ func (r Reading) States(key setting.Key, port int32) bool {
 // Read puts what is stated for the parser's kind in the place of what is stated for both, and leaves out the other kind's.
 // While a Service is moving, that includes the settings which only the other kind has.
 func (r *Parser) Read(annotations map[string]string, moving bool) Reading {
-	own, other := kindPrefix(r.kind), kindPrefix(r.kind.Other())
-	var forOneKind []string
+	return r.table.read(r.kind, annotations, moving)
+}
+
+func (t *Table) read(kind alibaba.Kind, annotations map[string]string, moving bool) Reading {
+	var withKind []string
 	for name := range annotations {
-		if strings.HasPrefix(name, own) || strings.HasPrefix(name, other) {
-			forOneKind = append(forOneKind, name)
+		if _, _, found := splitKind(name); found {
+			withKind = append(withKind, name)
 		}
 	}
-	bothKinds := moving || MoveTarget(annotations) != "" || GarblesMove(annotations)
-	if len(forOneKind) == 0 && !bothKinds {
+	// What is left in Git from a move, or is there for a Service that has no balancer yet, was written for two kinds as well.
+	forTwoKinds := moving || MoveTarget(annotations) != "" || GarblesMove(annotations)
+	if len(withKind) == 0 && !forTwoKinds {
 		return Reading{Annotations: annotations}
 	}
 
 	reading := Reading{Annotations: maps.Clone(annotations), Typed: map[string]string{}}
-	if bothKinds {
-		r.dropOtherKind(reading.Annotations, moving)
+	slices.Sort(withKind)
+	for _, typed := range withKind {
+		name, meantFor := CutKind(typed)
+		switch {
+		case t.noteSlip(&reading, typed, annotations[typed]), meantFor == kind.Other():
+			delete(reading.Annotations, typed)
+		case meantFor == kind:
+			t.overrule(&reading, name, typed)
+		}
 	}
-	spellings := r.Spellings(annotations)
-	for _, typed := range forOneKind {
-		delete(reading.Annotations, typed)
-		word, isOwn := strings.CutPrefix(typed, own)
-		if !isOwn {
-			continue
-		}
-		name := Prefix + word
-		if strings.HasPrefix(OwnPrefix+word, PortPrefix) {
-			name = OwnPrefix + word
-		}
-		if subject, known := r.Subject(name); known {
-			maps.DeleteFunc(reading.Annotations, func(name, _ string) bool { return slices.Contains(spellings[subject], name) })
-		}
-		reading.Typed[name] = typed
-	}
-	for name, typed := range reading.Typed {
-		reading.Annotations[name] = annotations[typed]
+	if forTwoKinds {
+		theirs := t.keysOfOther(kind, annotations, reading, moving)
+		maps.DeleteFunc(reading.Annotations, func(name, value string) bool {
+			key, _, known := t.Resolve(name)
+			idle := moving && t.byKey[key].For(kind) == nil && !Restricts(key, value)
+			return known && reading.Typed[name] == "" && (idle || slices.Contains(theirs, key))
+		})
 	}
 	return reading
 }
 
-// dropOtherKind removes what is plainly meant for the other balancer. A restriction goes only if this kind has one of its own.
-func (r *Parser) dropOtherKind(annotations map[string]string, moving bool) {
+// overrule gives an annotation the value of its form for one kind, and drops its other spellings.
+func (t *Table) overrule(reading *Reading, name, typed string) {
+	value := reading.Annotations[typed]
+	meant, known := t.Subject(name)
+	maps.DeleteFunc(reading.Annotations, func(other, _ string) bool {
+		subject, _ := t.Subject(other)
+		return other == typed || known && subject == meant
+	})
+	reading.Annotations[name] = value
+	reading.Typed[name] = typed
+}
+
+// keysOfOther lists the keys that are plainly meant for the other balancer. A restriction is only if this kind has one of its own.
+func (t *Table) keysOfOther(kind alibaba.Kind, annotations map[string]string, reading Reading, moving bool) []setting.Key {
 	var theirs []setting.Key
-	otherInstance := InstanceWord(annotations, r.kind.Other())
-	if plain := Word(annotations, Of(ID)) + Word(annotations, LegacyPrefix+string(ID)); alibaba.KindOfID(plain) == r.kind.Other() {
+	if alibaba.KindOfID(plainInstance(annotations)) == kind.Other() {
 		theirs = append(theirs, ID, VGroupPort)
 	}
-	if otherInstance != "" && InstanceWord(annotations, r.kind) == "" {
+	if InstanceWord(annotations, kind.Other()) != "" && InstanceWord(annotations, kind) == "" {
 		theirs = append(theirs, ForceOverrideListeners, VGroupPort)
 	}
-	states := func(key setting.Key) bool {
-		value, forKind := annotations[OfKind(r.kind, Subject{Key: key})]
-		return isAsked(value) || !forKind && isAsked(annotations[Of(key)])
+	for name, value := range reading.Annotations {
+		key, port, _ := t.Resolve(name)
+		switch {
+		case !isAsked(value) || port != 0 && !moving: // During a move, each port is compared with the old one.
+		case kind == alibaba.NLB && key == setting.SecurityGroupIDs:
+			theirs = append(theirs, setting.ACLStatus, setting.ACLID, setting.ACLType)
+		case kind == alibaba.CLB && key == setting.ACLStatus:
+			theirs = append(theirs, setting.SecurityGroupIDs)
+		}
 	}
-	switch {
-	case r.kind == alibaba.NLB && states(setting.SecurityGroupIDs):
-		theirs = append(theirs, setting.ACLStatus, setting.ACLID, setting.ACLType)
-	case r.kind == alibaba.CLB && states(setting.ACLStatus):
-		theirs = append(theirs, setting.SecurityGroupIDs)
-	}
-	maps.DeleteFunc(annotations, func(name, value string) bool {
+	return theirs
+}
+
+// Particular returns those of a moving Service's annotations that reach only the parser's kind, as the Service spells them.
+func (r *Parser) Particular(annotations map[string]string) map[string]string {
+	own, other := r.Read(annotations, true), r.table.read(r.kind.Other(), annotations, true)
+	particular := map[string]string{}
+	for name, value := range own.Annotations {
+		_, shared := other.Annotations[name]
 		key, _, known := r.table.Resolve(name)
-		idle := moving && r.Get(key) == nil && !Restricts(key, value)
-		return known && (idle || slices.Contains(theirs, key))
-	})
+		switch typed := own.Typed[name]; {
+		case typed != "":
+			particular[typed] = value
+		case known && r.Get(key) != nil && (!shared || r.table.byKey[key].For(r.kind.Other()) == nil):
+			particular[name] = value
+		}
+	}
+	return particular
+}
+
+// Counterpart is the key that does the same job under another name, for other protocols or the other kind.
+func Counterpart(key setting.Key) setting.Key {
+	for _, keys := range [][2]setting.Key{
+		{setting.HealthCheckSwitch, setting.HealthCheckFlag},
+		{"established-timeout", "idle-timeout"},
+		{"health-check-timeout", setting.HealthCheckTimeout},
+	} {
+		if i := slices.Index(keys[:], key); i >= 0 {
+			return keys[1-i]
+		}
+	}
+	return key
 }

@@ -54,6 +54,8 @@ type Notes struct {
 	Unclaimed bool `json:"unclaimed,omitempty"`
 	// Formers are the default names of earlier Services of this name, whose resources on a reused instance are being taken over.
 	Formers []string `json:"formers,omitempty"`
+	// Particular has the annotations that reach only the new balancer of a move. It keeps them if the Service goes back.
+	Particular map[string]string `json:"particular,omitempty"`
 	// Policy is what the operator's policies have settled.
 	Policy PolicyNotes `json:"policy,omitzero"`
 
@@ -168,7 +170,7 @@ func Store(service *v1.Service, kind alibaba.Kind, record Record) {
 	if len(text) > maxCopy {
 		// The annotation has these too. Whoever fills it must not get rid of the copy, and of what policies have settled.
 		kept.Own.Part, kept.Record.Part = kept.Own.bare(), kept.Record.bare()
-		kept.Notes.Reset = nil
+		kept.Notes.Reset, kept.Notes.Particular = nil, nil
 		text, _ = json.Marshal(kept)
 	}
 	if len(text) > maxCopy {

@@ -33,7 +33,7 @@ type Move struct {
 	Switched bool                  `json:"switched,omitempty"`
 	// Unpublished is set while it is certain that the status has never had the new address.
 	Unpublished bool `json:"unpublished,omitempty"`
-	// Premature is a retire annotation that is older than the new address. No client can have moved when it was written.
+	// Premature is a retire annotation that has named the published balancer, which clients were still being sent to.
 	Premature string `json:"premature,omitempty"`
 	// Retired is the balancer that is being released. It is stored before that begins, and no edit takes it back.
 	// Only the loss of the other balancer does.

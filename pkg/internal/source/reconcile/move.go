@@ -13,6 +13,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/observe"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
@@ -46,11 +47,11 @@ func (r *Reconciler) followBoth(ctx context.Context, selection services.Selectio
 // One that is retired comes last, so that the other does not wait for its release.
 func (r *Reconciler) syncBoth(ctx context.Context, selection services.Selection, request Request) Report {
 	var report Report
-	var old *Balancer
+	var previous *Balancer
 	for _, assignment := range selection {
 		if !assignment.Retired {
-			report = append(report, r.sync(ctx, assignment, request, old))
-			old = report[0]
+			previous = r.sync(ctx, assignment, request, previous)
+			report = append(report, previous)
 		}
 	}
 	if retired, found := selection.Retired(); found {
@@ -93,45 +94,52 @@ func untilLastMoveShows(old *Balancer) time.Duration {
 // errOldUnread holds back a new balancer while nothing is known of the old one's restrictions.
 var errOldUnread = errors.New("the old balancer could not be read, and the new one must have its restrictions")
 
-// succeed makes a new balancer follow on from the old one. Until it has been published, an obstacle blocks it.
+// succeed blocks a new balancer that is not fit to follow on from the old one, for as long as the Service waits to switch to it.
 func (r *Reconciler) succeed(ctx context.Context, b, old *Balancer, service *v1.Service) error {
-	move, moving := applied.ReadMove(service)
-	published := moving && !move.Unpublished && len(b.Desired.Published) > 0
-	if old.Result == nil {
-		if published {
-			return nil
-		}
+	switch {
+	case !services.AwaitsSwitch(service, b.Desired):
+		return nil
+	case old.Result == nil:
 		return errOldUnread
-	}
-	if old.Record.Notes.Unclaimed && !published {
+	case old.Record.Notes.Unclaimed:
 		b.block(problem.New(problem.Blocks, problem.MoveRefused, "", "the move waits until the Service has its %s back", old.Kind))
 		return nil
 	}
-	succession, err := r.succession(ctx, old.Desired, old.Result.Observed, b.Desired)
-	if err != nil {
+	succession := services.Succession{Old: old.Desired, New: b.Desired}
+	var err error
+	if succession.Observed, err = r.Inspect(ctx, old); err != nil {
 		return err
 	}
-	succession.KeepPrivate(r.products[b.Kind])
-	if !published {
-		b.block(succession.Obstacles(r.products[b.Kind])...)
+	if b.Desired.Reused() {
+		reused, err := r.readWhole(ctx, b.Desired)
+		if err != nil {
+			return err
+		}
+		if reused.Instance != nil {
+			succession.Reused = reused
+		}
 	}
+	b.block(succession.Obstacles(r.products[b.Kind])...)
 	return nil
 }
 
-func (r *Reconciler) succession(ctx context.Context, old *services.State, observed *model.Observed, next *services.State) (
-	services.Succession, error) {
-	succession := services.Succession{Old: old, Observed: observed, New: next}
-	if !next.Reused() {
-		return succession, nil
+// Inspect returns what the cloud holds for an old balancer whose sync has read it. That leaves out the elastic IPs and the
+// further certificates that nobody has annotated, so it is read again if it could have any.
+func (r *Reconciler) Inspect(ctx context.Context, old *Balancer) (*model.Observed, error) {
+	observed := old.Result.Observed
+	mayHaveAddress := old.Kind == alibaba.CLB && observed.Instance != nil && !observed.Instance.IsPublic()
+	endsTLS := slices.ContainsFunc(observed.Listeners, func(l model.Listener) bool { return l.Protocol.EndsTLS() })
+	if !mayHaveAddress && !endsTLS {
+		return observed, nil
 	}
-	probe := next.Balancer
-	probe.PublishElasticIPs = next.Kind == alibaba.CLB // A private CLB can be public by one of those.
-	reused, err := r.engines[next.Kind].Observe(ctx, &probe)
-	if err != nil {
-		return succession, err
-	}
-	succession.Reused = reused.Instance
-	return succession, nil
+	return r.readWhole(ctx, old.Desired)
+}
+
+func (r *Reconciler) readWhole(ctx context.Context, d *services.State) (*model.Observed, error) {
+	probe := d.Balancer
+	probe.PublishElasticIPs = d.Kind == alibaba.CLB
+	probe.History.Settings = lists.Union(probe.History.Settings, model.FurtherKeys())
+	return r.engines[d.Kind].Observe(ctx, &probe)
 }
 
 // block puts problems first, and lets them hold up the sync as a mistake in the Service would.

@@ -109,12 +109,7 @@ func Advance(service *v1.Service) {
 	if m.begun && m.Since == 0 {
 		m.Since = time.Now().Unix()
 	}
-	if !m.new.hasAddress() || m.retire != m.Premature {
-		m.Premature = ""
-	}
-	if (!m.new.hasAddress() || m.new.isLost()) && m.forward {
-		m.Premature = m.retire
-	}
+	m.notePremature()
 	if m.Retired == m.old.kind && m.new.isLost() || m.Retired == m.new.kind && m.old.isLost() && !m.Unpublished && m.new.id != "" {
 		m.Retired = ""
 	}
@@ -132,6 +127,25 @@ func Advance(service *v1.Service) {
 	m.describe()
 }
 
+// published is the balancer whose address is in the status.
+func (m *mover) published() party {
+	if m.Switched {
+		return m.new
+	}
+	return m.old
+}
+
+// notePremature disarms a retire annotation that names the published balancer, until it is removed or changed.
+// Otherwise the next switch would delete that balancer at once, before any client has followed.
+func (m *mover) notePremature() {
+	if m.retire != m.Premature {
+		m.Premature = ""
+	}
+	if m.retire == m.published().id {
+		m.Premature = m.retire
+	}
+}
+
 // wantsOld reports whether the Service asks for the old address in its status.
 func (m *mover) wantsOld() bool {
 	return m.back || m.forward && m.publish != "" && m.publish == m.old.id
@@ -146,6 +160,7 @@ func (m *mover) choosePublished() {
 	case m.wantsOld():
 		m.Switched = m.Switched && m.old.fallsShortOf(m.new)
 	case !m.forward || !m.new.isReady():
+		// The status stays as it is.
 	case m.publish == "":
 		m.Switched = m.Switched || m.new.serves()
 	case m.publish == m.new.id:
@@ -160,8 +175,10 @@ func (m *mover) chooseRetired() {
 	names := func(p party) bool { return m.retire != "" && m.retire == p.id && m.retire != m.Premature }
 	// A restored or copied Service can have the marks of a new balancer that is not its own.
 	unowned := m.new.id == "" && reclaimed(m.service, m.new.kind) == "" && m.old.hasAddress()
+	// One that is not as the Service asks may lack a restriction that the old one has got since the switch.
+	canStandAlone := m.new.condition(applied.ReadyCondition).Status == metav1.ConditionTrue && !m.new.fallsShortOf(m.old)
 	switch {
-	case m.forward && m.Switched && names(m.old) && !m.wantsOld() && !m.new.fallsShortOf(m.old):
+	case m.forward && m.Switched && names(m.old) && !m.wantsOld() && canStandAlone:
 		m.Retired = m.old.kind
 	case m.back && !m.Switched && (m.Unpublished || unowned || names(m.new) && !m.old.isLost()):
 		m.Retired = m.new.kind

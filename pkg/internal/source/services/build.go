@@ -48,6 +48,8 @@ type State struct {
 
 	// FormerAddress is a spec.loadBalancerIP that is meant for the other balancer of a move, or was.
 	FormerAddress string
+	// Particular has the annotations that reach only the new balancer of a move.
+	Particular map[string]string
 	// Seeking is what the Service may be after, should it have no instance.
 	Seeking Seeking
 
@@ -104,7 +106,7 @@ func (p Policy) newBuilder(product Product, service *v1.Service, endpointSlices 
 	b.selection = p.Select(service)
 	b.Side = b.selection.Of(product.Kind).Side
 	b.service = b.Side.View(service)
-	b.reading = product.Annotations.Read(service.Annotations, b.selection.Moving())
+	b.readForKind(service)
 	b.Owner = p.ownerOf(product.Kind, service)
 	b.WeighsFirewalls = b.selection.Moving()
 	return b
@@ -128,6 +130,9 @@ func (b *builder) report(effect problem.Effect, reason problem.Reason, key setti
 
 func (b *builder) readAnnotations() {
 	b.parsed = b.traits.Annotations.Parse(b.Governed.Annotations, b.holdOwn)
+	b.parsed.Problems.Append(b.reading.Slips...)
+	b.parsed.Misspelt = append(b.parsed.Misspelt, b.reading.Misspelt...)
+	b.parsed.HasUnknown = b.parsed.HasUnknown || len(b.reading.Slips) > 0
 	b.Values = b.parsed.Values
 	b.SuspendResets = b.parsed.HasUnknown
 	builtIn := b.traits.Defaults(annotation.Service, "").With(b.traits.Defaults(annotation.Backends, ""))
@@ -172,6 +177,9 @@ func (b *builder) readAnnotations() {
 			"is read only with the feature gate LoadBalancerTypeAnnotation; for an NLB set spec.loadBalancerClass to %s", NLBClass)
 	}
 	b.Problems.Append(PinnedKind(b.service)...)
+	if len(b.Published) == 0 && b.Side == applied.Old && b.Record.Instance == "" {
+		b.Problems.Append(b.traits.Annotations.Unmatched(b.service.Annotations, b.Governed.Annotations)...)
+	}
 	if b.selection.Of(b.Kind).Role == Kept {
 		delete(values, setting.AddressType) // It is meant for another balancer.
 		b.Problems.Add(problem.Blocks, problem.ImmutableSetting, "",

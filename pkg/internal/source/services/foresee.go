@@ -12,12 +12,12 @@ import (
 
 // This file judges a move without the cloud.
 
-// Foresee is KeepPrivate and Obstacles for an old balancer that cannot be read. What the Service leaves open is taken to suit
+// Foresee is Obstacles for an old balancer that cannot be read. What the Service leaves open is taken to suit
 // the new balancer, so the controller is certain to find each of these obstacles.
 func Foresee(old, next *State, product Product) problem.List {
 	addressType := "internet"
 	if old.Reused() {
-		addressType = cmp.Or(next.Instance[setting.AddressType], "intranet")
+		addressType = cmp.Or(next.Instance[setting.AddressType], "internet")
 	}
 	instance := &model.Instance{Settings: setting.Settings{setting.AddressType: addressType}.With(old.Instance)}
 	if !old.Reused() {
@@ -27,10 +27,6 @@ func Foresee(old, next *State, product Product) problem.List {
 		instance.PublicIPs = []string{old.Address}
 	}
 	s := Succession{Old: old, New: next, Observed: &model.Observed{Instance: instance, Listeners: assumedListeners(old, next)}}
-	if next.Reused() && product.Get(setting.SecurityGroupIDs) != nil {
-		s.Reused = &model.Instance{Settings: setting.Settings{setting.SecurityGroupIDs: "unknown"}}
-	}
-	s.KeepPrivate(product)
 	if !old.OwnsListeners {
 		return nil // The Service says nothing of the user's listeners.
 	}

@@ -99,6 +99,7 @@ func (d *Decision) serve(s *State, facts Facts) {
 	record.Notes.Preserve = s.Preserve
 	record.Notes.Policy = s.Governed.Remember
 	record.Notes.FormerAddress = s.FormerAddress
+	record.Notes.Particular = s.Particular
 	unchanged := record.Hash == s.Revision
 	keepsDrift := s.ReportDrift || record.Adopted
 	if !facts.Full {

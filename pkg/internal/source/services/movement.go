@@ -1,6 +1,7 @@
 package services
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -54,7 +55,8 @@ func (s Selection) withNew(service *v1.Service) Selection {
 	hasAddress := len(applied.Old.View(service).Status.LoadBalancer.Ingress) > 0
 	move, _ := applied.ReadMove(service)
 	// Until the old balancer has its address there is nothing to move. A restored Service first gets that one back.
-	if begun == "" && !asked || !hasAddress && !hasNewRecord(service) && move.Retired == "" {
+	tooEarly := !hasAddress && !hasNewRecord(service) && move.Retired == ""
+	if begun == "" && !asked || tooEarly {
 		return s
 	}
 	s = append(s, Assignment{Kind: old.Other(), Role: Serving, Side: applied.New})
@@ -65,6 +67,22 @@ func (s Selection) withNew(service *v1.Service) Selection {
 		}
 	}
 	return s
+}
+
+// readForKind reads the annotations of this balancer. To go back, users revert the edit that began the move.
+// Clients may still call the new balancer then, so it keeps the annotations that were only for it.
+func (b *builder) readForKind(service *v1.Service) {
+	annotations := service.Annotations
+	if b.Side == applied.New && moveTarget(service) != b.Kind {
+		record, _, _ := applied.Read(b.service)
+		annotations = map[string]string{}
+		maps.Copy(annotations, record.Notes.Particular)
+		maps.Copy(annotations, service.Annotations)
+	}
+	b.reading = b.traits.Annotations.Read(annotations, b.selection.Moving())
+	if b.Side == applied.New {
+		b.Particular = b.traits.Annotations.Particular(annotations)
+	}
 }
 
 func hasNewRecord(service *v1.Service) bool {

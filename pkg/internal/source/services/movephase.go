@@ -91,10 +91,6 @@ func (p party) trouble() string {
 }
 
 func (m *mover) describe() {
-	published := m.old
-	if m.Switched {
-		published = m.new
-	}
 	phase, next := m.phase()
 	switch {
 	case m.paused:
@@ -103,7 +99,7 @@ func (m *mover) describe() {
 		next = fmt.Sprintf("correct %s, which cannot be read; the move stands still until then", annotation.MoveTo)
 	}
 	setPhase(m.service, phase, fmt.Sprintf("from %s to %s; the status has the address of the %s; next: %s",
-		m.old, m.new, published.kind, next))
+		m.old, m.new, m.published().kind, next))
 }
 
 // phase also returns the next step.
@@ -156,7 +152,7 @@ func (m *mover) howToRetire(p party) string {
 	case m.retire != p.id:
 		return fmt.Sprintf("%s (it names another instance now)", step)
 	case m.retire == m.Premature:
-		return fmt.Sprintf("%s was set before there was a new address, so it does not count; remove it, and %s", annotation.Retire, step)
+		return fmt.Sprintf("%s was set while the %s was published, so it does not count; remove it, and %s", annotation.Retire, p.kind, step)
 	}
-	return fmt.Sprintf("the %s is retired once the other balancer serves", p.kind)
+	return fmt.Sprintf("the %s is retired once the other balancer is ready and serves", p.kind)
 }

@@ -20,11 +20,12 @@ type move struct {
 	old, fresh rig.Balancer
 }
 
+// classless leaves the kind to annotations, as a class would pin it.
+func classless(s *v1.Service) { s.Spec.LoadBalancerClass = nil }
+
 // serve creates a Service with one pod.
 func serve(r *rig.Rig, edits ...rig.Edit) *move {
 	r.T.Helper()
-	// A class would pin the kind.
-	classless := func(s *v1.Service) { s.Spec.LoadBalancerClass = nil }
 	edits = append([]rig.Edit{classless, rig.Annotate("alicloud-ccm.io/kind", r.Kind.Word())}, edits...)
 	web := r.AwaitReady(r.CreateWithPods("web", r.PodsOn("node-1"), edits...))
 	return &move{Rig: r, web: web, old: r.BalancerOf(web)}

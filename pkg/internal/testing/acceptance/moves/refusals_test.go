@@ -92,10 +92,21 @@ func TestPrivateBalancerStaysPrivate(t *testing.T) {
 	rig.CaseBoth(t, "though no annotation says so", cluster(), func(r *rig.Rig) {
 		neverPublic(r)
 		m := serve(r, rig.Reuse(r.MakePrivateBalancer()))
-		m.reach("Switched")
+		m.expectRefusal("is private", "would be public")
+		m.reach("Switched", rig.ForKind(m.to(), "address-type", "intranet"))
 		m.finish()
 		r.AuditAndRest()
 		r.ExpectTrue(m.web, rig.Ready, rig.InSync)
+		r.Remove(m.web)
+		r.Serve("again", classless, rig.Reuse(m.old.ID), rig.Move(m.to()), rig.Annotate(rig.Retire, m.old.ID),
+			rig.ForKind(m.to(), "address-type", "intranet"))
+	})
+	rig.Case(t, "unless it has an elastic IP that was bound by hand", rig.CLB, cluster(), func(r *rig.Rig) {
+		m := serve(r, rig.Annotate("address-type", "intranet"))
+		r.Console(sim.ProductVPC, "AssociateEipAddress", "AllocationId", r.Cloud.AddEIP(sim.EIP{}).ID,
+			"InstanceId", m.old.ID, "InstanceType", "SlbInstance")
+		r.OutlastLag()
+		m.expectRefusal("has a public address too")
 	})
 	rig.CaseBoth(t, "though one says otherwise", cluster(), func(r *rig.Rig) {
 		neverPublic(r)
@@ -115,6 +126,8 @@ func TestProtocolChangesOnlyAsStated(t *testing.T) {
 	rig.Case(t, "HTTP", rig.CLB, cluster(), func(r *rig.Rig) {
 		m := serve(r, rig.Annotate("protocol-port", "http:80"))
 		m.expectRefusal("alicloud-ccm.io/nlb.protocol-port")
+		m.edit(rig.ForKind(rig.NLB, "protocol-port", "tcp:81"))
+		m.await("Refused", "add tcp:80")
 		m.reach("Switched", rig.ForKind(rig.NLB, "protocol-port", "tcp:80"))
 	})
 	rig.CaseBoth(t, "TLS", secrets, func(r *rig.Rig) {

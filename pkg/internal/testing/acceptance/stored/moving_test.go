@@ -118,8 +118,10 @@ func TestMoveIsFinishedAfterAnUpgrade(t *testing.T) {
 	forSamples(t, movingSamples("Held", "Switched"), func(w world) {
 		old, fresh := w.loadMove()
 		// This leaves only the copies in the status to go by.
-		w.Replace(w.manifest(), rig.Unannotate(rig.Publish), rig.Annotate(rig.Retire, old.ID))
+		w.Replace(w.manifest(), rig.Unannotate(rig.Publish))
 		w.Start()
+		w.AwaitPhase(w.manifest(), "Switched")
+		w.Update(w.manifest(), rig.Annotate(rig.Retire, old.ID))
 		w.AwaitPhase(w.manifest(), "Finished")
 		w.expectOnly(fresh)
 	})

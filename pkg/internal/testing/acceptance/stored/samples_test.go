@@ -84,6 +84,7 @@ func sharedSamples(kind rig.Kind) []sample {
 		{name: prefix + "moved", kind: kind, edits: with(classless, rig.Move(kind), rig.ForKind(kind, "healthy-threshold", "4"),
 			rig.Annotate("scheduler", "wrr", rig.Publish, "lb-former", rig.Retire, "lb-former"))},
 		{name: prefix + "recreated", kind: kind, edits: with(rig.Annotate(
+			"scheduler", "wrr",
 			"alicloud-ccm.io/reclaim", rig.Pick(kind, "lb-lost", "nlb-lost"),
 			"alicloud-ccm.io/recreate", rig.Pick(kind, "lb-lost", "nlb-lost")))},
 		{name: prefix + "steered", kind: kind, edits: with(classless, rig.Annotate(
