@@ -14,7 +14,6 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
@@ -90,9 +89,6 @@ func (r *Reconciler) reopen(ctx context.Context, b *Balancer, service *v1.Servic
 	reopened, err := r.open(ctx, b.Assignment, b.Side.Merge(service, recorded), true)
 	// What the old balancer of a move has decided for the new one still holds.
 	reopened.block(lists.Only(b.Problems, func(p problem.Problem) bool { return p.Reason == problem.MoveRefused })...)
-	if private, kept := b.Desired.Defaults[setting.AddressType]; kept {
-		reopened.Desired.Defaults[setting.AddressType] = private
-	}
 	b.Decision, b.Desired, b.Problems = reopened.Decision, reopened.Desired, reopened.Problems
 	return err
 }

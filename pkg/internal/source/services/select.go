@@ -1,6 +1,7 @@
 package services
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -154,6 +155,9 @@ func (p Policy) statedKind(service *v1.Service) (kind alibaba.Kind, stated bool)
 func (p Policy) impliedKind(service *v1.Service, serving bool) alibaba.Kind {
 	reuse := applied.ReuseWord(service)
 	labelled := applied.LabelledInstance(service)
+	// A backup may lack the finalizer that tells the kind.
+	copied, _ := copiedRecord(service)
+	restored := alibaba.KindOfID(cmp.Or(labelled, copied.Instance))
 	switch {
 	case serving && (strings.HasPrefix(labelled, "nlb-") || strings.HasPrefix(reuse, "nlb-") || applied.HasNLBName(service)):
 		return alibaba.NLB
@@ -161,6 +165,8 @@ func (p Policy) impliedKind(service *v1.Service, serving bool) alibaba.Kind {
 		return alibaba.CLB
 	case !serving && reclaimed(service, alibaba.NLB) != "":
 		return alibaba.NLB
+	case !serving && restored != "" && !strings.HasPrefix(reuse, "lb-"):
+		return restored
 	case serving || strings.HasPrefix(reuse, "lb-") || p.defaultOf(annotation.KindKey, service.Namespace) != "nlb":
 		return alibaba.CLB
 	}
