@@ -88,7 +88,7 @@ func Advance(service *v1.Service) {
 	move, moving := applied.ReadMove(service)
 	begun, target, bound := applied.NewKind(service), moveTarget(service), applied.Kinds(service)
 	asked := target != "" && len(bound) > 0 && bound[0] != target
-	if begun == "" && !(asked && moving) {
+	if begun == "" && (!asked || !moving) {
 		if moving {
 			*service = *applied.WithoutNew(service)
 		}

@@ -1,6 +1,7 @@
 package moves
 
 import (
+	"fmt"
 	"sync"
 	"testing"
 	"time"
@@ -155,38 +156,41 @@ func TestNothingIsRetiredForABalancerThatIsGone(t *testing.T) {
 	})
 }
 
-func TestMoveBackToAKindThatReadsStillShow(t *testing.T) {
-	rig.RunBoth(t, cluster(), func(r *rig.Rig) {
-		m := serve(r, rig.ENI, rig.SourceRanges(insider+"/32"))
-		r.NeverOpen(outsider, 80)
-		m.reach("Switched")
-		r.Rest()
-		late := r.Cloud.Inject(sim.Fault{Match: sim.Match{Writes: true}, Invisible: rig.ReadLag - time.Second})
-		m.edit(rig.Annotate(rig.Retire, m.old.ID))
-		m.await("Finished")
-		late.Remove()
-		m.edit(rig.Move(r.Kind))
-		m.await("Switched")
-		third := r.NewBalancer(m.web)
-		m.expectBalancers(m.fresh, third)
-		m.expectPublished(third)
-		r.RemoveAll(m.web)
-	})
-}
-
-func TestMoveStartsAgainWhileReadsShowTheLastAttempt(t *testing.T) {
-	rig.RunBoth(t, cluster(), func(r *rig.Rig) {
-		m := serve(r, rig.ENI, rig.SourceRanges(insider+"/32"))
-		r.NeverOpen(outsider, 80)
-		m.reach("Held", m.hold())
-		r.Rest()
-		late := r.Cloud.Inject(sim.Fault{Match: sim.Match{Writes: true}, Invisible: rig.ReadLag - time.Second})
-		m.edit(rig.Unannotate(rig.MoveTo, rig.Publish))
-		m.await("")
-		late.Remove()
-		m.reach("Switched")
-		m.expectBalancers(m.old, m.fresh)
-		m.expectPublished(m.fresh)
-		r.RemoveAll(m.web)
-	})
+func TestMoveIsNotFooledByReadsThatShowAReleasedBalancer(t *testing.T) {
+	ends := map[string]func(*move) rig.Balancer{
+		"retired": func(m *move) rig.Balancer {
+			m.edit(rig.Unannotate(rig.Publish))
+			m.await("Switched")
+			m.edit(rig.Annotate(rig.Retire, m.old.ID))
+			m.await("Finished")
+			return m.fresh
+		},
+		"taken back": func(m *move) rig.Balancer {
+			m.edit(rig.Unannotate(rig.MoveTo, rig.Publish))
+			m.await("")
+			return m.old
+		},
+	}
+	for name, end := range ends {
+		for _, restarts := range []bool{false, true} {
+			rig.CaseBoth(t, fmt.Sprint(name, ", restart ", restarts), cluster(), func(r *rig.Rig) {
+				m := serve(r, rig.ENI)
+				m.reach("Held", m.hold())
+				r.Rest()
+				late := r.Cloud.Inject(sim.Fault{Match: sim.Match{Writes: true}, Invisible: rig.ReadLag - time.Second})
+				stays := end(m)
+				late.Remove()
+				if restarts {
+					r.Start()
+				}
+				m.edit(rig.Move(stays.Kind.Other()))
+				m.await("Switched")
+				third := r.NewBalancer(m.web)
+				m.expectBalancers(stays, third)
+				m.expectPublished(third)
+				r.Equal("refusals", r.Events(m.web, "MoveRefused"), []rig.Event{})
+				r.RemoveAll(m.web)
+			})
+		}
+	}
 }

@@ -31,12 +31,11 @@ const (
 
 // app is a Service with its pods: what the user has asked for.
 type app struct {
-	rig.Admin
+	footing
+	// mobility is nil for an app that never moves.
+	*mobility
 	name string
 	slot int
-	// sharedID is the user's instance that the Service is on, if any.
-	sharedID    string
-	certificate string
 	// defaultName is the name of an instance or a firewall that is made for the Service.
 	defaultName string
 
@@ -68,6 +67,8 @@ type recent struct {
 	// reshaped is set by an edit that may replace listeners or groups.
 	reshaped bool
 	tampered bool
+	// steered is set by an edit of a move.
+	steered bool
 	// alwaysRestricted and neverRestricted say that there were source ranges all the time, or at no time.
 	alwaysRestricted, neverRestricted bool
 }
@@ -87,7 +88,13 @@ func (a *app) preserved() bool { return a.settings[preserveKey] != "" }
 
 func (a *app) asksForPublic() bool { return a.settings[addressTypeKey] != "" }
 
-func (a *app) protocol(port int) string { return cmp.Or(a.protocols[port], "tcp") }
+// protocol allows for one that was chosen while the app had the other kind.
+func (a *app) protocol(port int) string {
+	nearest := rig.Pick(a.Kind, map[string]string{"tcpssl": "https"}, map[string]string{"https": "tcpssl", "http": "tcp"})
+	return cmp.Or(nearest[a.protocols[port]], a.protocols[port], "tcp")
+}
+
+func (a *app) endsTLS(port int) bool { return a.protocol(port) == a.Pick("https", "tcpssl") }
 
 // allPorts are the ports that the app may ever have. No other app has them.
 func (a *app) allPorts() []int {
@@ -129,17 +136,24 @@ func (a *app) wish(service *v1.Service) {
 			stated = append(stated, fmt.Sprint(protocol, ":", port))
 			rig.Annotate("protocol-port", strings.Join(stated, ","))(service)
 		}
-		if protocol == "https" || protocol == "tcpssl" {
+		if a.endsTLS(port) {
 			rig.Annotate("cert-id", a.certificate)(service)
 		}
+	}
+	if a.mobility != nil {
+		a.wishMove(service)
 	}
 }
 
 func (a *app) service() *v1.Service { return rig.Service(a.Kind, a.name, a.wish) }
 
 func (a *app) String() string {
-	return fmt.Sprintf("%s %s shared=%t %s %v %v %v %v %v", a.Kind, a.name, a.reuses(), a.mode, a.ports,
+	text := fmt.Sprintf("%s %s shared=%t %s %v %v %v %v %v", a.Kind, a.name, a.reuses(), a.mode, a.ports,
 		a.protocols, a.ranges, a.settings, a.pods)
+	if a.mobility != nil {
+		text += fmt.Sprintf(" move-to=%s publish=%s retire=%s", a.moveTo, a.publish, a.retire)
+	}
+	return text
 }
 
 // names reports whether a name or a description is that of something made for the app.
@@ -151,7 +165,7 @@ func (a *app) names(text string) bool {
 func (a *app) listenersIn(s sim.Snapshot) (rig.Balancer, []sim.Listener) {
 	for _, b := range rig.Balancers(s) {
 		own := slices.DeleteFunc(slices.Clone(b.Listeners), func(l sim.Listener) bool { return !a.names(l.Description) })
-		if len(own) > 0 {
+		if len(own) > 0 && b.Kind == a.Kind {
 			return b, own
 		}
 	}
@@ -160,5 +174,5 @@ func (a *app) listenersIn(s sim.Snapshot) (rig.Balancer, []sim.Listener) {
 
 // ownInstanceIn finds the instance that was made for the app, with or without listeners.
 func (a *app) ownInstanceIn(s sim.Snapshot) rig.Balancer {
-	return rig.Find(rig.Balancers(s), func(b rig.Balancer) bool { return b.Name == a.defaultName })
+	return rig.Find(rig.Balancers(s), func(b rig.Balancer) bool { return b.Name == a.defaultName && b.Kind == a.Kind })
 }

@@ -20,24 +20,38 @@ func (m *model) checkConverged() {
 	s := m.Cloud.Snapshot()
 	for _, a := range m.known() {
 		switch {
+		case !a.deleting && a.mobility != nil:
+			m.followMove(a)
+			m.checkMove(s, a)
+			m.checkService(s, a, rig.BalancerLabel, rig.Ready)
+			if a.twofold {
+				m.tally.add(bothBalancersChecked)
+				m.checkService(s, a.onOtherKind(), rig.NewBalancerLabel, rig.NewReady)
+			}
 		case !a.deleting:
-			m.checkService(s, a)
+			m.checkService(s, a, rig.BalancerLabel, rig.Ready)
 		case a.preserved():
 			m.checkPreserved(s, a)
 		default:
-			_, listeners := a.listenersIn(s)
-			gone := len(listeners) == 0 && a.ownInstanceIn(s).ID == ""
-			m.verify(deletedIsGone, gone && m.isReleased(a), "%s has %d listeners and the instance %q", a,
-				len(listeners), a.ownInstanceIn(s).ID)
+			m.checkGone(s, a)
 		}
 	}
 	m.checkNothingIsSpare(s)
 }
 
+func (m *model) checkGone(s sim.Snapshot, deleted *app) {
+	for _, a := range deleted.onEachKind() {
+		_, listeners := a.listenersIn(s)
+		gone := len(listeners) == 0 && a.ownInstanceIn(s).ID == ""
+		m.verify(deletedIsGone, gone && m.isReleased(a), "%s has %d listeners and the instance %q", a,
+			len(listeners), a.ownInstanceIn(s).ID)
+	}
+}
+
 // isReleased reports whether the Service is gone, or is a ClusterIP that nothing holds.
 func (m *model) isReleased(a *app) bool {
 	service := m.Get(a.service())
-	return service == nil || len(service.Finalizers) == 0 && service.Labels[rig.BalancerLabel] == ""
+	return service == nil || len(service.Finalizers) == 0 && service.Labels[rig.BalancerLabel]+service.Labels[rig.NewBalancerLabel] == ""
 }
 
 func (m *model) checkPreserved(s sim.Snapshot, a *app) {
@@ -54,7 +68,11 @@ func (m *model) checkNothingIsSpare(s sim.Snapshot) {
 	instances := len(rig.Kinds())
 	firewalls := 0
 	used := map[string]bool{}
+	var served []*app
 	for _, a := range m.known() {
+		served = append(served, a.onEachBalancer()...)
+	}
+	for _, a := range served {
 		if a.deleting && !a.preserved() {
 			continue
 		}
@@ -86,11 +104,12 @@ func (m *model) checkNothingIsSpare(s sim.Snapshot) {
 		"there are %d instances and %d firewalls, want %d and %d", len(rig.Balancers(s)), found, instances, firewalls)
 }
 
-func (m *model) checkService(s sim.Snapshot, a *app) {
+// checkService takes the label and the condition that stand for the balancer.
+func (m *model) checkService(s sim.Snapshot, a *app, label, ready string) {
 	service := m.Get(a.service())
 	conditions := service.Status.Conditions
 	b, listeners := a.listenersIn(s)
-	isReady := meta.IsStatusConditionTrue(conditions, rig.Ready)
+	isReady := meta.IsStatusConditionTrue(conditions, ready)
 	if a.asksForPublic() {
 		reported := slices.ContainsFunc(conditions, func(c metav1.Condition) bool {
 			return c.Status == metav1.ConditionFalse && strings.Contains(c.Message, addressTypeKey)
@@ -99,7 +118,7 @@ func (m *model) checkService(s sim.Snapshot, a *app) {
 		// Any condition may carry the report.
 		isReady = isReady || reported
 	}
-	marked := service.Labels[rig.BalancerLabel] == b.ID && len(service.Finalizers) == 1
+	marked := service.Labels[label] == b.ID && len(service.Finalizers) == len(a.onEachBalancer())
 	m.verify(serviceIsServed, isReady && marked && len(listeners) == len(a.ports),
 		"%s has %d listeners, the labels %v, the finalizers %v and %+v", a, len(listeners), service.Labels, service.Finalizers, conditions)
 

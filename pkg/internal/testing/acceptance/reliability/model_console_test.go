@@ -12,12 +12,16 @@ import (
 const tamperedWeight = 33
 
 // tamper damages one of an app's ports at the *rig.Rig, whatever the controller is doing.
-func (m *model) tamper(a *app) {
+func (m *model) tamper(whole *app) {
+	a := whole
+	if whole.mobility != nil {
+		a = oneOf(m, whole.onEachKind()...)
+	}
 	b, _ := a.listenersIn(m.Cloud.Snapshot())
 	port := oneOf(m, a.ports...)
 	how := m.random.IntN(4)
 	m.note("tamper with port %d of %s in way %d", port, a.name, how)
-	m.change(func() { a.tampered = true })
+	m.change(func() { whole.tampered = true })
 	m.needsAudit = true
 	group := b.GroupBehind(port)
 	backend := rig.Find(group.Backends, func(b sim.Backend) bool { return rig.Ours(b.Description) })

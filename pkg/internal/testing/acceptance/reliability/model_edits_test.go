@@ -72,9 +72,11 @@ func (m *model) rerollListenerSettings(a *app) {
 
 func (m *model) rerollInstanceSettings(a *app) {
 	switch {
+	case a.mobility != nil && (a.reuses() || a.other.sharedID != ""):
 	case !a.reuses():
 		m.rerollSetting(a, tagsKey, "team=a", "team=b")
-		if plays("preserve") {
+		// A preserved balancer keeps its name, so the model could not tell it from the next one of its kind.
+		if plays("preserve") && a.mobility == nil {
 			m.rerollSetting(a, preserveKey, "true")
 		}
 	case a.Kind == rig.NLB && plays("sharing"):
@@ -95,17 +97,19 @@ func (m *model) rerollSetting(a *app, key string, values ...string) {
 func (m *model) create(slot int) {
 	m.serial++
 	kind := oneOf(m, rig.Kinds()...)
-	admin := m.AdminFor(kind)
-	admin.Racing = true
-	a := &app{Admin: admin, name: fmt.Sprint("app", m.serial), slot: slot,
-		certificate: m.certificates[kind], protocols: map[int]string{}, settings: map[string]string{}}
+	a := &app{footing: m.footingOn(kind), name: fmt.Sprint("app", m.serial), slot: slot,
+		protocols: map[int]string{}, settings: map[string]string{}}
 	if m.oneIn(2) {
 		a.sharedID = m.shared[kind]
+	}
+	if m.moves && !m.oneIn(4) {
+		m.makeMobile(a)
 	}
 	a.forgetThePast()
 	for _, reroll := range m.rerolls() {
 		reroll(a)
 	}
+	a.avoidRefusal()
 	a.pods = m.withNewPod(m.withNewPod(nil, podRunning), podRunning)
 	a.forgetThePast()
 
@@ -113,6 +117,7 @@ func (m *model) create(slot int) {
 	service.UID = types.UID(fmt.Sprintf("%08x-0000-4000-8000-000000000000", m.serial))
 	a.defaultName = ("a" + strings.ReplaceAll(string(service.UID), "-", ""))[:32]
 	m.change(func() { m.apps[slot] = a })
+	m.witness.follow(a.name)
 	m.publishPods(a, nil)
 	m.Create(service)
 }
@@ -141,11 +146,17 @@ func (m *model) deliver(a *app, how delivery, edit rig.Edit) (wasDown bool) {
 }
 
 func (m *model) edit(a *app, how delivery) {
+	now := m.standingOf(a)
 	m.change(func() {
 		// One edit may change several things, which must then be done in a safe order.
 		for range oneOf(m, 1, 1, 2) {
-			oneOf(m, m.rerolls()...)(a)
+			if a.mobility != nil && !m.oneIn(3) {
+				m.steerMove(a, now)
+			} else {
+				oneOf(m, m.rerolls()...)(a)
+			}
 		}
+		a.avoidRefusal()
 	})
 	wasDown := m.deliver(a, how, a.wish)
 	switch {
@@ -164,6 +175,8 @@ func (m *model) edit(a *app, how delivery) {
 func (m *model) delete(a *app) {
 	how := m.chooseDelivery()
 	m.change(func() { a.deleting = true })
+	m.witness.dismiss(a.name)
+	m.countIf(m.standingOf(a).newID != "", endedDuringMove)
 	// If the controller has not seen the annotation go, a ClusterIP rightly keeps the balancer, so there would be two right outcomes.
 	unseenRemoval := a.removed[preserveKey] && !a.preserved()
 	if m.oneIn(2) && !unseenRemoval {

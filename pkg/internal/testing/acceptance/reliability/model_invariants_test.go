@@ -22,9 +22,11 @@ func (m *model) checkInvariants(now sim.Snapshot) {
 	}
 	m.checkAdditions(now)
 	m.checkSharedNLB(now)
-	for _, a := range m.known() {
+	for _, a := range m.knownOnEachKind() {
 		m.checkAccess(a, now)
-		if a.deleting || a.tampered {
+		m.checkPrivacy(a, before, now)
+		b, _ := a.listenersIn(before)
+		if a.deleting || a.tampered || m.mayRelease(a, b.ID) {
 			continue
 		}
 		for _, port := range a.ports {
@@ -39,7 +41,8 @@ func (m *model) checkInvariants(now sim.Snapshot) {
 
 func (m *model) checkAdditions(now sim.Snapshot) {
 	for _, added := range m.additions {
-		goesWithInstance := added.owner != nil && added.owner.deleting && !added.owner.preserved()
+		goesWithInstance := added.owner != nil &&
+			(added.owner.deleting && !added.owner.preserved() || m.mayRelease(added.owner, added.instance))
 		if goesWithInstance {
 			continue
 		}
@@ -53,7 +56,7 @@ func (m *model) checkAdditions(now sim.Snapshot) {
 
 // hasRestrictedService reports whether a Service on a shared instance has had source ranges since the last rest.
 func (m *model) hasRestrictedService(instance string) bool {
-	return slices.ContainsFunc(m.known(), func(a *app) bool { return a.sharedID == instance && !a.neverRestricted })
+	return slices.ContainsFunc(m.knownOnEachKind(), func(a *app) bool { return a.sharedID == instance && !a.neverRestricted })
 }
 
 func (m *model) checkSharedNLB(now sim.Snapshot) {

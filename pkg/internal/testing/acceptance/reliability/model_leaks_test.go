@@ -31,12 +31,6 @@ func (m *model) measure() footprint {
 	var memory runtime.MemStats
 	runtime.ReadMemStats(&memory)
 	account := m.Cloud.Snapshot()
-	for i := range account.NLBs {
-		// An instance that has left its last security group is like one that never joined any.
-		if len(account.NLBs[i].SecurityGroupIDs) == 0 {
-			account.NLBs[i].SecurityGroupIDs = nil
-		}
-	}
 	return footprint{goroutines: runtime.NumGoroutine(), heap: memory.HeapAlloc, leftovers: m.Cloud.Leftovers(), cloud: portrait(account)}
 }
 

@@ -24,6 +24,9 @@ const (
 	unreadyBackendHasGrace
 	unreadyBackendIsLastResort
 	unreadyBackendNotAdded
+	publishedExists
+	publishedAwaitsRetirement
+	privateStaysPrivate
 
 	deletedIsGone
 	preservedStays
@@ -45,6 +48,11 @@ const (
 	idleBackendIsOut
 	groupIsInUse
 	nothingIsSpare
+	movedServiceIsSingle
+	oldIsPublished
+	newIsPublished
+	retiredIsGone
+	returnedAwaitsRetirement
 	auditIsQuiet
 	nothingLeaks
 
@@ -61,6 +69,9 @@ const (
 	allNodesUnready
 	interruptedByPod
 	interruptedByKill
+	bothBalancersChecked
+	moveFinished
+	endedDuringMove
 
 	claimCount
 )
@@ -78,29 +89,37 @@ func (c claim) String() string {
 		unreadyBackendHasGrace:     "always: a backend stays for 30 s after its node turns not ready",
 		unreadyBackendIsLastResort: "always: a port is not emptied because nodes are not ready",
 		unreadyBackendNotAdded:     "always: nothing on a node that is not ready is added beside a ready backend",
+		publishedExists:            "always: the published address is that of a balancer that exists",
+		publishedAwaitsRetirement:  "always: a balancer that was published stays until it is retired",
+		privateStaysPrivate:        "always: the successor of a private balancer is private",
 
-		deletedIsGone:          "at rest: a deleted Service is gone",
-		preservedStays:         "at rest: a preserved balancer stays, without our backends",
-		serviceIsServed:        "at rest: a Service is ready, and has its marks and listeners",
-		conflictIsReported:     "at rest: a Service that cannot have a public address says so",
-		tagIsSet:               "at rest: the tag is as annotated",
-		tagIsRemoved:           "at rest: a removed tag is gone",
-		protocolIsRight:        "at rest: a port serves its protocol",
-		changedProtocolIsRight: "at rest: a port serves its changed protocol",
-		settingIsSet:           "at rest: a setting is as annotated",
-		settingIsDefault:       "at rest: a setting without annotation has its default",
-		settingIsReset:         "at rest: a removed setting is reset",
-		rangesAreExact:         "at rest: a port admits exactly its ranges",
-		rangesAreLifted:        "at rest: a port whose ranges were removed is open",
-		nodeCheckIsOn:          "at rest: the policy Local checks healthCheckNodePort",
-		nodeCheckIsOff:         "at rest: other backends are checked on their own port",
-		readyBackendIsIn:       "at rest: a ready backend is registered",
-		unreadyBackendIsOut:    "at rest: a node that is not ready gets nothing beside a ready one",
-		idleBackendIsOut:       "at rest: what has no ready pod gets nothing beside a ready backend",
-		groupIsInUse:           "at rest: each group of ours is in use",
-		nothingIsSpare:         "at rest: there is no spare instance or firewall",
-		auditIsQuiet:           "at rest: a further audit writes nothing",
-		nothingLeaks:           "with no Service left: nothing has leaked",
+		deletedIsGone:            "at rest: a deleted Service is gone",
+		preservedStays:           "at rest: a preserved balancer stays, without our backends",
+		serviceIsServed:          "at rest: a Service is ready, and has its marks and listeners",
+		conflictIsReported:       "at rest: a Service that cannot have a public address says so",
+		tagIsSet:                 "at rest: the tag is as annotated",
+		tagIsRemoved:             "at rest: a removed tag is gone",
+		protocolIsRight:          "at rest: a port serves its protocol",
+		changedProtocolIsRight:   "at rest: a port serves its changed protocol",
+		settingIsSet:             "at rest: a setting is as annotated",
+		settingIsDefault:         "at rest: a setting without annotation has its default",
+		settingIsReset:           "at rest: a removed setting is reset",
+		rangesAreExact:           "at rest: a port admits exactly its ranges",
+		rangesAreLifted:          "at rest: a port whose ranges were removed is open",
+		nodeCheckIsOn:            "at rest: the policy Local checks healthCheckNodePort",
+		nodeCheckIsOff:           "at rest: other backends are checked on their own port",
+		readyBackendIsIn:         "at rest: a ready backend is registered",
+		unreadyBackendIsOut:      "at rest: a node that is not ready gets nothing beside a ready one",
+		idleBackendIsOut:         "at rest: what has no ready pod gets nothing beside a ready backend",
+		groupIsInUse:             "at rest: each group of ours is in use",
+		nothingIsSpare:           "at rest: there is no spare instance or firewall",
+		movedServiceIsSingle:     "at rest: a Service has one balancer only without a move, or if that would make it public",
+		oldIsPublished:           "at rest: a move that is held or taken back publishes the old address",
+		newIsPublished:           "at rest: a move that is free to switch publishes the new address",
+		retiredIsGone:            "at rest: a retired balancer is gone",
+		returnedAwaitsRetirement: "at rest: a new balancer outlasts its move only if it was published and is not retired",
+		auditIsQuiet:             "at rest: a further audit writes nothing",
+		nothingLeaks:             "with no Service left: nothing has leaked",
 
 		editApplied:               "case: an apply",
 		editAppliedWhileDown:      "case: an apply while the controller is down",
@@ -115,6 +134,9 @@ func (c claim) String() string {
 		allNodesUnready:           "case: no node is ready",
 		interruptedByPod:          "case: a pod changes between two writes",
 		interruptedByKill:         "case: the controller is killed between two writes",
+		bothBalancersChecked:      "case: a Service has two balancers at a rest",
+		moveFinished:              "case: a Service has changed its kind",
+		endedDuringMove:           "case: a Service gives up two balancers",
 	}[c]
 }
 

@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	defaultSeeds = 4
+	defaultSeeds = 7
 	defaultSteps = 600
 	shortSteps   = 120
 
@@ -35,7 +35,7 @@ var (
 	steps     = flag.Int("model.steps", defaultSteps, "steps for each seed")
 	tallyFile = flag.String("model.tally", "", "where the process of one seed leaves its tally")
 	without   = flag.String("model.without", "", "kinds of step to leave out, to narrow down a failure: "+
-		"replace,down,protocols,removals,preserve,unready,sharing,interrupts")
+		"replace,down,protocols,removals,preserve,unready,sharing,interrupts,moves")
 )
 
 // plays reports whether a kind of step is switched on.
@@ -47,6 +47,8 @@ type model struct {
 	random   *rand.Rand
 	tally    *tally
 	restarts bool
+	moves    bool
+	witness  *witness
 	trace    []string
 	serial   int
 
@@ -72,6 +74,8 @@ func newModel(r *rig.Rig, seed uint64, counts *tally) *model {
 		shared: map[rig.Kind]string{}, certificates: map[rig.Kind]string{}}
 	// A restart would hide a leak, so every fourth seed has none.
 	m.restarts = seed%4 != 0
+	// Moves would thin out the other edits, so only half of the seeds have them.
+	m.moves = (seed-1)%8 >= 4 && plays("moves")
 	m.stranger = r.Cloud.AddInstance(sim.Instance{})
 	for i := range nodeCount {
 		m.addMachine(fmt.Sprint("node-", i))
@@ -84,6 +88,7 @@ func newModel(r *rig.Rig, seed uint64, counts *tally) *model {
 		m.protect(&addition{Admin: admin, instance: m.shared[kind], port: 22, group: group})
 	}
 	r.Cloud.OnChange(m.checkInvariants)
+	m.witness = newWitness(r, m.verify)
 	return m
 }
 
@@ -165,6 +170,7 @@ func (m *model) rest() {
 		m.Audit()
 	}
 	m.Converge()
+	m.awaitHealth()
 	m.checkConverged()
 	m.stopIfFailed()
 

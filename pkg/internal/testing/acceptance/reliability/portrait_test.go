@@ -47,6 +47,10 @@ func portrait(s sim.Snapshot) []string {
 		add("", b)
 	}
 	for _, b := range s.NLBs {
+		// An instance that has left its last security group is like one that never joined any.
+		if len(b.SecurityGroupIDs) == 0 {
+			b.SecurityGroupIDs = nil
+		}
 		b.Listeners, b.Groups = nil, nil
 		add("", b)
 	}
