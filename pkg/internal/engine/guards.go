@@ -56,6 +56,8 @@ func (r *run) weighHandover(whole *plan.Plan) {
 		r.Permit = plan.Permit{Writes: plan.Members, KeepsDrift: r.Permit.KeepsDrift}
 		r.result.Deferred = true
 		r.result.RetryAfter = wait
+	case r.Permit.Audit && (r.Balancer.Problems.Blocked() || whole.Problems.Blocked()):
+		// A plan that is held up lacks steps whatever the read has shown, so the doubt stays.
 	case r.Permit.Audit:
 		r.cache.CaughtUp()
 	default:

@@ -194,3 +194,22 @@ func TestMoveIsNotFooledByReadsThatShowAReleasedBalancer(t *testing.T) {
 		}
 	}
 }
+
+func TestNewLeaderReleasesWhatItsReadsDoNotShowYet(t *testing.T) {
+	rig.Run(t, rig.CLB, cluster(), func(r *rig.Rig) {
+		theirs := r.AdminFor(rig.NLB).MakeBalancer()
+		m := serve(r, rig.ForKind(rig.NLB, "id", theirs, rig.Override, "true"))
+		list := accessList(r)
+		r.Rest()
+		late := r.Cloud.Inject(sim.Fault{Match: sim.Match{Writes: true}, Invisible: rig.ReadLag - time.Second})
+		m.reach("Held", m.hold())
+		late.Remove()
+		// This blocks the new leader's first audit, whose plan is then empty whatever it has read.
+		r.EditListener(m.old.Listener(80), "AclStatus", "on", "AclType", "white", "AclId", list)
+		r.Start()
+		m.edit(rig.Unannotate(rig.MoveTo))
+		m.await("")
+		r.Equal("the ports of the reused NLB", r.Balancer(theirs).Ports(), []int{})
+		r.RemoveAll(m.web)
+	})
+}
