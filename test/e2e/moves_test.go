@@ -203,7 +203,9 @@ func expectNothingRefused(t *testing.T, w *world.World) {
 		t.Error("the audit log has no request of the controller")
 	}
 	for _, r := range requests {
-		if slices.Contains([]int{http.StatusBadRequest, http.StatusForbidden, http.StatusUnprocessableEntity}, r.Code) {
+		// An old API server calls a watch that streams its first list invalid, and the client then lists.
+		invalid := r.IsWrite() && (r.Code == http.StatusBadRequest || r.Code == http.StatusUnprocessableEntity)
+		if invalid || r.Code == http.StatusForbidden {
 			t.Errorf("the API server refused %+v", r)
 		}
 	}

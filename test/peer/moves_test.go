@@ -90,6 +90,18 @@ func waitPublished(w *world.World, service *corev1.Service, balancer world.Balan
 	})
 }
 
+// waitNLBsDropped waits until the official controller has let go of every NLB. It syncs each once before that.
+func waitNLBsDropped(w *world.World, all []*moving) {
+	for _, m := range all {
+		w.WaitService(m.Service, "no finalizer of an NLB", func(s *corev1.Service) error {
+			if slices.Contains(s.Finalizers, "service.k8s.alibaba/nlb") {
+				return fmt.Errorf("it has %v", s.Finalizers)
+			}
+			return nil
+		})
+	}
+}
+
 // waitStandIn waits for the CLB that the official controller gives a Service which had only an NLB.
 func waitStandIn(w *world.World, m *moving) world.Balancer {
 	w.WaitService(m.Service, "a CLB", func(s *corev1.Service) error {
@@ -131,6 +143,9 @@ func rollBackAndReturn(t *testing.T, typed bool) {
 	w.Controller.Stop()
 	w.Cloud.ResetCalls()
 	w.StartController(theirs)
+	if !typed {
+		waitNLBsDropped(w, all)
+	}
 	pods := w.Scale("web", 2)
 	served := map[*moving]world.Balancer{}
 	for _, m := range all {
