@@ -17,6 +17,7 @@ LINT_CACHE ?= $(CURDIR)/bin/lint-cache
 
 STAMP = -X github.com/alicloud-ccm/alicloud-ccm/pkg/internal/version.release=$(VERSION)
 RELIABILITY := ./pkg/internal/testing/acceptance/reliability
+RESTORES := ./pkg/internal/testing/acceptance/restores
 SELFTEST := ./pkg/internal/cli/selftest
 TAGS := kruise,peer,reference,packaging
 WITH_CONTROLLER := CCM_BIN="$(CURDIR)/bin/cloud-controller-manager"
@@ -73,6 +74,7 @@ test-short: ## Run the quick tests: no race detector, no cluster, and Go's test 
 
 test-sweeps: ## Run the whole sweeps of faults and kills, of which the race detector has time for only a part (optional: CALL_LOG_DIR, TEST_ARGS)
 	$(call pass,CALL_LOG_DIR) $(TEST) $(RELIABILITY) -run TestEveryWriteMayFailInEveryWay $(TEST_ARGS)
+	$(call pass,CALL_LOG_DIR) $(TEST) $(RESTORES) -run TestEveryWriteOfARestoreMayGoWrong $(TEST_ARGS)
 	$(call pass,CALL_LOG_DIR) $(TEST) $(SELFTEST) $(TEST_ARGS)
 
 test-harsh: build compile cluster-binaries ## Run the acceptance and rollout tests on a cloud that gives the worse answer to each open question (optional: TEST_ARGS)

@@ -77,6 +77,6 @@ func (e *Engine) trace(ctx context.Context, d *model.Balancer, observed *model.O
 }
 
 // Sight reads an instance with its listeners and groups, whoever owns it.
-func (e *Engine) Sight(ctx context.Context, owner model.Owner, id string) (*model.Observed, error) {
-	return e.reader.Sight(ctx, owner, id)
+func (e *Engine) Sight(ctx context.Context, d *model.Balancer, id string) (*model.Observed, error) {
+	return e.reader.Sight(ctx, d, id)
 }

@@ -17,8 +17,8 @@ import (
 // This file reads those that an owner takes over: on an instance that it reclaims, or reuses under a name that did so before.
 
 // Sight reads an instance with its listeners, groups and members, whoever owns it. The state is empty if there is none.
-func (r *Reader) Sight(ctx context.Context, owner model.Owner, id string) (*model.Observed, error) {
-	observed, err := r.Driver.Read(ctx, driver.Query{Owner: owner, ID: id})
+func (r *Reader) Sight(ctx context.Context, d *model.Balancer, id string) (*model.Observed, error) {
+	observed, err := r.Driver.Read(ctx, driver.Query{Owner: d.Owner, ID: id, PublicIPs: d.PublishElasticIPs || d.Address != ""})
 	if err != nil {
 		return nil, fmt.Errorf("read the instance %s: %w", id, err)
 	}

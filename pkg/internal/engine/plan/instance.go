@@ -26,7 +26,11 @@ func (p *planner) admitInstance() bool {
 		}
 		p.report(problem.Blocks, reason, problem.Reuse, "the instance %s does not exist in this region and account", d.ReuseID)
 	case p.reused() && instance.ClusterMark() != "":
-		p.report(problem.Blocks, problem.ReuseRefused, problem.Reuse,
+		var remedy problem.Remedy
+		if d.Owner.Naming.IsDefaultName(instance.Tags[model.OwnerTag]) {
+			remedy = problem.ReclaimInstead
+		}
+		p.advise(remedy, problem.Blocks, problem.ReuseRefused, problem.Reuse,
 			"the instance %s has the tag %s, so it was made for a {owner} or a cluster; name one that you created yourself",
 			instance.ID, instance.ClusterMark())
 	case p.reused() && !p.addressFits():

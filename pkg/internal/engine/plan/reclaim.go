@@ -69,7 +69,7 @@ func (p *planner) planClaim() *Step {
 	return p.add(tagStep(instance.ID, tags, instance.Tags, onInstance))
 }
 
-// refuseHarm keeps a reclaim from closing a port that serves, or lifting the restriction of one.
+// refuseHarm keeps a reclaim from closing a port that serves, lifting the restriction of one, or changing the address.
 // A backup may be older than the balancer. Once the instance is its own, the owner can do either by an edit.
 func (p *planner) refuseHarm() {
 	id := p.observed.Instance.ID
@@ -83,6 +83,13 @@ func (p *planner) refuseHarm() {
 		p.desired.Address == "" {
 		refuse("%s is public, and a new instance would be private; set %s to internet if that is meant", id, setting.AddressType)
 	}
+	for _, key := range []setting.Key{setting.AddressType, setting.IPv6AddressType} {
+		found := p.observed.Instance.Settings[key]
+		if found != "" && p.plan.Has(func(s *Step) bool { return s.Written().Has(key) }) {
+			refuse("%s has %s: %s, and a change would alter who reaches it; state that value, and change it after the reclaim",
+				id, key, strings.ToLower(found))
+		}
+	}
 	if len(p.desired.SourceRanges) == 0 && !p.keepsFirewall() && slices.ContainsFunc(p.observed.Firewalls, p.attached) {
 		refuse("%s admits only some clients, and the {owner} has no source ranges; state them, or 0.0.0.0/0 to admit everyone", id)
 	}
@@ -93,6 +100,9 @@ func (p *planner) refuseHarm() {
 		case closes:
 			refuse("the listener %s of %s serves, and would be deleted; "+
 				"give the {owner} that port with the same protocol, or delete the listener yourself", listener.Port, id)
+		case wanted != nil && p.isPersons(listener):
+			refuse("the listener %s of %s leads to backends that no {owner} has added, and would be taken over; "+
+				"give the {owner} another port, or stop the listener yourself", listener.Port, id)
 		case wanted != nil && listener.RedirectTo == 0 && !p.desired.Sets[wanted.Set].Serves():
 			refuse("the listener %s of %s would lose its backends, and the {owner} has none that is ready; "+
 				"the reclaim goes on once it has", listener.Port, id)
@@ -100,13 +110,23 @@ func (p *planner) refuseHarm() {
 	}
 }
 
-// serves reports whether a listener runs, and leads to a member that gets traffic.
+// isPersons reports whether someone uses a listener for their own backends.
+// One that bears a lost owner's name may only have been kept serving by hand, until the owner is back.
+func (p *planner) isPersons(listener model.Listener) bool {
+	preserved := p.observed.Instance.ClusterMark() == ""
+	return listener.RedirectTo == 0 && !p.leadsToUs(listener) && (preserved || !p.mine(listener.Description))
+}
+
+// serves reports whether a listener runs, and may lead to a member that gets traffic. Only the members of our groups are read.
 func (p *planner) serves(listener model.Listener) bool {
 	if target := p.observed.Listener(model.Port{Protocol: setting.HTTPS, Number: listener.RedirectTo}); target != nil {
 		listener.GroupID = target.GroupID
 	}
+	if !p.leadsToUs(listener) {
+		return !listener.Stopped
+	}
 	group := p.observed.Group(listener.GroupID)
-	return !listener.Stopped && group != nil && slices.ContainsFunc(group.Members, model.Path{Listener: listener, Group: group}.Reaches)
+	return !listener.Stopped && slices.ContainsFunc(group.Members, model.Path{Listener: listener, Group: group}.Reaches)
 }
 
 // planProtection gives a preserved instance back the protections of a new one, apart from those that the owner decides on.

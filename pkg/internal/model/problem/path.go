@@ -42,6 +42,7 @@ const (
 	UseFewerBackends
 	UseFewerRanges
 	RegisterByAddress
+	ReclaimInstead
 )
 
 // At formats a problem about a part of the model.

@@ -33,6 +33,12 @@ func InstancesOf(service *v1.Service) []string {
 	return lists.Missing(ids, []string{""})
 }
 
+// ExportedInstance is the instance that the label of a Service names, or else a record that came with its manifest.
+func ExportedInstance(service *v1.Service) string {
+	copied, _ := ReadCopied(service)
+	return cmp.Or(LabelledInstance(service), copied.Instance)
+}
+
 // ReuseWord is the id annotation, before the table has read it.
 func ReuseWord(service *v1.Service) string {
 	if bound := Kinds(service); len(bound) == 1 {

@@ -5,6 +5,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
@@ -83,6 +84,12 @@ func (m Marks) Released(service *v1.Service, kinds ...alibaba.Kind) *v1.Service 
 		})
 	}
 	m.forget(released)
+	// An export that is restored under one of our own classes sheds the official marks, but not the name of its instance.
+	if _, served, _ := Read(service); m == Official && !served && service.DeletionTimestamp == nil {
+		if id := ExportedInstance(service); id != "" && alibaba.KindOfID(id) == OwnClassKind(service) {
+			metav1.SetMetaDataLabel(&released.ObjectMeta, Own.InstanceLabel(), id)
+		}
+	}
 	forgetMove(released)
 	meta.RemoveStatusCondition(&released.Status.Conditions, CopyCondition)
 	meta.RemoveStatusCondition(&released.Status.Conditions, ReadyCondition)

@@ -79,6 +79,15 @@ func Read(service *v1.Service) (record Record, found bool, err error) {
 	return record, true, nil
 }
 
+// ReadCopied returns a record that came with the manifest of another Service.
+func ReadCopied(service *v1.Service) (record Record, copied bool) {
+	err := json.Unmarshal([]byte(service.Annotations[annotation.Record]), &record)
+	if err != nil || record.UID == "" || record.UID == service.UID {
+		return Record{}, false
+	}
+	return record, true
+}
+
 // String is the value of the annotation.
 func (r Record) String() string {
 	text, _ := json.Marshal(r) // Strings and booleans always encode.

@@ -2,6 +2,7 @@ package applied
 
 import (
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -77,7 +78,10 @@ func restoredMarks(service *v1.Service) *v1.Service {
 	marks := MarksOf(service)
 	service = marks.withoutFormerKind(service)
 	hasFinalizer := len(marks.Kinds(service)) > 0
-	if hasFinalizer && service.Labels[marks.InstanceLabel()] != "" && service.Annotations[annotation.Record] != "" {
+	// The record of an export names another UID. This is only a glance, as nearly every read of a Service asks.
+	text := service.Annotations[annotation.Record]
+	hasRecord := text != "" && (!strings.Contains(text, `"uid":`) || strings.Contains(text, string(service.UID)))
+	if hasFinalizer && service.Labels[marks.InstanceLabel()] != "" && hasRecord {
 		return service
 	}
 	kept, copied := readCopy(service)

@@ -33,7 +33,7 @@ func (r *Reconciler) seeking(
 	first := b.Desired
 	b.sightings = map[string]*model.Observed{}
 	for _, id := range first.Seeking.IDs() {
-		if b.sightings[id], err = r.engines[b.Kind].Sight(ctx, first.Owner, id); err != nil {
+		if b.sightings[id], err = r.engines[b.Kind].Sight(ctx, &first.Balancer, id); err != nil {
 			return nil, err
 		}
 	}

@@ -37,7 +37,11 @@ func (p Policy) kindBeforeMove(service *v1.Service, bound []alibaba.Kind) alibab
 		return p.impliedKind(service, serving)
 	}
 	// A new Service has nothing to move, unless it names an instance that its clients still call.
-	for _, named := range []string{annotation.InstanceWord(service.Annotations, target.Other()), reclaimed(service, target.Other())} {
+	names := []string{annotation.InstanceWord(service.Annotations, target.Other()), reclaimed(service, target.Other())}
+	if exported := applied.ExportedInstance(service); alibaba.KindOfID(exported) == target.Other() {
+		names = append(names, exported)
+	}
+	for _, named := range names {
 		if named != "" && named != annotation.Word(service.Annotations, annotation.Of(annotation.Retire)) {
 			return target.Other()
 		}

@@ -68,7 +68,8 @@ func (t standing) refused(format string, args ...any) standing {
 
 // NeedsAllServices reports whether the Services of its own namespace are too few to judge an instance for a Service.
 func (s *State) NeedsAllServices(sighting *model.Observed) bool {
-	return sighting.Instance != nil && (sighting.Instance.ClusterMark() == "" || !s.wasMadeHere(sighting))
+	instance := sighting.Instance
+	return instance != nil && (instance.ClusterMark() == "" || instance.Tags[model.FormerTag] != "" || !s.wasMadeHere(sighting))
 }
 
 func (s *State) judge(id string, sighting *model.Observed, others []*v1.Service) standing {
@@ -91,8 +92,8 @@ func (s *State) judge(id string, sighting *model.Observed, others []*v1.Service)
 	}
 	for _, other := range others {
 		if s.isRival(other, t.instance) {
-			// One that is taking it may yet fail, so a restored Service goes on waiting.
-			t.abandoned = t.instance.ClusterMark() != ""
+			// One that is taking it, or only asks to reuse it, may yet fail. So a restored Service goes on waiting.
+			t.abandoned = t.instance.ClusterMark() != "" || len(other.Status.LoadBalancer.Ingress) == 0
 			return t.refused("the Service %s/%s uses %s", other.Namespace, other.Name, id)
 		}
 	}
@@ -114,6 +115,14 @@ func (s *State) isRival(other *v1.Service, instance *model.Instance) bool {
 	return claims || !marked && applied.ReuseWord(other) == instance.ID
 }
 
+// withDefaultName is nil if no Service has that name.
+func withDefaultName(services []*v1.Service, name string) *v1.Service {
+	if i := slices.IndexFunc(services, func(s *v1.Service) bool { return cloudprovider.DefaultLoadBalancerName(s) == name }); i >= 0 {
+		return services[i]
+	}
+	return nil
+}
+
 // judgeOwned is for an instance with the tags of a cluster.
 func (s *State) judgeOwned(t standing, sighting *model.Observed, others []*v1.Service) standing {
 	tags, named := t.instance.Tags, s.namesOn(sighting)
@@ -121,18 +130,21 @@ func (s *State) judgeOwned(t standing, sighting *model.Observed, others []*v1.Se
 	cluster, tagged := tags[model.ClusterTag]
 	// Old instances lack that tag.
 	ours := cluster == s.Owner.ClusterID || !tagged && len(named) > 0 && len(lists.Without(named, s.isOfCluster)) == 0
-	i := slices.IndexFunc(others, func(other *v1.Service) bool { return cloudprovider.DefaultLoadBalancerName(other) == maker })
+	owner := withDefaultName(others, maker)
 	switch {
 	case !s.Owner.Naming.IsDefaultName(maker):
 		return t.refused("%s belongs to a cluster, and was not made for a Service", t.id)
 	case !ours:
 		return t.refused("%s belongs to another cluster; it can be reclaimed once its Service there is deleted with %s",
 			t.id, annotation.Of(annotation.PreserveOnDelete))
-	case i >= 0:
-		return t.refused("%s belongs to the Service %s/%s, which exists", t.id, others[i].Namespace, others[i].Name)
+	case owner != nil:
+		return t.refused("%s belongs to the Service %s/%s, which exists", t.id, owner.Namespace, owner.Name)
 	}
 	t.abandoned = true
-	t.formers = append([]string{maker}, model.FormersIn(tags)...)
+	// Under another controller, a Service can write this tag itself. What a living Service has is never handed on.
+	t.formers = append([]string{maker}, lists.Without(model.FormersIn(tags), func(name string) bool {
+		return name != s.Owner.DefaultName && withDefaultName(others, name) != nil
+	})...)
 	if !s.wasMadeHere(sighting) {
 		return t.refused("nothing on %s shows that it was made for a Service of the namespace %s", t.id, s.Owner.Namespace)
 	}
@@ -151,8 +163,8 @@ func (s *State) judgePreserved(t standing, sighting *model.Observed, others []*v
 		return t.refused("%s has %s of the %s of cluster %s, which may still use it; remove that if the Service is gone",
 			t.id, sign, user, user.ClusterID)
 	}
-	for _, other := range others {
-		if name := cloudprovider.DefaultLoadBalancerName(other); name != s.Owner.DefaultName && slices.Contains(t.formers, name) {
+	for _, name := range t.formers {
+		if other := withDefaultName(others, name); other != nil && name != s.Owner.DefaultName {
 			return t.refused("%s was made for the Service %s/%s, which exists", t.id, other.Namespace, other.Name)
 		}
 	}

@@ -2,7 +2,6 @@ package services
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -26,6 +25,8 @@ import (
 type Seeking struct {
 	// Named is the instance that its metadata names, and Asked the one that it asks to reclaim, with Stamp.
 	Named, Asked, Stamp string
+	// Original is the default name of the Service from whose manifest it was made, if a record came with that.
+	Original string
 	// Had is set if the Service itself has served on the named instance.
 	Had bool
 	// Offer is set once a sync has found that the Service could reclaim the named instance, or could if it were not refused.
@@ -44,12 +45,6 @@ func (s Seeking) IDs() []string {
 	return lists.Missing(lists.Union([]string{s.Named, s.Asked}), []string{""})
 }
 
-// copiedRecord returns a record that came with the manifest of another Service.
-func copiedRecord(service *v1.Service) (record applied.Record, copied bool) {
-	err := json.Unmarshal([]byte(service.Annotations[annotation.Record]), &record)
-	return record, err == nil && record.UID != "" && record.UID != service.UID
-}
-
 // readOrigin finds the instance that a Service had, or that the Service had from whose manifest it was made.
 func (b *builder) readOrigin() {
 	record, labels := b.Record, b.service.Labels
@@ -57,9 +52,10 @@ func (b *builder) readOrigin() {
 	if record.Instance == "" && record.Creating == "" {
 		named = []string{applied.LabelledInstance(b.service), labels[applied.InstanceLabel], labels[applied.Own.InstanceLabel()]}
 	}
-	if copied, found := copiedRecord(b.service); found {
+	if copied, found := applied.ReadCopied(b.service); found {
 		named = append(named, copied.Instance)
 		b.Predecessor = cloudprovider.DefaultLoadBalancerName(&v1.Service{ObjectMeta: metav1.ObjectMeta{UID: copied.UID}})
+		b.Seeking.Original = b.Predecessor
 		// The address is that of an export, and was never this Service's.
 		b.RecordLost = b.RecordLost && (copied.Reused || copied.Instance != b.LastID)
 	}
@@ -67,7 +63,9 @@ func (b *builder) readOrigin() {
 		id, _ := b.traits.Get(annotation.ID).Type.Parse(text) // One of the other kind names nothing here.
 		b.Seeking.Named = cmp.Or(b.Seeking.Named, id)
 	}
-	b.Seeking.Had = record.Instance != "" && len(b.Published) > 0
+	// A tool may restore the status in a second step, over the note that the Service only waits for the instance.
+	waits := record.Hash == "" && !record.Notes.Found
+	b.Seeking.Had = record.Instance != "" && len(b.Published) > 0 && !waits
 }
 
 // readReclaim needs to know whether the instance is reused.
@@ -116,8 +114,14 @@ func (s *State) Rule(sightings map[string]*model.Observed, others []*v1.Service)
 	var ruling Ruling
 	seeking := s.Seeking
 	recreates := func(id string) bool {
-		byAddress := id == s.LastID && len(lists.Missing(s.Published, s.Recreate)) < len(s.Published)
-		return byAddress || slices.Contains(s.Recreate, id)
+		names := []string{id}
+		if id == s.LastID {
+			names = append(names, s.Published...)
+		}
+		if instance := sightings[id].Instance; instance != nil {
+			names = append(names, s.addressOf(instance))
+		}
+		return slices.ContainsFunc(names, func(name string) bool { return slices.Contains(s.Recreate, name) })
 	}
 	if seeking.Named != "" && !recreates(seeking.Named) {
 		ruling = s.ruleOnNamed(s.judge(seeking.Named, sightings[seeking.Named], others))
@@ -134,9 +138,35 @@ func (s *State) Rule(sightings map[string]*model.Observed, others []*v1.Service)
 		return Ruling{Reclaim: asked.grant(s.Owner), Offer: ruling.Offer, Restored: ruling.Restored}
 	case recreates(asked.id) || seeking.Had:
 		return ruling // The annotation is left from an earlier reclaim, or the problem of the lost instance says all.
+	case s.copiesReclaimer(asked):
+		return ruling
 	}
 	ruling.Problems.Add(problem.Blocks, cmp.Or(asked.reason, problem.ReclaimRefused), annotation.Of(annotation.Reclaim), "%s", refusal)
 	return ruling
+}
+
+// copiesReclaimer reports whether the annotation only came with the manifest of a living Service that has used it.
+func (s *State) copiesReclaimer(asked standing) bool {
+	if asked.instance == nil || asked.abandoned {
+		return false
+	}
+	tags := asked.instance.Tags
+	stamp, _ := lastReclaim(asked.instance)
+	used := stamp != "" && stamp != s.Seeking.Stamp
+	return used && tags[model.OwnerTag] == s.Seeking.Original && tags[model.ClusterTag] == s.Owner.ClusterID
+}
+
+// addressOf is the address by which the Service's clients know an instance.
+func (s *State) addressOf(instance *model.Instance) string {
+	switch {
+	case instance.Hostname != "":
+		return instance.Hostname
+	case slices.Contains(instance.PublicIPs, s.Address):
+		return s.Address
+	case s.PublishElasticIPs && len(instance.PublicIPs) > 0:
+		return instance.PublicIPs[0]
+	}
+	return instance.Address
 }
 
 func (s *State) ruleOnNamed(named standing) (ruling Ruling) {
@@ -144,7 +174,7 @@ func (s *State) ruleOnNamed(named standing) (ruling Ruling) {
 	if !named.abandoned && !taken {
 		return ruling
 	}
-	offer := &Offer{ID: named.id, Address: cmp.Or(named.instance.Address, named.instance.Hostname), Refusal: named.refusal}
+	offer := &Offer{ID: named.id, Address: s.addressOf(named.instance), Refusal: named.refusal}
 	back := "it cannot be reclaimed, as " + named.refusal
 	if named.refusal == "" {
 		offer.Value = named.value()

@@ -1,7 +1,6 @@
 package services
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -156,8 +155,7 @@ func (p Policy) impliedKind(service *v1.Service, serving bool) alibaba.Kind {
 	reuse := applied.ReuseWord(service)
 	labelled := applied.LabelledInstance(service)
 	// A backup may lack the finalizer that tells the kind.
-	copied, _ := copiedRecord(service)
-	restored := alibaba.KindOfID(cmp.Or(labelled, copied.Instance))
+	restored := alibaba.KindOfID(applied.ExportedInstance(service))
 	switch {
 	case serving && (strings.HasPrefix(labelled, "nlb-") || strings.HasPrefix(reuse, "nlb-") || applied.HasNLBName(service)):
 		return alibaba.NLB

@@ -104,6 +104,8 @@ func (s *State) advice(remedy problem.Remedy) string {
 		return fmt.Sprintf("to create one, annotate the Service with %s=%s", annotation.Recreate, cmp.Or(s.LastID, s.Published[0]))
 	case problem.RestoreReuse:
 		return "restore the annotation, or create a new Service"
+	case problem.ReclaimInstead:
+		return "to take back that of a Service which is gone, name it in " + annotation.Of(annotation.Reclaim) + " instead"
 	case problem.StateValue:
 		return "set the annotation to the value that you want"
 	case problem.StateValues:

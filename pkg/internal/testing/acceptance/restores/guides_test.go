@@ -48,7 +48,9 @@ func TestTrafficShiftsBetweenClustersInASharedGroup(t *testing.T) {
 		theirs := r.MakeBalancer()
 		group := r.MakeGroup(theirs, "shared")
 		r.MakeListener(theirs, 80, group, "theirs")
-		weight := func(share string) rig.Edit { return rig.Annotate("id", theirs, "vgroup-port", group+":80", "weight", share) }
+		weight := func(share string) rig.Edit {
+			return rig.Annotate("id", theirs, "vgroup-port", group+":80", "weight", share)
+		}
 		blue, other := r.Serve("web", weight("100")), r.Neighbour()
 		r.NeverDark(theirs, 80)
 		green := other.Create(rig.Service(r.Kind, "web", weight("0")))

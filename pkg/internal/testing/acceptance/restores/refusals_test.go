@@ -167,7 +167,90 @@ func TestAPrivateBalancerDoesNotMoveToAPublicInstance(t *testing.T) {
 	rig.Run(t, rig.NLB, options(), func(r *rig.Rig) {
 		_, public := preserved(r)
 		web := r.AwaitReady(r.Create(rig.Service(rig.CLB, "shop", rig.ForKind(rig.CLB, "address-type", "intranet"))))
-		r.ExpectNoWrite(func() { r.Apply(web, rig.Move(rig.NLB), reclaim(public.ID)) })
-		r.ExpectFalse(web, rig.NewReady, "ReclaimRefused", "is public")
+		r.ExpectNoWrite(func() {
+			r.Apply(web, rig.Move(rig.NLB), reclaim(public.ID), rig.ForKind(rig.NLB, "address-type", "intranet"))
+		})
+		r.ExpectFalse(web, rig.NewReady, "ReclaimRefused", "address-type: internet")
 	})
+}
+
+// personsGroup makes a group with a backend, as someone does at the console.
+func personsGroup(r *rig.Rig, id string) string {
+	group := r.MakeGroup(id, "by-hand")
+	r.OnBackend(r.AddAction(), group, sim.Backend{ServerID: r.InstanceID("node-1"), Port: 22, Weight: 100, Type: r.Pick("ecs", "Ecs")})
+	return group
+}
+
+func TestAReclaimLeavesAPersonsTrafficAlone(t *testing.T) {
+	type use struct {
+		leave departure
+		// port is that of the listener which leads to the person's group, and asked the one that the Service has.
+		port  int
+		asked int32
+		text  string
+	}
+	rig.Each(t, map[string]use{
+		"their listener":                     {lost, 81, 81, "no Service has added"},
+		"their listener, preserved":          {preserved, 81, 81, "no Service has added"},
+		"the Service's listener, preserved":  {preserved, 80, 80, "no Service has added"},
+		"the Service's listener, not wanted": {lost, 80, 81, "would be deleted"},
+	}, func(t *testing.T, used use) {
+		rig.RunBoth(t, options(), func(r *rig.Rig) {
+			saved, before := used.leave(r, rig.TCPPorts(80, 443))
+			if group := personsGroup(r, before.ID); used.port == 80 {
+				r.PointListener(r.Listener(80), group)
+			} else {
+				r.MakeListener(before.ID, used.port, group, "by-hand")
+				saved.Spec.Ports[1] = rig.TCP(80)
+				saved.Spec.Ports = append(saved.Spec.Ports, rig.TCP(443))
+			}
+			r.Rest()
+			saved.Spec.Ports[0] = rig.TCP(used.asked)
+			bare(saved)
+			reclaim(before.ID)(saved)
+			expectRefused(r, saved, "ReclaimRefused", used.text)
+		})
+	})
+}
+
+func TestAListenerThatWasKeptServingByHandIsReclaimed(t *testing.T) {
+	rig.RunBoth(t, options(), func(r *rig.Rig) {
+		saved, before := lost(r)
+		r.PointListener(r.Listener(80), personsGroup(r, before.ID))
+		r.Rest()
+		r.NeverDark(before.ID, 80)
+		web := r.Restore(saved, reclaim(before.ID))
+		r.ExpectTrue(web, rig.Ready)
+		r.Equal("whether the group is the Service's", rig.Ours(r.GroupBehind(80).Name), true)
+	})
+}
+
+// The official controller and the first release let a Service put any of our tags on its instance.
+func TestAForgedFormerOwnerLeadsToNothingOfAnotherService(t *testing.T) {
+	rig.RunBoth(t, options(), func(r *rig.Rig) {
+		// An NLB would show the groups of another namespace, and be refused for those.
+		other := r.Serve("other", in(r.Pick("other", "default")), rig.TCPPorts(443), rig.SourceRanges("203.0.113.0/24"))
+		cloud := r.Cloud.Snapshot()
+		saved, before := lost(r)
+		r.Tag(before.ID, formerTag, r.BalancerOf(other).Name)
+		r.Rest()
+		web := r.Restore(saved, reclaim(before.ID))
+		r.Rest()
+		r.ExpectAllTrue(web)
+		r.Remove(web)
+		r.ExpectGone(web)
+		now := r.Cloud.Snapshot()
+		r.Equal("the other's resources", []any{rig.Groups(now), now.ACLs, now.SecurityGroups},
+			[]any{rig.Groups(cloud), cloud.ACLs, cloud.SecurityGroups})
+	})
+}
+
+func TestAReclaimMakesAnInstanceNeitherPublicNorPrivate(t *testing.T) {
+	for saved, since := range map[string]string{"internet": "intranet", "intranet": "internet"} {
+		rig.Case(t, since+" since the backup", rig.NLB, options(), func(r *rig.Rig) {
+			export, before := lost(r, rig.Annotate("address-type", since))
+			rig.Annotate("address-type", saved, reclaimKey, before.ID)(export)
+			expectRefused(r, export, "ReclaimRefused", "address-type", since)
+		})
+	}
 }

@@ -161,3 +161,15 @@ func TestAnInstanceThatWasJustDeletedIsNotWaitedFor(t *testing.T) {
 		r.ExpectAllTrue(web)
 	})
 }
+
+func TestAServiceThatOnlyAsksForAnInstanceDoesNotEndTheWait(t *testing.T) {
+	rig.RunBoth(t, options(), func(r *rig.Rig) {
+		saved, before := preserved(r)
+		govern(r, "{namespaces: [other], reuse: []}")
+		asking := r.Deploy("asking", in("other"), rig.Reuse(before.ID))
+		r.ExpectNoWrite(func() { r.ExpectFalse(r.Restore(saved), rig.Ready, "Restored", "other/asking") })
+		r.Remove(asking)
+		r.Apply(saved, reclaim(before.ID))
+		expectOwn(r, saved, before)
+	})
+}

@@ -2,6 +2,7 @@ package restores
 
 import (
 	"fmt"
+	"hash/crc32"
 	"testing"
 	"time"
 
@@ -128,16 +129,25 @@ func (s restore) suffer(r *rig.Rig, at write, m mishap) {
 	r.ExpectNothingLeft()
 }
 
+// sampled goes by a case's name, as the order of the cases is left to chance.
+func sampled(name string) bool {
+	oneIn := uint32(raceSample)
+	if testing.Short() {
+		oneIn = 20
+	}
+	return crc32.ChecksumIEEE([]byte(name))%oneIn == 0
+}
+
 func TestEveryWriteOfARestoreMayGoWrong(t *testing.T) {
 	t.Parallel()
 	for name, s := range restores() {
 		for _, kind := range rig.Kinds() {
 			for _, at := range s.writes(t, kind) {
 				for how, m := range mishaps() {
-					t.Run(fmt.Sprintf("%s/%s/%s %d/%s", name, kind, at.action, at.nth, how), func(t *testing.T) {
-						rig.SampleIfShort(t, 20)
-						rig.Run(t, kind, options(), func(r *rig.Rig) { s.suffer(r, at, m) })
-					})
+					title := fmt.Sprintf("%s/%s/%s %d/%s", name, kind, at.action, at.nth, how)
+					if sampled(title) {
+						t.Run(title, func(t *testing.T) { rig.Run(t, kind, options(), func(r *rig.Rig) { s.suffer(r, at, m) }) })
+					}
 				}
 			}
 		}

@@ -1,0 +1,5 @@
+//go:build !race
+
+package restores
+
+const raceSample = 1
