@@ -21,7 +21,7 @@ type succeeding struct {
 	port int32
 }
 
-func (s succeeding) field() string { return "listener " + s.old.Port.String() }
+func (s succeeding) field() string { return "listener " + s.old.String() }
 
 func (o *obstacles) checkPorts() {
 	_, typed := o.New.Governed.Annotations[annotation.Of(annotation.ProtocolPort)]
