@@ -98,8 +98,12 @@ func (m *mover) describe() {
 	case !m.forward && !m.back && m.Retired == "":
 		next = fmt.Sprintf("correct %s, which cannot be read; the move stands still until then", annotation.MoveTo)
 	}
-	setPhase(m.service, phase, fmt.Sprintf("from %s to %s; the status has the address of the %s; next: %s",
-		m.old, m.new, m.published().kind, next))
+	published := "the address of the " + string(m.published().kind)
+	if !m.published().hasAddress() {
+		published = "no address"
+		next = "wait until the " + string(m.old.kind) + " has its address" + m.old.trouble()
+	}
+	setPhase(m.service, phase, fmt.Sprintf("from %s to %s; the status has %s; next: %s", m.old, m.new, published, next))
 }
 
 // phase also returns the next step.

@@ -32,6 +32,9 @@ func TestAServiceIsRestoredInTheMiddleOfAMove(t *testing.T) {
 			r.NeverOpen(outsider, 80)
 			stopOld, stopFresh := r.NeverDark(old.ID, 80), r.NeverDark(fresh.ID, 80)
 			r.ExpectNoWrite(func() { r.ExpectFalse(r.Restore(saved), rig.Ready, "Restored", old.ID) })
+			if !withStatus {
+				r.AwaitPhase(saved, "Building", "the status has no address", reclaimKey+"="+old.ID)
+			}
 			r.Apply(saved, reclaim(old.ID))
 			r.ExpectTrue(saved, rig.Ready)
 			r.ExpectFalse(saved, rig.NewReady, "Restored", reclaimKey+"="+fresh.ID)
