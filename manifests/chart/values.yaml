@@ -75,6 +75,13 @@ drift:
 tlsSecrets:
   enabled: false
 
+# Serve Gateways with TCP, UDP and TLS routes, each on an NLB. See docs/gateway-api.md.
+# The Gateway API's CRDs are not part of this chart. This includes tlsSecrets, so the controller can read every Secret.
+gatewayAPI:
+  enabled: false
+  # The GatewayClass to install; empty installs none. Helm never deletes it, since Gateways may still use it.
+  className: alicloud-nlb
+
 # Add readiness gates to new pods in namespaces labelled k8s.alibabacloud.com/pod-readiness-gate-inject=enabled.
 gateInjection:
   enabled: false

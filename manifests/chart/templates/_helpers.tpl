@@ -31,6 +31,25 @@
 {{ if (.Values.admission).enabled }}true{{ end }}
 {{- end }}
 
+{{- /* Not empty if Gateways are served. Values that are reused from an earlier release lack the key. */ -}}
+{{- define "ccm.gatewayAPI" -}}
+{{ if (.Values.gatewayAPI).enabled }}true{{ end }}
+{{- end }}
+
+{{- /* The name of the GatewayClass that is asked for, if any. */ -}}
+{{- define "ccm.gatewayClass" -}}
+{{ if include "ccm.gatewayAPI" . }}{{ dig "className" "alicloud-nlb" .Values.gatewayAPI }}{{ end }}
+{{- end }}
+
+{{- /*
+Takes the root and a kind of the Gateway API. Not empty if the cluster is known to lack that kind.
+Helm knows of kinds, even of Service, only if it has asked a cluster. A plain "helm template" has not.
+*/ -}}
+{{- define "ccm.lacksGatewayKind" -}}
+{{- $known := (first .).Capabilities.APIVersions -}}
+{{ if and ($known.Has "v1/Service") (not ($known.Has (print "gateway.networking.k8s.io/v1/" (last .)))) }}true{{ end }}
+{{- end }}
+
 {{- /* Not empty if any webhook is on. */ -}}
 {{- define "ccm.webhooks" -}}
 {{ if or .Values.gateInjection.enabled (include "ccm.admission" .) }}true{{ end }}
@@ -152,6 +171,9 @@ This only spares a failed rollout: where Helm cannot look into the cluster, the 
 {{- end }}
 {{- if .Values.tlsSecrets.enabled }}
 - --enable-tls-secrets
+{{- end }}
+{{- if include "ccm.gatewayAPI" . }}
+- --enable-gateway-api
 {{- end }}
 {{- if .Values.gateInjection.enabled }}
 - --gate-webhook-bind-addr=:{{ .Values.ports.webhook }}
