@@ -173,12 +173,12 @@ func TestArguments(t *testing.T) {
 		"every option": {
 			[]string{
 				"routes.enabled=false,routes.clusterCIDR=", "ports.health=20001,ports.metrics=20002", "drift.period=1h30m,drift.policy=report",
-				"tlsSecrets.enabled=true", "gateInjection.enabled=true", "extraArgs={--v=2,--cluster-name=a: #b}",
+				"tlsSecrets.enabled=true", "gatewayAPI.enabled=true", "gateInjection.enabled=true", "extraArgs={--v=2,--cluster-name=a: #b}",
 			},
 			[]string{
 				config, "--configure-cloud-routes=false", "--health-probe-bind-addr=:20001", "--metrics-bind-addr=:20002",
-				"--drift-period=1h30m", "--drift-policy=report", "--enable-tls-secrets", "--gate-webhook-bind-addr=:9443",
-				"--gate-webhook-service=kube-system/" + webhookName, "--v=2", "--cluster-name=a: #b",
+				"--drift-period=1h30m", "--drift-policy=report", "--enable-tls-secrets", "--enable-gateway-api",
+				"--gate-webhook-bind-addr=:9443", "--gate-webhook-service=kube-system/" + webhookName, "--v=2", "--cluster-name=a: #b",
 			},
 		},
 	} {
@@ -224,6 +224,8 @@ func TestChartRefusesBadValues(t *testing.T) {
 		"ports.metrics=10258":              "must differ",
 		"ports.metrics=80":                 "/ports/metrics",
 		"apiServer.host=api.example:6443":  "/apiServer/host",
+		"gatewayAPI.className=Public_NLB":  "/gatewayAPI/className",
+		"gatewayAPI.enable=true":           "/gatewayAPI",
 
 		"prometheusRule.podRemovalSeconds=0":   "/prometheusRule/podRemovalSeconds",
 		"prometheusRule.podRemovalSeconds=10s": "/prometheusRule/podRemovalSeconds",

@@ -23,7 +23,8 @@ const (
 	companionName   = "alicloud-ccm-companion"
 	companionValues = "mode=companion,credentials.mode=accessKey,credentials.accessKey.secretName=keys"
 	everyOption     = "gateInjection.enabled=true,admission.enabled=true,tlsSecrets.enabled=true,serviceMonitor.enabled=true," +
-		"prometheusRule.enabled=true,policies[0].namespaceSelector.matchLabels.tier=internal,policies[0].allowPublic=false"
+		"prometheusRule.enabled=true,policies[0].namespaceSelector.matchLabels.tier=internal,policies[0].allowPublic=false," +
+		"gatewayAPI.enabled=true,gatewayAPI.className="
 )
 
 func TestCompanionSharesNothingWithAFullInstallation(t *testing.T) {
