@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -108,13 +109,16 @@ func (c *ControlPlane) restore(ctx context.Context, resource schema.GroupVersion
 
 func (c *ControlPlane) forceDelete(ctx context.Context, resource schema.GroupVersionResource, object *metav1.PartialObjectMetadata) error {
 	client := c.metadata.Resource(resource).Namespace(object.Namespace)
-	// The API server's own finalizer on a definition removes the custom objects.
-	if len(object.Finalizers) > 0 && resource.Resource != "customresourcedefinitions" {
-		if _, err := client.Patch(ctx, object.Name, types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{}); err != nil {
-			return err
-		}
+	var err error
+	if resource.Resource == "customresourcedefinitions" {
+		err = c.freeCustomObjects(ctx, resource, object.Name)
+	} else {
+		err = c.dropFinalizers(ctx, resource, object)
 	}
-	err := client.Delete(ctx, object.Name, metav1.DeleteOptions{
+	if err != nil {
+		return err
+	}
+	err = client.Delete(ctx, object.Name, metav1.DeleteOptions{
 		GracePeriodSeconds: new(int64(0)),
 		PropagationPolicy:  new(metav1.DeletePropagationBackground),
 	})
@@ -129,4 +133,39 @@ func (c *ControlPlane) forceDelete(ctx context.Context, resource schema.GroupVer
 	namespace.Spec = corev1.NamespaceSpec{}
 	_, err = c.Client.CoreV1().Namespaces().Finalize(ctx, namespace, metav1.UpdateOptions{})
 	return err
+}
+
+func (c *ControlPlane) dropFinalizers(ctx context.Context, resource schema.GroupVersionResource, object *metav1.PartialObjectMetadata) error {
+	if len(object.Finalizers) == 0 {
+		return nil
+	}
+	_, err := c.metadata.Resource(resource).Namespace(object.Namespace).Patch(ctx, object.Name, types.MergePatchType,
+		[]byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{})
+	return err
+}
+
+// freeCustomObjects drops the finalizers of a definition's objects. The API server then removes them with the definition.
+func (c *ControlPlane) freeCustomObjects(ctx context.Context, definitions schema.GroupVersionResource, name string) error {
+	definition, err := c.Dynamic.Resource(definitions).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	versions, _, err := unstructured.NestedStringSlice(definition.Object, "status", "storedVersions")
+	if err != nil || len(versions) == 0 {
+		return err
+	}
+	resource := schema.ParseGroupResource(name).WithVersion(versions[0])
+	list, err := c.metadata.Resource(resource).List(ctx, metav1.ListOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil // the kind is not served
+	}
+	if err != nil {
+		return err
+	}
+	for i := range list.Items {
+		if err := c.dropFinalizers(ctx, resource, &list.Items[i]); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -116,6 +116,9 @@ func (w *World) LaunchController(options ControllerOptions) *Controller {
 	} else {
 		args = append(args, "--cluster-cidr="+cluster.ClusterCIDR)
 	}
+	if w.options.GatewayAPI && !options.Official {
+		args = append(args, GatewayFlag)
+	}
 	if options.Official {
 		w.Must(checkIsolation())
 		w.Apply(officialRBAC)

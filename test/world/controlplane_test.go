@@ -10,7 +10,9 @@ import (
 	"testing"
 
 	admissionv1 "k8s.io/api/admission/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 )
 
 func TestAdmissionWebhookByURL(t *testing.T) {
@@ -59,4 +61,24 @@ func TestPodsServeThroughAnOutageOfTheAPIServer(t *testing.T) {
 	w.WaitServedBy(direct(w, pod), pod)
 	w.Must(w.Cluster.StartAPIServer(t.Context()))
 	w.Scale("web", 2)
+}
+
+func TestResetRemovesGatewaysThatHaveFinalizers(t *testing.T) {
+	w := worlds.New(t, Options{NoController: true, GatewayAPI: true})
+	gateway := Gateway("edge", Listener("TCP", 80), Listener("UDP", 80), Listener("TLS", 443), TerminatingListener(8443, "site"))
+	gateway.Finalizers = []string{"example.com/held"}
+	w.CreateGateway(gateway)
+	w.ApplyRoute(Route{Kind: TCPRoute, Name: "web", Parents: Parents(gateway), Backends: To("web")})
+	w.ApplyRoute(Route{Kind: TLSRoute, Name: "web", Parents: Parents(gateway), Hostnames: []gatewayv1.Hostname{"a.test"}, Backends: To("web")})
+
+	w.Kubelet.Stop()
+	ctx, cancel := w.limited()
+	defer cancel()
+	w.Must(w.Cluster.Reset(ctx))
+	w.Eventually("the kind to go", func() error {
+		if _, err := w.Gateways.Gateways("").List(ctx, metav1.ListOptions{}); !apierrors.IsNotFound(err) {
+			return fmt.Errorf("a list of Gateways gives the error %w", err)
+		}
+		return nil
+	})
 }

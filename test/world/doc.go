@@ -18,6 +18,13 @@
 //		w.DeleteService(service)
 //	}
 //
+// With [Options.GatewayAPI] it serves Gateways too:
+//
+//	w.CreateService(world.Backend("web"))
+//	gateway := w.CreateGateway(world.Gateway("edge", world.Listener("TCP", 80)))
+//	w.ApplyRoute(world.Route{Kind: world.TCPRoute, Name: "web", Parents: world.Parents(gateway), Backends: world.To("web")})
+//	w.WaitServedBy(w.GatewayTarget(w.WaitProgrammed(gateway), 80), pods...)
+//
 // Programs call [Pool.Run] instead, and get the same World.
 //
 // A helper that fails ends the test or the Run, as t.Fatal does, so call helpers from that goroutine only.

@@ -114,14 +114,14 @@ func buildController(ctx context.Context) (string, error) {
 	return binary, nil
 }
 
-// ProjectRoot is the nearest folder with a go.mod, from the working directory upwards.
+// ProjectRoot is the nearest folder with the shipped manifests, from the working directory upwards.
 func ProjectRoot() (string, error) {
 	dir, err := os.Getwd()
 	if err != nil {
 		return "", err
 	}
 	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+		if _, err := os.Stat(filepath.Join(dir, "manifests", "chart")); err == nil {
 			return dir, nil
 		}
 	}

@@ -40,6 +40,7 @@ func (w *World) finish() {
 		}
 	}
 	section("Services", w.describeServices(ctx)...)
+	section("Gateways", w.describeGateways(ctx)...)
 	section("Warning events", w.describeWarnings(ctx)...)
 	section("requests that RBAC refused", w.describeRefusals()...)
 	section("the last cloud calls", w.describeCalls()...)
@@ -54,9 +55,14 @@ func (w *World) describeServices(ctx context.Context) (lines []string) {
 	for _, s := range services.Items {
 		lines = append(lines, fmt.Sprintf("%s/%s: %s, address %q, deleting %t, finalizers %v, annotations %v",
 			s.Namespace, s.Name, s.Spec.Type, Address(&s), s.DeletionTimestamp != nil, s.Finalizers, s.Annotations))
-		for _, c := range s.Status.Conditions {
-			lines = append(lines, fmt.Sprintf("  %s=%s %s: %s", c.Type, c.Status, c.Reason, c.Message))
-		}
+		lines = append(lines, describeConditions("  ", s.Status.Conditions)...)
+	}
+	return lines
+}
+
+func describeConditions(prefix string, conditions []metav1.Condition) (lines []string) {
+	for _, c := range conditions {
+		lines = append(lines, fmt.Sprintf("%s%s=%s %s: %s", prefix, c.Type, c.Status, c.Reason, c.Message))
 	}
 	return lines
 }

@@ -14,6 +14,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/kubernetes"
+	gatewayclient "sigs.k8s.io/gateway-api/pkg/client/clientset/versioned/typed/apis/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/test/cluster"
 	"github.com/alicloud-ccm/alicloud-ccm/test/cluster/clock"
@@ -41,6 +42,8 @@ type Options struct {
 	// RBAC, if set, is YAML that replaces the shipped roles and bindings.
 	// Its subject is the service account kube-system/cloud-controller-manager.
 	RBAC string
+	// GatewayAPI calls InstallGatewayAPI and GrantGatewayAccess at the start, and gives our controllers GatewayFlag.
+	GatewayAPI bool
 	// Cloud configures the simulator. The World fills in Network, and LogDir from $CALL_LOG_DIR.
 	Cloud sim.Options
 	// NoTraffic is for large runs that write their Pods and EndpointSlices themselves: no pod runs, and balancers
@@ -62,8 +65,9 @@ type World struct {
 	Kubelet *cluster.Kubelet
 	// Clock leaves out the time in which the machine stalled the World's programs. Pods and waits go by it.
 	Clock *clock.Clock
-	// Client acts as an administrator.
-	Client kubernetes.Interface
+	// Client and Gateways act as an administrator.
+	Client   kubernetes.Interface
+	Gateways gatewayclient.GatewayV1Interface
 	// Controller is the one that was started last, if any.
 	Controller *Controller
 	// Dir is a folder that lasts as long as the World.
@@ -94,6 +98,8 @@ func (p *Pool) New(t TB, options Options) *World {
 	w.Must(err)
 	t.Cleanup(func() { p.release(w.Cluster) })
 	w.Client = w.Cluster.Client
+	w.Gateways, err = gatewayclient.NewForConfig(w.Cluster.Config)
+	w.Must(err)
 	w.Clock = clock.Start()
 	t.Cleanup(w.Clock.Stop)
 	w.Clock.Watch(w.Cluster.PIDs()...)
@@ -109,6 +115,10 @@ func (p *Pool) New(t TB, options Options) *World {
 	t.Cleanup(w.finish)
 
 	w.applyRBAC()
+	if options.GatewayAPI {
+		w.InstallGatewayAPI()
+		w.GrantGatewayAccess()
+	}
 	if !options.NoController {
 		w.StartController(options.Controller)
 	}
@@ -159,14 +169,25 @@ func (w *World) applyRBAC() {
 // applyAccess installs the service account of a shipped manifest, and its roles and bindings if withRoles.
 func (w *World) applyAccess(file string, withRoles bool) {
 	w.t.Helper()
-	manifest, err := os.ReadFile(w.ProjectFile(file))
-	w.Must(err)
-	objects, err := cluster.Decode(string(manifest))
-	w.Must(err)
-	w.Must(w.Cluster.Apply(w.Context(), slices.DeleteFunc(objects, func(object *unstructured.Unstructured) bool {
+	w.Must(w.Cluster.Apply(w.Context(), slices.DeleteFunc(w.shipped(file), func(object *unstructured.Unstructured) bool {
 		isRBAC := object.GroupVersionKind().Group == rbacv1.GroupName
 		return object.GetKind() != "ServiceAccount" && (!isRBAC || !withRoles)
 	})...))
+}
+
+// shipped reads the objects of a manifest in the source tree.
+func (w *World) shipped(file string) []*unstructured.Unstructured {
+	w.t.Helper()
+	return w.readObjects(w.ProjectFile(file))
+}
+
+func (w *World) readObjects(path string) []*unstructured.Unstructured {
+	w.t.Helper()
+	manifest, err := os.ReadFile(path)
+	w.Must(err)
+	objects, err := cluster.Decode(string(manifest))
+	w.Must(err)
+	return objects
 }
 
 // ProjectFile gives the absolute path of a file in the source tree, such as "manifests/examples/clb.yaml".
