@@ -104,6 +104,9 @@ func (e *Engine) Traits() model.Traits { return e.traits }
 // Driver returns the driver of the engine's kind.
 func (e *Engine) Driver() driver.Driver { return e.driver }
 
+// Finder returns what asks the VPC about addresses.
+func (e *Engine) Finder() *backends.Finder { return e.finder }
+
 // ReadLag is how long reads may not show a write.
 func (e *Engine) ReadLag() time.Duration { return e.options.VisibilityLag }
 

@@ -47,10 +47,12 @@ type BackendSet struct {
 	WeighedBy string
 	// ZeroLeaves says that the backends have the weight 0, and must get nothing under any scheduler.
 	ZeroLeaves bool
+	// HandsOver is set where all traffic can be moved from backends that are well to others. They keep it until those have passed their checks.
+	HandsOver bool
 
 	// The engine fills in the rest, on a copy.
 
-	// AwaitsChecks leaves their weight to the nodes that should drain, until a new one has passed its health checks.
+	// AwaitsChecks leaves their weight to the members that should lose their traffic, until a new one has passed its health checks.
 	AwaitsChecks bool
 	// Rolling is set while more members are likely to come and go.
 	Rolling bool
@@ -74,6 +76,8 @@ type Backend struct {
 	Description string
 	// Draining backends keep their connections, but get no new ones.
 	Draining bool
+	// Gated is set on a pod that turns ready only once the balancer has taken it.
+	Gated bool
 	// Starting is set on a draining node with a pod that is about to be ready, and Ending on one with a pod that still serves.
 	Starting, Ending bool
 	// Node and Zone say where the backend is. NodeReady is set on a stranded one whose node is ready.

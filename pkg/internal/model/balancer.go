@@ -44,7 +44,9 @@ type Balancer struct {
 	// Address is a public address that the balancer must have. PublishElasticIPs asks for those of the instance to be read.
 	Address           string
 	PublishElasticIPs bool
-	Limits            Limits
+	// FurtherAddresses are more of those, where each zone has an address.
+	FurtherAddresses []string
+	Limits           Limits
 	// PrivateElsewhere names a field of the owner that asks another cloud for a private balancer.
 	PrivateElsewhere string
 
@@ -132,6 +134,8 @@ type WantedListener struct {
 	// Retired settings are as for a backend set.
 	Settings, Retired setting.Settings
 	Particulars
+	// Secrets take the place of the balancer's. The first has the default certificate.
+	Secrets []Secret
 	// CheckFollows is the number of a named target port, where the health check has to be moved along with it.
 	CheckFollows int32
 	// Served is set if the port has served before. Awaited is set if it was asked for earlier, and could not be had then.
@@ -154,6 +158,11 @@ type Neighbour struct {
 
 // Reused reports whether the instance is the user's.
 func (b *Balancer) Reused() bool { return b.ReuseID != "" }
+
+// Addresses lists all public addresses that the balancer must have.
+func (b *Balancer) Addresses() []string {
+	return lists.Missing(append([]string{b.Address}, b.FurtherAddresses...), []string{""})
+}
 
 // Keys lists the settings that are asked for on any resource, and the retired ones, as the history notes them.
 func (b *Balancer) Keys() []setting.Key {

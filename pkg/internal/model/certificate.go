@@ -119,9 +119,29 @@ func CertificatesIn(settings setting.Settings) []string {
 // Presents reports whether a listener has a certificate, in any role.
 func (l Listener) Presents(id string) bool { return slices.Contains(CertificatesIn(l.Settings), id) }
 
+// Secrets lists those of the balancer, and those that listeners have for themselves.
+func (b *Balancer) Secrets() []Secret {
+	var all []Secret
+	if b.UsesSecret {
+		all = append([]Secret{{Name: b.SecretName, KeyPair: b.KeyPair}}, b.FurtherSecrets...)
+	}
+	for _, listener := range b.Listeners {
+		all = append(all, listener.Secrets...)
+	}
+	return all
+}
+
+// HasSecrets reports whether any listener takes its certificates from Secrets.
+func (b *Balancer) HasSecrets() bool { return len(b.Secrets()) > 0 }
+
+// HasFurtherSecrets reports whether any listener takes more than one.
+func (b *Balancer) HasFurtherSecrets() bool {
+	return len(b.FurtherSecrets) > 0 || slices.ContainsFunc(b.Listeners, func(l WantedListener) bool { return len(l.Secrets) > 1 })
+}
+
 // HasKeyPair reports whether any of the owner's Secrets holds a certificate.
 func (b *Balancer) HasKeyPair() bool {
-	return b.KeyPair != nil || slices.ContainsFunc(b.FurtherSecrets, func(s Secret) bool { return s.KeyPair != nil })
+	return slices.ContainsFunc(b.Secrets(), func(s Secret) bool { return s.KeyPair != nil })
 }
 
 // FirstExpiry is when the first certificate expires that the owner has uploaded or serves. It is zero if that is unknown.

@@ -107,13 +107,16 @@ func (w writer) createInstance(ctx context.Context, o *op.CreateInstance) (op.Re
 			return op.Result{}, err
 		}
 	}
-	if o.ElasticIPID != "" && !slices.ContainsFunc(zones, func(z setting.Zone) bool { return z.ElasticIP == o.ElasticIPID }) {
+	for _, id := range o.ElasticIPIDs {
+		if slices.ContainsFunc(zones, func(z setting.Zone) bool { return z.ElasticIP == id }) {
+			continue
+		}
 		i := slices.IndexFunc(zones, func(z setting.Zone) bool { return z.ElasticIP == "" })
 		if i < 0 {
 			return op.Result{}, problem.At(problem.Fails, problem.AddressUnavailable, problem.Address,
-				"every zone of %s has another elastic IP", setting.ZoneMaps)
+				"each of the %d zones has another elastic IP, and can have only one; name more zones in %s", len(zones), setting.ZoneMaps)
 		}
-		zones[i].ElasticIP = o.ElasticIPID
+		zones[i].ElasticIP = id
 	}
 	params := wire.WithTags(openapi.Params{
 		"ClientToken": o.Token, "VpcId": w.options.VPCID, "DeletionProtectionConfig.Enabled": "true",

@@ -233,17 +233,31 @@ func (f *Finder) Find(ctx context.Context, pods []Pod, thorough bool) Found {
 
 // outsideVPC reports whether an address is certainly in none of the VPC's ranges.
 func (f *Finder) outsideVPC(ctx context.Context, addr netip.Addr) bool {
+	cidrs, err := f.Ranges(ctx)
+	return err == nil && !slices.ContainsFunc(cidrs, func(cidr netip.Prefix) bool { return cidr.Contains(addr) })
+}
+
+// Ranges returns those of the VPC. It reads them if they are older than MaxAge.
+func (f *Finder) Ranges(ctx context.Context) ([]netip.Prefix, error) {
 	f.mu.Lock()
 	cidrs, readAt := f.cidrs, f.cidrsReadAt
 	f.mu.Unlock()
-	if time.Since(readAt) > f.MaxAge {
-		var err error
-		if cidrs, err = f.Network.CIDRs(ctx); err != nil {
-			return false
-		}
-		f.mu.Lock()
-		f.cidrs, f.cidrsReadAt = cidrs, time.Now()
-		f.mu.Unlock()
+	if time.Since(readAt) <= f.MaxAge {
+		return cidrs, nil
 	}
-	return !slices.ContainsFunc(cidrs, func(cidr netip.Prefix) bool { return cidr.Contains(addr) })
+	cidrs, err := f.Network.CIDRs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.cidrs, f.cidrsReadAt = cidrs, time.Now()
+	return cidrs, nil
+}
+
+// KnownRanges is Ranges without a call. It is empty until they have been read.
+func (f *Finder) KnownRanges() []netip.Prefix {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.cidrs
 }

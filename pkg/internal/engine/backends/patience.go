@@ -26,34 +26,43 @@ const (
 
 // AwaitChecks lets the nodes whose pods are ending keep their traffic until a new node has had time to pass
 // its health checks, and returns the wait until then. A readiness gate cannot do that for nodes.
-// The wait is shorter if a removal that was deferred is due before.
+// The same goes for the members that hand their traffic over. The wait is shorter if a removal that was deferred is due before.
 func (m *Memory) AwaitChecks(d *model.Balancer, observed *model.Observed) (wait time.Duration) {
 	wait = m.awaitRollouts(d, observed)
 	for i := range d.Sets {
 		wanted := &d.Sets[i]
 		wanted.AwaitsChecks = false
-		if !wanted.FollowsPods {
+		if !awaitsChecks(*wanted) {
 			continue
 		}
 		group := m.traits.GroupOf(d.Owner, *wanted, observed)
 		if group == nil {
 			continue
 		}
-		left := m.untilChecked(*wanted, group, checkTime(group, observed))
+		var left time.Duration
+		if wanted.FollowsPods {
+			left = m.untilChecked(*wanted, group, checkTime(group, observed, blindWait))
+		}
+		if wanted.HandsOver {
+			left = Sooner(left, m.untilHandedOver(d, *wanted, group, checkTime(group, observed, raisedMemory)))
+		}
 		wanted.AwaitsChecks = left > 0
 		wait = Sooner(wait, left)
 	}
 	return wait
 }
 
+func awaitsChecks(set model.BackendSet) bool { return set.FollowsPods || set.HandsOver }
+
 // checkTime is how long a new member of a group may take to get traffic from every listener.
-func checkTime(group *model.Group, observed *model.Observed) (longest time.Duration) {
+// limit bounds that for the checks that do not ask nodes for their pods.
+func checkTime(group *model.Group, observed *model.Observed, limit time.Duration) (longest time.Duration) {
 	for _, listener := range observed.ListenersOf(group.ID) {
 		switch path := (model.Path{Listener: listener, Group: group}); {
 		case path.ChecksNodes():
 			longest = max(longest, path.CheckTime()+checkMargin)
 		case path.Checks():
-			longest = max(longest, min(path.CheckTime()+checkMargin, blindWait))
+			longest = max(longest, min(path.CheckTime()+checkMargin, limit))
 		}
 	}
 	return longest
@@ -88,6 +97,36 @@ func (m *Memory) untilChecked(wanted model.BackendSet, group *model.Group, takes
 		return 0 // Those that drain have been checked no longer.
 	}
 	return max(0, takes-time.Since(first))
+}
+
+// untilHandedOver is the wait until the first of the backends that are to have a group's traffic can take it from members that are well.
+// A member of weight 0 counts as unchecked, as the vendor does not say whether those are checked.
+func (m *Memory) untilHandedOver(d *model.Balancer, wanted model.BackendSet, group *model.Group, takes time.Duration) time.Duration {
+	carriers := make(map[model.Target]bool, len(group.Members))
+	for _, member := range group.Members {
+		if member.Weight > 0 {
+			carriers[member.Target] = true
+		}
+	}
+	var successors []time.Time
+	relieved := false
+	for _, backend := range wanted.Backends {
+		target := backend.Target(group.ByAddress())
+		switch {
+		case backend.Draining:
+		case backend.Weight == 0:
+			relieved = relieved || carriers[target]
+		case carriers[target]:
+			successors = append(successors, m.raised[target.In(group.ID)])
+		default:
+			successors = append(successors, time.Now())
+		}
+		delete(carriers, target)
+	}
+	if len(successors) == 0 || !relieved && !slices.ContainsFunc(slices.Collect(maps.Keys(carriers)), d.IsLive) {
+		return 0
+	}
+	return max(0, takes-time.Since(slices.MinFunc(successors, time.Time.Compare)))
 }
 
 // awaitRollouts marks the draining groups that had a new member lately, and returns the wait until a removal is due.
@@ -131,8 +170,7 @@ func (m *Memory) awaitsMember(set model.BackendSet, group model.Group) bool {
 func (m *Memory) Ended(d *model.Balancer, before *model.Observed, write *op.WriteMembers, err error) {
 	maps.DeleteFunc(m.raised, func(_ model.Slot, at time.Time) bool { return time.Since(at) > raisedMemory })
 	group := before.Group(write.Group.ID)
-	followsPods := slices.ContainsFunc(d.Sets, func(set model.BackendSet) bool { return set.FollowsPods })
-	if group == nil || !followsPods && !slices.ContainsFunc(before.Groups, model.Group.Drains) {
+	if group == nil || !slices.ContainsFunc(d.Sets, awaitsChecks) && !slices.ContainsFunc(before.Groups, model.Group.Drains) {
 		return
 	}
 	turnedAway := err != nil && write.Does == op.VerbAddMembers && group.Drains()

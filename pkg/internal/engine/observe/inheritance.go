@@ -105,7 +105,7 @@ func (r *Reader) readRemains(ctx context.Context, d *model.Balancer, observed *m
 			return fmt.Errorf("read the firewall of the instance's former owner: %w", err)
 		}
 		// A store of certificates can be out of reach, which must not hold up an owner that needs none.
-		needsStore := d.UsesSecret || d.History.Certificates
+		needsStore := d.HasSecrets() || d.History.Certificates
 		var certificates []model.Certificate
 		if needsStore || slices.ContainsFunc(observed.Listeners, func(l model.Listener) bool { return l.Protocol.EndsTLS() }) {
 			certificates, err = r.Driver.Certificates(ctx, former)

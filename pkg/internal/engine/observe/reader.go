@@ -32,7 +32,7 @@ func (r *Reader) Read(ctx context.Context, d *model.Balancer, ticket Ticket) (*m
 		key, _ := noted.Split()
 		keys = append(keys, key)
 	}
-	if len(d.FurtherSecrets) == 0 {
+	if !d.HasFurtherSecrets() {
 		// Further certificates cost a call for each listener. Uploads show that Secrets which are no longer named have left some.
 		observed, err := r.read(ctx, d, ticket, lists.Union(keys))
 		if err != nil || !slices.ContainsFunc(observed.Certificates, func(c model.Certificate) bool { return c.Mark() != "" }) {
@@ -80,7 +80,7 @@ func (r *Reader) read(ctx context.Context, d *model.Balancer, ticket Ticket, key
 	if len(d.SourceRanges) > 0 || history.Firewall {
 		observed.Firewalls, observed.FirewallErr = r.Driver.Firewalls(ctx, d.Owner)
 	}
-	if d.UsesSecret || history.Certificates {
+	if d.HasSecrets() || history.Certificates {
 		observed.Certificates, observed.CertificateErr = r.Driver.Certificates(ctx, d.Owner)
 	}
 	if err := r.leaveToSuccessor(ctx, d, observed); err != nil {
@@ -130,7 +130,7 @@ func proven(d *model.Balancer, o *model.Observed) bool {
 
 func (r *Reader) readElasticIPs(ctx context.Context, d *model.Balancer, observed *model.Observed) {
 	observed.ElasticIPs = map[string]model.ElasticIP{}
-	for _, address := range lists.Union([]string{d.Address, d.History.ElasticIP}) {
+	for _, address := range lists.Union(d.Addresses(), []string{d.History.ElasticIP}) {
 		if address == "" || observed.Instance != nil && observed.Instance.Address == address {
 			continue
 		}

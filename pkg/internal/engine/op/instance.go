@@ -13,9 +13,10 @@ type (
 	CreateInstance struct {
 		Settings setting.Settings
 		// Fallback replaces some Settings, if the cloud refuses them as they are.
-		Fallback           setting.Settings
-		Tags               map[string]string
-		ElasticIPID, Token string
+		Fallback     setting.Settings
+		Tags         map[string]string
+		ElasticIPIDs []string
+		Token        string
 	}
 	// AwaitInstance waits until the instance takes listeners.
 	AwaitInstance  struct{}

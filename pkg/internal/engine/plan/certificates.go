@@ -10,43 +10,40 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
 
-// planUpload makes sure that the certificates of the owner's Secrets are in the cloud.
+// planUpload makes sure that the certificates of the Secrets are in the cloud.
 // While a Secret is broken or the store out of reach, listeners keep what they have and new ones get the same.
-func (p *planner) planUpload() {
-	d := p.desired
-	p.further = furtherPlan{planned: true, current: map[string]bool{}, uploads: map[string]*Step{}, last: map[model.Port]*Step{}}
-	if !d.UsesSecret {
+func (p *secretPlan) planUpload() {
+	p.further = furtherPlan{planned: true, current: map[string]bool{}}
+	if !p.used {
 		return
 	}
-	first := model.Secret{Name: d.SecretName, KeyPair: d.KeyPair}
 	if p.defaultWaits() {
 		p.certificate = p.servedCertificate()
 		p.further.keepsDefaults = true
-		p.uploadFurther(slices.Concat([]model.Secret{first}, d.FurtherSecrets), nil)
+		p.uploadFurther(slices.Concat([]model.Secret{p.first}, p.others), nil)
 		return
 	}
 	if !p.uploadDefault() {
 		p.further.incomplete = true
 		p.further.keepsDefaults = true
-		p.uploadFurther(d.FurtherSecrets, nil)
+		p.uploadFurther(p.others, nil)
 		return
 	}
-	p.further.current[first.Mark()] = true
-	p.uploadFurther(d.FurtherSecrets, d.KeyPair.Names)
+	p.further.current[p.first.Mark()] = true
+	p.uploadFurther(p.others, p.first.KeyPair.Names)
 }
 
 // uploadDefault reports whether the listeners can get the present certificate of the first Secret.
-func (p *planner) uploadDefault() bool {
-	d := p.desired
-	if d.KeyPair == nil {
+func (p *secretPlan) uploadDefault() bool {
+	if p.first.KeyPair == nil {
 		p.certificate = p.servedCertificate()
 		return false
 	}
-	name := p.defaultName(d.KeyPair)
+	name := p.defaultName(p.first.KeyPair)
 	if p.certificate = p.uploadNamed(name); p.certificate != "" {
 		return true
 	}
-	p.certificate = newCertificate
+	p.certificate = p.placeholder
 	if err := p.observed.CertificateErr; err != nil {
 		failed := p.fail(problem.Secret, err)
 		if served := p.servedCertificate(); served != "" {
@@ -56,7 +53,7 @@ func (p *planner) uploadDefault() bool {
 		}
 		return false
 	}
-	p.uploaded = p.upload(name, d.KeyPair, newCertificate)
+	p.uploaded = p.upload(name, p.first.KeyPair, p.placeholder)
 	return true
 }
 
@@ -66,7 +63,7 @@ func (p *planner) defaultName(pair *model.KeyPair) string {
 }
 
 // certificateOn is the default certificate for a port that takes the Secrets'. It is empty if there is none.
-func (p *planner) certificateOn(port model.Port) string {
+func (p *secretPlan) certificateOn(port model.Port) string {
 	if listener := p.observed.Listener(port); listener != nil && p.further.keepsDefaults && p.mine(listener.Description) {
 		return cmp.Or(listener.Settings[setting.CertID], p.certificate)
 	}
@@ -81,9 +78,14 @@ func (p *planner) uploadNamed(name string) string {
 	return ""
 }
 
+// upload adds one step for a certificate, however many listeners have it.
 func (p *planner) upload(name string, pair *model.KeyPair, makes string) *Step {
+	if step := p.secrets.uploads[makes]; step != nil {
+		return step
+	}
 	upload := &op.UploadCertificate{Name: name, KeyPair: pair, ResourceGroupID: p.instanceSettings()[setting.ResourceGroupID]}
-	return p.add(&Step{Op: upload, Resource: name, Makes: makes, Changes: missing("certificate", name)})
+	p.secrets.uploads[makes] = p.add(&Step{Op: upload, Resource: name, Makes: makes, Changes: missing("certificate", name)})
+	return p.secrets.uploads[makes]
 }
 
 // takesSecrets reports whether a listener gets the certificates of the owner's Secrets, if there are any.
@@ -93,14 +95,14 @@ func takesSecrets(wanted model.WantedListener) bool {
 }
 
 // servesSecrets is takesSecrets for an existing listener.
-func (p *planner) servesSecrets(listener model.Listener) bool {
+func (p *secretPlan) servesSecrets(listener model.Listener) bool {
 	wanted := p.wantedOn(listener.Port)
 	hasOwn := wanted != nil && wanted.Port.Protocol.EndsTLS() && !takesSecrets(*wanted)
-	return listener.Protocol.EndsTLS() && p.mine(listener.Description) && !hasOwn
+	return listener.Protocol.EndsTLS() && p.mine(listener.Description) && !hasOwn && p.secrets.on(listener.Port) == p
 }
 
 // servedCertificate is a default certificate that the owner's listeners have, if any. An upload of ours comes first.
-func (p *planner) servedCertificate() (id string) {
+func (p *secretPlan) servedCertificate() (id string) {
 	for _, listener := range p.observed.Listeners {
 		if p.servesSecrets(listener) && p.observed.Certificate(id) == nil {
 			id = cmp.Or(listener.Settings[setting.CertID], id)
@@ -115,7 +117,7 @@ func (p *planner) planStaleCertificates() {
 		return
 	}
 	for _, certificate := range p.observed.Certificates {
-		if certificate.ID == p.certificate || p.further.wants(certificate.ID) {
+		if p.secrets.want(certificate.ID) {
 			continue
 		}
 		var swaps []*Step
@@ -127,7 +129,7 @@ func (p *planner) planStaleCertificates() {
 				swaps = appendSteps(swaps, swap)
 			}
 		}
-		removed := !p.desired.UsesSecret && !p.stillStated(setting.CertID) && !slices.Contains(p.desired.Explained, problem.Secret)
+		removed := !p.desired.HasSecrets() && !p.stillStated(setting.CertID) && !slices.Contains(p.desired.Explained, problem.Secret)
 		if !kept {
 			p.deleteCertificate(certificate).need(swaps...).need(successors(swaps)...)
 		} else if removed {
@@ -146,7 +148,7 @@ func (p *planner) takesOff(listener model.Listener, id string) *Step {
 			return step
 		}
 	}
-	if last := p.further.last[listener.Port]; last != nil && !isDefault && !slices.Contains(model.CertificatesIn(last.Written()), id) {
+	if last := p.secrets.last[listener.Port]; last != nil && !isDefault && !slices.Contains(model.CertificatesIn(last.Written()), id) {
 		return last
 	}
 	return nil

@@ -24,9 +24,6 @@ type furtherPlan struct {
 	keepsDefaults bool
 	// handedOn are uploads that new listeners get in the place of such a Secret's.
 	handedOn []model.Further
-	// uploads go by the names of what they make, and last has the last change of each listener.
-	uploads map[string]*Step
-	last    map[model.Port]*Step
 }
 
 func (f furtherPlan) wants(id string) bool {
@@ -42,7 +39,7 @@ func (p *planner) furtherKey() setting.Key {
 }
 
 // uploadFurther works out the further certificates of some Secrets. Where they go by domain, the first with a name has it.
-func (p *planner) uploadFurther(secrets []model.Secret, taken []string) {
+func (p *secretPlan) uploadFurther(secrets []model.Secret, taken []string) {
 	f := &p.further
 	for _, secret := range secrets {
 		if !p.canBeHad(secret) {
@@ -67,7 +64,7 @@ func (p *planner) uploadFurther(secrets []model.Secret, taken []string) {
 		id := p.uploadNamed(name)
 		if id == "" {
 			id = "(new certificate of " + secret.Name + ")"
-			f.uploads[id] = p.upload(name, secret.KeyPair, id)
+			p.upload(name, secret.KeyPair, id)
 		}
 		for _, domain := range domains {
 			f.wanted = append(f.wanted, model.Further{Domain: domain, ID: id})
@@ -91,7 +88,7 @@ func (p *planner) markOf(further model.Further) string {
 func (p *planner) isUpload(further model.Further) bool { return p.markOf(further) != "" }
 
 // servedUploads lists the further certificates from Secrets that the owner's listeners have.
-func (p *planner) servedUploads() []model.Further {
+func (p *secretPlan) servedUploads() []model.Further {
 	var served []model.Further
 	for _, listener := range lists.Only(p.observed.Listeners, p.servesSecrets) {
 		served = withFurther(served, lists.Only(model.FurtherIn(listener.Settings), p.isUpload))
@@ -99,7 +96,7 @@ func (p *planner) servedUploads() []model.Further {
 	return served
 }
 
-func (p *planner) isServedAsFurther(secret model.Secret) bool {
+func (p *secretPlan) isServedAsFurther(secret model.Secret) bool {
 	return slices.ContainsFunc(p.servedUploads(), func(further model.Further) bool { return p.markOf(further) == secret.Mark() })
 }
 
@@ -113,8 +110,8 @@ func withFurther(all, added []model.Further) []model.Further {
 }
 
 // hasFurtherUploads reports whether a listener has further certificates from Secrets, or is to get some.
-func (p *planner) hasFurtherUploads(wanted model.WantedListener, existing model.Listener) bool {
-	return takesSecrets(wanted) && len(p.desired.FurtherSecrets) > 0 || slices.ContainsFunc(model.FurtherIn(existing.Settings), p.isUpload)
+func (p *secretPlan) hasFurtherUploads(wanted model.WantedListener, existing model.Listener) bool {
+	return takesSecrets(wanted) && len(p.others) > 0 || slices.ContainsFunc(model.FurtherIn(existing.Settings), p.isUpload)
 }
 
 // namedFurther returns the further certificates that the owner names by id, and whether this plan is to apply those.
@@ -128,9 +125,9 @@ func (p *planner) namedFurther(wanted model.WantedListener) ([]model.Further, bo
 }
 
 // furtherFor returns all further certificates that a listener should have. For a domain, one that is named by id wins.
-func (p *planner) furtherFor(wanted model.WantedListener, found []model.Further) []model.Further {
+func (p *secretPlan) furtherFor(wanted model.WantedListener, found []model.Further) []model.Further {
 	all, exact := p.namedFurther(wanted)
-	fromSecrets := p.desired.UsesSecret && takesSecrets(wanted)
+	fromSecrets := p.used && takesSecrets(wanted)
 	if fromSecrets {
 		all = withFurther(all, p.further.wanted)
 	}
@@ -149,8 +146,8 @@ func (p *planner) furtherFor(wanted model.WantedListener, found []model.Further)
 }
 
 // addFurther puts the certificates of the Secrets into the settings of a new listener.
-func (p *planner) addFurther(wanted model.WantedListener, settings setting.Settings) {
-	if !takesSecrets(wanted) || len(p.desired.FurtherSecrets) == 0 {
+func (p *secretPlan) addFurther(wanted model.WantedListener, settings setting.Settings) {
+	if !takesSecrets(wanted) || len(p.others) == 0 {
 		return
 	}
 	all := p.furtherFor(wanted, p.servedUploads())
@@ -162,7 +159,7 @@ func (p *planner) addFurther(wanted model.WantedListener, settings setting.Setti
 func (p *planner) uploadsFor(step *Step) []*Step {
 	var uploads []*Step
 	for _, further := range model.FurtherIn(step.Written()) {
-		uploads = appendSteps(uploads, p.further.uploads[further.ID])
+		uploads = appendSteps(uploads, p.secrets.uploads[further.ID])
 	}
 	return uploads
 }
@@ -170,19 +167,20 @@ func (p *planner) uploadsFor(step *Step) []*Step {
 // updateFurther changes the further certificates of a listener, whose other settings are changed by main, which may be nil.
 // If the default certificate changes too, names may move between the two. So they are added before that, and taken off after it.
 func (l listenerPlan) updateFurther(wanted model.WantedListener, existing model.Listener, main *Step) {
-	if !l.further.planned {
+	secrets := l.secrets.on(existing.Port)
+	if !secrets.further.planned {
 		return
 	}
 	found := model.FurtherIn(existing.Settings)
-	final := l.furtherFor(wanted, found)
+	final := secrets.furtherFor(wanted, found)
 	if main == nil || !main.Written().Has(setting.CertID) {
 		l.changeFurther(existing, found, final)
 		return
 	}
 	spare := func(further model.Further) bool { return l.defaultServes(existing, further.Domain) }
-	meanwhile := withFurther(final, lists.Without(lists.Only(found, l.mayMoveToDefault), spare))
+	meanwhile := withFurther(final, lists.Without(lists.Only(found, secrets.mayMoveToDefault), spare))
 	before := l.changeFurther(existing, found, meanwhile)
-	if l.handsOverNames(existing) {
+	if secrets.handsOverNames(existing) {
 		main.need(before)
 	} else {
 		main.follow(before) // A renewal must not wait for a further certificate that the cloud refuses.
@@ -194,8 +192,8 @@ func (l listenerPlan) updateFurther(wanted model.WantedListener, existing model.
 
 // mayMoveToDefault reports whether the new default certificate may be for a further one's names.
 // Any other can go at once, which makes room in the small quota of domains.
-func (p *planner) mayMoveToDefault(further model.Further) bool {
-	pair := p.desired.KeyPair
+func (p *secretPlan) mayMoveToDefault(further model.Further) bool {
+	pair := p.first.KeyPair
 	if further.Domain == "" || pair == nil {
 		return true
 	}
@@ -212,10 +210,10 @@ func (l listenerPlan) changeFurther(listener model.Listener, from, to []model.Fu
 		return nil
 	}
 	// Lists may not show a new upload yet, so only what is named by id is looked up.
-	named := lists.Without(lists.Missing(to, from), func(further model.Further) bool { return l.further.wants(further.ID) })
+	named := lists.Without(lists.Missing(to, from), func(further model.Further) bool { return l.secrets.want(further.ID) })
 	verified := l.verify(listener, setting.Settings{key: model.FurtherValue(named)}, false)
 	c := comparison{scope: setting.Listener, protocol: listener.Protocol, wanted: wanted, found: found}
 	step := l.updateSteps(listener, c, wanted)[0]
-	l.further.last[listener.Port] = step
+	l.secrets.last[listener.Port] = step
 	return l.add(step.need(l.ready, verified).need(l.uploadsFor(step)...))
 }

@@ -11,8 +11,8 @@ import (
 // This file keeps a certificate on its listener until the names that it serves have another.
 
 // defaultWaits reports whether the listeners must keep their default certificates, while the first Secret serves as a further one.
-func (p *planner) defaultWaits() bool {
-	pair := p.desired.KeyPair
+func (p *secretPlan) defaultWaits() bool {
+	pair := p.first.KeyPair
 	return pair != nil && slices.ContainsFunc(p.observed.Listeners, func(listener model.Listener) bool {
 		id := listener.Settings[setting.CertID]
 		return p.servesSecrets(listener) && id != p.uploadNamed(p.defaultName(pair)) && p.standsIn(model.Further{ID: id})
@@ -20,9 +20,9 @@ func (p *planner) defaultWaits() bool {
 }
 
 // standsIn reports whether a certificate in use may be the last to serve a name of a Secret which cannot be had.
-func (p *planner) standsIn(served model.Further) bool {
-	missing := lists.Without(p.desired.FurtherSecrets, p.canBeHad)
-	if len(missing) == 0 && p.desired.KeyPair != nil || p.hasExpired(served.ID) {
+func (p *secretPlan) standsIn(served model.Further) bool {
+	missing := lists.Without(p.others, p.canBeHad)
+	if len(missing) == 0 && p.first.KeyPair != nil || p.hasExpired(served.ID) {
 		return false
 	}
 	names := p.namesOf(served)
@@ -31,14 +31,14 @@ func (p *planner) standsIn(served model.Further) bool {
 		return len(lists.Without(missing, p.isServedAsFurther)) > 0
 	}
 	offered := p.firstNames()
-	for _, secret := range lists.Only(p.desired.FurtherSecrets, p.canBeHad) {
+	for _, secret := range lists.Only(p.others, p.canBeHad) {
 		offered = slices.Concat(offered, secret.KeyPair.Names)
 	}
 	return slices.ContainsFunc(names, func(name string) bool { return !model.AnyCovers(offered, name) })
 }
 
 // handsOverNames reports whether a listener's default certificate serves names that only a further Secret's will serve.
-func (p *planner) handsOverNames(listener model.Listener) bool {
+func (p *secretPlan) handsOverNames(listener model.Listener) bool {
 	id := listener.Settings[setting.CertID]
 	if p.hasExpired(id) {
 		return false
@@ -47,7 +47,7 @@ func (p *planner) handsOverNames(listener model.Listener) bool {
 	for _, further := range model.FurtherIn(listener.Settings) {
 		kept = slices.Concat(kept, p.namesOf(further))
 	}
-	return slices.ContainsFunc(lists.Only(p.desired.FurtherSecrets, p.canBeHad), func(secret model.Secret) bool {
+	return slices.ContainsFunc(lists.Only(p.others, p.canBeHad), func(secret model.Secret) bool {
 		moving := secret.KeyPair.Names
 		if len(names) > 0 {
 			moving = model.SharedNames(names, moving)
@@ -62,11 +62,11 @@ func (p *planner) defaultServes(listener model.Listener, domain string) bool {
 	return domain != "" && !p.hasExpired(id) && model.AnyCovers(p.namesOf(model.Further{ID: id}), domain)
 }
 
-func (p *planner) firstNames() []string {
-	if p.desired.KeyPair == nil {
+func (p *secretPlan) firstNames() []string {
+	if p.first.KeyPair == nil {
 		return nil
 	}
-	return p.desired.KeyPair.Names
+	return p.first.KeyPair.Names
 }
 
 // namesOf lists the names that a certificate serves. It is empty if they are not known, and any name may then be among them.

@@ -102,8 +102,8 @@ func (l listenerPlan) planListener(wanted model.WantedListener) {
 		}
 	}
 	wanted.Settings = wanted.Settings.With()
-	if takesSecrets(wanted) && l.certificate != "" {
-		wanted.Settings[setting.CertID] = l.certificateOn(wanted.Port)
+	if secrets := l.secrets.on(wanted.Port); takesSecrets(wanted) && secrets.certificate != "" {
+		wanted.Settings[setting.CertID] = secrets.certificateOn(wanted.Port)
 	}
 	switch {
 	case existing != nil && (l.mine(existing.Description) || l.opens(wanted) || !l.reused()):
@@ -116,9 +116,9 @@ func (l listenerPlan) planListener(wanted model.WantedListener) {
 }
 
 func (l listenerPlan) create(wanted model.WantedListener, replaced []model.Listener) {
-	port, group := wanted.Port, l.groups[wanted.Set]
+	port, group, secrets := wanted.Port, l.groups[wanted.Set], l.secrets.on(wanted.Port)
 	target := model.Port{Protocol: setting.HTTPS, Number: wanted.RedirectTo}
-	if port.Protocol.EndsTLS() && wanted.Settings[setting.CertID] == "" && l.desired.UsesSecret {
+	if port.Protocol.EndsTLS() && wanted.Settings[setting.CertID] == "" && secrets.used {
 		l.refuse(port, problem.InvalidCertificate, "opens once the Secret holds a valid certificate")
 		return
 	}
@@ -161,7 +161,7 @@ func (l listenerPlan) create(wanted model.WantedListener, replaced []model.Liste
 			step.need(group.checkMoved)
 		}
 		if takesSecrets(wanted) {
-			step.need(l.uploaded)
+			step.need(secrets.uploaded)
 		}
 		return step.need(l.ready, verified, l.created[target]).need(l.restrictions...)
 	}
@@ -169,7 +169,7 @@ func (l listenerPlan) create(wanted model.WantedListener, replaced []model.Liste
 		prepare(l.delete(old))
 	}
 	settings := l.initial(wanted.Settings, setting.Listener, port.Protocol, l.desired.Sets[wanted.Set], wanted.Waiting)
-	l.addFurther(wanted, settings)
+	secrets.addFurther(wanted, settings)
 	settings = withoutNodeCheck(settings, l.desired.Sets[wanted.Set], settings.IsOn(setting.ProxyProtocol))
 	step := prepare(l.createListener(listener, settings, len(replaced) > 0))
 	step.awaited = wanted.Awaited
@@ -239,7 +239,7 @@ func (l listenerPlan) awaitGroup(step *Step, listener model.Listener, group plan
 func (l listenerPlan) verify(listener model.Listener, settings setting.Settings, replacing bool) *Step {
 	checked := setting.Settings{}
 	for key, value := range settings {
-		if value != "" && value != l.certificate && value != l.firewall &&
+		if value != "" && !l.secrets.isDefault(value) && value != l.firewall &&
 			(key == setting.CertID || key == setting.DomainExtensions || key == setting.ACLID && replacing) {
 			checked[key] = value
 		}

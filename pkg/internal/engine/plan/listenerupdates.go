@@ -38,7 +38,7 @@ func (l listenerPlan) update(wanted model.WantedListener, existing model.Listene
 	if getsClientCheck(c) {
 		c.Waiting = lists.Missing(c.Waiting, []setting.Key{setting.CACert, setting.CACertID})
 	}
-	hasFurther := l.hasFurtherUploads(wanted, existing)
+	hasFurther := l.secrets.on(existing.Port).hasFurtherUploads(wanted, existing)
 	if hasFurther {
 		c.Waiting = lists.Union(c.Waiting, model.FurtherKeys()) // They get steps of their own.
 	}
@@ -133,9 +133,10 @@ func (l listenerPlan) maintain(listener model.Listener) {
 	if l.firewall != "" {
 		l.attachToListener(listener.Port, c.wanted, c.found)
 	}
-	fromSecrets := l.servesSecrets(listener)
-	if l.certificate != "" && fromSecrets {
-		c.wanted[setting.CertID] = l.certificateOn(listener.Port)
+	secrets := l.secrets.on(listener.Port)
+	fromSecrets := secrets.servesSecrets(listener)
+	if secrets.certificate != "" && fromSecrets {
+		c.wanted[setting.CertID] = secrets.certificateOn(listener.Port)
 	}
 	changed := c.wanted.With()
 	maps.DeleteFunc(changed, func(key setting.Key, value string) bool {
@@ -150,7 +151,7 @@ func (l listenerPlan) maintain(listener model.Listener) {
 	for _, main = range l.updateSteps(listener, c, changed) {
 		l.listenerSteps = append(l.listenerSteps, l.add(l.awaitSettings(main).need(l.ready)))
 	}
-	if wanted := (model.WantedListener{Port: listener.Port}); fromSecrets && l.hasFurtherUploads(wanted, listener) {
+	if wanted := (model.WantedListener{Port: listener.Port}); fromSecrets && secrets.hasFurtherUploads(wanted, listener) {
 		l.updateFurther(wanted, listener, main)
 	}
 }
@@ -160,8 +161,8 @@ func (l listenerPlan) awaitSettings(step *Step) *Step {
 	if step.changesAccess() {
 		step.need(l.restrictions...)
 	}
-	if step.Written()[setting.CertID] == newCertificate {
-		step.need(l.uploaded)
+	if secrets := l.secrets.on(step.Listener().Port); step.Written()[setting.CertID] == secrets.certificate {
+		step.need(secrets.uploaded)
 	}
 	return step
 }

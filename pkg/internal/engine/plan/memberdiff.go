@@ -46,6 +46,7 @@ func (p *planner) diffMembers(wanted model.BackendSet, group model.Group) member
 	drainsByWeight := weighted && !wanted.KeepWeights
 	excluded := p.traits.Excludes(wanted, group, p.observed)
 	awaitsPods := wanted.NodeCheck && !wanted.KeepWeights && p.checksNodes(group)
+	handingOver := wanted.HandsOver && wanted.AwaitsChecks
 
 	diff := memberDiff{active: map[model.Target]bool{}, weighted: weighted}
 	var starting []model.Member
@@ -81,6 +82,7 @@ func (p *planner) diffMembers(wanted model.BackendSet, group model.Group) member
 			diff.evicted = append(diff.evicted, present)
 		case backend.Draining && backend.Ending && wanted.AwaitsChecks:
 			diff.lingering = append(diff.lingering, present)
+		case handingOver && !backend.Draining && backend.Weight == 0:
 		case backend.Starting && slices.ContainsFunc(wanted.Stranded, func(other model.Backend) bool { return other.Name == backend.Name }):
 			// Its pod may only have been called not ready along with the node, which is back.
 		case excluded || backend.Draining && !drainsByWeight && !early:
@@ -127,6 +129,7 @@ func (p *planner) sortSurplus(wanted model.BackendSet, group model.Group, surplu
 		case isStranded && (!backend.Overdue || len(diff.active) == 0):
 		case added[member.Place()]: // Its address has moved to another interface.
 			diff.dead = append(diff.dead, member)
+		case wanted.HandsOver && wanted.AwaitsChecks && !isStranded && p.desired.IsLive(member.Target):
 		case isStranded || p.desired.IsLive(member.Target):
 			diff.unwanted = append(diff.unwanted, member)
 		default:

@@ -96,7 +96,7 @@ func (full *Plan) limitedTo(only Essentials) *Plan {
 		p.planOperatorsTags()
 	}
 	if only.Certificate {
-		p.planUpload()
+		p.planUploads()
 	}
 	p.planGroups()
 	if desired.OwnsListeners && only != (Essentials{Tags: only.Tags}) {
@@ -139,7 +139,7 @@ func (p *planner) essential(c comparison, key setting.Key, value string) bool {
 		return only.Check || only.NodeCheck && mendsNodeCheck(c, key)
 	case setting.CertID:
 		renewed := p.observed.Certificate(c.found[key]) != nil
-		return only.Certificate && (only.edited || renewed && value == p.certificate)
+		return only.Certificate && (only.edited || renewed && p.secrets.isDefault(value))
 	case setting.DomainExtensions, setting.AdditionalCertIDs:
 		return only.edited && value != ""
 	case setting.ACLStatus, setting.ACLID, setting.ACLType:

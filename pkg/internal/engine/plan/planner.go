@@ -28,11 +28,10 @@ type planner struct {
 	closed bool
 	// bound makes the balancer public, by an elastic IP.
 	bound *Step
-	// firewall and certificate are the ids of those in use.
-	firewall, certificate string
-	uploaded              *Step
-	further               furtherPlan
-	groups                []plannedGroup
+	// firewall is the id of the one in use.
+	firewall string
+	secrets  secretPlans
+	groups   []plannedGroup
 	// evictions make room in the quota of backends.
 	evictions []*Step
 	// displaced listeners are gone, and nothing has taken their place yet.
@@ -48,7 +47,9 @@ type planner struct {
 
 func newPlanner(in input) *planner {
 	plan := &Plan{input: in, FailedPorts: map[model.Port]problem.Reason{}}
-	return &planner{input: in, plan: plan, releases: map[string][]*Step{}}
+	p := &planner{input: in, plan: plan, releases: map[string][]*Step{}}
+	p.secrets = p.newSecretPlans()
+	return p
 }
 
 // New works out the steps that bring the cloud to the desired state. It makes before it breaks:
@@ -70,7 +71,7 @@ func New(traits model.Traits, desired *model.Balancer, observed *model.Observed)
 	p.planInstance()
 	p.planTags()
 	p.planAddress()
-	p.planUpload()
+	p.planUploads()
 	p.planGroups()
 	if desired.OwnsListeners {
 		p.planListeners()

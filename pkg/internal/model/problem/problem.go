@@ -15,6 +15,7 @@ type Reason string
 // The reasons that a problem can have.
 const (
 	InvalidAnnotation    Reason = "InvalidAnnotation"
+	InvalidGateway       Reason = "InvalidGateway"
 	UnknownAnnotation    Reason = "UnknownAnnotation"
 	DeprecatedAnnotation Reason = "DeprecatedAnnotation"
 	NoEffect             Reason = "NoEffect"
