@@ -43,14 +43,9 @@ func (m *manager) awaitMissingGrants(ctx context.Context) ([]needs.Grant, error)
 	if err != nil {
 		return nil, err
 	}
-	review := needs.Review(func(ctx context.Context, request *authorizationv1.ResourceAttributes) (bool, error) {
-		question := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: request}}
-		answer, err := client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, question, metav1.CreateOptions{})
-		return err == nil && answer.Status.Allowed, err
-	})
 	var missing []needs.Grant
 	err = keepTrying(ctx, func() (final bool, err error) {
-		missing, err = m.features().Missing(ctx, review.Given(ownRules(ctx, client)))
+		missing, err = m.features().Missing(ctx, reviewBy(client).Given(ownRules(ctx, client)))
 		return apierrors.IsForbidden(err), err
 	}, "Cannot use the Kubernetes API server; waiting for it", "host", m.kube.config.Host)
 	if apierrors.IsForbidden(err) {
@@ -59,6 +54,14 @@ func (m *manager) awaitMissingGrants(ctx context.Context) ([]needs.Grant, error)
 		return nil, nil
 	}
 	return missing, err
+}
+
+func reviewBy(client kubernetes.Interface) needs.Review {
+	return func(ctx context.Context, request *authorizationv1.ResourceAttributes) (bool, error) {
+		question := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: request}}
+		answer, err := client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, question, metav1.CreateOptions{})
+		return err == nil && answer.Status.Allowed, err
+	}
 }
 
 // ownRules lists what the controller may do in every namespace. That only saves questions, so after a failure the list is empty.
@@ -75,7 +78,7 @@ func (m *manager) features() needs.Features {
 	selected := m.flags.selected
 	election := m.flags.election
 	features := needs.Features{
-		Services: selected.clb || selected.nlb, TLSSecrets: m.flags.services.tlsSecrets, NamespaceLabels: m.extras().Namespaces,
+		Services: selected.clb || selected.nlb, TLSSecrets: m.extras().Secrets, NamespaceLabels: m.extras().Namespaces,
 		Nodes: selected.node, NodeLifecycle: selected.nodeLifecycle, Routes: selected.route,
 	}
 	if election.enabled {

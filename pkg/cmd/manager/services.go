@@ -33,7 +33,7 @@ type serviceFlags struct {
 	backendBatchSize, maxConcurrentActions int
 	driftPeriod                            time.Duration
 	driftPolicy, adoption, readinessGate   string
-	tlsSecrets                             bool
+	tlsSecrets, gatewayAPI                 bool
 }
 
 func (f *serviceFlags) add(fs *pflag.FlagSet) {
@@ -51,6 +51,8 @@ func (f *serviceFlags) add(fs *pflag.FlagSet) {
 		"When a pod's readiness gate opens: healthy, or registered as with the official controller. A Service can override it.")
 	fs.BoolVar(&f.tlsSecrets, "enable-tls-secrets", false,
 		"Let Services take their certificate from a TLS Secret. Needs list and watch on secrets.")
+	fs.BoolVar(&f.gatewayAPI, "enable-gateway-api", false,
+		"Give an NLB to each Gateway of a class with the controllerName alicloud-ccm.io/nlb. It implies --enable-tls-secrets.")
 }
 
 func (f *serviceFlags) check(mistakes *config.Mistakes) {
@@ -68,7 +70,8 @@ func (f *serviceFlags) defaults() setting.Settings {
 }
 
 func (m *manager) extras() kubeview.Extras {
-	return kubeview.Extras{Secrets: m.flags.services.tlsSecrets, Namespaces: m.settings.Policies.NeedsLabels()}
+	f := m.flags.services
+	return kubeview.Extras{Secrets: f.tlsSecrets || f.gatewayAPI, Namespaces: m.settings.Policies.NeedsLabels()}
 }
 
 func (m *manager) newBalancers(view *kubeview.View) (*reconcile.Reconciler, error) {
@@ -96,6 +99,10 @@ func (m *manager) wireServices(ctx context.Context, w *wiring) error {
 		return nil
 	}
 	view, err := kubeview.New(client, m.kube.informers, m.extras())
+	if err != nil {
+		return err
+	}
+	gateways, err := m.newGateways(view)
 	if err != nil {
 		return err
 	}
@@ -140,6 +147,9 @@ func (m *manager) wireServices(ctx context.Context, w *wiring) error {
 	start := func(ctx context.Context) error {
 		go services.Run(ctx)
 		go pods.Run(ctx)
+		if gateways != nil {
+			go gateways.Run(ctx, services)
+		}
 		return nil
 	}
 	w.controllers[names.ServiceLBController] = start

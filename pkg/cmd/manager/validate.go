@@ -51,6 +51,9 @@ func (f *flags) complete(given *pflag.FlagSet) error {
 	}
 	checkChoice(&mistakes, "logging-format", f.logging.format, "text", "json")
 	f.selectControllers(given, &mistakes)
+	if f.services.gatewayAPI && !f.selected.nlb {
+		mistakes.Addf("--enable-gateway-api needs nlb in --controllers")
+	}
 	f.webhooks.check(&mistakes, f.selected)
 	f.parseClusterCIDR(&mistakes)
 	f.checkNumbers(&mistakes)

@@ -105,7 +105,7 @@ func (m *manager) hooks(ctx context.Context, client kubernetes.Interface) ([]hoo
 			return linter.With(namespaces).Service(service)
 		}
 		handler := admission.New(admission.Options{Kinds: kinds, Client: client, Policy: policy, Lint: lintService, Metrics: m.metrics,
-			TLSSecrets: m.flags.services.tlsSecrets})
+			TLSSecrets: m.extras().Secrets})
 		hooks = append(hooks, hook{flag: "admission-webhook-bind-addr", address: f.admissionAddress, path: admission.Path, handler: handler,
 			configuration: webhook.Configuration{Name: prefix + "-services", Validating: true}})
 	}

@@ -13,19 +13,26 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/endpoints"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
-// balancer is a Service's balancer as its last sync left it. A later sync replaces it, and never changes it.
+// balancer is a balancer as its last sync left it. A later sync replaces it, and never changes it.
 type balancer struct {
-	service *v1.Service
-	desired *services.State
+	// owner is its Service, or the stand-in of its Gateway. It leads to the pods of service, in a mode that is empty if it does not.
+	owner, service *v1.Service
+	mode           endpoints.Mode
+	desired        *services.State
 	// serial numbers the sync that desired comes from.
 	serial int64
 	backends.States
 	// trouble is what went wrong in that sync, if anything.
 	trouble string
+}
+
+func newBalancer(owner *v1.Service, desired *services.State) *balancer {
+	return &balancer{owner: owner, service: owner, mode: desired.Mode, desired: desired}
 }
 
 // closedPorts lists the ports that should lead to the group of a backend set, and do not.
@@ -154,7 +161,7 @@ func (b *balancer) reaches(addresses ...string) bool {
 // That is so while backend-type cannot be read, and while a listener still leads to an earlier group of pods.
 func (b *balancer) mayFeedPods() bool {
 	d := b.desired
-	if d.ModeUnknown || b.Observed == nil {
+	if d.ModeUnknown || b.Observed == nil || d.Mode == endpoints.RoutedMode {
 		return d.ModeUnknown
 	}
 	return slices.ContainsFunc(b.Observed.Groups, func(old model.Group) bool {

@@ -19,6 +19,9 @@ func (c *Controller) answersFor(pod *v1.Pod, name string) bool {
 	if service != nil && service.Spec.Type == v1.ServiceTypeLoadBalancer {
 		return c.Balancers.Select(service).Serving() != ""
 	}
+	if service != nil && len(c.gatewaysOf(service)) > 0 {
+		return true
+	}
 	// The Service has no balancer now, and nobody else would open a gate that we closed while it had.
 	onlyOurs := []string{reasonNotRegistered, reasonNoListener, reasonUnchecked, reasonUnhealthy, reasonHealthUnknown, reasonWithheld}
 	return slices.Contains(onlyOurs, podinfo.Condition(pod, podinfo.Gate(name)).Reason)

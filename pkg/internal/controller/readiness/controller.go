@@ -23,6 +23,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/podinfo"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/standin"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
@@ -122,6 +123,7 @@ func (c *Controller) Run(ctx context.Context) {
 	if err := c.View.Denied(c.View.PodCache); err != nil {
 		klog.FromContext(ctx).Error(err, "No readiness gate opens without list and watch on pods")
 	}
+	c.awaitGateways(ctx)
 	for range workers {
 		running.Go(func() { serve(ctx, c.pods, c.syncPod) })
 		running.Go(func() { serve(ctx, c.health.queue, c.health.poll) })
@@ -189,8 +191,9 @@ func (c *Controller) wake(service *v1.Service) {
 func (c *Controller) Synced(service *v1.Service, report *reconcile.Balancer) {
 	name := report.Name()
 	c.mu.Lock()
-	b := &balancer{service: service, desired: report.Desired, serial: report.Serial, trouble: troubleOf(report)}
-	if last := c.balancers[name]; last != nil && last.serial > b.serial {
+	b, last := newBalancer(service, report.Desired), c.balancers[name]
+	b.serial, b.trouble = report.Serial, standin.Worded(service, troubleOf(report))
+	if last != nil && last.serial > b.serial {
 		*b = *last
 	}
 	b.States = c.Balancers.Engine(b.desired.Kind).States(&b.desired.Balancer)
@@ -200,6 +203,7 @@ func (c *Controller) Synced(service *v1.Service, report *reconcile.Balancer) {
 	}
 	c.mu.Unlock()
 	c.wake(service)
+	c.wakeBackends(last, b)
 }
 
 // Gone implements service.Observer. The Service's own change has woken its pods.
@@ -207,6 +211,7 @@ func (c *Controller) Gone(service cache.ObjectName) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, name := range reconcile.BalancerNames(service) {
+		c.wakeBackends(c.balancers[name])
 		delete(c.balancers, name)
 	}
 }
@@ -221,7 +226,7 @@ func (c *Controller) balancersOf(service *v1.Service) []*balancer {
 			serving = append(serving, c.balancerOf(service, a.Kind))
 		}
 	}
-	return serving
+	return append(serving, c.gatewaysOf(service)...)
 }
 
 // balancerOf knows only the desired state until the balancer's first sync.
@@ -230,10 +235,10 @@ func (c *Controller) balancerOf(service *v1.Service, kind alibaba.Kind) *balance
 	c.mu.Lock()
 	known := c.balancers[name]
 	c.mu.Unlock()
-	if known != nil && known.service.UID == service.UID {
+	if known != nil && known.owner.UID == service.UID {
 		return known
 	}
-	wished := &balancer{service: service, desired: c.Balancers.Desired(kind, service)}
+	wished := newBalancer(service, c.Balancers.Desired(kind, service))
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.balancers[name] == known && c.View.Service(name.ObjectName) == service {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/podinfo"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/standin"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/endpoints"
@@ -166,9 +167,13 @@ func (s *podSync) judge(ctx context.Context, name string) (verdict, error) {
 	found := noBalancer("No CLB or NLB of this controller serves the Service")
 	// Both balancers of a move are asked, so that their health checks are watched side by side.
 	for i, b := range s.balancersOf(service) {
-		next := s.judgeOn(service, b)
+		next := s.judgeOn(b)
 		if b.desired.Side == applied.New && !next.open {
 			next.message = "On the new " + string(b.desired.Kind) + ": " + next.message
+		}
+		if standin.Is(b.owner) && !next.open {
+			next.message = "On the Gateway " + standin.GatewayOf(b.owner).String() + ": " + next.message
+			s.again = routeRecheck
 		}
 		if i == 0 || !next.open && (found.open || found.fleeting) {
 			found = next
@@ -178,12 +183,12 @@ func (s *podSync) judge(ctx context.Context, name string) (verdict, error) {
 }
 
 // judgeOn is judge for one balancer.
-func (s *podSync) judgeOn(service *v1.Service, b *balancer) verdict {
-	if b.desired.Mode != endpoints.PodMode && s.belongsTo(service) && b.mayFeedPods() {
+func (s *podSync) judgeOn(b *balancer) verdict {
+	if b.mode != endpoints.PodMode && s.belongsTo(b.service) && b.mayFeedPods() {
 		return b.unserved(reasonNotRegistered,
 			"The load balancer may have pods as backends, and takes no new one until %s is applied", annotation.BackendType)
 	}
-	switch s.routeOf(service, b) {
+	switch s.routeOf(b) {
 	case unrouted:
 		return noBalancer("The Service's load balancer sends nothing to this pod")
 	case direct:
@@ -205,19 +210,19 @@ func (s *podSync) serving(b *balancer, backend string) verdict {
 	case len(checks) == 0:
 		return registered(messageNoChecks)
 	}
-	name := reconcile.BalancerName{ObjectName: cache.MetaObjectToName(b.service), Kind: b.desired.Kind}
+	name := reconcile.BalancerName{ObjectName: cache.MetaObjectToName(b.owner), Kind: b.desired.Kind}
 	if !slices.Contains(s.asked, name) {
 		s.asked = append(s.asked, name)
 	}
 	return s.health.ask(name, s.pod, checks)
 }
 
-func (s *podSync) routeOf(service *v1.Service, b *balancer) route {
+func (s *podSync) routeOf(b *balancer) route {
 	d := b.desired
-	if len(d.Sets) == 0 || !s.belongsTo(service) {
+	if len(d.Sets) == 0 || b.mode == "" || !s.belongsTo(b.service) {
 		return unrouted
 	}
-	if d.Mode == endpoints.PodMode {
+	if b.mode == endpoints.PodMode {
 		return direct
 	}
 	node := s.View.Node(s.pod.Spec.NodeName)
@@ -230,7 +235,7 @@ func (s *podSync) routeOf(service *v1.Service, b *balancer) route {
 	switch {
 	case facts.Virtual && admitted:
 		return direct
-	case d.Mode == endpoints.ClusterMode:
+	case b.mode == endpoints.ClusterMode:
 		return viaAnyNode
 	case admitted:
 		return viaOwnNode

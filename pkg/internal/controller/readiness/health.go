@@ -17,6 +17,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/observe"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/standin"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
@@ -297,7 +298,7 @@ func (c *Controller) readHealth(ctx context.Context, name reconcile.BalancerName
 	ctx = openapi.WithPriority(ctx, openapi.PriorityUrgent)
 	health, err := c.Balancers.Engine(kind).Driver().Health(ctx, b.Observed.Instance.ID, listeners)
 	if openapi.IsPermission(err) {
-		c.Recorders[kind].Event(b.service, v1.EventTypeWarning, string(problem.PermissionDenied),
+		c.Recorders[kind].Event(standin.Subject(b.owner), v1.EventTypeWarning, string(problem.PermissionDenied),
 			"Readiness gates open on registration, without waiting for health, until the controller's RAM policy has "+permissionOf(err))
 	} else if err != nil && ctx.Err() == nil {
 		klog.FromContext(ctx).Error(err, "Cannot read the health of backends", "service", name.String())

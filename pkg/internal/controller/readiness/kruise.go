@@ -46,7 +46,7 @@ func (s *podSync) feeds() []feed {
 	var feeds []feed
 	for _, service := range s.View.Selecting(s.pod) {
 		for _, b := range s.balancersOf(service) {
-			if route := s.routeOf(service, b); route != unrouted {
+			if route := s.routeOf(b); route != unrouted {
 				feeds = append(feeds, feed{b, route})
 			}
 		}
@@ -133,8 +133,9 @@ func (s *podSync) leave(ctx context.Context) error {
 		return nil
 	}
 	if i := slices.IndexFunc(feeds, func(f feed) bool { return s.reachedBy(f, ready) }); i >= 0 {
-		const format = "The load balancer of the Service %s still sends it new connections"
-		return s.setDraining(ctx, feeds[i].unserved(reasonInRotation, format, feeds[i].service.Name))
+		const format = "The load balancer of the %s %s still sends it new connections"
+		owner := feeds[i].desired.Owner
+		return s.setDraining(ctx, feeds[i].unserved(reasonInRotation, format, owner.Kind, owner.Name))
 	}
 	proxied := ready && slices.ContainsFunc(feeds, func(f feed) bool { return f.route != direct })
 	lagging := !ready && slices.ContainsFunc(feeds, s.stillListedBy)

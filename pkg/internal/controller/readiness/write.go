@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/podinfo"
 )
 
@@ -60,7 +61,11 @@ func (s *podSync) warn(reason, message string) {
 		}
 	}
 	for _, service := range services {
-		if recorder := s.Recorders[s.Balancers.Select(service).Serving()]; recorder != nil {
+		kind := s.Balancers.Select(service).Serving()
+		if kind == "" && len(s.gatewaysOf(service)) > 0 {
+			kind = alibaba.NLB
+		}
+		if recorder := s.Recorders[kind]; recorder != nil {
 			recorder.Event(service, v1.EventTypeWarning, reason, message)
 		}
 	}

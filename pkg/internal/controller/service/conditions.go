@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/standin"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
@@ -83,6 +84,7 @@ func (c conditions) set(conditionType string, good bool, reason problem.Reason, 
 }
 
 func (c conditions) setStatus(conditionType string, status metav1.ConditionStatus, reason problem.Reason, message string) {
+	message = standin.Worded(c.service, message)
 	if len(message) > maxMessage {
 		message = strings.ToValidUTF8(message[:maxMessage], "") + "..."
 	}
@@ -91,8 +93,13 @@ func (c conditions) setStatus(conditionType string, status metav1.ConditionStatu
 	if old != nil && withoutRequestIDs(old.Message) == withoutRequestIDs(message) {
 		message = old.Message
 	}
+	// An edit may have arrived during the sync.
+	generation := c.service.Generation
+	if c.report != nil {
+		generation = c.report.Service.Generation
+	}
 	meta.SetStatusCondition(&c.service.Status.Conditions, metav1.Condition{
-		Type: conditionType, Status: status, Reason: string(reason), Message: message, ObservedGeneration: c.service.Generation})
+		Type: conditionType, Status: status, Reason: string(reason), Message: message, ObservedGeneration: generation})
 }
 
 func withoutRequestIDs(message string) string {
@@ -180,7 +187,7 @@ func (c conditions) backends(podsDenied error) {
 	if report.Result != nil && report.Result.Partial && report.Err == nil {
 		return
 	}
-	if podsDenied != nil && report.Desired.Mode == endpoints.PodMode {
+	if mode := report.Desired.Mode; podsDenied != nil && (mode == endpoints.PodMode || mode == endpoints.RoutedMode) {
 		problems.Add(problem.Degrades, problem.PermissionDenied, "",
 			"readiness gates do not work, as the controller lacks the Kubernetes permission to list and watch pods")
 	}

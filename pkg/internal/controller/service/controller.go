@@ -98,7 +98,7 @@ type interests struct {
 
 // feedsOn is the mode of the Service's backends, and empty if any may be in use.
 func (t *tracked) feedsOn() endpoints.Mode {
-	if t.unsettled {
+	if t.unsettled || t.mode == endpoints.RoutedMode {
 		return ""
 	}
 	return t.mode

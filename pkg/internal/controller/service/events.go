@@ -11,6 +11,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/standin"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
@@ -34,7 +35,7 @@ func (c *Controller) event(service *v1.Service, kind alibaba.Kind, eventType, re
 		message = strings.ToValidUTF8(message[:maxEventMessage], "") + "..."
 	}
 	if recorder := c.Recorders[kind]; recorder != nil {
-		recorder.Event(service, eventType, reason, message)
+		recorder.Event(standin.Subject(service), eventType, reason, standin.Worded(service, message))
 	}
 }
 
@@ -52,6 +53,8 @@ func (c *Controller) announceEdit(old, current *v1.Service) {
 	}
 	kind := cmp.Or(append(applied.Kinds(current), c.selection(current).Serving())...)
 	switch {
+	case standin.Is(current):
+		// Its conditions say which generation is applied.
 	case old.Spec.Type != current.Spec.Type:
 		c.event(current, kind, v1.EventTypeNormal, "TypeChanged",
 			fmt.Sprintf("The type changed from %s to %s", old.Spec.Type, current.Spec.Type))
@@ -97,6 +100,7 @@ func (c *Controller) announceMisspeltClass(service *v1.Service) {
 func (r *run) announce(before, after *v1.Service, report *reconcile.Balancer) {
 	kind, instance := report.Kind, report.Record.Instance
 	isNew := func(conditionType, text string) bool {
+		text = standin.Worded(after, text)
 		old := meta.FindStatusCondition(before.Status.Conditions, conditionType)
 		return meta.FindStatusCondition(after.Status.Conditions, conditionType) != nil &&
 			(old == nil || !strings.Contains(withoutRequestIDs(old.Message), withoutRequestIDs(text)) && len(old.Message) < maxMessage)

@@ -246,7 +246,7 @@ func (m *measures) setExpiry(name cache.ObjectName, report reconcile.Report) {
 		if !expiry.IsZero() {
 			expiries = append(expiries, expiry)
 		}
-		usesSecret = usesSecret || d.UsesSecret
+		usesSecret = usesSecret || d.HasSecrets()
 	}
 	switch {
 	case len(expiries) > 0:

@@ -9,11 +9,16 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/standin"
 )
 
 // rank puts those audits first whose groups are the likeliest to differ from their endpoints. A new leader cannot know
 // that without reading them all, which takes minutes in a large fleet. So it goes by how lately the pods have changed.
 func (c *Controller) rank(name cache.ObjectName) openapi.Rank {
+	// Gateways are few, and each has many Services behind it.
+	if standin.IsName(name) {
+		return openapi.RankFirst
+	}
 	rank := openapi.Rank(math.MaxInt32)
 	service := c.View.Service(name)
 	if service == nil || !c.Balancers.FollowsPods(service) {

@@ -123,6 +123,7 @@ func (c *Controller) newRun(j queue.Job) *run {
 		t.written = service
 	}
 	r := &run{Controller: c, Writer: reconcile.NewWriter(c.View.Client, t.written), job: j, started: time.Now(), turn: t.turn}
+	r.Gateways = c.View.Gateways
 	r.serial = c.Balancers.NextSerial()
 	r.Contested = time.Now().Before(t.contest.until)
 	return r

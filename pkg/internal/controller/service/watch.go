@@ -16,6 +16,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/podinfo"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/standin"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
@@ -98,6 +99,9 @@ func (c *Controller) podsChanged(name cache.ObjectName) {
 	if ours && (!onlyNodes || c.View.HasVirtualNodes()) {
 		c.queue.Urge(name, queue.Members, openapi.PriorityUrgent)
 	}
+	for _, standIn := range c.View.GatewaysNaming(name) {
+		c.Rerouted(cache.MetaObjectToName(standIn), false)
+	}
 }
 
 func (c *Controller) sliceChanged(old, current *discoveryv1.EndpointSlice) {
@@ -175,7 +179,7 @@ func (c *Controller) secretChanged(old, current *v1.Secret) {
 	}
 	priorities := map[cache.ObjectName]openapi.Priority{}
 	c.names(func(name cache.ObjectName, t *tracked) bool {
-		if name.Namespace != secret.Namespace {
+		if name.Namespace != secret.Namespace || standin.IsName(name) {
 			return false
 		}
 		service := c.View.Service(name)

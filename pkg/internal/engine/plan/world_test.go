@@ -16,6 +16,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/plan"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/standin"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
@@ -278,3 +279,5 @@ func foreignMember(w *world) {
 	group := w.cloud.Group(w.cloud.Listeners[len(w.cloud.Listeners)-1].GroupID)
 	group.Members = append(slices.Clone(group.Members), usersMember)
 }
+
+func (*world) Routing(*v1.Service) standin.Routing { return standin.Routing{} }

@@ -5,12 +5,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// slimNamespace keeps what selects a namespace.
+// SlimNamespace keeps what selects a namespace.
+func SlimNamespace(namespace *v1.Namespace) *v1.Namespace {
+	return &v1.Namespace{ObjectMeta: metav1.ObjectMeta{
+		Name: namespace.Name, ResourceVersion: namespace.ResourceVersion, Labels: namespace.Labels,
+	}}
+}
+
 func slimNamespace(object any) (any, error) {
 	if namespace, ok := object.(*v1.Namespace); ok {
-		return &v1.Namespace{ObjectMeta: metav1.ObjectMeta{
-			Name: namespace.Name, ResourceVersion: namespace.ResourceVersion, Labels: namespace.Labels,
-		}}, nil
+		return SlimNamespace(namespace), nil
 	}
 	return object, nil
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/podinfo"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/standin"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 )
@@ -36,6 +37,8 @@ type View struct {
 	Services, Slices, NodeCache, PodCache cache.SharedIndexInformer
 	// These are nil unless the Extras ask for them.
 	Secrets, Namespaces cache.SharedIndexInformer
+	// Gateways is nil unless the Gateway API is turned on.
+	Gateways Gateways
 	// Namespace is set if the informers see only that one.
 	Namespace string
 
@@ -135,12 +138,18 @@ func ServiceOf(slice *discoveryv1.EndpointSlice) cache.ObjectName {
 }
 
 func get[T any](informer cache.SharedIndexInformer, key string) *T {
-	object, _, _ := informer.GetStore().GetByKey(key) // An informer's store does not fail.
+	return Get[T](informer.GetStore(), key)
+}
+
+// Get returns nil unless a store has an object of the type under a key.
+func Get[T any](store cache.Store, key string) *T {
+	object, _, _ := store.GetByKey(key) // A store in memory does not fail.
 	found, _ := object.(*T)
 	return found
 }
 
-func typed[T any](objects []any) []*T {
+// Typed keeps the objects of one type.
+func Typed[T any](objects []any) []*T {
 	items := make([]*T, 0, len(objects))
 	for _, object := range objects {
 		if item, ok := object.(*T); ok {
@@ -163,20 +172,27 @@ func Index[T any](keys func(*T) []string) cache.IndexFunc {
 // Indexed lists the objects that an index has under a key.
 func Indexed[T any](informer cache.SharedIndexInformer, index, key string) []*T {
 	objects, _ := informer.GetIndexer().ByIndex(index, key) // It fails only for an index that was never added.
-	return typed[T](objects)
+	return Typed[T](objects)
 }
 
-// Service returns nil for a Service that does not exist.
+// Service returns nil for a Service or stand-in that does not exist.
 func (v *View) Service(name cache.ObjectName) *v1.Service {
+	if v.Gateways != nil && standin.IsName(name) {
+		return v.Gateways.StandIn(name)
+	}
 	return get[v1.Service](v.Services, name.String())
 }
 
 // AllServices lists the Services of all namespaces.
-func (v *View) AllServices() []*v1.Service { return typed[v1.Service](v.Services.GetStore().List()) }
+func (v *View) AllServices() []*v1.Service { return Typed[v1.Service](v.Services.GetStore().List()) }
 
-// ServicesIn lists the Services of a namespace.
+// ServicesIn lists the Services and stand-ins of a namespace.
 func (v *View) ServicesIn(namespace string) []*v1.Service {
-	return Indexed[v1.Service](v.Services, cache.NamespaceIndex, namespace)
+	services := Indexed[v1.Service](v.Services, cache.NamespaceIndex, namespace)
+	if v.Gateways != nil {
+		services = append(services, v.Gateways.StandInsIn(namespace)...)
+	}
+	return services
 }
 
 // ServicesOn lists the Services that use an instance, or ask to.
@@ -198,7 +214,7 @@ func (v *View) SlicesOf(service *v1.Service) []*discoveryv1.EndpointSlice {
 }
 
 // Nodes lists all nodes.
-func (v *View) Nodes() []*v1.Node { return typed[v1.Node](v.NodeCache.GetStore().List()) }
+func (v *View) Nodes() []*v1.Node { return Typed[v1.Node](v.NodeCache.GetStore().List()) }
 
 // NodesAt lists the nodes with an instance id or internal IPv4 address.
 func (v *View) NodesAt(idOrAddress string) []*v1.Node {
@@ -253,6 +269,10 @@ func (v *View) OrdinaryPodStays(namespace, name string) bool {
 
 // Fresh reads a Service and its slices from the API server, as a cache can be stale. The Service is nil if it is gone.
 func (v *View) Fresh(ctx context.Context, service *v1.Service, withSlices bool) (*v1.Service, []*discoveryv1.EndpointSlice, error) {
+	if standin.Is(service) {
+		fresh, err := v.Gateways.Fresh(ctx, service)
+		return fresh, nil, err
+	}
 	fresh, err := v.Client.CoreV1().Services(service.Namespace).Get(ctx, service.Name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):

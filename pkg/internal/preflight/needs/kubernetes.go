@@ -93,8 +93,12 @@ type Review func(context.Context, *authorizationv1.ResourceAttributes) (allowed 
 
 // Missing returns the grants that the features lack, each with only the verbs that are denied.
 func (f Features) Missing(ctx context.Context, review Review) ([]Grant, error) {
+	return missingOf(ctx, f.grants(), review)
+}
+
+func missingOf(ctx context.Context, grants []Grant, review Review) ([]Grant, error) {
 	var missing []Grant
-	for _, grant := range f.grants() {
+	for _, grant := range grants {
 		resource, subresource, _ := strings.Cut(grant.Resource.Resource, "/")
 		var denied []string
 		for _, verb := range grant.Verbs {

@@ -16,7 +16,7 @@ func (c *Chooser) podBackends(endpoints []endpoint) []model.Backend {
 	backends := make([]model.Backend, len(endpoints))
 	for i, e := range endpoints {
 		backends[i] = model.Backend{Name: e.name, UID: e.uid, IP: e.ip, Port: e.port, Node: e.node, Zone: c.factsOf(e.node).Zone,
-			Weight: 1, Draining: e.standing > gated}
+			Weight: 1, Draining: e.standing > gated, Gated: e.standing == gated}
 	}
 	return backends
 }

@@ -21,6 +21,8 @@ const (
 	ClusterMode Mode = "Cluster"
 	LocalMode   Mode = "Local"
 	PodMode     Mode = "ENI"
+	// RoutedMode is that of a Gateway, each of whose Services has one of the others.
+	RoutedMode Mode = "Routed"
 )
 
 // Cluster is a view of nodes and pods. What it returns is only read.

@@ -34,6 +34,8 @@ type endpoint struct {
 	name, uid, node, ip string
 	port                int32
 	standing            standing
+	// lastResort is set on a terminating endpoint that counts as ready, as there is no other.
+	lastResort bool
 }
 
 func (c *Chooser) standing(e discoveryv1.Endpoint, pod *v1.Pod) standing {
@@ -113,6 +115,7 @@ func (c *Chooser) endpoints(port v1.ServicePort) (serving, unfit []endpoint) {
 		for i := range found {
 			if found[i].standing == terminating {
 				found[i].standing = ready
+				found[i].lastResort = true
 			}
 		}
 	}

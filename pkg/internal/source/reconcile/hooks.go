@@ -48,7 +48,11 @@ func (h hooks) Confirm(ctx context.Context, planned *model.Balancer) error {
 	case leaving:
 		return nil
 	}
-	fresh := h.policy.Build(h.products[h.balancer.Kind], cached, endpointSlices, h.view)
+	cluster, err := h.freshCluster(ctx, planned)
+	if err != nil {
+		return err
+	}
+	fresh := h.policy.Build(h.products[h.balancer.Kind], cached, endpointSlices, cluster)
 	agrees := func(planned, fresh model.BackendSet) bool { return planned.Serves() || !fresh.Serves() }
 	if !slices.EqualFunc(planned.Sets, fresh.Sets, agrees) {
 		return engine.ErrOutdated

@@ -66,6 +66,13 @@ func (h hooks) withinLimits(ctx context.Context, intent plan.Intent, store func(
 	if err != nil {
 		return err
 	}
+	if counted && h.view.Gateways != nil {
+		standIns, err := h.view.Gateways.FreshIn(ctx, service.Namespace)
+		if err != nil {
+			return err
+		}
+		fresh = fresh.Counting(service.Namespace, standIns)
+	}
 	if !slices.Equal(fresh.Rules(service.Namespace).Entries, d.Governed.Rules.Entries) || counted && fresh.NoRoom(service) != "" {
 		return engine.ErrOutdated
 	}

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	cloudprovider "k8s.io/cloud-provider"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/clb"
@@ -74,6 +73,7 @@ func New(options Options) (*Reconciler, error) {
 	} {
 		r.engines[kind] = engine.New(r.products[kind].Traits, product, vpcLookups{compute, network}, options.Engine)
 	}
+	r.policy.VPCRanges = r.engines[alibaba.NLB].Finder().KnownRanges
 	return r, nil
 }
 
@@ -104,7 +104,7 @@ func (r *Reconciler) DesiredAlone(kind alibaba.Kind, service *v1.Service) *servi
 // Forget drops what is remembered of a Service that is gone.
 func (r *Reconciler) Forget(service *v1.Service) {
 	for _, e := range r.engines {
-		e.Forget(cloudprovider.DefaultLoadBalancerName(service))
+		e.Forget(services.DefaultName(service))
 	}
 }
 

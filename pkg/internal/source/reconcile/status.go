@@ -63,6 +63,7 @@ func (b *Balancer) describe(service *v1.Service) {
 			ingress.IPMode = new(v1.LoadBalancerIPModeProxy)
 		}
 	}
+	b.showAskedAddresses(instance)
 }
 
 // warnOfHairpin names the cases in which a call from inside the cluster must pass the balancer,

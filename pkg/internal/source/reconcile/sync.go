@@ -67,10 +67,17 @@ func (r *Reconciler) Reconcile(ctx context.Context, request Request) Report {
 // The balancer is never nil, so that an error can be reported.
 func (r *Reconciler) open(ctx context.Context, assignment services.Assignment, service *v1.Service, full bool) (*Balancer, error) {
 	b := &Balancer{Assignment: assignment, Service: assignment.Side.View(applied.Restored(service))}
-	d, err := r.recall(ctx, b.Kind, service)
+	d := r.Desired(b.Kind, service)
+	var err error
+	if b.Role != services.Leaving {
+		d, err = r.withVPCRanges(ctx, d, service, full)
+	}
+	if err == nil {
+		d, err = r.recall(ctx, d, service)
+	}
 	facts := services.FactsOf(b.Service, b.Role, full)
 	if b.Role != services.Leaving && (full || d.TakingOver) {
-		facts.Asked = r.policy.Asked(r.products[b.Kind], service)
+		facts.Asked = r.policy.Asked(r.products[b.Kind], service) + d.AskedBeyond()
 	}
 	b.forced = facts.Forced
 	b.Decision = services.Decide(d, facts)
@@ -85,9 +92,9 @@ func (r *Reconciler) open(ctx context.Context, assignment services.Assignment, s
 	return b, err
 }
 
-// recall is Desired, but rebuilds a record from the cloud if that is lost with its copy.
-func (r *Reconciler) recall(ctx context.Context, kind alibaba.Kind, service *v1.Service) (*services.State, error) {
-	d := r.Desired(kind, service)
+// recall builds a state again with a record that is rebuilt from the cloud, if that is lost with its copy.
+func (r *Reconciler) recall(ctx context.Context, d *services.State, service *v1.Service) (*services.State, error) {
+	kind := d.Kind
 	if !d.RecordLost || d.Paused {
 		return d, nil
 	}

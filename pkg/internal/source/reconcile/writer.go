@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -18,6 +19,8 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/standin"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
@@ -28,6 +31,8 @@ import (
 // These are the marks. Writers of one Service must take turns, and each must start from the last one's Latest.
 type Writer struct {
 	Client kubernetes.Interface
+	// Gateways stores what is written to a stand-in.
+	Gateways kubeview.Gateways
 	// Service is what the sync acts on, with all its marks. Latest is as stored, with our writes and whatever others wrote before them.
 	Service, Latest *v1.Service
 	// Contested is set while someone keeps taking the marks off. Only their copy in the status is written then.
@@ -75,7 +80,7 @@ func (w *Writer) advance(ctx context.Context, changed *v1.Service) error {
 	if applied.NewKind(w.Service) != "" && applied.NewKind(w.Marked()) == "" {
 		return engine.ErrOutdated
 	}
-	if changed.DeletionTimestamp == nil && changed.Spec.Type == v1.ServiceTypeLoadBalancer {
+	if changed.DeletionTimestamp == nil && changed.Spec.Type == v1.ServiceTypeLoadBalancer && !standin.Is(changed) {
 		services.Advance(changed)
 	}
 	if applied.NewKind(w.Latest) == "" && applied.NewKind(changed) == "" {
@@ -201,6 +206,11 @@ func (w *Writer) patch(ctx context.Context, changed *v1.Service, version string,
 	same := equality.Semantic.DeepEqual
 	if same(w.Latest.ObjectMeta, changed.ObjectMeta) && same(w.Latest.Status, changed.Status) {
 		return nil
+	}
+	if standin.Is(changed) {
+		written, err := w.Gateways.Write(ctx, w.Latest, changed)
+		w.Latest = cmp.Or(written, w.Latest)
+		return err
 	}
 	data, err := patchBetween(w.Latest, changed, version)
 	if err != nil {

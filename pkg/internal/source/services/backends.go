@@ -18,11 +18,13 @@ import (
 
 // chooseBackends turns the annotations that choose and weigh backends into a choice.
 func (b *builder) chooseBackends() *endpoints.Chooser {
-	b.Mode = endpoints.ClusterMode
-	if b.layers.Get(annotation.BackendType) == "eni" {
+	switch {
+	case b.isGateway:
+		b.Mode = endpoints.RoutedMode
+	case b.layers.Get(annotation.BackendType) == "eni":
 		b.Mode = endpoints.PodMode
-	} else if b.service.Spec.ExternalTrafficPolicy == v1.ServiceExternalTrafficPolicyLocal {
-		b.Mode = endpoints.LocalMode
+	default:
+		b.Mode = nodeMode(b.service)
 	}
 	choice := endpoints.Choice{Service: b.service, Slices: b.slices, Cluster: b.cluster, Mode: b.Mode, Nodes: b.NodeFilter(),
 		SlicesDecidePorts: sync.OnceValue(b.followSlicePorts), Problems: &b.Problems}
@@ -41,6 +43,14 @@ func (b *builder) chooseBackends() *endpoints.Chooser {
 			"does nothing under the Local policy, where a node weighs as much as it has pods")
 	}
 	return endpoints.NewChooser(choice)
+}
+
+// nodeMode is that of a Service whose backends are nodes.
+func nodeMode(service *v1.Service) endpoints.Mode {
+	if service.Spec.ExternalTrafficPolicy == v1.ServiceExternalTrafficPolicyLocal {
+		return endpoints.LocalMode
+	}
+	return endpoints.ClusterMode
 }
 
 // FollowsPods is a quick guess at whether a Service's backends are its pods, or their nodes.

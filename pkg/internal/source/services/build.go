@@ -2,6 +2,7 @@
 package services
 
 import (
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -10,6 +11,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/standin"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
@@ -53,6 +55,12 @@ type State struct {
 	// Seeking is what the Service may be after, should it have no instance.
 	Seeking Seeking
 
+	// Feeds are where a Gateway's listeners lead. With NeedsVPCRanges, their modes depend on VPCRanges, which are empty if not known.
+	Feeds          []Feed
+	NeedsVPCRanges bool
+	VPCRanges      []netip.Prefix
+	routing        standin.Routing
+
 	Governed Governed
 	// reading has the annotations for this kind, before the policies.
 	reading annotation.Reading
@@ -73,11 +81,17 @@ type builder struct {
 	holds     *applied.Holds
 	// closed is set if no port may open, as a restriction that the Service states is not in force.
 	closed bool
+	// isGateway is set if the Service is a stand-in.
+	isGateway bool
 }
 
 // Build works out what a Service asks of a balancer of one kind. Mistakes are in the result's Problems.
 func (p Policy) Build(product Product, service *v1.Service, endpointSlices []*discoveryv1.EndpointSlice, cluster Cluster) *State {
 	b := p.newBuilder(product, applied.Restored(service), endpointSlices, cluster)
+	if b.isGateway {
+		b.routing = cluster.Routing(service)
+		b.Problems.Append(b.routing.Problems...)
+	}
 	b.readHistory()
 	b.govern()
 	b.readAnnotations()
@@ -103,6 +117,7 @@ func (p Policy) Build(product Product, service *v1.Service, endpointSlices []*di
 
 func (p Policy) newBuilder(product Product, service *v1.Service, endpointSlices []*discoveryv1.EndpointSlice, cluster Cluster) *builder {
 	b := &builder{State: &State{Kind: product.Kind}, policy: p, traits: product, slices: endpointSlices, cluster: cluster}
+	b.isGateway = standin.Is(service)
 	b.selection = p.Select(service)
 	b.Side = b.selection.Of(product.Kind).Side
 	b.service = b.Side.View(service)
@@ -130,6 +145,9 @@ func (b *builder) report(effect problem.Effect, reason problem.Reason, key setti
 
 func (b *builder) readAnnotations() {
 	b.parsed = b.traits.Annotations.Parse(b.Governed.Annotations, b.holdOwn)
+	if b.isGateway {
+		b.dropServiceSettings()
+	}
 	b.parsed.Problems.Append(b.reading.Slips...)
 	b.parsed.Misspelt = append(b.parsed.Misspelt, b.reading.Misspelt...)
 	b.parsed.HasUnknown = b.parsed.HasUnknown || len(b.reading.Slips) > 0
@@ -176,7 +194,9 @@ func (b *builder) readAnnotations() {
 		b.report(problem.Warns, problem.NoEffect, annotation.TypeKey,
 			"is read only with the feature gate LoadBalancerTypeAnnotation; for an NLB set spec.loadBalancerClass to %s", NLBClass)
 	}
-	b.Problems.Append(PinnedKind(b.service)...)
+	if !b.isGateway {
+		b.Problems.Append(PinnedKind(b.service)...)
+	}
 	if len(b.Published) == 0 && b.Side == applied.Old && b.Record.Instance == "" {
 		b.Problems.Append(b.traits.Annotations.Unmatched(b.service.Annotations, b.Governed.Annotations)...)
 	}

@@ -86,6 +86,10 @@ func (b *builder) buildSourceRanges() {
 }
 
 func (b *builder) buildAddress() {
+	if b.isGateway {
+		b.buildAddresses()
+		return
+	}
 	text := strings.TrimSpace(b.service.Spec.LoadBalancerIP)
 	if text == "" {
 		return
@@ -102,29 +106,34 @@ func (b *builder) buildAddress() {
 	if !slices.Contains(b.Published, text) && b.held(addressField, text, "is ignored") {
 		return
 	}
-	refuse := func(format string, args ...any) {
-		b.Problems.Add(problem.Blocks, problem.AddressUnavailable, addressField, format, args...)
-	}
-	inZone := func(z setting.Zone) bool { return z.PrivateIP == text }
 	switch {
 	case err != nil:
-		refuse("%s is not an IP address", setting.Show(text))
+		b.refuseAddress("%s is not an IP address", setting.Show(text))
 	case !addr.IsPrivate():
 		b.Address = addr.String()
 		if b.traits.BindsAddress {
 			b.Defaults[setting.AddressType] = "intranet"
 		}
 	case b.traits.Get(setting.IP) == nil:
-		if !slices.ContainsFunc(setting.Zones(b.Values[setting.ZoneMaps]), inZone) {
-			refuse("a %s has a private address in each zone; name it in %s as zone:vSwitch:%s", b.traits.Kind, setting.ZoneMaps, text)
-		}
+		b.checkZoneAddress(text)
 	case b.Instance.Has(setting.IP) && b.Instance[setting.IP] != text:
-		refuse("contradicts the annotation %s; keep one", setting.IP)
+		b.refuseAddress("contradicts the annotation %s; keep one", setting.IP)
 	case !b.Instance.Has(setting.VSwitchID) && len(b.Published) == 0:
-		refuse("a private address needs the annotation %s", setting.VSwitchID)
+		b.refuseAddress("a private address needs the annotation %s", setting.VSwitchID)
 	default:
 		b.Instance[setting.IP] = text
 		b.Defaults[setting.AddressType] = "intranet"
+	}
+}
+
+func (b *builder) refuseAddress(format string, args ...any) {
+	b.Problems.Add(problem.Blocks, problem.AddressUnavailable, addressField, format, args...)
+}
+
+// checkZoneAddress refuses a private address that no zone is to have.
+func (b *builder) checkZoneAddress(address string) {
+	if !slices.ContainsFunc(setting.Zones(b.Values[setting.ZoneMaps]), func(z setting.Zone) bool { return z.PrivateIP == address }) {
+		b.refuseAddress("a %s has a private address in each zone; name it in %s as zone:vSwitch:%s", b.traits.Kind, setting.ZoneMaps, address)
 	}
 }
 

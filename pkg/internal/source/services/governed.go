@@ -40,6 +40,9 @@ func (b *builder) govern() {
 	}
 	g := &b.Governed
 	g.Rules = b.policy.Rules(b.service.Namespace)
+	if b.isGateway {
+		g.Rules = withoutDefaultsForServices(g.Rules)
+	}
 	g.Adopted = (b.TakingOver || b.Record.Adopted) && !b.CompleteAdoption
 	g.Outcome = g.Rules.Apply(policy.Service{Service: &read, Parser: b.traits.Annotations, Serves: len(b.Published) > 0,
 		Adopted: g.Adopted, Remembered: b.Record.Notes.Policy})

@@ -47,7 +47,9 @@ func (b *builder) readHistory() {
 	// While the official hash matches, there never was a record: the first sync of a takeover has failed.
 	served := len(b.Published) > 0 || has(applied.BackendsCondition) && len(applied.Kinds(service)) > 0
 	b.RecordLost = !found && err == nil && served && (own || has(applied.ReadyCondition) && !applied.HashMatches(service))
-	b.readOrigin()
+	if !b.isGateway {
+		b.readOrigin()
+	}
 
 	stated := setting.Layers{setting.Cluster: b.policy.Defaults}
 	if adoption := b.word(annotation.Adoption); adoption != "" {

@@ -78,7 +78,7 @@ func (b *builder) checkReuse() (breaches problem.List) {
 }
 
 func (b *builder) checkAddress() {
-	if ban := b.Limits.NoAddresses; ban != "" && b.Address != "" && !slices.Contains(b.Published, b.Address) {
+	if ban := b.Limits.NoAddresses; ban != "" && len(lists.Missing(b.Addresses(), b.Published)) > 0 {
 		b.Problems.Add(problem.Blocks, problem.Forbidden, addressField,
 			"%s does not let the namespace %s claim an existing address; remove it, or have the operator allow it",
 			ban, b.service.Namespace)

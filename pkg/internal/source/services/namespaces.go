@@ -2,6 +2,7 @@ package services
 
 import (
 	"cmp"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -32,6 +33,16 @@ func (k KnownNamespaces) NamespaceLabels(name string) (map[string]string, bool) 
 
 // ServicesIn implements Namespaces.
 func (k KnownNamespaces) ServicesIn(namespace string) []*v1.Service { return k.Services[namespace] }
+
+// Counting returns a policy that knows only one namespace, with more Services or stand-ins in it.
+func (p Policy) Counting(namespace string, more []*v1.Service) Policy {
+	known := KnownNamespaces{Services: map[string][]*v1.Service{namespace: slices.Concat(p.namespaces().ServicesIn(namespace), more)}}
+	if labels, found := p.namespaces().NamespaceLabels(namespace); found {
+		known.Labels = map[string]map[string]string{namespace: labels}
+	}
+	p.Namespaces = known
+	return p
+}
 
 func (p Policy) namespaces() Namespaces {
 	if p.Namespaces == nil {

@@ -9,6 +9,7 @@ import (
 	cloudprovider "k8s.io/cloud-provider"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/standin"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 )
@@ -25,6 +26,14 @@ const (
 	digestLength   = 16
 )
 
+// A Gateway's names have the same fields, so that whoever knows a Service's leaves them alone. But its own name is
+// behind gatewayMark, with underscores for dots, which no Service's has. Its default name starts with gatewayInitial.
+const (
+	gatewayMark    = "gateway_"
+	serviceInitial = "a"
+	gatewayInitial = "g"
+)
+
 // unsetClusterID is the cluster id of a cloud config that has none.
 const unsetClusterID = "clusterid"
 
@@ -33,6 +42,8 @@ type naming struct {
 	// Names are made of fields joined by separator, and hold the protocol if withProtocol.
 	separator    string
 	withProtocol bool
+	// ofGateway is set in the scheme of a Gateway.
+	ofGateway bool
 }
 
 func namingOf(kind alibaba.Kind) naming {
@@ -47,8 +58,27 @@ func Owner(kind alibaba.Kind, namespace, name, clusterID, defaultName string) mo
 	return model.Owner{Kind: Kind, Namespace: namespace, Name: name, ClusterID: clusterID, DefaultName: defaultName, Naming: namingOf(kind)}
 }
 
+// GatewayOwner is Owner for a Gateway.
+func GatewayOwner(namespace, name, clusterID, defaultName string) model.Owner {
+	scheme := namingOf(alibaba.NLB)
+	scheme.ofGateway = true
+	return model.Owner{Kind: standin.Kind, Namespace: namespace, Name: name, ClusterID: clusterID, DefaultName: defaultName, Naming: scheme}
+}
+
+// DefaultName is made from the UID of a Service, or of the Gateway that it stands in for.
+func DefaultName(service *v1.Service) string {
+	name := cloudprovider.DefaultLoadBalancerName(service)
+	if standin.Is(service) {
+		return gatewayInitial + strings.TrimPrefix(name, serviceInitial)
+	}
+	return name
+}
+
 func (p Policy) ownerOf(kind alibaba.Kind, service *v1.Service) model.Owner {
-	return Owner(kind, service.Namespace, service.Name, p.ClusterID, cloudprovider.DefaultLoadBalancerName(service))
+	if standin.Is(service) {
+		return GatewayOwner(service.Namespace, standin.GatewayOf(service).Name, p.ClusterID, DefaultName(service))
+	}
+	return Owner(kind, service.Namespace, service.Name, p.ClusterID, DefaultName(service))
 }
 
 // Name is what a Service calls a group, a listener or a member on a kind of balancer.
@@ -66,7 +96,14 @@ func (n naming) name(owner model.Owner, port string, protocol setting.Protocol) 
 }
 
 func (n naming) ending(owner model.Owner) string {
-	return owner.Name + n.separator + owner.Namespace + n.separator + owner.ClusterID
+	return nameField(owner) + n.separator + owner.Namespace + n.separator + owner.ClusterID
+}
+
+func nameField(owner model.Owner) string {
+	if owner.Kind == standin.Kind {
+		return gatewayMark + strings.ReplaceAll(owner.Name, ".", "_")
+	}
+	return owner.Name
 }
 
 func (n naming) Parse(text string) (model.Owner, bool) {
@@ -78,7 +115,12 @@ func (n naming) Parse(text string) (model.Owner, bool) {
 	if len(fields) != count || fields[0] != "k8s" {
 		return model.Owner{}, false
 	}
-	return model.Owner{Kind: Kind, Name: fields[count-3], Namespace: fields[count-2], ClusterID: fields[count-1], Naming: n}, true
+	name, namespace, clusterID := fields[count-3], fields[count-2], fields[count-1]
+	if gateway, marked := strings.CutPrefix(name, gatewayMark); marked && n.withProtocol {
+		return GatewayOwner(namespace, strings.ReplaceAll(gateway, "_", "."), clusterID, ""), true
+	}
+	n.ofGateway = false
+	return model.Owner{Kind: Kind, Name: name, Namespace: namespace, ClusterID: clusterID, Naming: n}, true
 }
 
 func (n naming) Owns(owner model.Owner, text string) bool {
@@ -104,15 +146,21 @@ func IsShortened(named model.Owner) bool {
 }
 
 func shortened(owner model.Owner) model.Owner {
-	sum := sha256.Sum256([]byte(owner.Namespace + "/" + owner.Name + "/" + owner.ClusterID))
-	owner.Name = owner.Name[:min(len(owner.Name), shortService)]
+	sum := sha256.Sum256([]byte(owner.Namespace + "/" + nameField(owner) + "/" + owner.ClusterID))
+	markLength := len(nameField(owner)) - len(owner.Name)
+	owner.Name = owner.Name[:min(len(owner.Name), shortService-markLength)]
 	owner.Namespace = owner.Namespace[:min(len(owner.Namespace), shortNamespace)]
 	owner.ClusterID = digestPrefix + hex.EncodeToString(sum[:])[:digestLength]
 	return owner
 }
 
-func (naming) IsDefaultName(name string) bool {
-	return len(name) == 32 && name[0] == 'a' && strings.Trim(name, "0123456789abcdef") == ""
+func (n naming) IsDefaultName(name string) bool {
+	initial := serviceInitial
+	if n.ofGateway {
+		initial = gatewayInitial
+	}
+	digits, fits := strings.CutPrefix(name, initial)
+	return len(name) == 32 && fits && strings.Trim(digits, "0123456789abcdef") == ""
 }
 
 func (naming) Tags(owner model.Owner) map[string]string {
@@ -124,5 +172,5 @@ func (n naming) FirewallMarks(owner model.Owner) (description string, tags map[s
 	if owner.ClusterID == unsetClusterID {
 		owner.ClusterID = ""
 	}
-	return strings.Join([]string{"k8s", owner.Namespace, owner.Name, owner.ClusterID}, "."), n.Tags(owner)
+	return strings.Join([]string{"k8s", owner.Namespace, nameField(owner), owner.ClusterID}, "."), n.Tags(owner)
 }

@@ -2,6 +2,7 @@ package services
 
 import (
 	"cmp"
+	"net/netip"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/clb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/nlb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/standin"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
@@ -27,6 +29,8 @@ type Policy struct {
 	TypeAnnotation, IPv6 bool
 	// Companion leaves every Service alone that is not of our own classes.
 	Companion bool
+	// VPCRanges returns those that have been read. It may be nil.
+	VPCRanges func() []netip.Prefix
 
 	// ungoverned also leaves out what earlier policies have given a Service.
 	ungoverned bool
@@ -73,6 +77,8 @@ type Cluster interface {
 	Sees(namespace string) bool
 	// KeyPair reads a TLS Secret. Its error is shown on the Service.
 	KeyPair(namespace, name string) (*model.KeyPair, error)
+	// Routing is asked only about a stand-in.
+	Routing(standIn *v1.Service) standin.Routing
 }
 
 // emptyCluster has no nodes or pods, and takes every Secret for good.
@@ -85,6 +91,8 @@ func (emptyCluster) Pod(_, _ string) *v1.Pod         { return nil }
 func (emptyCluster) HasVirtualNodes() bool           { return false }
 func (emptyCluster) ServicesOn(string) []*v1.Service { return nil }
 func (emptyCluster) Sees(string) bool                { return false }
+
+func (emptyCluster) Routing(*v1.Service) standin.Routing { return standin.Routing{} }
 
 func (emptyCluster) KeyPair(_, _ string) (*model.KeyPair, error) {
 	return &model.KeyPair{Fingerprint: "unknown"}, nil

@@ -44,13 +44,18 @@ func (b *builder) buildPorts() {
 		return
 	}
 	b.readPortAnnotations()
-	for _, port := range b.service.Spec.Ports {
-		p.addPort(withDefaults(port))
+	if b.isGateway {
+		p.addRoutedPorts()
+	} else {
+		for _, port := range b.service.Spec.Ports {
+			p.addPort(WithDefaults(port))
+		}
 	}
 	p.explainUnused()
 }
 
-func withDefaults(port v1.ServicePort) v1.ServicePort {
+// WithDefaults fills in what the API server would.
+func WithDefaults(port v1.ServicePort) v1.ServicePort {
 	port.Protocol = cmp.Or(port.Protocol, v1.ProtocolTCP)
 	port.TargetPort = cmp.Or(port.TargetPort, intstr.FromInt32(port.Port))
 	return port
@@ -151,6 +156,19 @@ func (p *portBuilder) addPort(port v1.ServicePort) {
 	if group.SharedID == "" && !group.AnyPort && p.needsOwnGroup(port, protocol) {
 		groupField = ownGroupField(port)
 	}
+	p.name(&listener, &group, listenerField, groupField)
+	listener.RedirectTo = p.redirect(port, protocol)
+	p.backends.Fill(&group, port)
+	p.explainWeights(&group)
+
+	p.configure(port, &listener, &group)
+	listener.Set = p.addGroup(group)
+	p.Listeners = append(p.Listeners, listener)
+}
+
+// name gives a listener and its group their names in the cloud, and their places in the record.
+func (p *portBuilder) name(listener *model.WantedListener, group *model.BackendSet, listenerField, groupField string) {
+	protocol := listener.Port.Protocol
 	listener.Place, group.Place = listener.Port.String(), groupPlace(groupField, protocol)
 	names := namingOf(p.Kind)
 	listener.Description = names.name(p.Owner, listenerField, protocol)
@@ -159,13 +177,6 @@ func (p *portBuilder) addPort(port v1.ServicePort) {
 	if names.withProtocol && twins[protocol] != "" {
 		group.TwinName = names.name(p.Owner, groupField, twins[protocol])
 	}
-	listener.RedirectTo = p.redirect(port, protocol)
-	p.backends.Fill(&group, port)
-	p.explainWeights(&group)
-
-	p.configure(port, &listener, &group)
-	listener.Set = p.addGroup(group)
-	p.Listeners = append(p.Listeners, listener)
 }
 
 // configure gives a port's listener and group their settings.
@@ -219,7 +230,7 @@ func (p *portBuilder) needsOwnGroup(port v1.ServicePort, protocol setting.Protoc
 		return states || slices.ContainsFunc(noted, own.States) || len(p.mayBeMisspelt(port.Port, place)) > 0
 	}
 	return states && slices.ContainsFunc(p.service.Spec.Ports, func(other v1.ServicePort) bool {
-		other = withDefaults(other)
+		other = WithDefaults(other)
 		return other.Port != port.Port && other.TargetPort == port.TargetPort && p.protocol(other) == protocol
 	})
 }

@@ -18,19 +18,20 @@ import (
 // which ends adoptions and overrides the drift policy. A field may only be added if it is omitted when empty.
 type (
 	storedBalancer struct {
-		ReuseID       string            `json:"reuse,omitempty"`
-		OwnsListeners bool              `json:"ownsListeners,omitempty"`
-		Instance      setting.Settings  `json:"instance,omitempty"`
-		Tags          map[string]string `json:"tags,omitempty"`
-		Listeners     []storedListener  `json:"listeners,omitempty"`
-		Groups        []storedGroup     `json:"groups,omitempty"`
-		SourceRanges  []netip.Prefix    `json:"sourceRanges,omitempty"`
-		KeepFirewall  bool              `json:"keepFirewall,omitempty"`
-		Address       string            `json:"address,omitempty"`
-		UsesSecret    bool              `json:"usesSecret,omitempty"`
-		KeyPair       *storedKeyPair    `json:"keyPair,omitempty"`
-		SuspendResets bool              `json:"suspendResets,omitempty"`
-		Further       []storedSecret    `json:"further,omitempty"`
+		ReuseID          string            `json:"reuse,omitempty"`
+		OwnsListeners    bool              `json:"ownsListeners,omitempty"`
+		Instance         setting.Settings  `json:"instance,omitempty"`
+		Tags             map[string]string `json:"tags,omitempty"`
+		Listeners        []storedListener  `json:"listeners,omitempty"`
+		Groups           []storedGroup     `json:"groups,omitempty"`
+		SourceRanges     []netip.Prefix    `json:"sourceRanges,omitempty"`
+		KeepFirewall     bool              `json:"keepFirewall,omitempty"`
+		Address          string            `json:"address,omitempty"`
+		UsesSecret       bool              `json:"usesSecret,omitempty"`
+		KeyPair          *storedKeyPair    `json:"keyPair,omitempty"`
+		SuspendResets    bool              `json:"suspendResets,omitempty"`
+		Further          []storedSecret    `json:"further,omitempty"`
+		FurtherAddresses []string          `json:"furtherAddresses,omitempty"`
 	}
 	storedListener struct {
 		Port         storedPort       `json:"port"`
@@ -40,6 +41,7 @@ type (
 		Settings     setting.Settings `json:"settings,omitempty"`
 		CheckFollows int32            `json:"checkFollows,omitempty"`
 		Own          []setting.Key    `json:"own,omitempty"`
+		Secrets      []storedSecret   `json:"secrets,omitempty"`
 	}
 	storedPort struct {
 		Protocol    setting.Protocol
@@ -70,16 +72,14 @@ func (b *builder) revision() string {
 	onceUnknown := b.Values.Has(annotation.GracefulShutdown) || b.unreadable(annotation.GracefulShutdown)
 	stored := storedBalancer{ReuseID: b.ReuseID, OwnsListeners: b.OwnsListeners, Instance: b.Instance, Tags: b.Tags,
 		SourceRanges: b.SourceRanges, KeepFirewall: b.KeepFirewall, Address: b.Address, UsesSecret: b.UsesSecret,
-		SuspendResets: b.SuspendResets || onceUnknown}
+		SuspendResets: b.SuspendResets || onceUnknown, Further: storedSecrets(b.FurtherSecrets), FurtherAddresses: b.FurtherAddresses}
 	if b.KeyPair != nil {
 		stored.KeyPair = &storedKeyPair{b.KeyPair.Fingerprint}
 	}
-	for _, secret := range b.FurtherSecrets {
-		stored.Further = append(stored.Further, storedSecret{secret.Name, cmp.Or(secret.KeyPair, &model.KeyPair{}).Fingerprint})
-	}
 	for _, l := range b.Listeners {
 		stored.Listeners = append(stored.Listeners, storedListener{Port: storedPort(l.Port), Description: l.Description, Group: l.Set,
-			RedirectTo: l.RedirectTo, Settings: l.Retired.With(l.Settings), CheckFollows: l.CheckFollows, Own: b.ownKeys(l.Particulars)})
+			RedirectTo: l.RedirectTo, Settings: l.Retired.With(l.Settings), CheckFollows: l.CheckFollows, Own: b.ownKeys(l.Particulars),
+			Secrets: storedSecrets(l.Secrets)})
 	}
 	for _, set := range b.Sets {
 		stored.Groups = append(stored.Groups, storedGroup{Name: set.Name, SharedID: set.SharedID, Protocol: set.Protocol,
@@ -87,6 +87,13 @@ func (b *builder) revision() string {
 			Own: b.ownKeys(set.Particulars)})
 	}
 	return digest(stored)
+}
+
+func storedSecrets(secrets []model.Secret) (stored []storedSecret) {
+	for _, secret := range secrets {
+		stored = append(stored, storedSecret{secret.Name, cmp.Or(secret.KeyPair, &model.KeyPair{}).Fingerprint})
+	}
+	return stored
 }
 
 // ownKeys lists the settings that a port has for itself. Those that only wait count, so that the end of their wait is an edit.

@@ -9,10 +9,15 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/endpoints"
 )
 
 // byEndpoints is the verdict on a port by its EndpointSlices alone: whether kube-proxy has anywhere to send its traffic.
 func (f Facts) byEndpoints(port v1.ServicePort, verdict Port) Port {
+	if f.Desired.Mode == endpoints.RoutedMode {
+		return f.byRoute(verdict)
+	}
 	isPort := func(p discoveryv1.EndpointPort) bool { return ptr.Deref(p.Name, "") == port.Name }
 	var exist, listed bool
 	for _, slice := range f.Slices {

@@ -64,12 +64,16 @@ func (s *store) stamp(resource schema.GroupVersionResource, object runtime.Objec
 func (s *store) defaultService(service *v1.Service) {
 	spec := &service.Spec
 	balanced := spec.Type == v1.ServiceTypeLoadBalancer
+	exposed := balanced || spec.Type == v1.ServiceTypeNodePort
 	if !balanced {
-		service.Status.LoadBalancer, spec.LoadBalancerClass, spec.ExternalTrafficPolicy = v1.LoadBalancerStatus{}, nil, ""
+		service.Status.LoadBalancer, spec.LoadBalancerClass = v1.LoadBalancerStatus{}, nil
+	}
+	if !exposed {
+		spec.ExternalTrafficPolicy = ""
 	} else if spec.ExternalTrafficPolicy == "" {
 		spec.ExternalTrafficPolicy = v1.ServiceExternalTrafficPolicyCluster
 	}
-	if spec.ExternalTrafficPolicy != v1.ServiceExternalTrafficPolicyLocal {
+	if !balanced || spec.ExternalTrafficPolicy != v1.ServiceExternalTrafficPolicyLocal {
 		spec.HealthCheckNodePort = 0
 	} else if spec.HealthCheckNodePort == 0 {
 		s.nodePort++
@@ -83,7 +87,7 @@ func (s *store) defaultService(service *v1.Service) {
 		if port.TargetPort == (intstr.IntOrString{}) {
 			port.TargetPort = intstr.FromInt32(port.Port)
 		}
-		if !balanced {
+		if !exposed {
 			port.NodePort = 0
 		} else if port.NodePort == 0 && (spec.AllocateLoadBalancerNodePorts == nil || *spec.AllocateLoadBalancerNodePorts) {
 			s.nodePort++

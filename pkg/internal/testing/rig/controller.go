@@ -67,10 +67,14 @@ func (r *Rig) Launch() {
 	if r.Options.Configure != nil {
 		r.Options.Configure(&options)
 	}
-	extras := kubeview.Extras{Secrets: r.Options.TLSSecrets, Namespaces: options.Settings.Policies.NeedsLabels()}
+	extras := kubeview.Extras{Secrets: r.Options.TLSSecrets || r.Options.Gateways, Namespaces: options.Settings.Policies.NeedsLabels()}
 	view, err := kubeview.New(r.Client, factory, extras)
 	r.Must(err)
 	options.View = view
+	r.gateways = nil
+	if r.Options.Gateways {
+		r.gateways = r.newGateways(view)
+	}
 	r.Reconciler, err = reconcile.New(options)
 	r.Must(err)
 
@@ -133,6 +137,10 @@ func (r *Rig) Launch() {
 	var running sync.WaitGroup
 	running.Go(func() { controller.Run(ctx) })
 	running.Go(func() { runReadiness(ctx) })
+	if gateways := r.gateways; gateways != nil {
+		running.Go(func() { gateways.Run(ctx, controller) })
+		r.Eventually("the Gateways", view.Gateways.Settled)
+	}
 	r.stop = func() {
 		cancel()
 		_ = options.API.Close(ctx) // With an ended context it waits for nothing, as after a crash.

@@ -1,6 +1,8 @@
 package rig
 
 import (
+	"strings"
+
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -20,11 +22,16 @@ func (r *Rig) Log() string {
 
 // Events lists the events of a Service, oldest first. With a reason, it lists only those.
 func (r *Rig) Events(s *v1.Service, reason string) []Event {
+	return r.EventsOf(cache.MetaObjectToName(s).String(), reason)
+}
+
+// EventsOf is Events by name. That of a Gateway is namespace/gateway/name.
+func (r *Rig) EventsOf(name, reason string) []Event {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	var events []Event
 	for _, event := range r.events {
-		if event.Service == cache.MetaObjectToName(s).String() && (reason == "" || event.Reason == reason) {
+		if event.Service == name && (reason == "" || event.Reason == reason) {
 			events = append(events, event)
 		}
 	}
@@ -71,7 +78,10 @@ type recorder struct {
 }
 
 func (rec recorder) Event(object runtime.Object, eventType, reason, message string) {
-	name, _ := cache.ObjectToName(object) // It is a Service.
+	name, _ := cache.ObjectToName(object) // It is a Service, or else a reference to a Gateway.
+	if reference, ok := object.(*v1.ObjectReference); ok {
+		name = cache.NewObjectName(reference.Namespace, strings.ToLower(reference.Kind)+"/"+reference.Name)
+	}
 	rec.rig.mu.Lock()
 	defer rec.rig.mu.Unlock()
 	rec.rig.events = append(rec.rig.events, Event{name.String(), rec.source, eventType, reason, message})

@@ -16,6 +16,7 @@
 //	names.go      has the kinds, conditions, labels and annotations
 //	edits.go      builds and changes a Service
 //	services.go   acts as the user, as do nodes.go, endpoints.go, pods.go, secrets.go, replace.go and backup.go
+//	gateways.go   acts as the user of the Gateway API, whose objects routes.go builds
 //	console.go    acts as a person at the cloud's console
 //	operate.go    restarts the controller and runs audits
 //	wait.go       lets time pass
@@ -38,8 +39,10 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes/fake"
+	fakegateway "sigs.k8s.io/gateway-api/pkg/client/clientset/versioned/typed/apis/v1/fake"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/gateway"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/service"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
@@ -67,6 +70,8 @@ type Options struct {
 	NoController bool
 	// TLSSecrets lets the controller read Secrets.
 	TLSSecrets bool
+	// Gateways turns the Gateway API on in a Bubble, and Secrets with it.
+	Gateways bool
 	// DocumentedRates keeps the client's own budget, which is otherwise lifted.
 	DocumentedRates bool
 	// Readiness runs the controller for gates and hooks too. Settle does not wait for it.
@@ -90,6 +95,8 @@ type Rig struct {
 	Cloud    *sim.Cloud
 	Client   *fake.Clientset
 	Workload *Workload
+	// GatewayClient is the controller's. It is nil without Options.Gateways.
+	GatewayClient *fakegateway.FakeGatewayV1
 	// Web is for the test to keep its Service in, where its helpers all concern the same one.
 	Web *v1.Service
 	// Options may be changed before a restart.
@@ -99,7 +106,8 @@ type Rig struct {
 	Reconciler *reconcile.Reconciler
 	Metrics    *metrics.Metrics
 
-	store *store
+	store, gatewayStore *store
+	gateways            *gateway.Controller
 	// seen counts the watch events that the controller has handled, from the number of writes at its start.
 	seen map[string]*atomic.Int64
 	stop func()
@@ -126,6 +134,9 @@ func New(t testing.TB, options Options) *Rig {
 	if r.inBubble() {
 		r.guardPatches()
 		r.reuseWatchers()
+	}
+	if options.Gateways {
+		r.startGatewayAPI()
 	}
 	t.Cleanup(func() {
 		r.Stop()

@@ -45,6 +45,10 @@ func (r *Rig) quiet(noRetries bool) bool {
 	}
 	unseen, writesBefore := r.countWrites()
 	idle, retrying := r.Controller.Idle()
+	if r.gateways != nil {
+		written, failed := r.gateways.Idle()
+		idle, retrying = idle && written, retrying || failed
+	}
 	_, writesAfter := r.countWrites()
 	return unseen == 0 && writesAfter == writesBefore && idle && (!noRetries || !retrying)
 }

@@ -1,0 +1,40 @@
+package service
+
+import (
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/queue"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
+)
+
+// This file takes the changes of Gateways, whose stand-ins are synced as Services are.
+
+// StandInChanged implements gateway.Balancers.
+func (c *Controller) StandInChanged(old, current *v1.Service) {
+	// A stand-in also changes with the Gateway's class, and then keeps its version.
+	if current != nil {
+		c.mu.Lock()
+		t := c.tracked[cache.MetaObjectToName(current)]
+		if t != nil && t.written != nil && !newer(t.written, current) && applied.Edited(t.written, current) {
+			t.written = nil
+		}
+		c.mu.Unlock()
+	}
+	c.serviceChanged(old, current)
+}
+
+// Rerouted implements gateway.Balancers.
+func (c *Controller) Rerouted(standIn cache.ObjectName, full bool) {
+	c.mu.Lock()
+	_, ours := c.tracked[standIn]
+	c.mu.Unlock()
+	if !ours {
+		return
+	}
+	c.queue.Urge(standIn, queue.Members, openapi.PriorityUrgent)
+	if full {
+		c.queue.Add(standIn, queue.Full, openapi.PriorityConfig)
+	}
+}

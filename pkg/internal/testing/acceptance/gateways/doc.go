@@ -1,0 +1,2 @@
+// Package gateways holds the acceptance tests of the Gateway API.
+package gateways
