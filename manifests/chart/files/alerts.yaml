@@ -1,5 +1,6 @@
 # Prometheus alert rules; see docs/monitoring.md. The chart's PrometheusRule holds this file, with the threshold that its values set.
 # Rules aggregate over replicas, since standbys report zeros or nothing. The label "cluster" is optional.
+# A Gateway counts as a Service here: its label "service" is gateway/<name>, which ccmctl takes as it is.
 groups:
   - name: alicloud-ccm.controller
     rules:
@@ -96,7 +97,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: The balancer of {{ $labels.namespace }}/{{ $labels.service }} is not as the Service asks.
+          summary: The balancer of {{ $labels.namespace }}/{{ $labels.service }} is not as its manifest asks.
           runbook_url: https://github.com/alicloud-ccm/alicloud-ccm/blob/main/docs/troubleshooting.md#alicloudccmservicenotready
 
       # The new balancer of a move counts once its address has been published.
