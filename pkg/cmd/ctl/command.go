@@ -16,6 +16,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/gatewayview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/version"
 )
 
@@ -48,8 +49,9 @@ type app struct {
 	// transport carries the calls to the cloud, and shield guards a selftest's clean-up against signals.
 	transport http.RoundTripper
 	shield    func(context.Context) (context.Context, context.CancelFunc)
-	// client is made from the kubeconfig when it is first needed.
-	client kubernetes.Interface
+	// The clients are made from the kubeconfig when they are first needed.
+	client   kubernetes.Interface
+	gateways gatewayview.Client
 
 	kubeconfig, kubeContext, namespace string
 	cloudConfig, network, output       string

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/clientcmd"
+	gatewayclient "sigs.k8s.io/gateway-api/pkg/client/clientset/versioned/typed/apis/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/ecs"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/manifest"
@@ -56,6 +57,9 @@ func (a *app) connectCluster() error {
 	}
 	client, err := kubernetes.NewForConfig(connection)
 	if err != nil {
+		return fmt.Errorf("read the kubeconfig: %w", err)
+	}
+	if a.gateways, err = gatewayclient.NewForConfig(connection); err != nil {
 		return fmt.Errorf("read the kubeconfig: %w", err)
 	}
 	a.client = client

@@ -25,6 +25,9 @@ type session struct {
 	interactive bool
 	// transport is set on the simulated clock, where the cloud has no socket.
 	transport http.RoundTripper
+	// gatewayError answers the requests to the Gateway API: all of them, or those for the resource gatewayErrorOn.
+	gatewayError   error
+	gatewayErrorOn string
 }
 
 func offline(t *testing.T) *session { return &session{t: t} }
@@ -79,7 +82,7 @@ func (s *session) run(wantStatus int, args ...string) output {
 		getenv: func(name string) string { return s.env[name] }}
 	a.interactive = s.interactive
 	if s.Rig != nil {
-		a.client = s.Client
+		a.client, a.gateways = s.Client, s.gatewayClient()
 	}
 	args = append([]string{"--kubeconfig", s.file("kubeconfig", "")}, args...)
 	if status := a.run(s.t.Context(), args); status != wantStatus {

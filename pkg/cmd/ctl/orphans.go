@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/ecs"
@@ -18,6 +20,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/standin"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 )
 
@@ -26,8 +29,8 @@ func (a *app) orphansCommand() *cobra.Command {
 	var confirmation string
 	cmd := &cobra.Command{
 		Use:   "orphans",
-		Short: "List what the controller made for Services and Nodes that are gone",
-		Long: `Lists the cloud resources that this cluster's controller provably made for a Service or a Node that is gone.
+		Short: "List what the controller made for Services, Gateways and Nodes that are gone",
+		Long: `Lists the cloud resources that this cluster's controller provably made for a Service, a Gateway or a Node that is gone.
 It always reads all namespaces.
 
 With --delete it asks you to type the cluster id, searches again, and deletes what both searches found.`,
@@ -62,6 +65,9 @@ func (a *app) orphans(ctx context.Context, deleting bool, confirmation string) e
 	found, err := finder.Find(ctx)
 	if err != nil {
 		return err
+	}
+	if finder.Unjudged > 0 {
+		a.warn("left out %s of Gateways, as you may not list the Gateways of all namespaces", terminal.Count(finder.Unjudged, "resource"))
 	}
 	count := len(lists.Only(found, func(o orphans.Orphan) bool { return o.KeptBecause == "" }))
 	if deleting && count > 0 {
@@ -115,7 +121,7 @@ func (a *app) newFinder(ctx context.Context, writable bool) (*orphans.Finder, er
 		return nil, err
 	}
 	return &orphans.Finder{
-		Client: a.client, Settings: cloud.Settings, ECS: machines, VPC: network,
+		Client: a.client, Gateways: a.gateways, Settings: cloud.Settings, ECS: machines, VPC: network,
 		ClusterCIDRs: a.controller.clusterCIDRs, APIServer: a.apiServer,
 		Engines: map[alibaba.Kind]*engine.Engine{alibaba.CLB: reconciler.Engine(alibaba.CLB), alibaba.NLB: reconciler.Engine(alibaba.NLB)},
 	}, nil
@@ -145,7 +151,11 @@ func printOrphans(out io.Writer, found []orphans.Orphan) {
 		case o.Deleted:
 			state = "deleted"
 		}
-		rows = append(rows, []string{o.Type, o.ID, o.Address, cmp.Or(o.Service, o.Owner), state})
+		madeFor := cmp.Or(o.Service, o.Owner)
+		if namespace, name, known := strings.Cut(o.Gateway, "/"); known {
+			madeFor = standin.Name(cache.NewObjectName(namespace, name)).String()
+		}
+		rows = append(rows, []string{o.Type, o.ID, o.Address, madeFor, state})
 	}
 	table(out, rows)
 }

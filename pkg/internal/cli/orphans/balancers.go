@@ -15,15 +15,16 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/plan"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/standin"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
-// defaultName is the owner tag that is made from a Service's UID. The API server's balancer has none of this form.
-var defaultName = regexp.MustCompile(`^a[0-9a-f]{31}$`)
+// serviceName is the owner tag that is made from a Service's UID. The API server's balancer has none of this form.
+var serviceName = regexp.MustCompile(`^a[0-9a-f]{31}$`)
 
-// remains are what one Service left of one kind. As a driver, they show the engine these resources and no others:
+// remains are what one Service or Gateway left of one kind. As a driver, they show the engine these resources and no others:
 // its own search would also find a preserved instance, by its default name.
 type remains struct {
 	driver.Driver
@@ -38,7 +39,7 @@ type remains struct {
 	deleted map[string]bool
 }
 
-// unclaimed picks the assets that have both tags, and that no Service and no other instance has a use for.
+// unclaimed picks the assets that have both tags, and that no Service, Gateway or other instance has a use for.
 func (f *Finder) unclaimed(kind alibaba.Kind, assets []driver.Asset, live *cluster) []*remains {
 	// Whoever reclaims an instance also takes over all that its former owners have left.
 	handedOn := map[string]bool{}
@@ -53,7 +54,8 @@ func (f *Finder) unclaimed(kind alibaba.Kind, assets []driver.Asset, live *clust
 		owner := a.Tags[model.OwnerTag]
 		_, reused := a.Tags[model.ReuseTag]
 		_, preserved := a.Tags[model.PreserveTag]
-		ours := a.Tags[model.ClusterTag] == f.Settings.ClusterID && defaultName.MatchString(owner)
+		madeFromUID := serviceName.MatchString(owner) || kind == alibaba.NLB && gatewayName.MatchString(owner)
+		ours := a.Tags[model.ClusterTag] == f.Settings.ClusterID && madeFromUID
 		return !ours || live.mayUse(owner, kind) || reused || preserved || live.names(a) || handedOn[owner]
 	})
 	instanceOwners := map[string]string{}
@@ -73,10 +75,18 @@ func (f *Finder) unclaimed(kind alibaba.Kind, assets []driver.Asset, live *clust
 	for _, owner := range slices.Sorted(maps.Keys(byOwner)) {
 		all = append(all, &remains{
 			Driver: f.Engines[kind].Driver(), finder: f, kind: kind, traits: f.Engines[kind].Traits(),
-			owner: services.Owner(kind, "", "", f.Settings.ClusterID, owner), assets: byOwner[owner], deleted: map[string]bool{},
+			owner: f.ownerWith(kind, owner), assets: byOwner[owner], deleted: map[string]bool{},
 		})
 	}
 	return all
+}
+
+// ownerWith is the owner that has a tag. Its name is not known yet.
+func (f *Finder) ownerWith(kind alibaba.Kind, tag string) model.Owner {
+	if gatewayName.MatchString(tag) {
+		return services.GatewayOwner("", "", f.Settings.ClusterID, tag)
+	}
+	return services.Owner(kind, "", "", f.Settings.ClusterID, tag)
 }
 
 func (r *remains) has(id string) bool {
@@ -201,7 +211,7 @@ func (r *remains) inspect(ctx context.Context, live *cluster) error {
 		}
 	}
 	companion := r.finder.Settings.Companion
-	if companion && !slices.ContainsFunc(r.assets, hasClassTag) {
+	if companion && r.owner.Kind != standin.Kind && !slices.ContainsFunc(r.assets, hasClassTag) {
 		r.kept = "the official controller may have made it, as no instance with the tag " + model.ClassTag + " goes with it"
 	}
 	if r.kept != "" || slices.ContainsFunc(machines, func(id string) bool { return live.instances[id] }) {
@@ -244,8 +254,12 @@ func (r *remains) orphans() []Orphan {
 	for i, asset := range r.assets {
 		orphans[i] = Orphan{Type: typeOf(r.kind, asset), ID: asset.ID, Name: asset.Name, Address: asset.Address,
 			Owner: r.owner.DefaultName, KeptBecause: r.kept, remains: r}
-		if r.owner.Name != "" {
-			orphans[i].Service = r.owner.Namespace + "/" + r.owner.Name
+		switch name := r.owner.Namespace + "/" + r.owner.Name; {
+		case r.owner.Name == "":
+		case r.owner.Kind == standin.Kind:
+			orphans[i].Gateway = name
+		default:
+			orphans[i].Service = name
 		}
 	}
 	return orphans
@@ -277,5 +291,5 @@ func (r *remains) Confirm(ctx context.Context, _ *model.Balancer) error {
 
 // Claim implements engine.Hooks. A deletion never needs it.
 func (r *remains) Claim(context.Context, plan.Intent) (string, error) {
-	return "", fmt.Errorf("the Service of %s is gone", r.owner.DefaultName)
+	return "", fmt.Errorf("the %s of %s is gone", r.owner.Kind, r.owner.DefaultName)
 }

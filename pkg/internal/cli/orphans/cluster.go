@@ -10,19 +10,22 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	cloudprovider "k8s.io/cloud-provider"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/standin"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
 // cluster is what exists now, in all namespaces.
 type cluster struct {
-	// owners has every Service, of whatever type, by its owner tag.
+	// owners has every Service, of whatever type, and the stand-in of every Gateway, by its owner tag.
 	owners map[string]*v1.Service
+	// gatewaysHidden is set if the user may not list Gateways.
+	gatewaysHidden bool
 	// named has each id and address that a Service or the kubeconfig lays claim to.
 	named map[string]bool
 	// mentioned says where an id or address appears in an annotation that the controller does not read.
@@ -33,12 +36,15 @@ type cluster struct {
 
 func (c *cluster) names(asset driver.Asset) bool { return c.named[asset.ID] || c.named[asset.Address] }
 
-// mayUse reports whether the Service with an owner tag exists, and may have a use for a kind of balancer.
-// It has none if it has settled on the other kind, and all trace of a move is gone. A rollback of the controller can leave it so.
+// mayUse reports whether the Service or Gateway with an owner tag may exist, and have a use for a kind of balancer.
+// A Service has none if it has settled on the other kind, and all trace of a move is gone. A rollback of the controller can leave it so.
 func (c *cluster) mayUse(owner string, kind alibaba.Kind) bool {
 	service := c.owners[owner]
 	if service == nil {
-		return false
+		return c.hides(owner)
+	}
+	if standin.Is(service) {
+		return true
 	}
 	onlyOther := func(s *v1.Service) bool {
 		return slices.Equal(applied.Kinds(s), []alibaba.Kind{kind.Other()}) && applied.NewKind(s) != kind
@@ -66,7 +72,7 @@ func (f *Finder) hasPodAt(ctx context.Context, addresses []netip.Addr) (bool, er
 
 // readCluster asks the API server itself, never a cache.
 func (f *Finder) readCluster(ctx context.Context) (*cluster, error) {
-	services, err := f.Client.CoreV1().Services(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
+	list, err := f.Client.CoreV1().Services(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("list the Services of all namespaces: %w", err)
 	}
@@ -78,19 +84,13 @@ func (f *Finder) readCluster(ctx context.Context) (*cluster, error) {
 		owners: map[string]*v1.Service{}, named: map[string]bool{f.APIServer: true}, mentioned: map[string]string{},
 		instances: map[string]bool{}, podRanges: map[netip.Prefix]bool{},
 	}
-	for i := range services.Items {
-		service := &services.Items[i]
-		c.owners[cloudprovider.DefaultLoadBalancerName(service)] = service
-		c.named[service.Labels[applied.Official.InstanceLabel()]] = true
-		c.named[service.Labels[applied.Own.InstanceLabel()]] = true
-		// A replace leaves only the status to say which instances a Service has, or waits for.
-		for _, id := range applied.InstancesOf(service) {
-			c.named[id] = true
-		}
-		for _, ingress := range service.Status.LoadBalancer.Ingress {
-			c.named[ingress.IP], c.named[ingress.Hostname] = true, true
-		}
-		c.readAnnotations(service)
+	for i := range list.Items {
+		service := &list.Items[i]
+		c.addOwner(service)
+		c.readAnnotations(service, service.Annotations)
+	}
+	if err := f.readGateways(ctx, c); err != nil {
+		return nil, err
 	}
 	delete(c.named, "")
 	for i := range nodes.Items {
@@ -104,8 +104,21 @@ func (f *Finder) readCluster(ctx context.Context) (*cluster, error) {
 	return c, nil
 }
 
-func (c *cluster) readAnnotations(service *v1.Service) {
-	for key, value := range service.Annotations {
+func (c *cluster) addOwner(service *v1.Service) {
+	c.owners[services.DefaultName(service)] = service
+	c.named[service.Labels[applied.Official.InstanceLabel()]] = true
+	c.named[service.Labels[applied.Own.InstanceLabel()]] = true
+	// A replace leaves only the status to say which instances a Service has, or waits for.
+	for _, id := range applied.InstancesOf(service) {
+		c.named[id] = true
+	}
+	for _, ingress := range service.Status.LoadBalancer.Ingress {
+		c.named[ingress.IP], c.named[ingress.Hostname] = true, true
+	}
+}
+
+func (c *cluster) readAnnotations(service *v1.Service, annotations map[string]string) {
+	for key, value := range annotations {
 		// It is a copy of an earlier manifest. What still counts of that is on the Service itself.
 		if key == v1.LastAppliedConfigAnnotation {
 			continue

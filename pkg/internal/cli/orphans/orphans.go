@@ -1,4 +1,5 @@
-// Package orphans finds and deletes the cloud resources that the controller provably made for a Service or a Node that is gone.
+// Package orphans finds and deletes the cloud resources that the controller provably made
+// for a Service, a Gateway or a Node that is gone.
 package orphans
 
 import (
@@ -18,6 +19,9 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/driver"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/gatewayview"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 )
 
 // ErrSharedClusterID refuses a deletion in a cluster whose resources cannot be told from those of others.
@@ -34,8 +38,9 @@ type Orphan struct {
 	Address string `json:"address,omitempty"`
 	// Owner is the owner tag, or the instance that a route leads to.
 	Owner string `json:"owner"`
-	// Service is the namespace and name of the former Service, where the resource tells.
+	// Service or Gateway is the namespace and name of the former owner, where the resource tells.
 	Service string `json:"service,omitempty"`
+	Gateway string `json:"gateway,omitempty"`
 	// KeptBecause is a sign that someone still uses the resource. It is then never deleted.
 	KeptBecause string `json:"keptBecause,omitempty"`
 	Deleted     bool   `json:"deleted"`
@@ -49,6 +54,7 @@ type Orphan struct {
 // Finder searches one cluster's part of a region.
 type Finder struct {
 	Client   kubernetes.Interface
+	Gateways gatewayview.Client
 	Settings config.Settings
 	Engines  map[alibaba.Kind]*engine.Engine
 	ECS      *ecs.Client
@@ -57,6 +63,9 @@ type Finder struct {
 	ClusterCIDRs []netip.Prefix
 	// APIServer is the host by which the cluster is reached.
 	APIServer string
+
+	// Unjudged counts the resources that the last search left out, as they are of Gateways, which the user may not list.
+	Unjudged int
 }
 
 // Find lists the orphans. It fails if any part cannot be read, since what is unknown may be in use.
@@ -82,6 +91,7 @@ func (f *Finder) Find(ctx context.Context) ([]Orphan, error) {
 	if err != nil {
 		return nil, err
 	}
+	f.Unjudged = len(lists.Only(assets[alibaba.NLB], func(a driver.Asset) bool { return live.hides(a.Tags[model.OwnerTag]) }))
 	found := []Orphan{}
 	for _, kind := range kinds {
 		for _, r := range f.unclaimed(kind, assets[kind], live) {
