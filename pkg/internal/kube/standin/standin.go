@@ -62,6 +62,7 @@ func Worded(service *v1.Service, message string) string {
 		"the Service", "the Gateway", "The Service", "The Gateway", "this Service", "this Gateway", "a new Service", "a new Gateway",
 		"spec.loadBalancerIP", "spec.addresses", "spec.ports", "spec.listeners",
 		"spec.loadBalancerSourceRanges", v1.AnnotationLoadBalancerSourceRangesKey,
+		"use node backends", "give their Services the type NodePort",
 		"LoadBalancerReady", "Programmed",
 		"externalTrafficPolicy: Local, backend-label, pod backends or fewer ports", "fewer backends, or a second Gateway",
 	).Replace(message)

@@ -57,9 +57,10 @@ func statusOnLeaving(gateway *gatewayv1.Gateway, standIn v1.ServiceStatus) gatew
 	standIn.Conditions = lists.Without(standIn.Conditions, func(c metav1.Condition) bool { return c.Type == applied.ReadyCondition })
 	store(&status.Conditions, standIn, gateway.Spec)
 	fit(&status.Conditions)
-	released := meta.FindStatusCondition(status.Conditions, applied.CopyCondition) == nil
 	accepted := meta.FindStatusCondition(status.Conditions, string(gatewayv1.GatewayConditionAccepted))
-	if released && accepted != nil && accepted.ObservedGeneration < gateway.Generation {
+	published := addressesOf(storedStatus(gateway.Status).LoadBalancer)
+	showsOurs := len(published) > 0 && equality.Semantic.DeepEqual(published, status.Addresses)
+	if accepted != nil && (showsOurs || accepted.ObservedGeneration < gateway.Generation) {
 		status.Addresses, status.Listeners = nil, nil
 		meta.RemoveStatusCondition(&status.Conditions, accepted.Type)
 		meta.RemoveStatusCondition(&status.Conditions, programmed)

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	cloudprovider "k8s.io/cloud-provider"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
@@ -169,8 +170,13 @@ func (naming) Tags(owner model.Owner) map[string]string {
 
 // FirewallMarks differ from the other names: the namespace comes first, and the default cluster id is left out.
 func (n naming) FirewallMarks(owner model.Owner) (description string, tags map[string]string) {
+	tags = n.Tags(owner)
+	// Only a Gateway's name can be so long, and then the description would be refused.
+	if len(owner.Name) > validation.DNS1123LabelMaxLength {
+		owner = shortened(owner)
+	}
 	if owner.ClusterID == unsetClusterID {
 		owner.ClusterID = ""
 	}
-	return strings.Join([]string{"k8s", owner.Namespace, nameField(owner), owner.ClusterID}, "."), n.Tags(owner)
+	return strings.Join([]string{"k8s", owner.Namespace, nameField(owner), owner.ClusterID}, "."), tags
 }

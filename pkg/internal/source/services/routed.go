@@ -125,12 +125,14 @@ func (r *routeBuilder) fill(group *model.BackendSet, serves model.Port, routed s
 	}
 	scheduler, stated := group.Settings[setting.Scheduler]
 	weighted := !stated || setting.UsesWeights(scheduler)
+	if !weighted && keepHeaviest(shares) {
+		r.Problems.Add(problem.Degrades, problem.WeightNotMet, field,
+			"the scheduler %s ignores weights, so of the %s only the backends with the highest weight get traffic, each pod alike; set %s: wrr",
+			scheduler, routed.Route, setting.Scheduler)
+	}
 	endpoints.Split(group, shares, weighted)
 
 	weighed := lists.Only(shares, func(share *endpoints.Share) bool { return share.Weight > 0 })
-	if len(weighed) > 1 {
-		group.WeighedBy = routed.Route
-	}
 	if len(weighed) == 0 && len(shares) > 0 {
 		r.Problems.Add(problem.Degrades, problem.NoBackends, field, "gets no traffic, as no valid backend of the %s has a weight", routed.Route)
 	}
@@ -144,6 +146,21 @@ func (r *routeBuilder) fill(group *model.BackendSet, serves model.Port, routed s
 	for _, share := range weighed {
 		r.explainShare(field, share, len(weighed) > 1)
 	}
+}
+
+// keepHeaviest keeps a small canary from getting as much as the rest. It reports whether several shares had a weight.
+func keepHeaviest(shares []*endpoints.Share) bool {
+	heaviest, weighed := 0, 0
+	for _, share := range shares {
+		heaviest = max(heaviest, share.Weight)
+		weighed += min(1, share.Weight)
+	}
+	for _, share := range shares {
+		if share.Weight < heaviest {
+			share.Weight = 0
+		}
+	}
+	return weighed > 1
 }
 
 func (r *routeBuilder) explainShare(field string, share *endpoints.Share, hasOthers bool) {
