@@ -21,13 +21,14 @@ func (a *app) doctorCommand() *cobra.Command {
 		Short: "Check credentials, permissions, the network and workloads",
 		Long: `Checks the cloud config, credentials, RAM and RBAC permissions, VPC, vSwitches, route tables and cluster CIDR,
 and whether the workloads behind the Services have what a rollout needs: in all namespaces, or in that of -n.
+With --enable-gateway-api it also checks the CRDs and permissions that Gateways need.
 It changes nothing. The cloud is asked with your credential, so use the controller's to check its RAM policy.`,
 		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.doctor(cmd.Context(), account) },
 	}
 	cmd.Flags().StringVar(&account, "service-account", "",
 		"The controller's account, in its namespace. Without it: the installed controller's, or that of the shipped manifest.")
-	a.controller.offer(cmd.Flags(), "cluster-cidr", "configure-cloud-routes", "enable-tls-secrets")
+	a.controller.offer(cmd.Flags(), "cluster-cidr", "configure-cloud-routes", "enable-tls-secrets", "enable-gateway-api")
 	return cmd
 }
 
@@ -45,7 +46,7 @@ func (a *app) doctor(ctx context.Context, account string) error {
 		Config:     func() (*config.File, string, error) { return a.readConfig(ctx) },
 		Connect:    func() (*config.Cloud, error) { return a.connectCloud(ctx, false) },
 		TLSSecrets: a.controller.tlsSecrets, Routes: a.controller.routes, ClusterCIDRs: a.controller.clusterCIDRs,
-		Controllers: a.controller.controllers, WorkloadsIn: a.namespace,
+		Controllers: a.controller.controllers, WorkloadsIn: a.namespace, GatewayAPI: a.controller.gatewayAPI,
 	}, func(name string) { a.progress("Checking " + name) })
 	if err != nil {
 		return err

@@ -39,6 +39,7 @@ type controllerFlags struct {
 	set                                *pflag.FlagSet
 	driftPolicy, adoption, clusterCIDR string
 	tlsSecrets, routes, companion      bool
+	gatewayAPI                         bool
 	batchSize                          int
 	clusterCIDRs                       []netip.Prefix
 	controllers                        []string
@@ -52,6 +53,7 @@ func (f *controllerFlags) offer(to *pflag.FlagSet, names ...string) {
 		f.set.StringVar(&f.driftPolicy, "drift-policy", "repair", "The controller's flag: repair or report."+as)
 		f.set.StringVar(&f.adoption, "adoption", "conservative", "The controller's flag: conservative or complete."+as)
 		f.set.BoolVar(&f.tlsSecrets, "enable-tls-secrets", false, "The controller's flag: Services may name a TLS Secret."+as)
+		f.set.BoolVar(&f.gatewayAPI, "enable-gateway-api", false, "The controller's flag: it serves Gateways."+as)
 		f.set.IntVar(&f.batchSize, "sg-batch-size", clb.DefaultBatchSize, "The controller's flag: backends in one CLB call."+as)
 		f.set.BoolVar(&f.routes, "configure-cloud-routes", true, "The controller's flag: it keeps routes to pods."+as)
 		f.set.StringVar(&f.clusterCIDR, "cluster-cidr", "", "The controller's flag: the range of all pods."+as)

@@ -45,8 +45,8 @@ type Options struct {
 	// ServiceAccount is the controller's, in Namespace.
 	ServiceAccount, Namespace string
 	// Companion is set if the controller serves only our own classes.
-	Companion          bool
-	TLSSecrets, Routes bool
+	Companion                      bool
+	TLSSecrets, Routes, GatewayAPI bool
 	// ClusterCIDRs is empty if the controller's flag is unknown.
 	ClusterCIDRs []netip.Prefix
 	// Controllers has the names in the installed controller's --controllers, if it has that flag.
@@ -66,6 +66,14 @@ func (d *doctor) note(status Status, remedy, format string, args ...any) {
 	d.checks = append(d.checks, Check{Name: d.name, Status: status, Message: fmt.Sprintf(format, args...), Remedy: remedy})
 }
 
+// step gives the results of one name.
+type step struct {
+	name string
+	// ready is what an earlier check must have established.
+	ready *bool
+	run   func(context.Context)
+}
+
 // Run makes all checks, and announces each. It fails only if the cluster cannot be read.
 func Run(ctx context.Context, options Options, starting func(name string)) ([]Check, error) {
 	nodes, err := options.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
@@ -74,12 +82,7 @@ func Run(ctx context.Context, options Options, starting func(name string)) ([]Ch
 	}
 	d := &doctor{Options: options, nodes: nodes.Items}
 	c := &cloudDoctor{doctor: d}
-	for _, check := range []struct {
-		name string
-		// ready is what an earlier check must have established.
-		ready *bool
-		run   func(context.Context)
-	}{
+	steps := []step{
 		{"cloud config", nil, c.checkConfig},
 		{"controllers", nil, d.checkControllers},
 		{"RBAC", nil, d.checkRBAC},
@@ -90,7 +93,11 @@ func Run(ctx context.Context, options Options, starting func(name string)) ([]Ch
 		{"route tables", &c.located, c.checkRouteTables},
 		{"cluster CIDR", nil, c.checkClusterCIDR},
 		{"workloads", &c.connected, c.checkWorkloads},
-	} {
+	}
+	if d.GatewayAPI {
+		steps = append(steps, step{"Gateway API", nil, d.checkGatewayAPI})
+	}
+	for _, check := range steps {
 		d.name = check.name
 		starting(check.name)
 		if check.ready == nil || *check.ready {

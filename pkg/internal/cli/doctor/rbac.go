@@ -10,12 +10,16 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/preflight/needs"
 )
 
+const reviewRemedy = "run this as a user who may create subjectaccessreviews"
+
+func (d *doctor) account() string { return d.Namespace + "/" + d.ServiceAccount }
+
 // checkRBAC asks the API server what the controller's account may do. Such a review is not stored.
 func (d *doctor) checkRBAC(ctx context.Context) {
-	account := d.Namespace + "/" + d.ServiceAccount
+	account := d.account()
 	missing, err := d.features().Missing(ctx, d.review)
 	if err != nil {
-		d.note(Warning, "run this as a user who may create subjectaccessreviews", "cannot ask what %s may do: %v", account, err)
+		d.note(Warning, reviewRemedy, "cannot ask what %s may do: %v", account, err)
 		return
 	}
 	for _, grant := range missing {
@@ -32,7 +36,9 @@ func (d *doctor) checkRBAC(ctx context.Context) {
 
 func (d *doctor) features() needs.Features {
 	file, _, err := d.Config() // The check of the cloud config reports an error.
-	features := needs.Features{Services: true, TLSSecrets: d.TLSSecrets, NamespaceLabels: err == nil && file.Policies.NeedsLabels()}
+	features := needs.Features{
+		Services: true, TLSSecrets: d.TLSSecrets || d.GatewayAPI, NamespaceLabels: err == nil && file.Policies.NeedsLabels(),
+	}
 	if d.Companion {
 		features.Lease = needs.CompanionLease()
 		return features
