@@ -41,7 +41,12 @@ func (m *manager) newGateways(view *kubeview.View) (*gateway.Controller, error) 
 	if err != nil {
 		return nil, err
 	}
-	permitted := func(ctx context.Context) error {
+	return gateway.New(gateway.Options{View: view, Clients: clients, Permitted: gatewaysPermitted(clients), Metrics: m.metrics})
+}
+
+// gatewaysPermitted returns a check of the controller's own role, whose error names what Gateways lack.
+func gatewaysPermitted(clients gatewayview.Clients) func(context.Context) error {
+	return func(ctx context.Context) error {
 		missing, err := needs.MissingForGateways(ctx, reviewBy(clients.Core).Given(ownRules(ctx, clients.Core)))
 		switch {
 		case apierrors.IsForbidden(err):
@@ -55,5 +60,4 @@ func (m *manager) newGateways(view *kubeview.View) (*gateway.Controller, error) 
 		}
 		return gatewayview.Unavailable("the controller's Kubernetes role may not " + strings.Join(denied, "; nor ") + ": " + needs.GatewayRemedy)
 	}
-	return gateway.New(gateway.Options{View: view, Clients: clients, Permitted: permitted, Metrics: m.metrics})
 }

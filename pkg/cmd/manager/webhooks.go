@@ -91,8 +91,15 @@ func (m *manager) hooks(ctx context.Context, client kubernetes.Interface) ([]hoo
 
 	var hooks []hook
 	if isOn(f.gateAddress) {
-		handler, err := injector.New(ctx, injector.Options{
-			Client: client, Policy: policy, Kinds: kinds, Account: account, Metrics: m.metrics})
+		options := injector.Options{Client: client, Policy: policy, Kinds: kinds, Account: account, Metrics: m.metrics}
+		if m.flags.services.gatewayAPI {
+			clients, err := m.kube.gatewayClients("webhooks")
+			if err != nil {
+				return nil, err
+			}
+			options.Gateways = &injector.Gateways{Clients: clients, Permitted: gatewaysPermitted(clients)}
+		}
+		handler, err := injector.New(ctx, options)
 		if err != nil {
 			return nil, err
 		}

@@ -22,61 +22,82 @@ import (
 
 const byVirtual = "virtual"
 
-// missingGates lists the gates of our Services of which a pod is, or may become, a direct backend.
-func (i *Injector) missingGates(ctx context.Context, pod *v1.Pod) ([]v1.PodReadinessGate, error) {
+// missingGates lists the gates of the Services through which a pod is, or may become, a direct backend of one of our balancers.
+// If only the Gateways could not be read, it returns the other gates with the error.
+func (i *Injector) missingGates(ctx context.Context, pod *v1.Pod) (gates []v1.PodReadinessGate, err error) {
 	_, mirror := pod.Annotations[v1.MirrorPodAnnotationKey]
 	own := pod.Namespace == i.options.Account.Namespace && pod.Spec.ServiceAccountName == i.options.Account.Name
 	if pod.Spec.HostNetwork || mirror || own || len(pod.Labels) == 0 {
 		return nil, nil
 	}
-	services, err := i.services(ctx, pod.Namespace)
-	if err != nil {
+	selecting, err := i.selecting(ctx, pod)
+	if err != nil || len(selecting) == 0 {
 		return nil, err
-	}
-	if len(services) == 0 {
-		return nil, nil
 	}
 	// A policy may choose the kind of balancer, and of its backends.
 	policy, err := reconcile.WithFreshNamespace(ctx, i.options.Client, i.options.Policy, pod.Namespace)
 	if err != nil {
 		return nil, err
 	}
-	var gates []v1.PodReadinessGate
-	for _, service := range services {
-		selector := service.Spec.Selector
-		selected := len(selector) > 0 && labels.SelectorFromValidatedSet(selector).Matches(labels.Set(pod.Labels))
-		if !selected || podinfo.HasGate(pod, service.Name) {
-			continue
-		}
-		product, ours := i.options.Kinds[policy.Select(&service).Serving()]
-		if !ours {
-			continue
-		}
-		// The mode depends on the Service alone.
-		direct := policy.BuildAlone(product, &service).Mode == endpoints.PodMode
-		if !direct {
-			if direct, err = i.mayRunVirtually(ctx, pod); err != nil {
+	var ungated []*v1.Service
+	for _, service := range selecting {
+		product, ours := i.options.Kinds[policy.Select(service).Serving()]
+		direct := false
+		if ours {
+			// The mode depends on the Service alone.
+			if direct, err = i.mayBeDirect(ctx, pod, policy.BuildAlone(product, service).Mode); err != nil {
 				return nil, err
 			}
 		}
+		// A companion never writes the gate of another controller's Service, and that one knows no Gateways.
+		othersGate := policy.Companion && !ours && service.Spec.Type == v1.ServiceTypeLoadBalancer
 		if direct {
 			gates = append(gates, v1.PodReadinessGate{ConditionType: podinfo.Gate(service.Name)})
+		} else if !othersGate {
+			ungated = append(ungated, service)
 		}
 	}
-	return gates, nil
+	if i.options.Gateways == nil || len(ungated) == 0 {
+		return gates, nil
+	}
+	routed, err := i.routed(ctx, pod, ungated)
+	for _, name := range routed {
+		gates = append(gates, v1.PodReadinessGate{ConditionType: podinfo.Gate(name)})
+	}
+	return gates, err
 }
 
-// services is a consistent read, so it holds every Service that was created before the pod.
-func (i *Injector) services(ctx context.Context, namespace string) ([]v1.Service, error) {
-	client := i.options.Client.CoreV1().Services(namespace)
-	list, err := client.List(ctx, metav1.ListOptions{FieldSelector: "spec.type=" + string(v1.ServiceTypeLoadBalancer)})
+// selecting lists the Services that select a pod, and whose gates it lacks.
+// It is a consistent read, so it holds every Service that was created before the pod.
+func (i *Injector) selecting(ctx context.Context, pod *v1.Pod) (selecting []*v1.Service, err error) {
+	var options metav1.ListOptions
+	if i.options.Gateways == nil { // A route may lead to a Service of any type.
+		options.FieldSelector = "spec.type=" + string(v1.ServiceTypeLoadBalancer)
+	}
+	client := i.options.Client.CoreV1().Services(pod.Namespace)
+	list, err := client.List(ctx, options)
 	if apierrors.IsBadRequest(err) { // Older API servers do not know the selector.
 		list, err = client.List(ctx, metav1.ListOptions{})
 	}
 	if err != nil {
 		return nil, fmt.Errorf("list the Services: %w", err)
 	}
-	return list.Items, nil
+	for _, service := range list.Items {
+		selector := service.Spec.Selector
+		selected := len(selector) > 0 && labels.SelectorFromValidatedSet(selector).Matches(labels.Set(pod.Labels))
+		if selected && !podinfo.HasGate(pod, service.Name) {
+			selecting = append(selecting, &service)
+		}
+	}
+	return selecting, nil
+}
+
+// mayBeDirect reports whether a balancer in some mode may have the pod itself as a backend.
+func (i *Injector) mayBeDirect(ctx context.Context, pod *v1.Pod, mode endpoints.Mode) (bool, error) {
+	if mode == endpoints.PodMode {
+		return true, nil
+	}
+	return i.mayRunVirtually(ctx, pod)
 }
 
 // mayRunVirtually reports whether a pod is on a virtual node, or could be put on one. There it is a direct backend in every mode.

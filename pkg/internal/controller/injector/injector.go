@@ -1,13 +1,15 @@
 // Package injector is the admission webhook that gives new pods the readiness gates of their Services.
-// Every replica serves it. It reads Services from the API server, as a cache could miss one that was just created.
+// Every replica serves it. It reads Services and routes from the API server, as a cache could miss one that was just created.
 package injector
 
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
+	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 	admissionv1 "k8s.io/api/admission/v1"
@@ -34,7 +36,9 @@ type Options struct {
 	Kinds map[alibaba.Kind]services.Product
 	// Account is the service account of the controller's pods, which must never wait for the controller.
 	Account types.NamespacedName
-	Metrics *metrics.Metrics
+	// Gateways is nil unless they are turned on.
+	Gateways *Gateways
+	Metrics  *metrics.Metrics
 }
 
 // Injector answers admission reviews. It allows every pod.
@@ -42,6 +46,8 @@ type Injector struct {
 	options Options
 	nodes   cache.SharedIndexInformer
 	reviews *prometheus.CounterVec
+	// gatewaysServed is set once the cluster is known to have the CRDs and permissions that Gateways need.
+	gatewaysServed atomic.Bool
 }
 
 // New returns an Injector, which watches nodes until the context ends.
@@ -62,20 +68,26 @@ func (i *Injector) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (i *Injector) review(ctx context.Context, request *admissionv1.AdmissionRequest) admissionv1.AdmissionResponse {
 	response := admissionv1.AdmissionResponse{Allowed: true}
 	outcome := "unchanged"
-	if patch, err := i.patch(ctx, request); err != nil {
-		klog.FromContext(ctx).Error(err, "Admitting a pod without readiness gates", "namespace", request.Namespace)
-		response.Warnings = []string{"no load balancer readiness gate was added; see the cloud-controller-manager's log"}
-		outcome = "failed"
-	} else if patch != nil {
+	patch, err := i.patch(ctx, request)
+	if patch != nil {
 		response.Patch = patch
 		response.PatchType = new(admissionv1.PatchTypeJSONPatch)
 		outcome = "injected"
+	}
+	if err != nil {
+		warning := "no load balancer readiness gate was added"
+		if patch != nil {
+			warning = "no readiness gate was added for Gateways"
+		}
+		klog.FromContext(ctx).Error(err, "Admitting a pod without readiness gates that it may need", "namespace", request.Namespace)
+		response.Warnings = []string{warning + "; see the cloud-controller-manager's log"}
+		outcome = "failed"
 	}
 	i.reviews.WithLabelValues(outcome).Inc()
 	return response
 }
 
-// patch returns the JSON patch that adds the missing gates, or nil if none is.
+// patch returns the JSON patch that adds the missing gates, or nil if none is. With an error, it may still add some.
 func (i *Injector) patch(ctx context.Context, request *admissionv1.AdmissionRequest) ([]byte, error) {
 	// A pod's gates cannot change later, so a patch to anything else would get the request refused.
 	if request.Operation != admissionv1.Create || request.Resource.Resource != "pods" || request.SubResource != "" {
@@ -86,14 +98,15 @@ func (i *Injector) patch(ctx context.Context, request *admissionv1.AdmissionRequ
 		return nil, fmt.Errorf("decode the pod: %w", err)
 	}
 	pod.Namespace = request.Namespace
-	missing, err := i.missingGates(ctx, &pod)
-	if err != nil || len(missing) == 0 {
-		return nil, err
+	missing, lookupErr := i.missingGates(ctx, &pod)
+	if len(missing) == 0 {
+		return nil, lookupErr
 	}
 	type operation struct {
 		Op    string                `json:"op"`
 		Path  string                `json:"path"`
 		Value []v1.PodReadinessGate `json:"value"`
 	}
-	return json.Marshal([]operation{{Op: "add", Path: "/spec/readinessGates", Value: slices.Concat(pod.Spec.ReadinessGates, missing)}})
+	patch, err := json.Marshal([]operation{{Op: "add", Path: "/spec/readinessGates", Value: slices.Concat(pod.Spec.ReadinessGates, missing)}})
+	return patch, errors.Join(lookupErr, err)
 }

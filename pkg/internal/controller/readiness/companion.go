@@ -19,7 +19,8 @@ func (c *Controller) answersFor(pod *v1.Pod, name string) bool {
 	if service != nil && service.Spec.Type == v1.ServiceTypeLoadBalancer {
 		return c.Balancers.Select(service).Serving() != ""
 	}
-	if service != nil && len(c.gatewaysOf(service)) > 0 {
+	// A route counts even if it gets no traffic. The webhook cannot see an older one in another namespace, and adds the gate.
+	if service != nil && len(c.View.GatewaysNaming(cache.MetaObjectToName(service))) > 0 {
 		return true
 	}
 	// The Service has no balancer now, and nobody else would open a gate that we closed while it had.

@@ -5,6 +5,9 @@ import (
 	"net/netip"
 	"slices"
 
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/standin"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
@@ -62,6 +65,19 @@ func (b *builder) buildAddresses() {
 		b.Address, b.FurtherAddresses = public[0], public[1:]
 	}
 }
+
+// BuildRouted is BuildAlone for a stand-in that has routes.
+func (p Policy) BuildRouted(product Product, standIn *v1.Service, routing standin.Routing) *State {
+	return p.Build(product, standIn, nil, onlyRouted{routing: routing})
+}
+
+// onlyRouted is an empty cluster with one Gateway's routes.
+type onlyRouted struct {
+	emptyCluster
+	routing standin.Routing
+}
+
+func (o onlyRouted) Routing(*v1.Service) standin.Routing { return o.routing }
 
 // AskedAddresses lists those of a Gateway's spec.
 func (s *State) AskedAddresses() []string { return s.routing.Addresses }
