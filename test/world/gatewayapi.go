@@ -19,17 +19,25 @@ const (
 	// GatewayClass is the name of the shipped class, and GatewayController the controller that it names.
 	GatewayClass      = "alicloud-nlb"
 	GatewayController = "alicloud-ccm.io/nlb"
+	// GatewayKubernetes is the oldest Kubernetes that takes the CRDs.
+	GatewayKubernetes = "1.31"
 
 	gatewayModule   = "sigs.k8s.io/gateway-api"
 	gatewayManifest = "manifests/gateway-api.yaml"
 )
 
-// InstallGatewayAPI installs the CRDs of the standard channel, and then GatewayClass. They need Kubernetes 1.31.
-func (w *World) InstallGatewayAPI() {
+// InstallGatewayCRDs installs the CRDs of the standard channel. They need the Kubernetes of GatewayKubernetes.
+func (w *World) InstallGatewayCRDs() {
 	w.t.Helper()
 	definitions := w.gatewayDefinitions()
 	w.Must(w.Cluster.Apply(w.Context(), definitions...))
 	w.Eventually("the API server to serve Gateway API", func() error { return w.checkServed(definitions) })
+}
+
+// InstallGatewayAPI installs the CRDs, and then GatewayClass.
+func (w *World) InstallGatewayAPI() {
+	w.t.Helper()
+	w.InstallGatewayCRDs()
 	w.Must(w.Cluster.Apply(w.Context(), slices.DeleteFunc(w.shipped(gatewayManifest), func(object *unstructured.Unstructured) bool {
 		return object.GetKind() != "GatewayClass"
 	})...))

@@ -72,6 +72,14 @@ func cloudHandler(cloud *sim.Cloud) http.Handler {
 			fmt.Fprintln(w, call.Time.Format("15:04:05.000"), call)
 		}
 	})
+	mux.HandleFunc("GET /dns/{name}", func(w http.ResponseWriter, r *http.Request) {
+		addresses := cloud.Resolve(r.PathValue("name"))
+		if len(addresses) == 0 {
+			http.Error(w, "no NLB has that name", http.StatusNotFound)
+			return
+		}
+		fmt.Fprintln(w, addresses[0])
+	})
 	mux.Handle("POST /console/{product}/{action}", console(cloud))
 	// A page in the user's browser can reach loopback too.
 	return http.NewCrossOriginProtection().Handler(mux)

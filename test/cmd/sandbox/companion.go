@@ -62,6 +62,14 @@ image: {repository: example.com/alicloud-ccm}
 // managedFlags make the first controller stand in for that of a managed cluster. It leaves its metrics address to the companion.
 func managedFlags() []string { return []string{"--controllers=node,route", "--metrics-bind-addr=0"} }
 
+// forCompanion leaves the class and the permissions for Gateways to the chart.
+func forCompanion(w *world.World, n *narrator) []string {
+	if announceGatewayCRDs(w, n) {
+		w.InstallGatewayCRDs()
+	}
+	return managedFlags()
+}
+
 // companion plays the kubelet for the chart's Deployment, with one process for all its pods.
 type companion struct {
 	*world.World

@@ -24,7 +24,7 @@ import (
 const usage = `usage: sandbox demo | up [CONTROLLER-FLAG...] | fetch
 
   demo   create, use, scale and delete a CLB and an NLB, move a Service between the two, and show each step
-  up     leave the cluster and the cloud running, for kubectl and curl; the flags go to the controller
+  up     leave the cluster and the cloud running, for kubectl and curl; the flags go to the controller, which serves Gateways too
          with --companion, it is a managed cluster into which you install the chart
   fetch  only install etcd and Kubernetes into the user's cache
 
@@ -65,12 +65,16 @@ func (o output) Write(text []byte) (int, error) {
 func run(ctx context.Context, command string, out io.Writer, controllerFlags ...string) error {
 	switch command {
 	case "demo":
-		return inWorld(ctx, out, demo)
+		return inWorld(ctx, out, forDemo, demo)
 	case "up":
 		if slices.Contains(controllerFlags, companionFlag) {
-			return inWorld(ctx, out, func(w *world.World, n *narrator) { upForCompanion(w, n, controllerFlags) }, managedFlags()...)
+			return inWorld(ctx, out, forCompanion, func(w *world.World, n *narrator) { upForCompanion(w, n, controllerFlags) })
 		}
-		return inWorld(ctx, out, func(w *world.World, n *narrator) { up(w, n, controllerFlags) }, controllerFlags...)
+		withGateways := func(w *world.World, n *narrator) []string {
+			controllerFlags = append(installGateways(w, n), controllerFlags...)
+			return controllerFlags
+		}
+		return inWorld(ctx, out, withGateways, func(w *world.World, n *narrator) { up(w, n, controllerFlags) })
 	case "fetch":
 		_, err := binaries.Find(ctx, out)
 		return err
@@ -78,8 +82,13 @@ func run(ctx context.Context, command string, out io.Writer, controllerFlags ...
 	return fmt.Errorf("unknown command %q\n%s", command, usage)
 }
 
+// preparation runs before the controller starts, and returns its flags.
+type preparation func(*world.World, *narrator) []string
+
+func forDemo(*world.World, *narrator) []string { return nil }
+
 // inWorld starts everything, runs a script, and leaves nothing behind.
-func inWorld(ctx context.Context, out io.Writer, script func(*world.World, *narrator), controllerFlags ...string) error {
+func inWorld(ctx context.Context, out io.Writer, prepare preparation, script func(*world.World, *narrator)) error {
 	profile := cmp.Or(os.Getenv("SIM_PROFILE"), "usual")
 	answers, err := sim.Profile(profile)
 	if err != nil {
@@ -89,6 +98,7 @@ func inWorld(ctx context.Context, out io.Writer, script func(*world.World, *narr
 	n := newNarrator(out)
 	n.step("Starting etcd, kube-apiserver, kube-controller-manager and a simulated Alibaba Cloud (the %s profile)", profile)
 	err = pool.Run(ctx, world.Options{NoController: true, Cloud: sim.Options{Answers: answers}}, func(w *world.World) {
+		controllerFlags := prepare(w, n)
 		n.step("%s", strings.Join(append([]string{"Starting the cloud-controller-manager"}, controllerFlags...), " "))
 		w.StartController(world.ControllerOptions{Flags: controllerFlags})
 		n.step("Adding %d nodes, for the controller to initialize and route", nodeCount)

@@ -2,12 +2,9 @@ package main
 
 import (
 	"fmt"
-	"net"
 	"net/http/httptest"
-	"net/netip"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -32,8 +29,8 @@ In another terminal:
 Reach the pods (the exact command for each Service appears below, as soon as it serves):
 
   CLB:  curl http://EXTERNAL-IP:PORT/
-  NLB:  curl --resolve HOSTNAME:PORT:IP http://HOSTNAME:PORT/    # no DNS server knows its name
-
+  NLB:  curl --resolve HOSTNAME:PORT:IP http://HOSTNAME:PORT/    # no DNS server knows its name; curl $CLOUD/dns/HOSTNAME gives the IP
+%[13]s
 Look around:
 
   curl $CLOUD/    # what the cloud holds; /json has every detail, /calls the API calls
@@ -84,7 +81,7 @@ func up(w *world.World, n *narrator, flags []string) {
 	n.step("The sandbox is running")
 	fmt.Fprintf(n.out, instructions, w.Cluster.Kubeconfig, filepath.Dir(w.Cluster.Kubectl), w.WriteFile("example.yaml", example),
 		console.Listener.Addr(), w.Controller.MetricsURL, w.Controller.LogPath(), world.NLBClass, world.AnnotationPrefix, world.ZoneMaps,
-		prometheusFlags(w), writeCtlEnv(w), selftestFlags(w))
+		prometheusFlags(w), writeCtlEnv(w), selftestFlags(w), gatewayInstructions(w))
 	stayUp(w, n, func() {})
 }
 
@@ -106,7 +103,7 @@ func prometheusFlags(w *world.World) string {
 	return strings.Join(w.PrometheusFlags(2*time.Second), " ")
 }
 
-// stayUp says how to reach each Service, and calls tend twice a second, until the sandbox is stopped.
+// stayUp says how to reach each Service and Gateway, and calls tend twice a second, until the sandbox is stopped.
 func stayUp(w *world.World, n *narrator, tend func()) {
 	first := w.Controller
 	var announced []string
@@ -120,11 +117,11 @@ func stayUp(w *world.World, n *narrator, tend func()) {
 		}
 		w.Must(w.Cluster.Err())
 		tend()
-		services, err := w.Client.CoreV1().Services("").List(w.Context(), metav1.ListOptions{})
+		doors, err := findDoors(w)
 		if err != nil {
 			continue // the next round asks again
 		}
-		current := commands(w, services.Items)
+		current := commands(w, doors)
 		for _, line := range current {
 			if !slices.Contains(announced, line) {
 				n.step("%s", line)
@@ -168,33 +165,4 @@ func writeCtlEnv(w *world.World) string {
 // selftestFlags name the simulated account's network, and a node's instance.
 func selftestFlags(w *world.World) string {
 	return fmt.Sprintf("--region %s --vpc %s --vswitches %s,%s --instance %s", sim.Region, sim.VPCID, sim.VSwitchH, sim.VSwitchI, w.Nodes()[0].Instance.ID)
-}
-
-// commands says how to reach each running listener of the Services.
-func commands(w *world.World, services []corev1.Service) (lines []string) {
-	for _, service := range services {
-		host := world.Address(&service)
-		for _, port := range service.Spec.Ports {
-			socket, err := w.Network.Resolve(string(port.Protocol), net.JoinHostPort(host, strconv.Itoa(int(port.Port))))
-			if err != nil {
-				continue // not served, or not yet
-			}
-			line := fmt.Sprintf("%s/%s, port %d:  %s", service.Namespace, service.Name, port.Port, command(port.Protocol, host, socket))
-			if int32(socket.Port()) != port.Port {
-				line += fmt.Sprintf("    # port %d is privileged or taken here", port.Port)
-			}
-			lines = append(lines, line)
-		}
-	}
-	return lines
-}
-
-func command(protocol corev1.Protocol, host string, socket netip.AddrPort) string {
-	switch _, err := netip.ParseAddr(host); {
-	case protocol == corev1.ProtocolUDP:
-		return fmt.Sprintf("echo | nc -u -w1 %s %d", socket.Addr(), socket.Port())
-	case err != nil: // a DNS name
-		return fmt.Sprintf("curl --resolve %[1]s:%[2]d:%[3]s http://%[1]s:%[2]d/", host, socket.Port(), socket.Addr())
-	}
-	return fmt.Sprintf("curl http://%s/", socket)
 }
