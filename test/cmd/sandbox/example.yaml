@@ -28,8 +28,8 @@ spec:
           # An old pod goes on serving until the balancers have let go of it.
           lifecycle:
             preStop:
-              sleep:
-                seconds: 6
+              exec:
+                command: [sleep, "6"]
 ---
 # A Classic Load Balancer in front of the nodes.
 apiVersion: v1
