@@ -3,10 +3,12 @@ package gatewayview
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 )
 
 // Unavailable is the error of a cluster that lacks CRDs, or does not let us use them. It names what is missing.
@@ -27,6 +29,7 @@ func Probe(ctx context.Context, clients Clients) error {
 			return fmt.Errorf("list the %s: %w", r.name, err)
 		}
 	}
+	unserved = append(unserved, undiscovered(ctx, clients, denied)...)
 	var causes []string
 	if len(unserved) > 0 {
 		causes = append(causes, fmt.Sprintf("the cluster does not serve %s at gateway.networking.k8s.io/v1; "+
@@ -39,4 +42,21 @@ func Probe(ctx context.Context, clients Clients) error {
 		return Unavailable(strings.Join(causes, "; and "))
 	}
 	return nil
+}
+
+// undiscovered returns those of the denied kinds that lack their CRD too. A list is refused whether or not its kind exists,
+// but everybody may ask what the cluster serves. If that gives no answer, the refusal is all that is known.
+func undiscovered(ctx context.Context, clients Clients, denied []string) []string {
+	if len(denied) == 0 {
+		return nil
+	}
+	served, err := clients.Core.Discovery().ServerResourcesForGroupVersionWithContext(ctx, gatewayv1.GroupVersion.String())
+	if apierrors.IsNotFound(err) {
+		served = &metav1.APIResourceList{}
+	} else if err != nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(denied), func(name string) bool {
+		return name == namespaces || slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == name })
+	})
 }
