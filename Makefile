@@ -81,13 +81,14 @@ test-harsh: build compile cluster-binaries ## Run the acceptance and rollout tes
 	SIM_PROFILE=harsh $(MAKE) $(SIDE_BY_SIDE) harsh-traffic harsh-suites
 
 harsh-traffic:
-	$(WITH_CONTROLLER) $(TEST) ./test/e2e -run 'TestRolloutsLoseNoRequest|TestStockIngressLosesNoRequest' $(TEST_ARGS)
+	$(WITH_CONTROLLER) $(TEST) ./test/e2e -run 'TestRolloutsLoseNoRequest|TestStockIngressLosesNoRequest|TestGatewayAPIShiftsLoseNoRequest' $(TEST_ARGS)
 
 harsh-suites:
 	nice $(TEST) ./pkg/internal/testing/acceptance/... $(SELFTEST) ./pkg/internal/controller/node $(TEST_ARGS)
 
+# The Gateway API's CRDs need Kubernetes 1.31.
 test-versions: build ## Run the end-to-end tests on an old Kubernetes (optional: OLDEST_KUBERNETES, TEST_ARGS)
-	$(WITH_CONTROLLER) KUBE_VERSION=$(OLDEST_KUBERNETES) $(TEST) ./test/e2e $(TEST_ARGS)
+	$(WITH_CONTROLLER) KUBE_VERSION=$(OLDEST_KUBERNETES) $(TEST) ./test/e2e -skip '^TestGatewayAPI' $(TEST_ARGS)
 
 soak: ## Run the model test for long, and check that goroutines and memory stay flat (optional: SOAK_SEED, SOAK_SEEDS, SOAK_STEPS)
 	$(TEST) -timeout 0 -v $(RELIABILITY) -run TestModel -model.seed $(SOAK_SEED) -model.seeds $(SOAK_SEEDS) -model.steps $(SOAK_STEPS)

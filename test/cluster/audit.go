@@ -30,6 +30,8 @@ type Request struct {
 	// Resource is such as "services" or "services/status". It is empty for discovery.
 	Resource        string
 	Namespace, Name string
+	// URI is the path and the query.
+	URI string
 	// Code is the HTTP status; 403 means that RBAC refused.
 	Code int
 }
@@ -49,7 +51,7 @@ func (c *ControlPlane) Requests() ([]Request, error) {
 	var requests []Request
 	for line := range bytes.Lines(log[:bytes.LastIndexByte(log, '\n')+1]) {
 		var event struct {
-			Stage, Verb              string
+			Stage, Verb, RequestURI  string
 			RequestReceivedTimestamp time.Time
 			User                     struct{ Username string }
 			ObjectRef                struct{ Resource, Subresource, Namespace, Name string }
@@ -65,7 +67,7 @@ func (c *ControlPlane) Requests() ([]Request, error) {
 		requests = append(requests, Request{
 			Time: event.RequestReceivedTimestamp, User: event.User.Username, Verb: event.Verb,
 			Resource: path.Join(object.Resource, object.Subresource), Namespace: object.Namespace, Name: object.Name,
-			Code: event.ResponseStatus.Code,
+			URI: event.RequestURI, Code: event.ResponseStatus.Code,
 		})
 	}
 	return requests, nil
