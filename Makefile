@@ -19,9 +19,12 @@ STAMP = -X github.com/alicloud-ccm/alicloud-ccm/pkg/internal/version.release=$(V
 RELIABILITY := ./pkg/internal/testing/acceptance/reliability
 RESTORES := ./pkg/internal/testing/acceptance/restores
 SELFTEST := ./pkg/internal/cli/selftest
+# A module of its own, so "./..." leaves it out.
+GATEWAY_TESTS := test/gateway
 TAGS := kruise,peer,reference,packaging
 WITH_CONTROLLER := CCM_BIN="$(CURDIR)/bin/cloud-controller-manager"
 WITH_RACE_DETECTOR = CGO_ENABLED=1 CCM_BIN="$(CURDIR)/bin/race/cloud-controller-manager" $(call pass,CALL_LOG_DIR)
+ISOLATED_IF_POSSIBLE = $(if $(shell hack/isolate echo yes 2>/dev/null),-exec '"$(CURDIR)/hack/isolate"')
 
 # "make vet" does the vetting. The tests have small heaps, and by default spend much of their time collecting them.
 GO_TEST := env GOGC=400 go test -vet=off -timeout 60m
@@ -42,7 +45,7 @@ absolute = $(if $(filter /%,$(firstword $(1))),$(1),$(CURDIR)/$(1))
 pass = $(if $($(1)),$(1)="$(call absolute,$($(1)))")
 require = $(if $($(1)),,$(error $(1) must name $(2)))
 
-.PHONY: help build demo sandbox test test-short test-sweeps test-harsh test-versions test-packaging test-peer test-kruise test-reference check-calls soak bench lint vet generate verify dist clean
+.PHONY: help build demo sandbox test test-short test-sweeps test-harsh test-versions test-gateway test-packaging test-peer test-kruise test-reference check-calls soak bench lint vet generate verify dist clean
 .PHONY: sandbox-binary cluster-binaries compile race-traffic race-suites harsh-traffic harsh-suites
 
 help: ## List the targets
@@ -90,6 +93,10 @@ harsh-suites:
 test-versions: build ## Run the end-to-end tests on an old Kubernetes (optional: OLDEST_KUBERNETES, TEST_ARGS)
 	$(WITH_CONTROLLER) KUBE_VERSION=$(OLDEST_KUBERNETES) $(TEST) ./test/e2e -skip '^TestGatewayAPI' $(TEST_ARGS)
 
+# The suite dials port 443, which in a network namespace is open to any user. Root can do without one.
+test-gateway: build cluster-binaries ## Run the conformance suite of Gateway API, and our tests in place of those that need HTTP (optional: CALL_LOG_DIR, TEST_ARGS)
+	cd $(GATEWAY_TESTS) && $(WITH_CONTROLLER) $(call pass,CALL_LOG_DIR) $(TEST) -parallel 2 $(ISOLATED_IF_POSSIBLE) . $(TEST_ARGS)
+
 soak: ## Run the model test for long, and check that goroutines and memory stay flat (optional: SOAK_SEED, SOAK_SEEDS, SOAK_STEPS)
 	$(TEST) -timeout 0 -v $(RELIABILITY) -run TestModel -model.seed $(SOAK_SEED) -model.seeds $(SOAK_SEEDS) -model.steps $(SOAK_STEPS)
 
@@ -128,15 +135,17 @@ bench: build cluster-binaries ## Run the benchmark (optional: BENCH_ARGS; PEER_B
 lint: export GOLANGCI_LINT_CACHE := $(LINT_CACHE)
 lint: ## Run golangci-lint on all code
 	linter=$$(hack/tool golangci-lint); "$$linter" run --build-tags $(TAGS) ./...
+	linter=$$(hack/tool golangci-lint); cd $(GATEWAY_TESTS) && "$$linter" run ./...
 
 vet: ## Run go vet on all code
 	go vet -tags $(TAGS) ./...
+	go -C $(GATEWAY_TESTS) vet ./...
 
 generate: ## Write the generated docs, and the YAML that is rendered from the chart
 	$(GENERATOR)
 	hack/render-manifests
 
-verify: ## Check that generated files and go.mod are current
+verify: ## Check that generated files and both go.mod are current
 	hack/verify
 
 dist: ## Build archives, the chart and checksums into dist/ (optional: VERSION, PLATFORMS)

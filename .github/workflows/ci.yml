@@ -20,7 +20,7 @@ jobs:
         targets:
           - test
           - test-sweeps test-harsh
-          - demo test-packaging
+          - demo test-packaging test-gateway
           - lint vet verify
     steps:
       - uses: actions/checkout@v5
@@ -30,6 +30,8 @@ jobs:
         with:
           go-version-file: go.mod
       - uses: mamba-org/setup-micromamba@v2
+      # Lets hack/isolate make a network namespace, in which the conformance suite can use port 443.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: make --keep-going ${{ matrix.targets }}
 
   image:

@@ -93,17 +93,22 @@ func (a *app) stream(w http.ResponseWriter, r *http.Request) {
 }
 
 func (a *app) serveUDP(socket *net.UDPConn, port int) {
-	buffer := make([]byte, 64)
+	buffer := make([]byte, 2048)
 	for {
 		size, client, err := socket.ReadFromUDPAddrPort(buffer)
 		if err != nil {
 			return
 		}
 		reply := []byte(a.pod + "\n")
-		if string(buffer[:size]) == InfoPath {
+		switch {
+		case a.program != nil:
+			reply = a.program.AnswerUDP(buffer[:size])
+		case string(buffer[:size]) == InfoPath:
 			reply, _ = json.Marshal(Answer{Pod: a.pod, Node: a.node, Port: port, Client: client.Addr()})
 		}
-		_, _ = socket.WriteToUDPAddrPort(reply, client)
+		if reply != nil {
+			_, _ = socket.WriteToUDPAddrPort(reply, client)
+		}
 	}
 }
 

@@ -21,13 +21,15 @@ import (
 // defaultPort is served by a pod that declares no port.
 const defaultPort = 80
 
-// app is the program that every pod runs, whatever its image: a local server for each declared port.
+// app is what every pod runs, whatever its image: a local server for each declared port.
 type app struct {
 	network   *network.Network
 	pod, node string
 	ips       []netip.Addr
 	ports     []appPort
 	server    *http.Server
+	// program, if set, answers in place of server.
+	program Program
 
 	// alive ends with SIGKILL, or when the app has exited.
 	alive       context.Context
@@ -47,8 +49,8 @@ type appPort struct {
 	socket   io.Closer
 }
 
-func startApp(n *network.Network, pod *corev1.Pod, ips []netip.Addr) (*app, error) {
-	a := &app{network: n, pod: pod.Name, node: pod.Spec.NodeName, ips: ips}
+func startApp(n *network.Network, pod *corev1.Pod, ips []netip.Addr, program Program) (*app, error) {
+	a := &app{network: n, pod: pod.Name, node: pod.Spec.NodeName, ips: ips, program: program}
 	a.alive, a.exit = context.WithCancel(context.Background())
 	a.server = &http.Server{Handler: a, ConnContext: withConn, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
 	var declared []corev1.ContainerPort
@@ -76,7 +78,7 @@ func (a *app) listen(declared corev1.ContainerPort) error {
 			return err
 		}
 		a.ports = append(a.ports, appPort{network.TCP, port, network.AddressOf(listener.Addr()), listener})
-		go func() { _ = a.server.Serve(proxyListener{listener, int(port)}) }() // ends when the socket is closed
+		go a.serveTCP(listener, int(port))
 	case corev1.ProtocolUDP:
 		socket, err := net.ListenUDP("udp4", &net.UDPAddr{IP: host})
 		if err != nil {

@@ -48,6 +48,8 @@ type KubeletOptions struct {
 	Addresses Addresses
 	// Clock times readiness probes, preStop sleeps and grace periods, which the controller races against. Required.
 	Clock *clock.Clock
+	// Programs is optional.
+	Programs Programs
 }
 
 // Kubelet plays the kubelet and kube-proxy of every node, and the scheduler.

@@ -126,7 +126,7 @@ func (k *Kubelet) syncPod(ctx context.Context, key string) error {
 	}
 	if host.off {
 		s.kill()
-	} else if err := k.runContainers(pod, s); err != nil {
+	} else if err := k.runContainers(ctx, pod, s); err != nil {
 		return err
 	}
 	if err := k.writeStatus(ctx, pod, s); err != nil {
@@ -180,7 +180,7 @@ func (k *Kubelet) createSandbox(pod *corev1.Pod) (*sandbox, error) {
 }
 
 // runContainers takes the containers one step towards what the pod asks for.
-func (k *Kubelet) runContainers(pod *corev1.Pod, s *sandbox) (err error) {
+func (k *Kubelet) runContainers(ctx context.Context, pod *corev1.Pod, s *sandbox) (err error) {
 	key, stop := keyOf(pod), stopping(pod)
 	var images []string
 	for _, container := range longLived(pod) {
@@ -200,7 +200,11 @@ func (k *Kubelet) runContainers(pod *corev1.Pod, s *sandbox) (err error) {
 	case pause > 0:
 		k.podQueue.AddAfter(key, pause)
 	default:
-		if s.app, err = startApp(k.Network, pod, s.ips); err != nil {
+		program, err := k.programOf(ctx, pod)
+		if err != nil {
+			return err
+		}
+		if s.app, err = startApp(k.Network, pod, s.ips, program); err != nil {
 			return err
 		}
 		s.images, s.startAt = images, time.Now()

@@ -135,11 +135,11 @@ func (c *ControlPlane) forceDelete(ctx context.Context, resource schema.GroupVer
 	return err
 }
 
-func (c *ControlPlane) dropFinalizers(ctx context.Context, resource schema.GroupVersionResource, object *metav1.PartialObjectMetadata) error {
-	if len(object.Finalizers) == 0 {
+func (c *ControlPlane) dropFinalizers(ctx context.Context, resource schema.GroupVersionResource, object metav1.Object) error {
+	if len(object.GetFinalizers()) == 0 {
 		return nil
 	}
-	_, err := c.metadata.Resource(resource).Namespace(object.Namespace).Patch(ctx, object.Name, types.MergePatchType,
+	_, err := c.metadata.Resource(resource).Namespace(object.GetNamespace()).Patch(ctx, object.GetName(), types.MergePatchType,
 		[]byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{})
 	return err
 }

@@ -69,7 +69,8 @@ func TestResetRemovesGatewaysThatHaveFinalizers(t *testing.T) {
 	gateway.Finalizers = []string{"example.com/held"}
 	w.CreateGateway(gateway)
 	w.ApplyRoute(Route{Kind: TCPRoute, Name: "web", Parents: Parents(gateway), Backends: To("web")})
-	w.ApplyRoute(Route{Kind: TLSRoute, Name: "web", Parents: Parents(gateway), Hostnames: []gatewayv1.Hostname{"a.test"}, Backends: To("web")})
+	hosts := []gatewayv1.Hostname{"a.test"}
+	w.ApplyRoute(Route{Kind: TLSRoute, Name: "web", Parents: Parents(gateway), Hostnames: hosts, Backends: To("web")})
 
 	w.Kubelet.Stop()
 	ctx, cancel := w.limited()

@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 )
@@ -114,6 +115,6 @@ func (w *World) WaitRouteCondition(route Route, want Condition) {
 
 func (w *World) routeClient(route Route) (client dynamic.ResourceInterface, name string) {
 	namespace, name := splitName(route.Name)
-	resource := gatewayv1.SchemeGroupVersion.WithResource(strings.ToLower(string(route.Kind)) + "s")
+	resource := schema.GroupVersion(gatewayv1.GroupVersion).WithResource(strings.ToLower(string(route.Kind)) + "s")
 	return w.Cluster.Dynamic.Resource(resource).Namespace(namespace), name
 }

@@ -51,6 +51,8 @@ type Options struct {
 	NoTraffic bool
 	// OverlayPods gives pods addresses from their node's pod CIDR, as Flannel does, so they cannot be ENI backends.
 	OverlayPods bool
+	// Programs, if set, lets pods run other servers than the usual one.
+	Programs cluster.Programs
 	// HealthTimeScale multiplies the intervals of health checks. Zero means 0.05; 1 is real time.
 	HealthTimeScale float64
 	// Timeout limits each wait. Zero means 90 s.
@@ -106,7 +108,9 @@ func (p *Pool) New(t TB, options Options) *World {
 
 	w.startCloud()
 	w.addresses = newPodAddresses(w.Cloud, options.OverlayPods)
-	w.Kubelet, err = cluster.StartKubelet(w.Context(), w.Client, cluster.KubeletOptions{Network: w.Network, Addresses: w.addresses, Clock: w.Clock})
+	w.Kubelet, err = cluster.StartKubelet(w.Context(), w.Client, cluster.KubeletOptions{
+		Network: w.Network, Addresses: w.addresses, Clock: w.Clock, Programs: options.Programs,
+	})
 	w.Must(err)
 	t.Cleanup(w.Kubelet.Stop)
 	if options.NoTraffic {
