@@ -91,7 +91,7 @@ func TestInstalledCompanionWorks(t *testing.T) {
 		t.Fatal(err)
 	}
 	o.mustHelm("install", "ccm", chart, "--set", requiredValues,
-		"--set", "mode=companion,admission.enabled=true,gateInjection.enabled=true,tlsSecrets.enabled=true",
+		"--set", "mode=companion,admission.enabled=true,gateInjection.enabled=true,tlsSecrets.enabled=true,gatewayAPI.enabled=true",
 		"--set", "credentials.mode=rrsa,credentials.rrsa.roleARN="+sim.RoleARN+",credentials.rrsa.oidcProviderARN="+sim.OIDCProviderARN,
 		"--set-json", `policies=[{"namespaceSelector": {"matchLabels": {"tier": "internal"}}, "allowPublic": false, "maxBalancers": 1}]`)
 	o.kubectl("", "label", "namespace/kube-system", "tier=internal")
@@ -114,6 +114,16 @@ func TestInstalledCompanionWorks(t *testing.T) {
 	}
 	o.kubectl("", "wait", "service/web", "--for=condition=LoadBalancerReady", "--timeout="+patience.String())
 	o.kubectl("", "delete", "service/web", "--timeout="+patience.String())
+
+	// That Service was served without the Gateway API's CRDs. They come now, and the controller is not restarted.
+	o.installGatewayCRDs()
+	o.mustHelm("upgrade", "ccm", chart, "--reset-then-reuse-values")
+	o.kubectl(`{"apiVersion": "gateway.networking.k8s.io/v1", "kind": "Gateway", "metadata": {"name": "web"}, "spec": {
+		"gatewayClassName": "alicloud-nlb", "listeners": [{"name": "tcp", "protocol": "TCP", "port": 80}], "infrastructure": {"annotations": {
+		"`+world.AnnotationPrefix+`address-type": "intranet", "`+world.AnnotationPrefix+`zone-maps": "`+world.ZoneMaps+`"}}}}`,
+		"create", "-f", "-")
+	o.kubectl("", "wait", "gateway/web", "--for=condition=Programmed", "--timeout="+patience.String())
+	o.kubectl("", "delete", "gateway/web", "--timeout="+patience.String())
 	assertNothingForbidden(t, o.cluster)
 }
 

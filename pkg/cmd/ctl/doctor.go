@@ -21,7 +21,7 @@ func (a *app) doctorCommand() *cobra.Command {
 		Short: "Check credentials, permissions, the network and workloads",
 		Long: `Checks the cloud config, credentials, RAM and RBAC permissions, VPC, vSwitches, route tables and cluster CIDR,
 and whether the workloads behind the Services have what a rollout needs: in all namespaces, or in that of -n.
-With --enable-gateway-api it also checks the CRDs and permissions that Gateways need.
+With --enable-gateway-api it also checks the CRDs, permissions and class that Gateways need.
 It changes nothing. The cloud is asked with your credential, so use the controller's to check its RAM policy.`,
 		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.doctor(cmd.Context(), account) },
@@ -41,7 +41,7 @@ func (a *app) doctor(ctx context.Context, account string) error {
 		shipped = needs.CompanionName
 	}
 	checks, err := doctor.Run(ctx, doctor.Options{
-		Client: a.client, ServiceAccount: cmp.Or(account, a.installed.serviceAccount, shipped),
+		Client: a.client, Gateways: a.gateways, ServiceAccount: cmp.Or(account, a.installed.serviceAccount, shipped),
 		Namespace: a.installed.namespace, Companion: a.controller.companion,
 		Config:     func() (*config.File, string, error) { return a.readConfig(ctx) },
 		Connect:    func() (*config.Cloud, error) { return a.connectCloud(ctx, false) },

@@ -45,3 +45,15 @@ func TestDoctorSaysWhatGatewaysLack(t *testing.T) {
 	served.APIResources = append(served.APIResources, metav1.APIResource{Name: "tcproutes"}, metav1.APIResource{Name: "udproutes"})
 	s.run(exitClean, "doctor").says("the cluster has the CRDs, and platform/alicloud-ccm-companion may use them")
 }
+
+func TestDoctorMissesTheGatewayClass(t *testing.T) {
+	withGateways(t, func(s *session) {
+		// The session's discovery lists no CRD, which is the finding in each run.
+		const warning = "no GatewayClass has the controllerName alicloud-ccm.io/nlb"
+		s.run(exitFindings, "doctor", "--enable-gateway-api").lacks(warning)
+		s.Drop(rig.Class(rig.ClassName))
+		s.run(exitFindings, "doctor", "--enable-gateway-api").says(warning, "helm upgrade")
+		s.gatewayError = forbidden
+		s.run(exitFindings, "doctor", "--enable-gateway-api").says("the GatewayClasses could not be read").lacks(warning)
+	})
+}

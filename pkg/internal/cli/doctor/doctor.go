@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/gatewayview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/preflight/needs"
 )
 
@@ -37,7 +38,8 @@ type Check struct {
 
 // Options say what to check.
 type Options struct {
-	Client kubernetes.Interface
+	Client   kubernetes.Interface
+	Gateways gatewayview.Client
 	// Config returns the cloud config, and says where it is from.
 	Config func() (file *config.File, source string, err error)
 	// Connect returns the way to the cloud, with the VPC filled in.

@@ -10,6 +10,7 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/preflight/needs"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/gateways"
 )
 
 // checkGatewayAPI looks for all that the controller waits for before it serves Gateways.
@@ -17,6 +18,7 @@ func (d *doctor) checkGatewayAPI(ctx context.Context) {
 	before := len(d.checks)
 	d.checkGatewayCRDs()
 	d.checkGatewayGrants(ctx)
+	d.checkGatewayClass(ctx)
 	if len(d.checks) == before {
 		d.note(OK, "", "the cluster has the CRDs, and %s may use them", d.account())
 	}
@@ -60,5 +62,18 @@ func (d *doctor) checkGatewayGrants(ctx context.Context) {
 	}
 	if len(denied) > 0 {
 		d.note(Failed, needs.GatewayRemedy, "no Gateway is served, as %s may not %s", d.account(), strings.Join(denied, "; nor "))
+	}
+}
+
+// checkGatewayClass finds the installation whose class Helm left out, because the CRDs came later.
+func (d *doctor) checkGatewayClass(ctx context.Context) {
+	classes, err := d.Gateways.GatewayClasses().List(ctx, metav1.ListOptions{})
+	switch {
+	case apierrors.IsNotFound(err): // The check of the CRDs reports that.
+	case err != nil:
+		d.note(Skipped, "", "the GatewayClasses could not be read: %v", err)
+	case !slices.ContainsFunc(classes.Items, func(class gatewayv1.GatewayClass) bool { return gateways.IsOurs(&class) }):
+		d.note(Warning, "create one; with the chart, run helm upgrade again",
+			"no GatewayClass has the controllerName %s, so no Gateway can ask for an NLB", gateways.ControllerName)
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
@@ -75,14 +74,7 @@ func Snapshot(ctx context.Context, clients Clients) (*Objects, error) {
 		if r.name == namespaces && !objects.selectsNamespaces() {
 			continue
 		}
-		list, err := r.source.ListWithContext(ctx, metav1.ListOptions{})
-		if err == nil {
-			err = meta.EachListItem(list, func(object runtime.Object) error {
-				objects.Put(object)
-				return nil
-			})
-		}
-		if err != nil {
+		if err := objects.putAll(r.source.ListWithContext(ctx, metav1.ListOptions{})); err != nil {
 			return nil, fmt.Errorf("list the %s: %w", r.name, err)
 		}
 	}
