@@ -1,11 +1,14 @@
 package service
 
 import (
+	"context"
+
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/queue"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/standin"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
 )
 
@@ -23,6 +26,23 @@ func (c *Controller) StandInChanged(old, current *v1.Service) {
 		c.mu.Unlock()
 	}
 	c.serviceChanged(old, current)
+	// The cache can miss an edit that was taken back. Clients still wait for conditions of the new generation.
+	if old != nil && current != nil && old.Generation != current.Generation && !applied.Edited(old, current) {
+		c.Rerouted(cache.MetaObjectToName(current), true)
+	}
+}
+
+// withdrawAddress does for a Gateway that goes to another controller what the API server does for a Service whose type changes.
+// Without it, one that comes back during the release would take its balancer for lost.
+func (r *run) withdrawAddress(ctx context.Context) error {
+	if !standin.Is(r.Service) || r.Service.Spec.Type == v1.ServiceTypeLoadBalancer {
+		return nil
+	}
+	return r.write(func() error {
+		withdrawn := r.Latest.DeepCopy()
+		withdrawn.Status.LoadBalancer = v1.LoadBalancerStatus{}
+		return r.Patch(ctx, withdrawn, "status")
+	})
 }
 
 // Rerouted implements gateway.Balancers.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
@@ -244,6 +245,9 @@ func (r *run) release(ctx context.Context, kinds []alibaba.Kind) (verdict queue.
 	r.queue.Isolate(r.job.Name)
 	r.measure.removals.suspend(r.job.Name, true)
 	r.health.Forget(r.job.Name)
+	if err := r.withdrawAddress(ctx); err != nil && !apierrors.IsNotFound(err) {
+		return queue.Verdict{Failed: true}, err
+	}
 	r.reconcile(ctx)
 	err = r.report.Err()
 	if reconcile.Interrupted(err) {

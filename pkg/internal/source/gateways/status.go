@@ -102,6 +102,8 @@ func (l *Listener) status(gateway *gatewayv1.Gateway, balancer v1.LoadBalancerSt
 	switch {
 	case !l.Accepted.Holds:
 		setCondition(&status.Conditions, programmed, fails(gatewayv1.ListenerReasonInvalid, "it is not accepted"), gateway.Generation)
+	case !behind && ready.Reason == string(problem.BalancerLost):
+		setCondition(&status.Conditions, programmed, fails(problem.BalancerLost, "the NLB is gone"), gateway.Generation)
 	case !behind:
 		setCondition(&status.Conditions, programmed, l.programmed(balancer), gateway.Generation)
 	case ready == nil || meta.FindStatusCondition(status.Conditions, programmed) == nil:
