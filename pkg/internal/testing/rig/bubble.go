@@ -51,11 +51,11 @@ func (r *Rig) guardPatches() {
 
 // reuseWatchers gives a restarted controller the watchers of the last one. The fake client keeps
 // every watcher and its buffer for good, which a test that measures memory would take for a leak.
-func (r *Rig) reuseWatchers() {
+func reuseWatchers(client *clienttesting.Fake, s *store) {
 	type scope struct{ resource, namespace string }
 	var mu sync.Mutex
 	watchers := map[scope]*watch.RaceFreeFakeWatcher{}
-	r.Client.PrependWatchReactor("*", func(action clienttesting.Action) (bool, watch.Interface, error) {
+	client.PrependWatchReactor("*", func(action clienttesting.Action) (bool, watch.Interface, error) {
 		mu.Lock()
 		defer mu.Unlock()
 		key := scope{action.GetResource().Resource, action.GetNamespace()}
@@ -63,7 +63,7 @@ func (r *Rig) reuseWatchers() {
 			watcher.Reset()
 			return true, watcher, nil
 		}
-		watcher, err := r.store.Watch(action.GetResource(), action.GetNamespace())
+		watcher, err := s.Watch(action.GetResource(), action.GetNamespace())
 		watchers[key], _ = watcher.(*watch.RaceFreeFakeWatcher)
 		return true, watcher, err
 	})
@@ -84,6 +84,9 @@ func (r *Rig) Forget() {
 	r.Cloud.ResetCalls()
 	r.Cloud.ExpireJobs()
 	r.Client.ClearActions()
+	if r.GatewayClient != nil {
+		r.GatewayClient.ClearActions()
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.events = nil

@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/watch"
 	clienttesting "k8s.io/client-go/testing"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 	"sigs.k8s.io/gateway-api/pkg/client/clientset/versioned/scheme"
@@ -46,10 +45,7 @@ func (r *Rig) startGatewayAPI() {
 		}
 		return handled, object, err
 	})
-	r.GatewayClient.AddWatchReactor("*", func(action clienttesting.Action) (bool, watch.Interface, error) {
-		watcher, err := s.Watch(action.GetResource(), action.GetNamespace())
-		return true, watcher, err
-	})
+	reuseWatchers(r.GatewayClient.Fake, s)
 	r.Must(s.Create(gatewayResource(Class(ClassName)), Class(ClassName), ""))
 }
 

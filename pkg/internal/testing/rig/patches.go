@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"path"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -27,6 +28,24 @@ func (r *Rig) InterceptPatches(intercept func(Patch) error) {
 		}
 		return true, written, nil
 	})
+}
+
+// InterceptGatewayWrites is InterceptPatches for the Gateway API. A write is named like "gateways" or "tcproutes/status".
+func (r *Rig) InterceptGatewayWrites(intercept func(name string, write func() error) error) {
+	chain := slices.Clone(r.GatewayClient.ReactionChain)
+	reaction := func(action clienttesting.Action) (bool, runtime.Object, error) {
+		var written runtime.Object
+		err := intercept(path.Join(action.GetResource().Resource, action.GetSubresource()), func() (err error) {
+			written, err = react(chain, action)
+			return err
+		})
+		if err != nil {
+			return true, nil, err
+		}
+		return true, written, nil
+	}
+	r.GatewayClient.PrependReactor("patch", "*", reaction)
+	r.GatewayClient.PrependReactor("update", "*", reaction)
 }
 
 // Overtake edits a Service while a patch is on its way. It is for the function that intercepts that patch.

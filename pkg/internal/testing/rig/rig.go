@@ -133,7 +133,7 @@ func New(t testing.TB, options Options) *Rig {
 	r.Client, r.store = newClient()
 	if r.inBubble() {
 		r.guardPatches()
-		r.reuseWatchers()
+		reuseWatchers(&r.Client.Fake, r.store)
 	}
 	if options.Gateways {
 		r.startGatewayAPI()

@@ -11,7 +11,7 @@ import (
 // tamperedWeight is one that the controller never gives.
 const tamperedWeight = 33
 
-// tamper damages one of an app's ports at the *rig.Rig, whatever the controller is doing.
+// tamper damages one of an app's ports at the console, whatever the controller is doing.
 func (m *model) tamper(whole *app) {
 	a := whole
 	if whole.mobility != nil {
@@ -23,14 +23,18 @@ func (m *model) tamper(whole *app) {
 	m.note("tamper with port %d of %s in way %d", port, a.name, how)
 	m.change(func() { whole.tampered = true })
 	m.needsAudit = true
-	group := b.GroupBehind(port)
+	harm(a.Admin, b.Listener(port), b.GroupBehind(port), how)
+}
+
+// harm damages a listener or its group in one of four ways.
+func harm(a rig.Admin, listener sim.Listener, group sim.ServerGroup, how int) {
 	backend := rig.Find(group.Backends, func(b sim.Backend) bool { return rig.Ours(b.Description) })
 	backend.Weight = tamperedWeight
 	switch how {
 	case 0:
-		a.DeleteListener(b.Listener(port))
+		a.DeleteListener(listener)
 	case 1:
-		a.StopListener(b.Listener(port))
+		a.StopListener(listener)
 	case 2:
 		a.OnBackend(a.RemoveAction(), group.ID, backend)
 	default:

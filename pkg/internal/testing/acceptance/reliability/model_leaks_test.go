@@ -24,7 +24,7 @@ type footprint struct {
 	cloud []string
 }
 
-func (m *model) measure() footprint {
+func (m *player) measure() footprint {
 	time.Sleep(time.Minute)
 	runtime.GC()
 	runtime.GC() // The second run empties the pools.

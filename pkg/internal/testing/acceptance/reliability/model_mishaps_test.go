@@ -7,7 +7,7 @@ import (
 )
 
 // kill cuts the controller off, unless it must live. It may be called from a fault.
-func (m *model) kill() {
+func (m *player) kill() {
 	m.change(func() {
 		if m.restarts && !m.spared {
 			m.Crash()
@@ -16,7 +16,7 @@ func (m *model) kill() {
 }
 
 // takeDown ends the controller, unless it must live.
-func (m *model) takeDown() {
+func (m *player) takeDown() {
 	m.kill()
 	if m.Crashed() {
 		m.note("stop")
@@ -25,13 +25,13 @@ func (m *model) takeDown() {
 }
 
 // spare sees to it that a controller runs from now until the next rest.
-func (m *model) spare() {
+func (m *player) spare() {
 	m.change(func() { m.spared = true })
 	m.revive()
 }
 
 // revive replaces a controller that was killed.
-func (m *model) revive() {
+func (m *player) revive() {
 	if m.Crashed() {
 		m.note("start")
 		// A new leader cannot know of a write that reads do not show yet.
@@ -41,7 +41,7 @@ func (m *model) revive() {
 }
 
 // misfortune makes one of the next calls go wrong, or takes the cloud, the cluster or the controller away.
-func (m *model) misfortune() {
+func (m *player) misfortune() {
 	all := append(ways(), way{name: "throttled", fault: sim.Fault{Code: "Throttling.User"}, repeats: true},
 		way{name: "server error", fault: sim.Fault{Code: "InternalError"}, repeats: true},
 		way{name: "read fails", fault: sim.Fault{Match: sim.Match{Reads: true}, Code: "InternalError"}, repeats: true})
@@ -62,7 +62,7 @@ func (m *model) misfortune() {
 	}
 }
 
-func (m *model) inject(w way) {
+func (m *player) inject(w way) {
 	fault := w.fault
 	fault.Writes = !fault.Reads
 	fault.Nth = 1 + m.random.IntN(5)
@@ -118,7 +118,7 @@ func (m *model) interruptEdit(a *app) {
 	}
 }
 
-func (m *model) countIf(happened bool, c claim) {
+func (m *player) countIf(happened bool, c claim) {
 	if happened {
 		m.tally.add(c)
 	}

@@ -73,8 +73,45 @@ const (
 	moveFinished
 	endedDuringMove
 
+	gatewayPortClosed
+	gatewayPortOpen
+	gatewayPortStaysLit
+	trafficIsEntitled
+	certificateIsOwn
+	gatewayIsReleased
+	gatewayIsServed
+	elasticIPsAreBound
+	listenerIsAsStated
+	ungrantedPortIsClosed
+	certificateIsCurrent
+	gatewayRangesAreExact
+	sharesHold
+	mixedSharesHold
+	unroutedPortIsEmpty
+	membersAreRight
+	listenerStatusIsRight
+	routeIsAccepted
+	routeIsRefused
+	routeReferencesAreJudged
+	routeHasNoParent
+	statusIsCurrent
+	namesakeIsServed
+	nothingOfGatewaysIsSpare
+	gatewayAuditIsQuiet
+	youngerRouteWaits
+	classChanged
+
 	claimCount
+	firstGatewayClaim = gatewayPortClosed
 )
+
+// claimsBetween leaves out the last.
+func claimsBetween(first, last claim) (claims []claim) {
+	for c := first; c < last; c++ {
+		claims = append(claims, c)
+	}
+	return claims
+}
 
 func (c claim) String() string {
 	return [claimCount]string{
@@ -137,6 +174,34 @@ func (c claim) String() string {
 		bothBalancersChecked:      "case: a Service has two balancers at a rest",
 		moveFinished:              "case: a Service has changed its kind",
 		endedDuringMove:           "case: a Service gives up two balancers",
+
+		gatewayPortClosed:        "always: a Gateway with ranges is closed to strangers",
+		gatewayPortOpen:          "always: a Gateway without ranges is open",
+		gatewayPortStaysLit:      "always: a port whose route has ready pods keeps a healthy backend",
+		trafficIsEntitled:        "always: only a Service that a port's route may use gets its traffic",
+		certificateIsOwn:         "always: a listener has only certificates of its own Secrets",
+		gatewayIsReleased:        "at rest: a Gateway that is deleted or another's has no NLB and no marks",
+		gatewayIsServed:          "at rest: a Gateway has one NLB, its marks and its addresses",
+		elasticIPsAreBound:       "at rest: a Gateway has its elastic IPs",
+		listenerIsAsStated:       "at rest: a Gateway's NLB has the stated listeners",
+		ungrantedPortIsClosed:    "at rest: a listener without a grant for its Secret is closed",
+		certificateIsCurrent:     "at rest: a listener has what its Secrets hold now",
+		gatewayRangesAreExact:    "at rest: a Gateway admits exactly its ranges",
+		sharesHold:               "at rest: the shares of several Services hold within two points",
+		mixedSharesHold:          "at rest: the shares of pods beside node ports hold within two points",
+		unroutedPortIsEmpty:      "at rest: a port without a valid backend has no members",
+		membersAreRight:          "at rest: the ready backends of a route are members, and only they have weight",
+		listenerStatusIsRight:    "at rest: a listener's status has its routes and conditions",
+		routeIsAccepted:          "at rest: an attached route is accepted",
+		routeIsRefused:           "at rest: a route that cannot attach says why",
+		routeReferencesAreJudged: "at rest: a route says whether its backends are valid",
+		routeHasNoParent:         "at rest: a route has no status for a Gateway that is not served",
+		statusIsCurrent:          "at rest: each condition is for the present generation",
+		namesakeIsServed:         "at rest: a Service with a Gateway's name has an NLB of its own",
+		nothingOfGatewaysIsSpare: "at rest: no instance, group, firewall or certificate is spare",
+		gatewayAuditIsQuiet:      "at rest: a further audit writes nothing, to the cloud or a status",
+		youngerRouteWaits:        "case: two routes are attached to one listener",
+		classChanged:             "case: a Gateway goes to another controller, or comes back",
 	}[c]
 }
 
@@ -178,9 +243,9 @@ func (t *tally) addSaved(test *testing.T, file string) {
 	}
 }
 
-func (t *tally) neverApplied() []claim {
+func (t *tally) neverApplied(claims []claim) []claim {
 	var never []claim
-	for c := range claimCount {
+	for _, c := range claims {
 		if t.counts[c] == 0 {
 			never = append(never, c)
 		}
@@ -188,16 +253,16 @@ func (t *tally) neverApplied() []claim {
 	return never
 }
 
-func (t *tally) String() string {
+func (t *tally) describe(claims []claim) string {
 	var text strings.Builder
-	for c := range claimCount {
+	for _, c := range claims {
 		fmt.Fprintf(&text, "%8d %s\n", t.counts[c], c)
 	}
 	return text.String()
 }
 
 // verify counts a check whose precondition holds, and fails the test unless its outcome does too.
-func (m *model) verify(c claim, holds bool, format string, args ...any) {
+func (m *player) verify(c claim, holds bool, format string, args ...any) {
 	m.tally.add(c)
 	if !holds {
 		m.T.Helper()

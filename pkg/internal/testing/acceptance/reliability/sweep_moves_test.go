@@ -2,14 +2,11 @@ package reliability
 
 import (
 	"cmp"
-	"errors"
 	"flag"
 	"fmt"
-	"hash/crc32"
 	"slices"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -26,8 +23,6 @@ const patchAction = "PatchService"
 type trip struct {
 	*story
 	witness *witness
-	// onPatch, if set, gets the controller's writes of the Service.
-	onPatch atomic.Pointer[func(rig.Patch) error]
 	deleted bool
 }
 
@@ -56,11 +51,10 @@ func (t *trip) watch() {
 	})
 	t.witness.follow(t.service.Name)
 	t.InterceptPatches(func(patch rig.Patch) error {
-		if intercept := t.onPatch.Load(); intercept != nil {
-			return (*intercept)(patch)
-		}
-		_, err := patch()
-		return err
+		return t.pass(patchAction, func() error {
+			_, err := patch()
+			return err
+		})
 	})
 	t.Never("there were two instances of a kind", func(s sim.Snapshot) bool { return len(s.CLBs) > 1 || len(s.NLBs) > 1 })
 	if len(t.service.Spec.LoadBalancerSourceRanges) > 0 {
@@ -150,24 +144,15 @@ type route struct {
 func survey(t *testing.T, kind rig.Kind, j journey) route {
 	found := route{journey: j}
 	travel(t, kind, j, func(t *trip) {
-		var patches atomic.Int64
-		t.onPatch.Store(new(func(patch rig.Patch) error {
-			patches.Add(1)
-			_, err := patch()
-			return err
-		}))
 		found.single = append(found.single, t.outcome())
 		for i, l := range j.legs {
-			t.Cloud.ResetCalls()
-			patches.Store(0)
-			l.act(t)
-			t.arrive(l.phase)
+			points := t.pointsOf(i, func() { t.arrive(l.phase) })
 			found.reached = append(found.reached, t.outcome())
 			if l.phase == "Finished" || l.phase == "" && !t.deleted {
 				found.single = append(found.single, t.outcome())
 			}
 			if i >= j.swept {
-				found.points = append(found.points, t.pointsOf(i, int(patches.Load()))...)
+				found.points = append(found.points, points...)
 			}
 		}
 		if !t.deleted {
@@ -181,76 +166,6 @@ func survey(t *testing.T, kind rig.Kind, j journey) route {
 		}
 	})
 	return found
-}
-
-func (t *trip) pointsOf(stage, patches int) (points []point) {
-	count := map[string]int{}
-	for _, call := range t.CloudWrites() {
-		count[call.Product+call.Action]++
-		if call.Code != "" {
-			t.T.Errorf("the clean run has a failed call: %s", call)
-		}
-		points = append(points, point{stage, call.Product, call.Action, count[call.Product+call.Action]})
-	}
-	for nth := range patches {
-		points = append(points, point{stage: stage, action: patchAction, nth: nth + 1})
-	}
-	if len(points) == 0 {
-		t.T.Errorf("the leg %s writes nothing", t.stages[stage].name)
-	}
-	return points
-}
-
-// patchWays are how a write of the Service goes wrong. It is stored only if the fault loses the reply.
-func patchWays() []way {
-	return []way{
-		{name: "refused"},
-		{name: "refused again and again", repeats: true},
-		{name: "reply lost", fault: sim.Fault{LoseReply: true}},
-		{name: "killed before", kills: true},
-		{name: "killed after", fault: sim.Fault{LoseReply: true}, kills: true},
-	}
-}
-
-// sufferPatch is suffer for a write of the Service.
-func (t *trip) sufferPatch(p point, w way, meanwhile func()) {
-	var seen atomic.Int64
-	last := p.nth
-	if w.repeats {
-		last += pastRetries
-	}
-	struck := make(chan struct{})
-	t.onPatch.Store(new(func(patch rig.Patch) error {
-		nth := int(seen.Add(1))
-		if nth < p.nth || nth > last {
-			_, err := patch()
-			return err
-		}
-		if w.fault.LoseReply {
-			_, _ = patch() // Nobody learns the answer.
-		}
-		if w.kills {
-			t.Crash()
-		}
-		if nth == p.nth {
-			close(struck)
-		}
-		return errors.New("the connection is lost")
-	}))
-	t.Hurry(t.stages[p.stage].act)
-	select {
-	case <-struck:
-	case <-time.After(time.Hour):
-		// Writes merge by chance, so this run may have fewer than the clean one. The user acts all the same.
-		t.onPatch.Store(nil)
-	}
-	if meanwhile != nil {
-		t.Hurry(meanwhile)
-	}
-	if w.kills {
-		t.Start()
-	}
-	t.rest()
 }
 
 // A turn is what the user does at the moment of a fault. After a kill, the controller is down meanwhile.
@@ -269,26 +184,13 @@ type moveTrial struct {
 	turn turn
 }
 
-// isSampled goes by the trial's name, so that every run has the same ones.
-func (tr moveTrial) isSampled(name string) bool {
-	oneIn := uint(stride())
-	plainKill := tr.way.kills && tr.way.fault.LoseReply && tr.way.fault.Invisible == 0 && tr.turn == noTurn
-	if !plainKill {
-		oneIn *= *moveStride
-	}
-	return uint(crc32.ChecksumIEEE([]byte(name)))%oneIn == 0
-}
-
 func (r route) trials() (all []moveTrial) {
 	for _, p := range r.points {
-		ways, turns := ways(), []turn{noTurn, turnDelete, turnReplace, turnBack}
-		if p.action == patchAction {
-			ways = patchWays()
-		}
+		turns := []turn{noTurn, turnDelete, turnReplace, turnBack}
 		if r.legs[p.stage].name == "delete" {
 			turns = turns[:1]
 		}
-		for _, w := range ways {
+		for _, w := range p.ways() {
 			for _, turn := range turns {
 				if w.appliesTo(p) {
 					all = append(all, moveTrial{p, w, turn})
@@ -304,11 +206,8 @@ func (tr moveTrial) run(t *trip, r route) {
 		l.act(t)
 		t.arrive(l.phase)
 	}
-	suffer := t.suffer
-	if tr.action == patchAction {
-		suffer = t.sufferPatch
-	}
-	suffer(tr.point, tr.way, map[turn]func(){turnDelete: t.delete, turnReplace: func() { t.Replace(t.service) }, turnBack: t.undo}[tr.turn])
+	turns := map[turn]func(){turnDelete: t.delete, turnReplace: func() { t.Replace(t.service) }, turnBack: t.undo}
+	t.suffer(tr.point, tr.way, turns[tr.turn])
 	switch tr.turn {
 	case noTurn, turnReplace:
 		t.arrive(r.legs[tr.stage].phase)
@@ -348,7 +247,7 @@ func TestEveryWriteMayFailInEveryWayDuringAMove(t *testing.T) {
 				writes.Add(int64(len(r.points)))
 				for _, tr := range r.trials() {
 					name := fmt.Sprintf("%s %s %d %s then %s", j.legs[tr.stage].name, tr.product+tr.action, tr.nth, tr.way.name, tr.turn)
-					if !tr.isSampled(t.Name() + name) {
+					if !isSampled(t.Name()+name, tr.way.isPlainKill() && tr.turn == noTurn, *moveStride) {
 						continue
 					}
 					t.Run(name, func(t *testing.T) {

@@ -2,6 +2,7 @@ package reliability
 
 import (
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"slices"
 	"strings"
@@ -23,7 +24,7 @@ const (
 	pastRetries = 4
 )
 
-// A point is one write of a clean run. Writes overlap, so it is counted within its action.
+// A point is one write of a clean run. Writes overlap, so it is counted within its action. One to the cluster has no product.
 type point struct {
 	stage           int
 	product, action string
@@ -58,11 +59,15 @@ func (w way) appliesTo(p point) bool {
 		!strings.Contains(p.action, "Protection")
 }
 
+func (w way) isPlainKill() bool { return w.kills && w.fault.LoseReply && w.fault.Invisible == 0 }
+
 // story plays a life on one rig.
 type story struct {
 	*rig.Rig
 	service *v1.Service
 	stages  []stage
+	// onPatch, if set, gets the writes that are given to pass.
+	onPatch atomic.Pointer[interceptor]
 }
 
 func play(t *testing.T, kind rig.Kind, l life, test func(*story)) {
@@ -109,6 +114,10 @@ func (s *story) rest() {
 
 // suffer carries out a stage in which one write goes wrong. The user may do something else at that moment.
 func (s *story) suffer(p point, w way, meanwhile func()) {
+	if p.isPatch() {
+		s.sufferPatch(p, w, meanwhile)
+		return
+	}
 	var first map[string]string
 	seen := 0
 	fault := w.fault
@@ -205,7 +214,7 @@ type trial struct {
 
 func trials(points []point, lastStage int) (all []trial) {
 	for _, p := range points {
-		for _, w := range ways() {
+		for _, w := range p.ways() {
 			if !w.appliesTo(p) {
 				continue
 			}
@@ -239,6 +248,14 @@ func stride() int {
 		return 31
 	}
 	return raceStride
+}
+
+// isSampled takes one in so many of the trials that are not preferred. It goes by the name, so that every run has the same ones.
+func isSampled(name string, preferred bool, oneIn uint) bool {
+	if preferred {
+		oneIn = 1
+	}
+	return uint(crc32.ChecksumIEEE([]byte(name)))%(oneIn*uint(stride())) == 0
 }
 
 func TestEveryWriteMayFailInEveryWay(t *testing.T) {
