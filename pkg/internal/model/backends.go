@@ -19,6 +19,14 @@ type Backends struct {
 	ChangedAt time.Time
 }
 
+// Within returns them as the members of one set's group are judged.
+func (b Backends) Within(set BackendSet) Backends {
+	if set.Liveness != nil {
+		return *set.Liveness
+	}
+	return b
+}
+
 // BackendSet is what one server group should hold, or with SharedID our part of someone else's group.
 type BackendSet struct {
 	Name, SharedID string
@@ -49,6 +57,10 @@ type BackendSet struct {
 	ZeroLeaves bool
 	// HandsOver is set where all traffic can be moved from backends that are well to others. They keep it until those have passed their checks.
 	HandsOver bool
+	// Liveness, if set, counts in place of the balancer's. What is live behind another port may be another namespace's. It has no sets.
+	Liveness *Backends
+	// NeedsTLS keeps the backends from a listener that the port still has, and that does not end TLS.
+	NeedsTLS bool
 
 	// The engine fills in the rest, on a copy.
 
@@ -108,8 +120,11 @@ func (s BackendSet) ByAddress() bool { return Group{Settings: s.Settings}.ByAddr
 
 // Serves reports whether any backend should get new connections.
 func (s BackendSet) Serves() bool {
-	return slices.ContainsFunc(s.Backends, func(b Backend) bool { return !b.Draining })
+	return slices.ContainsFunc(s.Backends, func(b Backend) bool { return !b.Draining && !s.Idles(b) })
 }
+
+// Idles reports whether a backend is only registered so that traffic can be moved to it quickly. It stands in for no other.
+func (s BackendSet) Idles(b Backend) bool { return s.HandsOver && !b.Draining && b.Weight == 0 }
 
 // Manages reports whether a member of the set's group is the owner's to change. In its own group, so is one without a description.
 func (s BackendSet) Manages(owner Owner, member Member) bool {

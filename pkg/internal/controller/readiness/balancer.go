@@ -116,6 +116,8 @@ func (b *balancer) registration(key string) (verdict, []check) {
 			switch {
 			case !registered && set.HasNoInterface(backend):
 				return b.unserved(reasonInvalid, "No network interface of the VPC has the address %s", backend.IP), nil
+			case !registered && set.Idles(backend):
+				continue // It is to get no traffic, and the group may have no room for it.
 			case !registered || awaitsWeight:
 				return b.unserved(reasonNotRegistered, "Not in the server group %s yet", set.Group.ID), nil
 			case len(closed) > 0:

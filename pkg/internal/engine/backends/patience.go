@@ -114,7 +114,7 @@ func (m *Memory) untilHandedOver(d *model.Balancer, wanted model.BackendSet, gro
 		target := backend.Target(group.ByAddress())
 		switch {
 		case backend.Draining:
-		case backend.Weight == 0:
+		case wanted.Idles(backend):
 			relieved = relieved || carriers[target]
 		case carriers[target]:
 			successors = append(successors, m.raised[target.In(group.ID)])
@@ -123,7 +123,7 @@ func (m *Memory) untilHandedOver(d *model.Balancer, wanted model.BackendSet, gro
 		}
 		delete(carriers, target)
 	}
-	if len(successors) == 0 || !relieved && !slices.ContainsFunc(slices.Collect(maps.Keys(carriers)), d.IsLive) {
+	if len(successors) == 0 || !relieved && !slices.ContainsFunc(slices.Collect(maps.Keys(carriers)), d.Within(wanted).IsLive) {
 		return 0
 	}
 	return max(0, takes-time.Since(slices.MinFunc(successors, time.Time.Compare)))

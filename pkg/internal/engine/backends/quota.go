@@ -90,6 +90,18 @@ func countAttached(observed *model.Observed) (count int) {
 // claim is what one group wants of the quota.
 type claim struct {
 	registered, absent []*model.Backend
+	// relieved backends are idle, but still have their weight. The other idle ones get only the room that nobody else wants.
+	relieved, idleRegistered, idleAbsent []*model.Backend
+}
+
+// demand is how much of the quota the group needs for its traffic.
+func (c claim) demand() int { return max(len(c.registered)+len(c.absent), len(c.relieved)) }
+
+// keepRelieved lets those that hand their traffic over have up to half of a share that their successors need, and returns the rest.
+func (c *claim) keepRelieved(share int) int {
+	kept := min(len(c.relieved), max(share/2, share-len(c.registered)-len(c.absent)))
+	c.idleRegistered = slices.Concat(c.relieved[kept:], c.idleRegistered)
+	return share - kept
 }
 
 // Ration marks the backends for which the quota has no room as spare, and counts them.
@@ -106,8 +118,8 @@ func (m *Memory) Ration(d *model.Balancer, observed *model.Observed, probe bool)
 	claims, foreign := m.claims(d, observed)
 	demands, total := make([]int, len(claims)), 0
 	for i, c := range claims {
-		demands[i] = len(c.registered) + len(c.absent)
-		total += demands[i]
+		demands[i] = c.demand()
+		total += len(c.registered) + len(c.absent) + len(c.relieved) + len(c.idleRegistered) + len(c.idleAbsent)
 	}
 	if total <= limit-foreign {
 		return 0
@@ -120,7 +132,21 @@ func (m *Memory) Ration(d *model.Balancer, observed *model.Observed, probe bool)
 	slices.SortStableFunc(order, func(a, b int) int { return len(claims[b].registered) - len(claims[a].registered) })
 	shares := divide(limit-foreign, demands, order)
 
+	unclaimed := limit - foreign
+	for i := range claims {
+		unclaimed -= shares[i]
+	}
 	free, needs := limit-used, make([]int, len(claims))
+	for i := range claims {
+		c := &claims[i]
+		shares[i] = c.keepRelieved(shares[i])
+		kept := min(len(c.idleRegistered), max(0, unclaimed))
+		unclaimed -= kept
+		if m.quota.certain {
+			spare += markSpare(c.idleRegistered[kept:])
+			free += len(c.idleRegistered) - kept
+		}
+	}
 	for i := range claims {
 		c, share := &claims[i], max(1, shares[i])
 		// Nothing that serves gives way until the cloud has shown that it must.
@@ -139,15 +165,22 @@ func (m *Memory) Ration(d *model.Balancer, observed *model.Observed, probe bool)
 		}
 		spread(c.absent, c.registered, d.Sets[i].Name)
 		spare += markSpare(c.absent[granted:])
+		free -= granted
 		for j := range d.Sets[i].Backends {
 			backend := &d.Sets[i].Backends[j]
 			backend.Spare = backend.Spare || backend.Starting && !backend.Ending
 		}
 	}
+	room := max(0, min(free, unclaimed))
+	for _, c := range claims {
+		granted := min(room, len(c.idleAbsent))
+		room -= granted
+		spare += markSpare(c.idleAbsent[granted:])
+	}
 	return spare
 }
 
-// claims sorts the backends that should get traffic, and counts the members of others.
+// claims sorts the backends that should be registered, and counts the members of others.
 func (m *Memory) claims(d *model.Balancer, observed *model.Observed) (claims []claim, foreign int) {
 	for _, group := range observed.Groups {
 		foreign += len(lists.Without(group.Members, d.Owner.OwnsMember))
@@ -155,19 +188,26 @@ func (m *Memory) claims(d *model.Balancer, observed *model.Observed) (claims []c
 	claims = make([]claim, len(d.Sets))
 	for i, wanted := range d.Sets {
 		group := cmp.Or(m.traits.GroupOf(d.Owner, wanted, observed), &model.Group{Settings: wanted.Settings})
-		registered := map[model.Target]bool{}
+		c, weights := &claims[i], map[model.Target]int{}
 		for _, member := range group.Members {
-			registered[member.Place()] = true
+			weights[member.Place()] = member.Weight
 		}
 		for j := range wanted.Backends {
 			backend := &wanted.Backends[j]
 			target := backend.Target(group.ByAddress())
-			switch {
-			case backend.Draining:
-			case registered[target.Place()]:
-				claims[i].registered = append(claims[i].registered, backend)
-			case target.ID != "" && !m.isRefused(target):
-				claims[i].absent = append(claims[i].absent, backend)
+			weight, registered := weights[target.Place()]
+			switch idle := wanted.Idles(*backend); {
+			case backend.Draining || !registered && (target.ID == "" || m.isRefused(target)):
+			case idle && weight > 0:
+				c.relieved = append(c.relieved, backend)
+			case idle && registered:
+				c.idleRegistered = append(c.idleRegistered, backend)
+			case idle:
+				c.idleAbsent = append(c.idleAbsent, backend)
+			case registered:
+				c.registered = append(c.registered, backend)
+			default:
+				c.absent = append(c.absent, backend)
 			}
 		}
 	}

@@ -101,7 +101,7 @@ func (c *chain) fillFirst() {
 		c.whenFilled(c.link(op.VerbRemoveMembers, c.leaving))
 	}
 	updates := c.link(op.VerbUpdateMembers, slices.Concat(c.update, c.drain))
-	if len(c.drain) > 0 {
+	if len(c.drain) > 0 || slices.ContainsFunc(c.update, c.relieves) {
 		c.mayEmpty(c.whenFilled(updates))
 	}
 	c.link(op.VerbUpdateMembers, c.parked)
@@ -110,6 +110,9 @@ func (c *chain) fillFirst() {
 	}
 	c.finish()
 }
+
+// relieves reports whether an update takes the traffic of a member that is well.
+func (c *chain) relieves(update model.Member) bool { return c.wanted.HandsOver && update.Weight == 0 }
 
 // finish adds the rest, and then removes the members that could have gone on serving.
 func (c *chain) finish() {

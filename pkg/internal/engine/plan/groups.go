@@ -102,7 +102,7 @@ func (p *planner) needsGroup(index int) bool {
 func (p *planner) twin(wanted model.BackendSet) (*model.Group, model.BackendSet) {
 	other := wanted
 	other.Name = wanted.TwinName
-	if other.Name == "" || wanted.SharedID != "" {
+	if other.Name == "" || wanted.SharedID != "" || wanted.NeedsTLS {
 		return nil, wanted
 	}
 	group := p.traits.GroupOf(p.desired.Owner, other, p.observed)

@@ -62,7 +62,10 @@ func (p *planner) diffMembers(wanted model.BackendSet, group model.Group) member
 		if registered && present.Description == p.owner().Naming.Shorten(member.Description, p.traits.MaxDescriptionLength) {
 			member.Description = present.Description
 		}
-		if !backend.Draining && !backend.Spare && !excluded {
+		idle := wanted.Idles(backend)
+		staysOut := excluded || idle && !weighted
+		belongs := !backend.Draining && !backend.Spare && !staysOut
+		if belongs && !idle {
 			diff.active[target] = true
 			diff.serving = diff.serving || registered
 			if registered && !isNew && diff.carries(present) {
@@ -74,7 +77,7 @@ func (p *planner) diffMembers(wanted model.BackendSet, group model.Group) member
 		case !registered && early:
 			starting = append(starting, member)
 		case !registered:
-			if diff.active[target] && target.ID != "" {
+			if belongs && target.ID != "" {
 				diff.add = append(diff.add, member)
 			}
 		case !wanted.Manages(p.owner(), present):
@@ -82,10 +85,10 @@ func (p *planner) diffMembers(wanted model.BackendSet, group model.Group) member
 			diff.evicted = append(diff.evicted, present)
 		case backend.Draining && backend.Ending && wanted.AwaitsChecks:
 			diff.lingering = append(diff.lingering, present)
-		case handingOver && !backend.Draining && backend.Weight == 0:
+		case handingOver && idle:
 		case backend.Starting && slices.ContainsFunc(wanted.Stranded, func(other model.Backend) bool { return other.Name == backend.Name }):
 			// Its pod may only have been called not ready along with the node, which is back.
-		case excluded || backend.Draining && !drainsByWeight && !early:
+		case staysOut || backend.Draining && !drainsByWeight && !early:
 			diff.leaving = append(diff.leaving, present)
 		case backend.Draining:
 			member.Weight = 0
@@ -116,6 +119,7 @@ func (p *planner) sortSurplus(wanted model.BackendSet, group model.Group, surplu
 	for _, member := range diff.add {
 		added[member.Place()] = true
 	}
+	liveness := p.desired.Within(wanted)
 	for _, member := range group.Members {
 		backend, isStranded := stranded[member.Place()]
 		switch _, left := surplus[member.Target]; {
@@ -124,13 +128,13 @@ func (p *planner) sortSurplus(wanted model.BackendSet, group model.Group, surplu
 			if wanted.SharedID == "" {
 				p.plan.Foreign = append(p.plan.Foreign, model.Change{Resource: group.Name, Field: "backend", Found: member.String()})
 			}
-		case p.desired.IsFreed(member.Target):
+		case liveness.IsFreed(member.Target):
 			diff.dead = append(diff.dead, member)
 		case isStranded && (!backend.Overdue || len(diff.active) == 0):
 		case added[member.Place()]: // Its address has moved to another interface.
 			diff.dead = append(diff.dead, member)
-		case wanted.HandsOver && wanted.AwaitsChecks && !isStranded && p.desired.IsLive(member.Target):
-		case isStranded || p.desired.IsLive(member.Target):
+		case wanted.HandsOver && wanted.AwaitsChecks && !isStranded && liveness.IsLive(member.Target):
+		case isStranded || liveness.IsLive(member.Target):
 			diff.unwanted = append(diff.unwanted, member)
 		default:
 			diff.dead = append(diff.dead, member)

@@ -68,6 +68,9 @@ func (p *planner) standIn(group model.Group, stuck bool) (model.BackendSet, bool
 			continue
 		}
 		wanted := d.Sets[d.Listeners[i].Set]
+		if wanted.NeedsTLS && !listener.Protocol.EndsTLS() {
+			continue
+		}
 		if twin, follows := p.twin(wanted); twin != nil && twin.ID == group.ID {
 			return follows, true
 		}

@@ -73,7 +73,8 @@ func (r *Resolution) attach(route *gatewayview.Route, parent gatewayv1.ParentRef
 			remarks = append(remarks, verdict.Message)
 			continue
 		}
-		if !slices.Contains(l.Routes, route) {
+		// A route may name a listener twice, and its references come one after the other.
+		if len(l.Routes) == 0 || l.Routes[len(l.Routes)-1] != route {
 			l.Routes = append(l.Routes, route)
 		}
 		if l.Routes[0] != route {

@@ -30,7 +30,7 @@ type link struct {
 }
 
 // addFormer notes the targets of a routing, and gives its ports those that they had until lately.
-func (m *targetMemory) addFormer(routing standin.Routing, backends Backends) {
+func (m *targetMemory) addFormer(routing standin.Routing, resolution *Resolution, backends Backends) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	next := map[link]time.Time{}
@@ -49,10 +49,20 @@ func (m *targetMemory) addFormer(routing standin.Routing, backends Backends) {
 			continue
 		}
 		next[earlier] = at
-		if i := slices.IndexFunc(service.Spec.Ports, func(p v1.ServicePort) bool { return p.Name == earlier.port }); i >= 0 && len(port.Targets) > 0 {
+		i := slices.IndexFunc(service.Spec.Ports, func(p v1.ServicePort) bool { return p.Name == earlier.port })
+		if i >= 0 && len(port.Targets) > 0 && resolution.mayFollow(earlier) {
 			port.Former = append(port.Former, standin.Target{Service: service, Port: service.Spec.Ports[i], Slices: backends.SlicesOf(service)})
 			routing.Ports[earlier.listener] = port
 		}
 	}
 	m.droppedAt = next
+}
+
+// mayFollow reports whether the route that now has a link's listener could name its Service.
+// Otherwise the traffic is not that Service's to carry, not even for a moment.
+func (r *Resolution) mayFollow(earlier link) bool {
+	return slices.ContainsFunc(r.Listeners, func(l *Listener) bool {
+		return l.ServedPort() == earlier.listener && len(l.Routes) > 0 &&
+			permits(r.objects, l.Routes[0].Kind, l.Routes[0].Namespace, "Service", earlier.service)
+	})
 }

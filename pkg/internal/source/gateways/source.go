@@ -107,7 +107,8 @@ func (s *Source) Naming(service cache.ObjectName) (standIns []*v1.Service) {
 
 // Routing implements kubeview.Gateways.
 func (s *Source) Routing(standIn *v1.Service) standin.Routing {
-	routing := Resolve(standIn, s.Objects).Routing(s.View)
-	s.entry(standin.GatewayOf(standIn)).targets.addFormer(routing, s.View)
+	resolution := Resolve(standIn, s.Objects)
+	routing := resolution.Routing(s.View)
+	s.entry(standin.GatewayOf(standIn)).targets.addFormer(routing, resolution, s.View)
 	return routing
 }

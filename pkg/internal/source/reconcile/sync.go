@@ -8,6 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
@@ -72,6 +73,11 @@ func (r *Reconciler) open(ctx context.Context, assignment services.Assignment, s
 	if b.Role != services.Leaving {
 		d, err = r.withVPCRanges(ctx, d, service, full)
 	}
+	// That does not pass by itself, and must not hold up the other routes. Node ports stay while no pod can take their place.
+	var denied error
+	if openapi.IsPermission(err) {
+		denied, err = err, nil
+	}
 	if err == nil {
 		d, err = r.recall(ctx, d, service)
 	}
@@ -86,6 +92,9 @@ func (r *Reconciler) open(ctx context.Context, assignment services.Assignment, s
 		return b, err
 	}
 	b.Problems.Append(d.Problems...)
+	if denied != nil {
+		b.fail(problem.Degrades, denied)
+	}
 	if b.Record.Adopted {
 		b.Problems.Add(problem.Holds, problem.Adopted, "", "the audit only reports drift until the Service is next edited")
 	}

@@ -68,7 +68,7 @@ func (r *routeBuilder) addPort(port v1.ServicePort) {
 	if ptr.Deref(port.AppProtocol, "") == standin.EndsTLS {
 		listener.Port.Protocol = r.traits.TLSProtocol
 	}
-	var group model.BackendSet
+	group := model.BackendSet{NeedsTLS: listener.Port.Protocol.EndsTLS()}
 	field := strconv.Itoa(int(port.Port))
 	r.name(&listener, &group, field, field)
 	r.configure(port, &listener, &group)
@@ -109,6 +109,7 @@ func (r *routeBuilder) fill(group *model.BackendSet, serves model.Port, routed s
 	for _, why := range routed.Invalid {
 		r.Problems.Add(problem.Degrades, problem.BackendSkipped, field, "%s: %s", routed.Route, why)
 	}
+	firstChooser := len(r.choosers)
 	var shares []*endpoints.Share
 	for _, target := range routed.Targets {
 		share := &endpoints.Share{Chooser: r.chooserOf(target), Port: target.Port, Weight: target.Weight}
@@ -123,6 +124,7 @@ func (r *routeBuilder) fill(group *model.BackendSet, serves model.Port, routed s
 	for _, target := range routed.Former {
 		r.chooserOf(target)
 	}
+	group.Liveness = new(endpoints.Together(r.choosers[firstChooser:]))
 	scheduler, stated := group.Settings[setting.Scheduler]
 	weighted := !stated || setting.UsesWeights(scheduler)
 	if !weighted && keepHeaviest(shares) {

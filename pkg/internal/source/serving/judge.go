@@ -182,8 +182,8 @@ func (f Facts) isGone(set model.BackendSet) func(model.Member) bool {
 			return false
 		case isBackend:
 			// A pod may still listen on its old port, but nothing does on a node port that was given up.
-			return !slices.Contains(wanted, member.Port) && f.Desired.IsFreed(member.Target)
+			return !slices.Contains(wanted, member.Port) && f.Desired.Within(set).IsFreed(member.Target)
 		}
-		return set.FollowsPods || !f.Desired.IsLive(member.Target)
+		return set.FollowsPods || !f.Desired.Within(set).IsLive(member.Target)
 	}
 }
