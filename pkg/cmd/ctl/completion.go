@@ -10,6 +10,10 @@ import (
 	"github.com/spf13/cobra"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/standin"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/gateways"
 )
 
 const completionTimeout = 3 * time.Second
@@ -82,4 +86,19 @@ func (a *app) serviceNames(ctx context.Context) ([]string, error) {
 		}
 	}
 	return names, nil
+}
+
+// balancerNames is serviceNames with the Gateways that have an NLB of ours.
+func (a *app) balancerNames(ctx context.Context) ([]string, error) {
+	names, err := a.serviceNames(ctx)
+	if err != nil {
+		return nil, err
+	}
+	list, err := a.gateways.Gateways(a.defaultNamespace()).List(ctx, metav1.ListOptions{})
+	for i := 0; err == nil && i < len(list.Items); i++ {
+		if gateway := &list.Items[i]; gateways.Serves(gateway, nil) {
+			names = append(names, standin.Name(cache.MetaObjectToName(gateway)).Name)
+		}
+	}
+	return names, unlessHidden(err)
 }

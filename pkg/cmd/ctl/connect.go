@@ -9,27 +9,16 @@ import (
 	"slices"
 	"strings"
 
-	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // As kubectl has it.
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/clientcmd"
 	gatewayclient "sigs.k8s.io/gateway-api/pkg/client/clientset/versioned/typed/apis/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/ecs"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/manifest"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/preview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/preflight/needs"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/reconcile"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/version"
 )
 
@@ -154,94 +143,4 @@ func (a *app) nodeVPC(ctx context.Context, cloud *config.Cloud) (string, error) 
 	default:
 		return "", errors.New("they are in " + strings.Join(found, " and "))
 	}
-}
-
-// site is a cluster and its cloud at one moment.
-type site struct {
-	view       *kubeview.View
-	reconciler *reconcile.Reconciler
-}
-
-// visit reads a namespace, or all for "". Its client to the cloud refuses writes.
-func (a *app) visit(ctx context.Context, namespace string) (*site, error) {
-	if err := a.open(ctx); err != nil {
-		return nil, err
-	}
-	cloud, err := a.connectCloud(ctx, false)
-	if err != nil {
-		return nil, err
-	}
-	extras := kubeview.Extras{Secrets: a.controller.tlsSecrets, Namespaces: cloud.Settings.Policies.NeedsLabels()}
-	view, err := preview.Snapshot(ctx, a.client, namespace, extras)
-	if err != nil {
-		return nil, err
-	}
-	if err := view.Denied(view.PodCache); err != nil {
-		a.warn("pods that wait for a readiness gate are not counted as backends: %v", err)
-	}
-	if err := cloud.Probe(ctx); err != nil {
-		return nil, err
-	}
-	reconciler, err := a.newReconciler(cloud, view)
-	return &site{view: view, reconciler: reconciler}, err
-}
-
-func (a *app) newReconciler(cloud *config.Cloud, view *kubeview.View) (*reconcile.Reconciler, error) {
-	f := a.controller
-	return reconcile.New(reconcile.Options{API: cloud.API, View: view, Settings: cloud.Settings, BatchSize: f.batchSize,
-		Defaults: setting.Settings{annotation.DriftPolicy: f.driftPolicy, annotation.Adoption: f.adoption}, Off: needs.KindsOff(f.controllers)})
-}
-
-// visitServices returns the named Services, or else all of ours in the chosen namespaces.
-func (a *app) visitServices(ctx context.Context, names []string) (*site, []manifest.Stored, error) {
-	namespace := metav1.NamespaceAll
-	if !a.allNamespaces {
-		namespace = a.defaultNamespace()
-	} else if len(names) > 0 {
-		return nil, nil, errors.New("a Service cannot be named across all namespaces: give -n in place of -A")
-	}
-	s, err := a.visit(ctx, namespace)
-	if err != nil {
-		return nil, nil, err
-	}
-	var chosen []*v1.Service
-	if len(names) == 0 {
-		chosen = lists.Only(s.view.AllServices(), func(service *v1.Service) bool { return s.reconciler.Select(service).Ours() })
-	}
-	for _, name := range names {
-		if kind, rest, _ := strings.Cut(name, "/"); rest != "" && slices.Contains([]string{"svc", "service", "services"}, kind) {
-			name = rest
-		}
-		service := s.view.Service(cache.NewObjectName(namespace, name))
-		switch {
-		case service == nil:
-			return nil, nil, fmt.Errorf("the namespace %s has no Service %q%s", namespace, name, likelyMeaning(name))
-		case !s.reconciler.Select(service).Ours() && a.controller.companion:
-			return nil, nil, fmt.Errorf("the Service %s/%s is left to another controller: a companion serves only the classes %s and %s",
-				namespace, name, services.OwnCLBClass, services.OwnNLBClass)
-		case !s.reconciler.Select(service).Ours():
-			return nil, nil, fmt.Errorf("the Service %s/%s neither has nor asks for a CLB or NLB", namespace, name)
-		case !slices.Contains(chosen, service):
-			chosen = append(chosen, service)
-		}
-	}
-	if len(chosen) == 0 && !a.allNamespaces {
-		a.warn("only the namespace %s was read; -A reads all", namespace)
-	}
-	stored := make([]manifest.Stored, len(chosen))
-	for i, service := range chosen {
-		stored[i].Service = service
-	}
-	return s, stored, nil
-}
-
-// likelyMeaning recognises what people give in place of a Service's name.
-func likelyMeaning(name string) string {
-	if manifest.IsFileName(name) {
-		return "; for a manifest, use plan -f"
-	}
-	if namespace, service, ok := strings.Cut(name, "/"); ok {
-		return fmt.Sprintf("; to name its namespace, write -n %s %s", namespace, service)
-	}
-	return ""
 }

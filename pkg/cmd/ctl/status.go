@@ -19,14 +19,15 @@ import (
 
 func (a *app) statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "status [SERVICE...]",
+		Use:   "status [SERVICE|gateway/NAME...]",
 		Short: "Show balancers, listeners and the health of backends",
 		Long: `Shows each Service's balancer and listeners, and what the balancer's health checks make of the backends.
 It says why a port does not serve. For a Service that is named, it lists every backend.
+For a Gateway it adds each listener's route, and the share of each of its backends.
 A Service that is moving appears once for each balancer, with the phase and the next step.
 With -o wide it is an inventory: one line for each Service, with its addresses, billing and tags.`,
-		Example:           "  ccmctl status -A\n  ccmctl status web\n  ccmctl status -A -o wide",
-		ValidArgsFunction: completion(a.serviceNames),
+		Example:           "  ccmctl status -A\n  ccmctl status web\n  ccmctl status -n edge gateway/shared\n  ccmctl status -A -o wide",
+		ValidArgsFunction: completion(a.balancerNames),
 		RunE:              func(cmd *cobra.Command, names []string) error { return a.status(cmd.Context(), names) },
 	}
 	a.controller.offer(cmd.Flags())
@@ -34,7 +35,7 @@ With -o wide it is an inventory: one line for each Service, with its addresses, 
 }
 
 func (a *app) status(ctx context.Context, names []string) error {
-	s, chosen, err := a.visitServices(ctx, names)
+	s, chosen, err := a.visitAll(ctx, names)
 	if err != nil {
 		return err
 	}
@@ -42,7 +43,7 @@ func (a *app) status(ctx context.Context, names []string) error {
 	reader := status.NewReader(ctx, s.reconciler, s.view)
 	all := preview.Each(chosen, func(service manifest.Stored) []status.Service {
 		defer done()
-		return reader.Read(ctx, service.Service)
+		return reader.Read(ctx, service)
 	})
 	if err := ctx.Err(); err != nil {
 		return err
@@ -63,7 +64,7 @@ func (a *app) printStatus(all []status.Service, everyBackend bool, paint termina
 		fmt.Fprintln(a.out, "No Service has or asks for a CLB or NLB.")
 		return
 	}
-	tables := [][][]string{listenerRows(all), addressRows(all), backendRows(all, everyBackend)}
+	tables := [][][]string{listenerRows(all), routeRows(all), addressRows(all), backendRows(all, everyBackend)}
 	if a.output == wide {
 		tables = [][][]string{inventoryRows(all)}
 	}
@@ -109,6 +110,25 @@ func listenerRows(all []status.Service) [][]string {
 		for _, l := range s.Listeners {
 			rows = append(rows, slices.Concat(head, []string{l.String(), string(l.State), l.Summary(), string(s.Network), l.Probe}))
 			head = []string{" ", " ", " ", " "}
+		}
+	}
+	return rows
+}
+
+// routeRows has a row for each backend of each route that gets a Gateway's traffic.
+func routeRows(all []status.Service) [][]string {
+	rows := [][]string{{"GATEWAY", "LISTENER", "NAME", "ROUTE", "SERVICE", "WEIGHT", "SHARE", "BACKENDS"}}
+	for _, s := range all {
+		for _, l := range lists.Only(s.Listeners, func(l status.Listener) bool { return l.Name != "" }) {
+			head := []string{nameOf(s), l.String(), l.Name, l.Route}
+			if len(l.Targets) == 0 {
+				rows = append(rows, slices.Concat(head, []string{"", "", "", ""}))
+			}
+			for _, t := range l.Targets {
+				cells := []string{fmt.Sprintf("%s:%d", t.Service, t.Port), fmt.Sprint(t.Weight), fmt.Sprintf("%d%%", t.Share), t.Summary()}
+				rows = append(rows, slices.Concat(head, cells))
+				head = []string{" ", " ", " ", " "}
+			}
 		}
 	}
 	return rows

@@ -49,6 +49,13 @@ func (m *manager) newClusterIDChecker() (clusterid.Checker, error) {
 		Client: client, Policy: services.PolicyOf(m.settings), Products: services.Products(0), Engines: map[alibaba.Kind]*engine.Engine{},
 		RouteTableIDs: m.settings.RouteTableIDs, ReadOnly: m.flags.dryRun,
 	}
+	if m.flags.services.gatewayAPI {
+		clients, err := m.kube.gatewayClients("cluster-id")
+		if err != nil {
+			return clusterid.Checker{}, err
+		}
+		checker.Gateways = clients.Gateway
+	}
 	for _, kind := range m.flags.selected.kinds() {
 		checker.Engines[kind] = balancers.Engine(kind)
 	}

@@ -1,6 +1,7 @@
 package manager
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"slices"
@@ -8,11 +9,14 @@ import (
 
 	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/cloud-provider/names"
+	"k8s.io/klog/v2"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/manifest"
@@ -21,6 +25,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/readiness"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/service"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/gatewayview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/preflight/needs"
@@ -166,16 +171,41 @@ func (m *manager) dryRun(ctx context.Context, client kubernetes.Interface) error
 	if err != nil {
 		return err
 	}
-	var services []manifest.Stored
-	for _, service := range view.AllServices() {
-		if slices.Contains(m.flags.selected.kinds(), preview.KindOf(balancers, service)) {
-			services = append(services, manifest.Stored{Service: service})
-		}
+	services, err := m.previewGateways(ctx, view)
+	if err != nil {
+		return err
 	}
+	for _, service := range view.AllServices() {
+		services = append(services, manifest.Stored{Service: service})
+	}
+	services = slices.DeleteFunc(services, func(service manifest.Stored) bool {
+		return !slices.Contains(m.flags.selected.kinds(), preview.KindOf(balancers, service.Service))
+	})
 	plan := preview.Build(ctx, balancers, services, func() {})
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	plan.Print(os.Stdout, false)
 	return plan.Precheck().Publish(ctx, client)
+}
+
+// previewGateways adds Gateways to the view of a dry run, and returns their stand-ins. Services do not wait for CRDs or permissions.
+func (m *manager) previewGateways(ctx context.Context, view *kubeview.View) ([]manifest.Stored, error) {
+	if !m.flags.services.gatewayAPI {
+		return nil, nil
+	}
+	clients, err := m.kube.gatewayClients("gateway-controller")
+	if err != nil {
+		return nil, err
+	}
+	gateways, err := preview.ReadGateways(ctx, clients)
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+		klog.FromContext(ctx).Error(cmp.Or(gatewayview.Probe(ctx, clients), err), "The dry run leaves Gateways out")
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	gateways.Join(view)
+	return gateways.Stored(view, gateways.OursIn(metav1.NamespaceAll)), nil
 }

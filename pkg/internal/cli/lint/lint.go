@@ -1,5 +1,5 @@
-// Package lint finds the mistakes in Service manifests, and in the workloads behind them, without a cluster or a cloud.
-// It uses the controller's own parser and planner.
+// Package lint finds the mistakes in the manifests of Services and Gateways, and in the workloads behind them,
+// without a cluster or a cloud. It uses the controller's own parser and planner.
 package lint
 
 import (
@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/manifest"
@@ -32,13 +33,16 @@ type Report struct {
 	Findings []Finding `json:"findings"`
 	// Checked counts the Services that the controller would serve.
 	Checked int `json:"checked"`
+	// Gateways counts those that it would serve. Skipped has the Gateways and routes that were not checked, which is no finding.
+	Gateways int    `json:"gateways,omitempty"`
+	Skipped  []Skip `json:"skipped,omitempty"`
 }
 
 // Finding is one mistake.
 type Finding struct {
 	File string `json:"file"`
 	Line int    `json:"line"`
-	// Kind is that of a workload. It is empty for a Service.
+	// Kind is that of a workload, or of an object of the Gateway API. It is empty for a Service.
 	Kind      string `json:"kind,omitempty"`
 	Namespace string `json:"namespace,omitempty"`
 	Name      string `json:"name,omitempty"`
@@ -88,10 +92,24 @@ func (l *Linter) check(service *v1.Service, selection services.Selection) proble
 	return problems.With(problem.Blocks, problem.Waits, problem.Fails, problem.Warns)
 }
 
-// Check lists the findings by file and line. gatesInjected says whether a namespace that the manifests lack has gate injection.
-func Check(set *manifest.Set, policy services.Policy, gatesInjected bool) Report {
-	l := NewLinter(policy).With(namespacesOf(set))
-	report := Report{Findings: []Finding{}}
+// Assumptions stand in for objects that the manifests lack.
+type Assumptions struct {
+	// GatesInjected says whether such a namespace has gate injection.
+	GatesInjected bool
+	// Classes names such GatewayClasses that are ours.
+	Classes []string
+}
+
+func (a Assumptions) injectsGates(set *manifest.Set, namespace string) bool {
+	labels, known := set.Namespaces[namespace]
+	return workload.AsksForGates(labels) || !known && a.GatesInjected
+}
+
+// Check lists the findings by file and line.
+func Check(set *manifest.Set, policy services.Policy, assumed Assumptions) Report {
+	files := readGatewayFiles(set, assumed)
+	l := NewLinter(policy).With(namespacesOf(set, files.standIns()))
+	report := Report{Findings: []Finding{}, Gateways: len(files.ours), Skipped: files.skipped()}
 	for _, m := range set.Mistakes {
 		mistake := preview.Problem{Severity: preview.Error, Reason: invalidManifest, Field: m.Field, Message: m.Message}
 		finding := Finding{File: m.File, Line: m.Line, Problem: mistake}
@@ -106,20 +124,26 @@ func Check(set *manifest.Set, policy services.Policy, gatesInjected bool) Report
 		delete(service.Annotations, annotation.Record)
 		if kind := l.policy.Select(service.Service).Serving(); kind != "" {
 			report.Checked++
-			labels, known := set.Namespaces[source.Namespace]
 			front := workload.Front{Service: service.Service, Mode: l.policy.BuildAlone(l.products[kind], service.Service).Mode,
-				GateInjected: workload.AsksForGates(labels) || !known && gatesInjected}
-			ours[source.Namespace] = append(ours[source.Namespace], served{front, source})
+				GateInjected: assumed.injectsGates(set, source.Namespace)}
+			ours[source.Namespace] = append(ours[source.Namespace], served{Front: front, source: source})
 		}
 		for _, p := range l.manifest(service.Service) {
 			p.Message = service.Mask(p.Message)
 			report.Findings = append(report.Findings, findingIn(source, preview.ProblemOf(p)))
 		}
 	}
-	report.Findings = append(report.Findings, checkWorkloads(set, ours)...)
+	var notes []Finding
 	if policy.Policies.NeedsLabels() {
-		report.Findings = append(report.Findings, unknownNamespaces(set, ours)...)
+		notes = unknownNamespaces(set, ours, files.ours)
 	}
+	found, feeds := l.checkGateways(files)
+	for _, feed := range feeds {
+		namespace := feed.Service.Namespace
+		ours[namespace] = withFeed(ours[namespace], feed, files.services[cache.MetaObjectToName(feed.Service)].source,
+			assumed.injectsGates(set, namespace))
+	}
+	report.Findings = slices.Concat(report.Findings, found, checkWorkloads(set, ours), notes)
 	slices.SortStableFunc(report.Findings, func(a, b Finding) int {
 		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
 	})
@@ -132,7 +156,10 @@ func findingIn(service *manifest.Service, p preview.Problem) Finding {
 
 // plan plans against a cloud that has nothing but what the Service names, and that in the best state.
 func (l *Linter) plan(d *services.State) problem.List {
-	observed := &model.Observed{ElasticIPs: map[string]model.ElasticIP{d.Address: {ID: "eip", Address: d.Address}}}
+	observed := &model.Observed{ElasticIPs: map[string]model.ElasticIP{}}
+	for _, address := range append([]string{d.Address}, d.FurtherAddresses...) {
+		observed.ElasticIPs[address] = model.ElasticIP{ID: "eip-" + address, Address: address}
+	}
 	if d.ReuseID != "" || len(d.Published) > 0 {
 		d.LastID = cmp.Or(d.ReuseID, d.LastID)
 		observed.Instance = &model.Instance{ID: d.LastID, Settings: d.Defaults.With(d.Instance)}
@@ -142,7 +169,7 @@ func (l *Linter) plan(d *services.State) problem.List {
 			}
 		}
 		if d.Address != "" {
-			observed.Instance.PublicIPs = []string{d.Address}
+			observed.Instance.PublicIPs = d.Addresses()
 		}
 	}
 	for _, set := range d.Sets {
@@ -155,20 +182,22 @@ func (l *Linter) plan(d *services.State) problem.List {
 	return slices.Concat(d.Problems, d.Worded(plan.New(l.products[d.Kind].Traits, &d.Balancer, observed).Problems...))
 }
 
+// settingsIn picks our settings from labels or annotations.
+func (l *Linter) settingsIn(keys map[string]string) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(keys)), func(key string) bool {
+		plain, _ := annotation.CutKind(key)
+		_, known := l.table.Lookup(plain)
+		return !known || !strings.Contains(key, "/")
+	})
+}
+
 // misplaced finds what keeps settings from reaching the controller, which therefore cannot report it.
 func (l *Linter) misplaced(service *v1.Service) problem.List {
-	ours := func(keys map[string]string) []string {
-		return slices.DeleteFunc(slices.Sorted(maps.Keys(keys)), func(key string) bool {
-			plain, _ := annotation.CutKind(key)
-			_, known := l.table.Lookup(plain)
-			return !known || !strings.Contains(key, "/")
-		})
-	}
 	var problems problem.List
-	for _, key := range ours(service.Labels) {
+	for _, key := range l.settingsIn(service.Labels) {
 		problems.Add(problem.Warns, problem.NoEffect, "metadata.labels."+key, "does nothing as a label; move it to metadata.annotations")
 	}
-	if keys := ours(service.Annotations); len(keys) > 0 && service.Spec.Type != v1.ServiceTypeLoadBalancer {
+	if keys := l.settingsIn(service.Annotations); len(keys) > 0 && service.Spec.Type != v1.ServiceTypeLoadBalancer {
 		problems.Add(problem.Warns, problem.NoEffect, "spec.type",
 			"is not LoadBalancer, so %s does nothing; set the type, or remove the annotation", keys[0])
 	}

@@ -10,25 +10,45 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/manifest"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/preview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/workload"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/endpoints"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/serving"
 )
 
-// served is a Service of the manifests that the controller would serve.
+// served is a Service of the manifests that the controller would serve, or that a Gateway of ours leads to.
 type served struct {
 	workload.Front
 	source *manifest.Service
+	// routed has the ports that routes name. It is nil for a Service with a balancer of its own, whose ports all count.
+	routed []v1.ServicePort
+}
+
+// withFeed adds a Gateway's backend to the Services of its namespace. Each is there once, however many balancers lead to it.
+func withFeed(all []served, feed services.Feed, source *manifest.Service, gateInjected bool) []served {
+	i := slices.IndexFunc(all, func(s served) bool { return s.source == source })
+	if i < 0 {
+		front := workload.Front{Service: feed.Service, Mode: feed.Mode, GateInjected: gateInjected}
+		return append(all, served{Front: front, source: source, routed: []v1.ServicePort{feed.Port}})
+	}
+	if all[i].routed != nil {
+		all[i].routed = append(all[i].routed, feed.Port)
+	}
+	if feed.Mode == endpoints.PodMode { // It asks most of a workload.
+		all[i].Mode = feed.Mode
+	}
+	return all
 }
 
 // checkWorkloads judges the workloads behind the Services, which are listed by namespace.
-func checkWorkloads(set *manifest.Set, services map[string][]served) []Finding {
+func checkWorkloads(set *manifest.Set, ours map[string][]served) []Finding {
 	var findings []Finding
 	fronts := map[string][]workload.Front{}
 	pods := map[string][]*v1.Pod{}
 	for _, w := range set.Workloads {
 		pods[w.Pod.Namespace] = append(pods[w.Pod.Namespace], w.Pod)
 	}
-	for _, namespace := range slices.Sorted(maps.Keys(services)) {
-		for _, service := range services[namespace] {
+	for _, namespace := range slices.Sorted(maps.Keys(ours)) {
+		for _, service := range ours[namespace] {
 			fronts[namespace] = append(fronts[namespace], service.Front)
 			findings = append(findings, service.checkTargets(workload.Selected(service.Service, pods[namespace]))...)
 		}
@@ -45,7 +65,7 @@ func checkWorkloads(set *manifest.Set, services map[string][]served) []Finding {
 		}
 	}
 	for _, unread := range set.Unread {
-		if len(services[unread.Namespace]) > 0 {
+		if len(ours[unread.Namespace]) > 0 {
 			notice := preview.Problem{Severity: preview.Info, Reason: invalidManifest, Field: unread.Field, Message: unread.Message}
 			findings = append(findings, Finding{File: unread.File, Line: unread.Line, Namespace: unread.Namespace, Problem: notice})
 		}
@@ -55,9 +75,9 @@ func checkWorkloads(set *manifest.Set, services map[string][]served) []Finding {
 
 func (s served) checkTargets(pods []*v1.Pod) []Finding {
 	var findings []Finding
-	for i := range s.Service.Spec.Ports {
+	for i, stated := range s.Service.Spec.Ports {
 		port, undeclared := workload.CheckTarget(s.Service, i, pods)
-		if !undeclared {
+		if !undeclared || s.routed != nil && !slices.Contains(s.routed, stated) {
 			continue
 		}
 		p := preview.Problem{Severity: preview.Info, Reason: serving.TargetPortUndeclared, Field: port.Field, Message: port.Message}

@@ -30,10 +30,10 @@ func (s *Service) DryRun(ctx context.Context, client corev1client.ServicesGetter
 		created, err := services.Create(ctx, fresh.Service, metav1.CreateOptions{DryRun: dryRun})
 		if apierrors.IsNotFound(err) {
 			// The namespace does not exist yet, and the same files may create it.
-			return fresh.AsWritten(), nil
+			return fresh.AsBackend(), nil
 		}
 		if err != nil {
-			return Stored{}, refusal(err, "create")
+			return Stored{}, refusal(err, "create Services")
 		}
 		return withStandIns(created, s.Service, nil), nil
 	}
@@ -43,24 +43,24 @@ func (s *Service) DryRun(ctx context.Context, client corev1client.ServicesGetter
 	}
 	patched, err := services.Patch(ctx, s.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{DryRun: dryRun})
 	if err != nil {
-		return Stored{}, refusal(err, "patch")
+		return Stored{}, refusal(err, "patch Services")
 	}
 	return withStandIns(patched, s.Service, live), nil
 }
 
-func refusal(err error, verb string) error {
+func refusal(err error, deed string) error {
 	if cause, ok := apierrors.StatusCause(err, metav1.CauseTypeFieldValueInvalid); ok {
 		return fmt.Errorf("%s: the API server will refuse it: %s", cause.Field, cause.Message)
 	}
 	if apierrors.IsForbidden(err) {
-		return fmt.Errorf("the dry run was refused: it writes nothing, but needs the permission to %s Services: %w", verb, err)
+		return fmt.Errorf("the dry run was refused: it writes nothing, but needs the permission to %s: %w", deed, err)
 	}
 	return fmt.Errorf("the dry run failed: %w", err)
 }
 
 // patchFor returns the patch that kubectl would send.
 func (s *Service) patchFor(live *v1.Service) ([]byte, error) {
-	modified, modifiedErr := s.withRecord()
+	modified, modifiedErr := withRecord(&unstructured.Unstructured{Object: runtime.DeepCopyJSON(s.fields)}, s.Namespace)
 	original, originalErr := lastApplied(live)
 	current, currentErr := json.Marshal(live)
 	schema, schemaErr := strategicpatch.NewPatchMetaFromStruct(live)
@@ -70,10 +70,9 @@ func (s *Service) patchFor(live *v1.Service) ([]byte, error) {
 	return strategicpatch.CreateThreeWayMergePatch(original, modified, current, schema, true)
 }
 
-// withRecord returns the manifest with the copy of itself that kubectl keeps in an annotation. The official hash covers that copy.
-func (s *Service) withRecord() ([]byte, error) {
-	object := &unstructured.Unstructured{Object: runtime.DeepCopyJSON(s.fields)}
-	object.SetNamespace(s.Namespace)
+// withRecord returns a manifest with the copy of itself that kubectl keeps in an annotation. The official hash covers that copy.
+func withRecord(object *unstructured.Unstructured, namespace string) ([]byte, error) {
+	object.SetNamespace(namespace)
 	annotations := map[string]string{}
 	maps.Copy(annotations, object.GetAnnotations())
 	delete(annotations, v1.LastAppliedConfigAnnotation)
@@ -94,7 +93,7 @@ func lastApplied(live *v1.Service) ([]byte, error) {
 		return []byte(recorded), nil
 	}
 	for _, entry := range live.ManagedFields {
-		if entry.Subresource != "" || entry.Operation != metav1.ManagedFieldsOperationApply && entry.Manager != "helm" {
+		if !appliesManifests(entry) {
 			continue
 		}
 		entry.Operation = metav1.ManagedFieldsOperationApply
@@ -109,4 +108,8 @@ func lastApplied(live *v1.Service) ([]byte, error) {
 		}
 	}
 	return nil, nil
+}
+
+func appliesManifests(entry metav1.ManagedFieldsEntry) bool {
+	return entry.Subresource == "" && (entry.Operation == metav1.ManagedFieldsOperationApply || entry.Manager == "helm")
 }

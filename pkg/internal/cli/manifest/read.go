@@ -1,4 +1,5 @@
-// Package manifest finds the Services, workloads and Namespaces in Kubernetes manifests, and remembers the line of each field.
+// Package manifest finds the Services, Gateway API objects, workloads and Namespaces in Kubernetes manifests,
+// and remembers the line of each field.
 package manifest
 
 import (
@@ -39,6 +40,8 @@ type Set struct {
 	// Services lacks those that could not be read at all.
 	Services []*Service
 	Mistakes []Mistake
+	// GatewayAPI has the classes, Gateways, routes and grants of all controllers.
+	GatewayAPI []*GatewayObject
 	// Workloads lacks those that another object has made, and those that are Unread.
 	Workloads []Workload
 	Unread    []Unread
@@ -125,7 +128,7 @@ type reader struct {
 	*Set
 	file, namespace string
 	visited         int
-	// room is how many more values its workloads and Namespaces may have. Only aliases give a file more values than bytes.
+	// room is how many more values its objects other than Services may have. Only aliases give a file more values than bytes.
 	room int
 }
 
@@ -163,6 +166,7 @@ func (r *reader) object(node *yaml.Node, listed metav1.TypeMeta, depth int) erro
 	items := member(node, "items")
 	inServiceList := listed.Kind == "Service"
 	meant := metav1.TypeMeta{APIVersion: cmp.Or(version.Value, listed.APIVersion), Kind: cmp.Or(kind.Value, listed.Kind)}
+	gatewayKind := gatewayKindOf(node, meant)
 	switch {
 	case node.Kind == yaml.SequenceNode:
 		for _, item := range node.Content {
@@ -183,6 +187,9 @@ func (r *reader) object(node *yaml.Node, listed metav1.TypeMeta, depth int) erro
 	case meant == metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}:
 		r.Objects++
 		return r.namespaceLabels(node)
+	case gatewayKind != "":
+		r.Objects++
+		return r.gatewayObject(node, gatewayKind, meant)
 	case strings.Contains(version.Value, ".") && strings.Contains(version.Value, "/"): // Other API groups have a kind Service too.
 		r.Objects++
 	case inServiceList || seemsService(node):

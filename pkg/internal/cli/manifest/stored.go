@@ -11,18 +11,30 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
-// standInUID is the UID of a Service that does not exist yet, and standInName the default name that follows from it.
+// standInUID is the UID of a Service that does not exist yet, or such a Gateway. The default names follow from it.
 const (
-	standInUID  = "00000000-0000-0000-0000-000000000000"
-	standInName = "a0000000000000000000000000000000"
+	standInUID         = "00000000-0000-0000-0000-000000000000"
+	standInName        = "a0000000000000000000000000000000"
+	standInGatewayName = "g0000000000000000000000000000000"
 )
 
 // Stored is a Service as an API server would store it. What the server chooses freely has stand-in values.
 type Stored struct {
 	*v1.Service
+	// Remarks are problems of a Gateway that the controller would report on its routes.
+	Remarks problem.List
+
 	standInPorts []string
+}
+
+// Behind makes Mask hide the stand-in values of a Gateway's backend too.
+func (s *Stored) Behind(backend Stored) {
+	s.standInPorts = append(s.standInPorts, backend.standInPorts...)
 }
 
 var words = regexp.MustCompile(`[0-9a-zA-Z]+`)
@@ -30,7 +42,7 @@ var words = regexp.MustCompile(`[0-9a-zA-Z]+`)
 // Mask replaces the stand-in values in a text by placeholders.
 func (s Stored) Mask(text string) string {
 	return words.ReplaceAllStringFunc(text, func(word string) string {
-		if word == standInName {
+		if word == standInName || word == standInGatewayName {
 			return "<name-from-uid>"
 		}
 		if slices.Contains(s.standInPorts, word) {
@@ -79,6 +91,18 @@ func (s *Service) AsWritten() Stored {
 		if port.NodePort == 0 && ptr.Deref(spec.AllocateLoadBalancerNodePorts, true) {
 			port.NodePort = cmp.Or(nodePorts[port.Port], stored.standInPort())
 			nodePorts[port.Port] = port.NodePort
+		}
+	}
+	return stored
+}
+
+// AsBackend is AsWritten with the defaults that a route relies on, for a Service of any type.
+func (s *Service) AsBackend() Stored {
+	stored := s.AsWritten()
+	for i, port := range stored.Spec.Ports {
+		stored.Spec.Ports[i] = services.WithDefaults(port)
+		if stored.Spec.Type == v1.ServiceTypeNodePort && port.NodePort == 0 {
+			stored.Spec.Ports[i].NodePort = stored.standInPort()
 		}
 	}
 	return stored

@@ -8,15 +8,17 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 )
 
 // validate applies those of the API server's rules that the controller takes for granted, or that people often break.
-func (c *converter) validate() {
-	c.validateMetadata()
-	spec := c.Spec
+func (c *converter) validate(service *v1.Service) {
+	// Whether a name may start with a digit depends on the cluster's version.
+	c.validateMetadata(service, validation.IsDNS1123Label)
+	spec := service.Spec
 	c.oneOf("spec.type", string(spec.Type), "ClusterIP", "NodePort", "LoadBalancer", "ExternalName")
 	if spec.Type != v1.ServiceTypeLoadBalancer {
 		return
@@ -32,23 +34,22 @@ func (c *converter) validate() {
 		c.mistake("spec.clusterIP", "the API server will refuse None for a LoadBalancer Service; remove it")
 	}
 	c.validateLabels("spec.selector", spec.Selector)
-	c.validatePorts()
+	c.validatePorts(spec.Ports)
 }
 
-func (c *converter) validateMetadata() {
-	if c.Name != "" {
-		// Whether it may start with a digit depends on the cluster's version.
-		c.refuse("metadata.name", c.Name, validation.IsDNS1123Label(c.Name))
-	} else if c.GenerateName == "" {
-		c.mistake("metadata.name", "is missing; give the Service a name")
+func (c *converter) validateMetadata(object metav1.Object, checkName func(string) []string) {
+	if name := object.GetName(); name != "" {
+		c.refuse("metadata.name", name, checkName(name))
+	} else if object.GetGenerateName() == "" {
+		c.mistake("metadata.name", "is missing; give the %s a name", c.kind)
 	}
-	if c.Has("metadata.namespace") {
-		c.refuse("metadata.namespace", c.Namespace, validation.IsDNS1123Label(c.Namespace))
+	if namespace := object.GetNamespace(); namespace != "" && c.Has("metadata.namespace") {
+		c.refuse("metadata.namespace", namespace, validation.IsDNS1123Label(namespace))
 	}
-	for _, key := range slices.Sorted(maps.Keys(c.Annotations)) {
+	for _, key := range slices.Sorted(maps.Keys(object.GetAnnotations())) {
 		c.refuse(AnnotationPath+key, key, validation.IsQualifiedName(strings.ToLower(key)))
 	}
-	c.validateLabels("metadata.labels", c.Labels)
+	c.validateLabels("metadata.labels", object.GetLabels())
 }
 
 func (c *converter) validateLabels(path string, labels map[string]string) {
@@ -58,8 +59,7 @@ func (c *converter) validateLabels(path string, labels map[string]string) {
 	}
 }
 
-func (c *converter) validatePorts() {
-	ports := c.Spec.Ports
+func (c *converter) validatePorts(ports []v1.ServicePort) {
 	if len(ports) == 0 {
 		c.mistake("spec.ports", "is missing; a LoadBalancer Service needs at least one port")
 	}

@@ -86,14 +86,20 @@ func (r *reader) namespaceLabels(node *yaml.Node) error {
 	return nil
 }
 
-// other returns nil for an object that it has added to those Unread.
-func (r *reader) other(node *yaml.Node, kind string) (*other, Place, error) {
+// expandOther takes an object that is no Service out of its document.
+func (r *reader) expandOther(node *yaml.Node) (*expander, *yaml.Node, error) {
 	e := newExpander(r.file, node)
 	expanded, err := e.expand(node, "", false, 1)
 	r.room -= e.values
 	if err == nil && r.room < 0 {
 		err = fmt.Errorf("%w of %d values that aliases add to workloads", ErrLimit, MaxValues)
 	}
+	return e, expanded, err
+}
+
+// other returns nil for an object that it has added to those Unread.
+func (r *reader) other(node *yaml.Node, kind string) (*other, Place, error) {
+	e, expanded, err := r.expandOther(node)
 	if err != nil {
 		return nil, Place{}, err
 	}

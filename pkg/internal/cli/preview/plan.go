@@ -14,6 +14,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/manifest"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/op"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/plan"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/standin"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
@@ -26,7 +27,7 @@ type Plan struct {
 	Services []Service `json:"services"`
 }
 
-// Service is what would happen to one balancer of a Service.
+// Service is what would happen to one balancer of a Service, or to that of a Gateway, whose name is gateway/<name>.
 type Service struct {
 	Namespace string       `json:"namespace"`
 	Name      string       `json:"name"`
@@ -176,7 +177,7 @@ func Build(ctx context.Context, reconciler *reconcile.Reconciler, services []man
 			plans[i] = Describe(service, report)
 			plans[i].Role = RoleOf(reports, report)
 			if status := statusAfter(report, service.Service, advanced); status != nil {
-				plans[i].addPublication(service.Status.LoadBalancer, *status)
+				plans[i].addPublication(service.Service, *status)
 			}
 		}
 		return plans
@@ -212,9 +213,12 @@ func Describe(service manifest.Stored, report *reconcile.Balancer) Service {
 	case services.Stuck:
 		problems.Append(*report.Desired.Undeletable)
 	}
+	if report.Role != services.Leaving {
+		problems = append(Beyond(problems, service.Remarks), service.Remarks...)
+	}
 	for _, p := range problems {
 		p.Message = service.Mask(p.Message)
-		s.Problems = append(s.Problems, ProblemOf(p))
+		s.Problems = append(s.Problems, ProblemOf(p).WordedFor(service.Service))
 	}
 
 	if report.Role != services.Leaving {
@@ -233,9 +237,12 @@ func Describe(service manifest.Stored, report *reconcile.Balancer) Service {
 }
 
 // addPublication adds the step that changes the address in the Service's status, if that differs.
-func (s *Service) addPublication(from, to v1.LoadBalancerStatus) {
-	if found, wanted := addresses(from), addresses(to); found != wanted {
+func (s *Service) addPublication(service *v1.Service, to v1.LoadBalancerStatus) {
+	if found, wanted := addresses(service.Status.LoadBalancer), addresses(to); found != wanted {
 		change := Change{Field: "status.loadBalancer", Found: found, Wanted: wanted}
+		if standin.Is(service) {
+			change.Field = "status.addresses"
+		}
 		s.Steps = append(s.Steps, Step{Operation: publish, Changes: []Change{change}})
 		s.Action = actionOf(s.Steps, false)
 	}

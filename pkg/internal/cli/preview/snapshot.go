@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
@@ -63,7 +64,8 @@ func AssumeEndpoints(ctx context.Context, view *kubeview.View, service, live *v1
 	spec := service.Spec
 	sameEndpoints := live != nil && maps.Equal(spec.Selector, live.Spec.Selector) &&
 		slices.EqualFunc(spec.Ports, live.Spec.Ports, samePort) && spec.PublishNotReadyAddresses == live.Spec.PublishNotReadyAddresses
-	if sameEndpoints || len(spec.Selector) == 0 || spec.Type != v1.ServiceTypeLoadBalancer {
+	balanced := spec.Type == v1.ServiceTypeLoadBalancer || len(view.GatewaysNaming(cache.MetaObjectToName(service))) > 0
+	if sameEndpoints || len(spec.Selector) == 0 || !balanced {
 		return nil
 	}
 	// The view's pods lack their addresses and ports.

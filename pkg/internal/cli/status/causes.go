@@ -100,16 +100,16 @@ func (q inquiry) detail(index int, port serving.Port) string {
 	case port.Reason == serving.TargetPortUndeclared:
 		return "they declare " + cmp.Or(workload.Declared(pods), "no port")
 	case len(pods) == 0:
-		return q.whatComesNear(all)
+		return whatComesNear(q.Service.Spec.Selector, all)
 	}
 	return whyUnready(pods)
 }
 
-func (q inquiry) whatComesNear(pods []*v1.Pod) string {
+func whatComesNear(selector map[string]string, pods []*v1.Pod) string {
 	if len(pods) == 0 {
 		return "the namespace has no running pod at all"
 	}
-	near := workload.Near(q.Service.Spec.Selector, workload.Of(pods))
+	near := workload.Near(selector, workload.Of(pods))
 	if len(near) == 0 {
 		return "no pod's labels come near it, so check that the workload exists and has replicas"
 	}
@@ -164,20 +164,22 @@ func (q inquiry) checksTarget(index int, port serving.Port) bool {
 	return slices.ContainsFunc(port.Checked, func(l model.Listener) bool { return slices.Contains([]int32{0, own}, q.probedPort(l)) })
 }
 
+// checkProbe is the advice where checks fail for no reason that can be seen.
+const checkProbe = "check that the pods answer such a probe, and that no security group or network policy keeps it out"
+
 func (q inquiry) whyChecksFail(index int, port serving.Port, pods []*v1.Pod) string {
-	const otherwise = "check that the pods answer such a probe, and that no security group or network policy keeps it out"
 	if len(port.Checked) == 0 || q.checksTarget(index, port) {
 		if target, undeclared := workload.CheckTarget(q.Service, index, pods); undeclared {
 			return "the likely cause is its target port: " + target.Message
 		}
-		return otherwise
+		return checkProbe
 	}
 	probed := q.probedPort(port.Checked[0])
 	if q.Desired.Mode != endpoints.PodMode {
-		return cmp.Or(q.whyNotOnNodes(probed, pods), otherwise)
+		return cmp.Or(q.whyNotOnNodes(probed, pods), checkProbe)
 	}
 	if len(pods) == 0 || workload.Declare(pods, intstr.FromInt32(probed), v1.ProtocolTCP) {
-		return otherwise
+		return checkProbe
 	}
 	return fmt.Sprintf("no selected pod declares the probed port %d, so correct or remove %s; they declare %s",
 		probed, setting.HealthCheckPort, cmp.Or(workload.Declared(pods), "no port"))

@@ -24,9 +24,8 @@ var requestID = regexp.MustCompile(` ?\(request id [^)]*\)`)
 // One cause can turn several conditions False, so each gives only what a graver one has not said.
 func reported(service *v1.Service) []preview.Problem {
 	conditions := slices.Clone(service.Status.Conditions)
-	gravity := []preview.Severity{preview.Error, preview.Warning, preview.Info}
 	slices.SortStableFunc(conditions, func(a, b metav1.Condition) int {
-		return cmp.Compare(slices.Index(gravity, severityOf(a)), slices.Index(gravity, severityOf(b)))
+		return cmp.Compare(gravityOf(severityOf(a)), gravityOf(severityOf(b)))
 	})
 	problems := []preview.Problem{}
 	for _, condition := range conditions {
@@ -43,6 +42,11 @@ func reported(service *v1.Service) []preview.Problem {
 		}
 	}
 	return problems
+}
+
+// gravityOf is least for the gravest.
+func gravityOf(severity preview.Severity) int {
+	return slices.Index([]preview.Severity{preview.Error, preview.Warning, preview.Info}, severity)
 }
 
 func severityOf(condition metav1.Condition) preview.Severity {

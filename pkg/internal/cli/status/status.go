@@ -1,4 +1,4 @@
-// Package status reads a Service's balancer as it is now, with the verdicts of its health checks.
+// Package status reads the balancer of a Service or a Gateway as it is now, with the verdicts of its health checks.
 package status
 
 import (
@@ -13,10 +13,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/manifest"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/preview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/workload"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/standin"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
@@ -27,7 +29,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/serving"
 )
 
-// Service is a Service and its balancer. The JSON form of these types is a promise to users.
+// Service is a Service and its balancer, or a Gateway, whose name is gateway/<name>. The JSON form of these types is a promise to users.
 type Service struct {
 	Namespace      string       `json:"namespace"`
 	Name           string       `json:"name"`
@@ -76,6 +78,10 @@ type Listener struct {
 	// Probe says what the health check tries. It is empty if there is none.
 	Probe    string    `json:"probe,omitempty"`
 	Backends []Backend `json:"backends"`
+	// The rest is for a Gateway's. Route is the kind, namespace and name of the route that gets the traffic.
+	Name    string   `json:"name,omitempty"`
+	Route   string   `json:"route,omitempty"`
+	Targets []Target `json:"targets,omitempty"`
 }
 
 // Health is a listener's verdict on a backend.
@@ -96,6 +102,8 @@ type Backend struct {
 	Weight  int    `json:"weight"`
 	Health  Health `json:"health"`
 	Reason  string `json:"reason,omitempty"`
+
+	member model.Target
 }
 
 func (l Listener) String() string {
@@ -146,8 +154,16 @@ func NewReader(ctx context.Context, reconciler *reconcile.Reconciler, view *kube
 	return r
 }
 
-// Read reads one Service's balancer afresh, or both while it moves.
-func (r *Reader) Read(ctx context.Context, service *v1.Service) []Service {
+// Read reads the balancer of one Service or Gateway afresh, or both while a Service moves.
+func (r *Reader) Read(ctx context.Context, service manifest.Stored) []Service {
+	balancers := r.readAll(ctx, service.Service)
+	for i := 0; standin.Is(service.Service) && i < len(balancers); i++ {
+		balancers[i].finishGateway(service.Service, service.Remarks)
+	}
+	return balancers
+}
+
+func (r *Reader) readAll(ctx context.Context, service *v1.Service) []Service {
 	reports, err := r.reconciler.Preview(ctx, service)
 	if err != nil {
 		s := stored(service, r.reconciler.Select(service).Of(preview.KindOf(r.reconciler, service)))
@@ -194,9 +210,15 @@ func (r *Reader) read(ctx context.Context, service *v1.Service, report *reconcil
 	}
 	verdict := serving.Judge(facts, health)
 	s.Serving = verdict.Condition().Status
+	causes := inquiry{facts, r.pods[service.Namespace]}.causes
+	if standin.Is(service) {
+		routing := r.view.Routing(service)
+		s.addRoutes(routing)
+		causes = routeInquiry{routing, r.pods}.causes
+	}
 	// Without an instance, the problems so far say why there is none.
 	if s.LoadBalancerID != "" {
-		s.Problems = append(inquiry{facts, r.pods[service.Namespace]}.causes(verdict), s.Problems...)
+		s.Problems = append(causes(verdict), s.Problems...)
 	}
 	allServe := len(lists.Without(s.Listeners, Listener.serves)) == 0
 	s.Healthy = s.Serving == metav1.ConditionTrue && allServe && !s.failing()
@@ -261,10 +283,14 @@ func (s *Service) readListeners(ctx context.Context, engine *engine.Engine, repo
 			s.Listeners = append(s.Listeners, newListener(wanted.Port, Missing))
 		}
 	}
+	s.sortListeners()
+	return verdicts
+}
+
+func (s *Service) sortListeners() {
 	slices.SortFunc(s.Listeners, func(a, b Listener) int {
 		return cmp.Or(cmp.Compare(a.Port, b.Port), cmp.Compare(a.Protocol, b.Protocol))
 	})
-	return verdicts
 }
 
 func backends(d *services.State, path model.Path, verdicts model.ListenerHealth) []Backend {
@@ -276,7 +302,7 @@ func backends(d *services.State, path model.Path, verdicts model.ListenerHealth)
 	}
 	list := make([]Backend, len(path.Group.Members))
 	for i, member := range path.Group.Members {
-		list[i] = Backend{Name: names[member.Target], Address: member.String(), Weight: member.Weight, Health: Unchecked}
+		list[i] = Backend{Name: names[member.Target], Address: member.String(), Weight: member.Weight, Health: Unchecked, member: member.Target}
 		verdict, listed := verdicts.Of(member.Target)
 		switch {
 		case !path.Checks() || verdicts.ChecksOff:

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	v1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
@@ -16,6 +17,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/nodeinfo"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/gateways"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
@@ -30,6 +32,13 @@ func (c Checker) marksOfBalancers(ctx context.Context, nodes []v1.Node, under ap
 	list, err := c.Client.CoreV1().Services(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("list the Services: %w", err)
+	}
+	if under == applied.Own {
+		standIns, err := c.standIns(ctx)
+		if err != nil {
+			return nil, err
+		}
+		list.Items = append(list.Items, standIns...)
 	}
 	// A Service that was restored from another cluster's backup has no address, so it does not speak for that cluster here.
 	served := slices.DeleteFunc(list.Items, func(service v1.Service) bool {
@@ -53,6 +62,24 @@ func (c Checker) marksOfBalancers(ctx context.Context, nodes []v1.Node, under ap
 		}
 	}
 	return nil, nil
+}
+
+// standIns lists those of the Gateways. One that is none of ours asks for no balancer.
+func (c Checker) standIns(ctx context.Context) (standIns []v1.Service, err error) {
+	if c.Gateways == nil {
+		return nil, nil
+	}
+	list, err := c.Gateways.Gateways(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+		return nil, nil // Missing CRDs or permissions must not keep Services waiting.
+	}
+	if err != nil {
+		return nil, fmt.Errorf("list the Gateways: %w", err)
+	}
+	for i := range list.Items {
+		standIns = append(standIns, *gateways.StandIn(&list.Items[i], nil))
+	}
+	return standIns, nil
 }
 
 // kindsOf lists the kinds that serve a Service and that this controller reads. A Service that is moving can have two.
@@ -101,7 +128,7 @@ func (c Checker) marksOn(ctx context.Context, kind alibaba.Kind, service *v1.Ser
 	var marks []mark
 	for _, description := range descriptions {
 		named, ok := d.Owner.Naming.Parse(description)
-		if ok && named.Namespace == service.Namespace && named.Name == service.Name {
+		if ok && named.Kind == d.Owner.Kind && named.Namespace == d.Owner.Namespace && named.Name == d.Owner.Name {
 			marks = append(marks, mark{named.ClusterID, source})
 		}
 	}

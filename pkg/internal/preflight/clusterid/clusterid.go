@@ -12,6 +12,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/gatewayview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 )
 
@@ -33,7 +34,7 @@ func (e *ChangedError) Error() string {
 			e.InUse, e.Source, e.companion.id, e.companion.source, e.InUse)
 	}
 	return fmt.Sprintf("clusterID is %q in the cloud config, but this cluster uses %q, as %s shows: set clusterID to %q. "+
-		"To change it on purpose, first delete the LoadBalancer Services under the old id, and then run: "+
+		"To change it on purpose, first delete the LoadBalancer Services and Gateways under the old id, and then run: "+
 		"kubectl -n %s annotate --overwrite lease %s %s=%s",
 		e.Configured, e.InUse, e.Source, e.InUse, leaseNamespace, e.record, idAnnotation, e.Configured)
 }
@@ -50,7 +51,9 @@ func (m mark) compare(configured string, kept record) error {
 
 // Checker compares the configured id, which is that of Policy, with the one in use.
 type Checker struct {
-	Client   kubernetes.Interface
+	Client kubernetes.Interface
+	// Gateways is nil unless the controller serves them.
+	Gateways gatewayview.Client
 	Policy   services.Policy
 	Products map[alibaba.Kind]services.Product
 	// Engines has the kinds of balancer that the controller serves.

@@ -2,6 +2,7 @@ package clusterid_test
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -173,5 +174,19 @@ func TestNewBalancerOfAMoveShowsTheID(t *testing.T) {
 		r.DeleteBalancer(old)
 		r.Rest()
 		expectInUse(r.T.(*testing.T), checker(r, "other").Check(r.T.Context()), rig.ClusterID)
+	})
+}
+
+func TestFirstStartLearnsTheIDFromAGateway(t *testing.T) {
+	rig.Run(t, rig.NLB, rig.Options{Nodes: 1, Gateways: true}, func(r *rig.Rig) {
+		r.Open(rig.Gateway("edge.example", rig.Listen("TCP", 80)))
+		r.Rest()
+		other := checker(r, "other")
+		other.Gateways = r.GatewayClient
+		err := other.Check(r.T.Context())
+		if !rig.Mentions(fmt.Sprint(err), `uses "`+rig.ClusterID+`"`, "of default/gateway/edge.example shows") {
+			r.T.Errorf("got the error %v, want one that names the id in use and the Gateway", err)
+		}
+		r.Must(checker(r, rig.ClusterID).Check(r.T.Context()))
 	})
 }
