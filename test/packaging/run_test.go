@@ -119,7 +119,8 @@ func TestInstalledCompanionWorks(t *testing.T) {
 	o.installGatewayCRDs()
 	o.mustHelm("upgrade", "ccm", chart, "--reset-then-reuse-values")
 	o.kubectl(`{"apiVersion": "gateway.networking.k8s.io/v1", "kind": "Gateway", "metadata": {"name": "web"}, "spec": {
-		"gatewayClassName": "alicloud-nlb", "listeners": [{"name": "tcp", "protocol": "TCP", "port": 80}], "infrastructure": {"annotations": {
+		"gatewayClassName": "alicloud-nlb", "listeners": [{"name": "tcp", "protocol": "TCP", "port": 80}],
+		"infrastructure": {"annotations": {
 		"`+world.AnnotationPrefix+`address-type": "intranet", "`+world.AnnotationPrefix+`zone-maps": "`+world.ZoneMaps+`"}}}}`,
 		"create", "-f", "-")
 	o.kubectl("", "wait", "gateway/web", "--for=condition=Programmed", "--timeout="+patience.String())

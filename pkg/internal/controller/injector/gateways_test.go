@@ -100,6 +100,8 @@ func TestWhichPodsGetGatesForGateways(t *testing.T) {
 	route := rig.TCPRoute("web", rig.On(edge(), 80), toWeb)
 	foreign := rig.TCPRoute("shop/web", rig.On(edge(), 80), toWeb)
 	canary := rig.TCPRoute("web", rig.On(edge(), 80), toWeb, rig.To("canary", 0))
+	overTLS := rig.TLSRoute("web", "example.com", rig.On(edge(), 443), toWeb)
+	leaving := edge(func(g *gatewayv1.Gateway) { g.DeletionTimestamp = new(metav1.Now()) })
 	onNodes := edge(rig.Infrastructure("service.beta.kubernetes.io/backend-type", "ecs"))
 	virtual := &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: "virtual", Labels: map[string]string{"type": "virtual-kubelet"}}}
 	nodePort, balanced := backend("web", ofType(v1.ServiceTypeNodePort)), ofType(v1.ServiceTypeLoadBalancer)
@@ -124,7 +126,7 @@ func TestWhichPodsGetGatesForGateways(t *testing.T) {
 	}{
 		"TCP":                      {objects: objects{edge(), route, web}, want: one},
 		"UDP":                      {objects: objects{edge(), rig.UDPRoute("web", rig.On(edge(), 53), toWeb), web}, want: one},
-		"TLS":                      {objects: objects{edge(), rig.TLSRoute("web", "example.com", rig.On(edge(), 443), toWeb), web}, want: one},
+		"TLS":                      {objects: objects{edge(), overTLS, web}, want: one},
 		"two routes":               {objects: objects{edge(), route, rig.UDPRoute("web", rig.On(edge(), 53), toWeb), web}, want: one},
 		"a canary of weight 0":     {objects: objects{edge(), canary, web, backend("canary")}, want: []string{"canary", "web"}},
 		"a granted route":          {objects: objects{edge(), foreign, web, rig.Grant("shop", "TCPRoute", "shop", "Service")}, want: one},
@@ -142,7 +144,7 @@ func TestWhichPodsGetGatesForGateways(t *testing.T) {
 		"a route to another":        {objects: objects{edge(), route, backend("admin")}},
 		"other labels":              {objects: objects{edge(), route, web}, pod: func(p *v1.Pod) { p.Labels["app"] = "db" }},
 		"no Gateway":                {objects: objects{route, web}},
-		"a Gateway that leaves":     {objects: objects{edge(func(g *gatewayv1.Gateway) { g.DeletionTimestamp = new(metav1.Now()) }), route, web}},
+		"a Gateway that leaves":     {objects: objects{leaving, route, web}},
 		"no class":                  {objects: objects{ofClass("other"), route, web}},
 		"another controller":        {objects: objects{ofClass("other"), otherClass, route, web}},
 		"no such listener":          {objects: objects{edge(), rig.TCPRoute("web", rig.On(edge(), 81), toWeb), web}},

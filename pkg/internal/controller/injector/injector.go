@@ -107,6 +107,7 @@ func (i *Injector) patch(ctx context.Context, request *admissionv1.AdmissionRequ
 		Path  string                `json:"path"`
 		Value []v1.PodReadinessGate `json:"value"`
 	}
-	patch, err := json.Marshal([]operation{{Op: "add", Path: "/spec/readinessGates", Value: slices.Concat(pod.Spec.ReadinessGates, missing)}})
+	gates := slices.Concat(pod.Spec.ReadinessGates, missing)
+	patch, err := json.Marshal([]operation{{Op: "add", Path: "/spec/readinessGates", Value: gates}})
 	return patch, errors.Join(lookupErr, err)
 }
