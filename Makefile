@@ -76,7 +76,7 @@ test-short: ## Run the quick tests: no race detector, no cluster, and Go's test 
 	@$(GO_TEST) -short $(IN_PROCESS) $(TEST_ARGS)
 
 test-sweeps: ## Run the whole sweeps of faults and kills, of which the race detector has time for only a part (optional: CALL_LOG_DIR, TEST_ARGS)
-	$(call pass,CALL_LOG_DIR) $(TEST) $(RELIABILITY) -run TestEveryWriteMayFailInEveryWay $(TEST_ARGS)
+	$(call pass,CALL_LOG_DIR) $(TEST) $(RELIABILITY) -run 'TestEveryWriteMayFailInEveryWay|TestModelOfGateways' $(TEST_ARGS)
 	$(call pass,CALL_LOG_DIR) $(TEST) $(RESTORES) -run TestEveryWriteOfARestoreMayGoWrong $(TEST_ARGS)
 	$(call pass,CALL_LOG_DIR) $(TEST) $(SELFTEST) $(TEST_ARGS)
 

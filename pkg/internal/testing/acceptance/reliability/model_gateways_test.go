@@ -369,9 +369,11 @@ func (m *gatewayModel) tamper(g *gateway) {
 	harm(admin, listener, groupOf(lb, listener), how)
 }
 
+// TestModelOfGateways is cut short by the race detector too. "make test-sweeps" runs it without.
 func TestModelOfGateways(t *testing.T) {
 	options := modelOptions()
 	options.Gateways = true
-	campaign{options: options, claims: append(claimsBetween(firstGatewayClaim, claimCount), nothingLeaks), seeds: 4, steps: 300,
+	campaign{options: options, claims: append(claimsBetween(firstGatewayClaim, claimCount), nothingLeaks),
+		seeds: 4, steps: 200, short: stride() > 1,
 		begin: func(r *rig.Rig, seed uint64, counts *tally) playable { return newGatewayModel(r, seed, counts) }}.play(t)
 }

@@ -42,6 +42,8 @@ type campaign struct {
 	claims []claim
 	seeds  uint64
 	steps  int
+	// short cuts it down to the first steps of one seed.
+	short bool
 }
 
 // takeSteps looks for leaks at least four times on the way.
@@ -69,7 +71,7 @@ func takeSteps(t *testing.T, m playable, steps int) {
 // playSeed plays one seed. Its leak check measures the whole process, so nothing else may run meanwhile.
 func (c campaign) playSeed(t *testing.T, seed uint64, counts *tally) {
 	count := cmp.Or(*steps, c.steps)
-	if testing.Short() {
+	if c.short {
 		count = min(count, shortSteps)
 	}
 	rig.Bubble(t, c.options, func(t *testing.T, r *rig.Rig) { takeSteps(t, c.begin(r, seed, counts), count) })
@@ -101,7 +103,7 @@ func playSeedApart(t *testing.T, seed uint64, counts *tally) {
 
 func (c campaign) play(t *testing.T) {
 	counts := &tally{}
-	if *seeds == 1 || testing.Short() {
+	if *seeds == 1 || c.short {
 		t.Run(fmt.Sprint("seed ", *firstSeed), func(t *testing.T) { c.playSeed(t, *firstSeed, counts) })
 		if *tallyFile == "" {
 			t.Logf("how often each check and each case applied:\n%s", counts.describe(c.claims))

@@ -167,6 +167,6 @@ func modelOptions() rig.Options {
 
 // TestModel is short by default. "make soak" gives it enough steps to find slow leaks too.
 func TestModel(t *testing.T) {
-	campaign{options: modelOptions(), claims: claimsBetween(0, firstGatewayClaim), seeds: 7, steps: 600,
+	campaign{options: modelOptions(), claims: claimsBetween(0, firstGatewayClaim), seeds: 7, steps: 600, short: testing.Short(),
 		begin: func(r *rig.Rig, seed uint64, counts *tally) playable { return newModel(r, seed, counts) }}.play(t)
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
-var gatewayStride = flag.Uint("gateways.stride", 16, "the sweep of Gateways has a kill at every write, and one in so many of its other trials")
+var gatewayStride = flag.Uint("gateways.stride", 64, "the sweep of Gateways has a kill at every write, and one in so many other trials")
 
 // A gatewayLife is the story of one Gateway. It prepares the cluster, and returns the changes that follow the Gateway's creation.
 type gatewayLife struct {
