@@ -46,7 +46,7 @@ func newGatewayCluster(t *testing.T, objects ...runtime.Object) *gatewayCluster 
 	tracker := clienttesting.NewObjectTracker(scheme.Scheme, scheme.Codecs.UniversalDecoder())
 	for _, object := range append(slices.Clone(objects), rig.Class(rig.ClassName)) {
 		if gateway, ok := object.(*gatewayv1.Gateway); ok { // The tracker would guess another plural.
-			must(t, tracker.Create(gatewayv1.SchemeGroupVersion.WithResource("gateways"), gateway, gateway.Namespace))
+			must(t, tracker.Create(gatewayv1.Resource("gateways").WithVersion("v1"), gateway, gateway.Namespace))
 		} else if _, _, err := scheme.Scheme.ObjectKinds(object); err == nil {
 			must(t, tracker.Add(object))
 		} else {
