@@ -97,7 +97,9 @@ func TestLintFindsTheMistakesOfGateways(t *testing.T) {
 		"target port":   {edits: []string{"port: 80, weight: 9", "port: 8080, weight: 9"}, want: []string{"23 error BackendNotFound"}},
 		"no weight":     {edits: []string{"weight: 9", "weight: 0", "weight: 1", "weight: 0"}, want: []string{"22 warning NoBackends"}},
 		"wrong section": {edits: []string{"sectionName: web", "sectionName: www"}, want: []string{"20 error NoMatchingParent"}},
-		"shadowed":      {more: gatewayObject("TCPRoute", "name: www", "parentRefs: [{name: edge}], "+toWeb), want: []string{"34 warning RouteShadowed"}},
+		"a later version of the Gateway": {edits: []string{"sectionName: web", "sectionName: www"},
+			more: gatewayObject("Gateway", "name: edge", "gatewayClassName: alicloud-nlb, listeners: [{name: www, protocol: TCP, port: 80}]")},
+		"shadowed": {more: gatewayObject("TCPRoute", "name: www", "parentRefs: [{name: edge}], "+toWeb), want: []string{"34 warning RouteShadowed"}},
 		"stranger": {more: gatewayObject("TCPRoute", "name: web, namespace: shop", "parentRefs: [{name: edge, namespace: default}], "+toWeb),
 			want: []string{"34 error NotAllowedByListeners"}},
 		"unknown labels": {edits: []string{"port: 80}", byTeam}, want: []string{"20 info NamespaceUnknown"}},
@@ -124,7 +126,7 @@ func TestLintFindsTheMistakesOfGateways(t *testing.T) {
 			status := min(len(c.want), exitFindings)
 			text := s.run(status, "lint", "--strict", "-").says(c.says...)
 			var got []string
-			for _, f := range decode[lint.Report](s.run(status, "lint", "--strict", "-o", "json", "-")).Findings {
+			for _, f := range decode[lint.Report](s.run(status, "lint", "--strict", "-o", "json", "-").lacks("null")).Findings {
 				got = append(got, fmt.Sprintf("%d %s %s", f.Line, f.Severity, f.Reason))
 			}
 			if diff := cmp.Diff(c.want, got); diff != "" {

@@ -94,6 +94,16 @@ func (f *gatewayFiles) Service(name cache.ObjectName) *v1.Service { return f.ser
 
 func (*gatewayFiles) SlicesOf(*v1.Service) []*discoveryv1.EndpointSlice { return nil }
 
+// last finds the last manifest of an object.
+func (f *gatewayFiles) last(kind string, object metav1.Object) (found *manifest.GatewayObject) {
+	for _, source := range f.set.GatewayAPI {
+		if source.Kind == kind && cache.MetaObjectToName(source) == cache.MetaObjectToName(object) {
+			found = source
+		}
+	}
+	return found
+}
+
 // isOurs reports whether the mistakes of an object count.
 func (f *gatewayFiles) isOurs(source *manifest.GatewayObject) bool {
 	switch typed := source.Object.(type) {

@@ -32,7 +32,10 @@ func (l *Linter) checkGateways(f *gatewayFiles) (findings []Finding, feeds []ser
 		}
 		standIn := f.standIn(g.Gateway)
 		resolution := gateways.Resolve(standIn, f.objects)
-		findings = slices.Concat(findings, f.checkListeners(g, resolution), f.checkRoutes(g, resolution))
+		findings = append(findings, f.checkListeners(g, resolution)...)
+		if f.last(standin.Kind, g) == g.source {
+			findings = append(findings, f.checkRoutes(g, resolution)...)
+		}
 		if len(standIn.Spec.Ports) == 0 {
 			continue // Settings are judged by the listeners that they reach.
 		}

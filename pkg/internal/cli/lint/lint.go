@@ -143,7 +143,7 @@ func Check(set *manifest.Set, policy services.Policy, assumed Assumptions) Repor
 		ours[namespace] = withFeed(ours[namespace], feed, files.services[cache.MetaObjectToName(feed.Service)].source,
 			assumed.injectsGates(set, namespace))
 	}
-	report.Findings = slices.Concat(report.Findings, found, checkWorkloads(set, ours), notes)
+	report.Findings = append(report.Findings, slices.Concat(found, checkWorkloads(set, ours), notes)...)
 	slices.SortStableFunc(report.Findings, func(a, b Finding) int {
 		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
 	})

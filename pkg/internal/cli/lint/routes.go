@@ -19,7 +19,7 @@ import (
 func (f *gatewayFiles) checkRoutes(g gatewayFile, resolution *gateways.Resolution) (findings []Finding) {
 	lenient := gateways.Resolve(f.standIn(withoutLabelSelectors(g.Gateway)), f.objects)
 	for i, a := range resolution.Attachments {
-		source := f.sourceOf(a.Route)
+		source := f.last(a.Route.Kind, a.Route)
 		if source.Partial {
 			continue
 		}
@@ -40,16 +40,6 @@ func (f *gatewayFiles) checkRoutes(g gatewayFile, resolution *gateways.Resolutio
 		findings = append(findings, f.checkBackends(source, a.Route, resolution)...)
 	}
 	return findings
-}
-
-// sourceOf finds the last manifest of a route.
-func (f *gatewayFiles) sourceOf(route *gatewayview.Route) (found *manifest.GatewayObject) {
-	for _, source := range f.set.GatewayAPI {
-		if source.Kind == route.Kind && source.GetName() == route.Name && source.GetNamespace() == route.Namespace {
-			found = source
-		}
-	}
-	return found
 }
 
 // withoutLabelSelectors returns a Gateway whose listeners select namespaces by their names alone, which are known without a manifest.
