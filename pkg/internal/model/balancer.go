@@ -53,6 +53,8 @@ type Balancer struct {
 	Listeners []WantedListener
 	// Ports has the number of every port of the owner, whatever else is wrong with it.
 	Ports []int32
+	// ExactListeners is set where no mistake can hide a listener or its transport. Any other is then certainly not wanted.
+	ExactListeners bool
 	// SkippedPorts cannot be served. What they have in the cloud stays.
 	SkippedPorts map[Port]problem.Reason
 

@@ -161,6 +161,9 @@ func (p *planner) mayClose(listener model.Listener) bool {
 
 // dropped reports whether the owner certainly no longer has a listener's port, even if its settings cannot be read.
 func (p *planner) dropped(listener model.Listener) bool {
+	if p.desired.ExactListeners {
+		return p.wantedOn(listener.Port) == nil
+	}
 	redirectedTo := slices.ContainsFunc(p.observed.Listeners, func(other model.Listener) bool {
 		return other.RedirectTo == listener.Number && slices.Contains(p.desired.Ports, other.Number)
 	})

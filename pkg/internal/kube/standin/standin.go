@@ -60,6 +60,7 @@ func Worded(service *v1.Service, message string) string {
 	}
 	return strings.NewReplacer(
 		"the Service", "the Gateway", "The Service", "The Gateway", "this Service", "this Gateway", "a new Service", "a new Gateway",
+		"the whole Service", "the whole Gateway",
 		"spec.loadBalancerIP", "spec.addresses", "spec.ports", "spec.listeners",
 		"spec.loadBalancerSourceRanges", v1.AnnotationLoadBalancerSourceRangesKey,
 		"use node backends", "give their Services the type NodePort",

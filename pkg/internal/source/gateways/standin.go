@@ -72,7 +72,7 @@ func StandIn(gateway *gatewayv1.Gateway, class *gatewayv1.GatewayClass) *v1.Serv
 	}
 
 	settings := settingsOf(gateway, listeners)
-	text, _ := json.Marshal(origin{gateway.Spec, append(problemsOf(gateway.Spec, class), settings.overruled...)}) // Plain data always encodes.
+	text, _ := json.Marshal(origin{gateway.Spec, append(problemsOf(gateway.Spec, class), settings.problems...)}) // Plain data always encodes.
 	standIn.Annotations = settings.annotations
 	standIn.Annotations[originAnnotation] = string(text)
 	return standIn
@@ -81,7 +81,7 @@ func StandIn(gateway *gatewayv1.Gateway, class *gatewayv1.GatewayClass) *v1.Serv
 // settings are the annotations that a Gateway states in any of its three places.
 type settings struct {
 	annotations map[string]string
-	overruled   problem.List
+	problems    problem.List
 }
 
 // settingsOf also takes the Gateway's own annotations. Whoever is used to Services writes them there, and ignoring
@@ -101,6 +101,11 @@ func settingsOf(gateway *gatewayv1.Gateway, listeners []*Listener) settings {
 			continue
 		}
 		for _, key := range slices.Sorted(maps.Keys(l.TLS.Options)) {
+			// Ignoring it would open the port to all.
+			if key == v1.AnnotationLoadBalancerSourceRangesKey {
+				s.problems.Add(problem.Blocks, problem.InvalidAnnotation, string(key),
+					"cannot be set in the tls.options of the listener %s; state it for all ports, in spec.infrastructure.annotations", l.Name)
+			}
 			for _, prefix := range []string{annotation.OwnPrefix, annotation.Prefix} {
 				if word, ours := strings.CutPrefix(string(key), prefix); ours {
 					s.state(annotation.OfPort(l.Port, setting.Key(word)), l.TLS.Options[key], "the tls.options of the listener "+string(l.Name))
@@ -115,7 +120,7 @@ func settingsOf(gateway *gatewayv1.Gateway, listeners []*Listener) settings {
 
 func (s *settings) state(name string, value gatewayv1.AnnotationValue, place string) {
 	if earlier, stated := s.annotations[name]; stated && earlier != string(value) {
-		s.overruled.Add(problem.Warns, problem.NoEffect, name, "is stated twice, and the value in %s counts; keep one", place)
+		s.problems.Add(problem.Warns, problem.NoEffect, name, "is stated twice, and the value in %s counts; keep one", place)
 	}
 	s.annotations[name] = string(value)
 }

@@ -46,6 +46,7 @@ type routeBuilder struct {
 
 func (p *portBuilder) addRoutedPorts() {
 	r := &routeBuilder{portBuilder: p, keyPairs: map[cache.ObjectName]*model.KeyPair{}}
+	p.ExactListeners = true
 	for _, port := range p.service.Spec.Ports {
 		r.addPort(port)
 	}
@@ -59,9 +60,6 @@ func (r *routeBuilder) addPort(port v1.ServicePort) {
 	routed := r.routing.Ports[serves]
 	if routed.Closed != "" {
 		r.Problems.Add(problem.Fails, problem.InvalidCertificate, "listener "+routed.Listener, "is closed, as %s", routed.Closed)
-		if !r.hasTwin(port) {
-			r.Ports = lists.Missing(r.Ports, []int32{port.Port}) // No other mistake may keep it open.
-		}
 		return
 	}
 	listener := model.WantedListener{Port: serves, Serves: serves, Awaited: r.awaits(port)}

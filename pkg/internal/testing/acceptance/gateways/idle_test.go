@@ -9,14 +9,18 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
 // These tests are about idle backends: those that are registered with the weight 0, and so can stand in for no other.
 
+// many names the nodes of so many pods.
+func many(count int) []string { return slices.Repeat([]string{"node-1"}, count) }
+
 func countServing(r *rig.Rig, port int) int {
-	return len(slices.DeleteFunc(r.GroupBehind(port).Backends, func(b sim.Backend) bool { return !rig.HasWeight(b) }))
+	return len(lists.Only(r.GroupBehind(port).Backends, rig.HasWeight))
 }
 
 func TestTheLastPodStaysOnASilentNodeBesideIdleOnes(t *testing.T) {
@@ -58,7 +62,6 @@ func testIdleSuccessor(t *testing.T, old []gatewayv1.BackendRef) {
 
 func TestIdleBackendsGiveWayInTheQuota(t *testing.T) {
 	run(t, func(r *rig.Rig) {
-		many := func(count int) []string { return slices.Repeat([]string{"node-1"}, count) }
 		r.Backend("blue", r.PodsOn(many(150)...))
 		r.Backend("green", r.PodsOn(many(150)...))
 		r.Backend("chat/web", r.PodsOn(many(240)...))
@@ -97,5 +100,22 @@ func TestAnIdleBackendStaysOutWhileTheGroupIgnoresWeights(t *testing.T) {
 
 		edit(r, g, rig.Infrastructure(prefix+"scheduler", "wrr"))
 		r.ExpectWeights(80, map[string]int{"10.1.0.1": 100, "10.1.0.9": 0})
+	})
+}
+
+func TestASwitchGoesThroughWhileTheOldBackendsFillTheQuota(t *testing.T) {
+	run(t, func(r *rig.Rig) {
+		r.Backend("blue", r.PodsOn(many(400)...))
+		r.Backend("green", r.PodsOn(many(400)...))
+		route := serve(r, edge(), rig.To("blue", 1), rig.To("green", 0))
+		r.Equal("the backends that serve", countServing(r, 80), 400)
+
+		r.Never("fewer than half as many backends served", func(s sim.Snapshot) bool {
+			return len(lists.Only(rig.GroupBehind(s, 80).Backends, rig.HasWeight)) < 200
+		})
+		reroute(r, route, rig.To("blue", 0), rig.To("green", 1))
+		r.Wait(3 * time.Minute)
+		r.Equal("those after the switch", countServing(r, 80), 400)
+		r.Equal("the weights of a blue and a green pod", []int{r.Weights(80)["10.1.0.1"], r.Weights(80)["10.1.2.1"]}, []int{0, 100})
 	})
 }

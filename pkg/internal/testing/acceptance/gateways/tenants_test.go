@@ -116,3 +116,31 @@ func TestRangesThatMayNotBeReadHoldUpNoOtherRoute(t *testing.T) {
 		r.ExpectCondition(conditionsOf(r, g), rig.BackendsSynced, false, "", "vpc:DescribeVpcAttribute")
 	})
 }
+
+func TestTheEndOfAGrantClosesAPortBesideItsUDPTwinDespiteAMistake(t *testing.T) {
+	run(t, func(r *rig.Rig) {
+		issue(r, "shop", "tls")
+		grant := rig.Put(r, rig.Grant("shop/edge", "Gateway", "default", "Secret"))
+		g := r.Open(rig.Gateway("edge", rig.Listen(udp, 443), rig.Listen(tls, 443, "shop/tls")))
+		edit(r, g, rig.Infrastructure(prefix+"id", "nlb-1"))
+
+		r.Drop(grant)
+		r.Rest()
+		var protocols []string
+		for _, listener := range rig.Listeners(r.Cloud.Snapshot()) {
+			protocols = append(protocols, listener.Protocol)
+		}
+		r.Equal("the listeners", protocols, []string{"UDP"})
+	})
+}
+
+func TestSourceRangesOfOneListenerAreNeverIgnored(t *testing.T) {
+	run(t, func(r *rig.Rig) {
+		listener := rig.Listen(tls, 443)
+		listener.TLS.Options = map[gatewayv1.AnnotationKey]gatewayv1.AnnotationValue{ranges: insider + "/32"}
+		g := rig.Put(r, rig.Gateway("edge", listener))
+		r.Rest()
+		r.ExpectOpen(outsider)
+		r.ExpectCondition(conditionsOf(r, g), "Programmed", false, "Invalid", "tls.options", "spec.infrastructure.annotations")
+	})
+}
