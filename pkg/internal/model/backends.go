@@ -66,6 +66,8 @@ type BackendSet struct {
 
 	// AwaitsChecks leaves their weight to the members that should lose their traffic, until a new one has passed its health checks.
 	AwaitsChecks bool
+	// GivingWay counts those among them that are no backends any more, and that must leave now, as the quota has no other room.
+	GivingWay int
 	// Rolling is set while more members are likely to come and go.
 	Rolling bool
 	// Located is set once pods have been looked up. One without an interface is then new, and an entry with its address may be another's.

@@ -92,17 +92,12 @@ type claim struct {
 	registered, absent []*model.Backend
 	// relieved backends are idle, but still have their weight. The other idle ones get only the room that nobody else wants.
 	relieved, idleRegistered, idleAbsent []*model.Backend
+	// dropped counts the members that are no backends any more, and stay until they have handed their traffic over.
+	dropped int
 }
 
 // demand is how much of the quota the group needs for its traffic.
-func (c claim) demand() int { return max(len(c.registered)+len(c.absent), len(c.relieved)) }
-
-// keepRelieved lets those that hand their traffic over have up to half of a share that their successors need, and returns the rest.
-func (c *claim) keepRelieved(share int) int {
-	kept := min(len(c.relieved), max(share/2, share-len(c.registered)-len(c.absent)))
-	c.idleRegistered = slices.Concat(c.relieved[kept:], c.idleRegistered)
-	return share - kept
-}
+func (c claim) demand() int { return max(len(c.registered)+len(c.absent), len(c.relieved)+c.dropped) }
 
 // Ration marks the backends for which the quota has no room as spare, and counts them.
 func (m *Memory) Ration(d *model.Balancer, observed *model.Observed, probe bool) (spare int) {
@@ -119,7 +114,7 @@ func (m *Memory) Ration(d *model.Balancer, observed *model.Observed, probe bool)
 	demands, total := make([]int, len(claims)), 0
 	for i, c := range claims {
 		demands[i] = c.demand()
-		total += len(c.registered) + len(c.absent) + len(c.relieved) + len(c.idleRegistered) + len(c.idleAbsent)
+		total += len(c.registered) + len(c.absent) + len(c.relieved) + c.dropped + len(c.idleRegistered) + len(c.idleAbsent)
 	}
 	if total <= limit-foreign {
 		return 0
@@ -132,21 +127,13 @@ func (m *Memory) Ration(d *model.Balancer, observed *model.Observed, probe bool)
 	slices.SortStableFunc(order, func(a, b int) int { return len(claims[b].registered) - len(claims[a].registered) })
 	shares := divide(limit-foreign, demands, order)
 
-	unclaimed := limit - foreign
+	unclaimed := max(0, limit-foreign)
 	for i := range claims {
 		unclaimed -= shares[i]
 	}
-	free, needs := limit-used, make([]int, len(claims))
-	for i := range claims {
-		c := &claims[i]
-		shares[i] = c.keepRelieved(shares[i])
-		kept := min(len(c.idleRegistered), max(0, unclaimed))
-		unclaimed -= kept
-		if m.quota.certain {
-			spare += markSpare(c.idleRegistered[kept:])
-			free += len(c.idleRegistered) - kept
-		}
-	}
+	spare, unclaimed = m.evictIdle(d, claims, shares, unclaimed)
+
+	free, needs := limit-used+spare, make([]int, len(claims))
 	for i := range claims {
 		c, share := &claims[i], max(1, shares[i])
 		// Nothing that serves gives way until the cloud has shown that it must.
@@ -171,13 +158,7 @@ func (m *Memory) Ration(d *model.Balancer, observed *model.Observed, probe bool)
 			backend.Spare = backend.Spare || backend.Starting && !backend.Ending
 		}
 	}
-	room := max(0, min(free, unclaimed))
-	for _, c := range claims {
-		granted := min(room, len(c.idleAbsent))
-		room -= granted
-		spare += markSpare(c.idleAbsent[granted:])
-	}
-	return spare
+	return spare + admitIdle(claims, max(0, min(free, unclaimed)))
 }
 
 // claims sorts the backends that should be registered, and counts the members of others.
@@ -188,7 +169,7 @@ func (m *Memory) claims(d *model.Balancer, observed *model.Observed) (claims []c
 	claims = make([]claim, len(d.Sets))
 	for i, wanted := range d.Sets {
 		group := cmp.Or(m.traits.GroupOf(d.Owner, wanted, observed), &model.Group{Settings: wanted.Settings})
-		c, weights := &claims[i], map[model.Target]int{}
+		c, weights, listed := &claims[i], map[model.Target]int{}, map[model.Target]bool{}
 		for _, member := range group.Members {
 			weights[member.Place()] = member.Weight
 		}
@@ -196,6 +177,7 @@ func (m *Memory) claims(d *model.Balancer, observed *model.Observed) (claims []c
 			backend := &wanted.Backends[j]
 			target := backend.Target(group.ByAddress())
 			weight, registered := weights[target.Place()]
+			listed[target.Place()] = true
 			switch idle := wanted.Idles(*backend); {
 			case backend.Draining || !registered && (target.ID == "" || m.isRefused(target)):
 			case idle && weight > 0:
@@ -209,6 +191,12 @@ func (m *Memory) claims(d *model.Balancer, observed *model.Observed) (claims []c
 			default:
 				c.absent = append(c.absent, backend)
 			}
+		}
+		if wanted.HandsOver && wanted.AwaitsChecks {
+			stays := func(member model.Member) bool {
+				return !listed[member.Place()] && d.Owner.OwnsMember(member) && d.Within(wanted).IsLive(member.Target)
+			}
+			c.dropped = len(lists.Only(group.Members, stays))
 		}
 	}
 	return claims, foreign

@@ -119,7 +119,7 @@ func (p *planner) sortSurplus(wanted model.BackendSet, group model.Group, surplu
 	for _, member := range diff.add {
 		added[member.Place()] = true
 	}
-	liveness := p.desired.Within(wanted)
+	liveness, givingWay := p.desired.Within(wanted), wanted.GivingWay
 	for _, member := range group.Members {
 		backend, isStranded := stranded[member.Place()]
 		switch _, left := surplus[member.Target]; {
@@ -134,6 +134,10 @@ func (p *planner) sortSurplus(wanted model.BackendSet, group model.Group, surplu
 		case added[member.Place()]: // Its address has moved to another interface.
 			diff.dead = append(diff.dead, member)
 		case wanted.HandsOver && wanted.AwaitsChecks && !isStranded && liveness.IsLive(member.Target):
+			if givingWay > 0 {
+				givingWay--
+				diff.evicted = append(diff.evicted, member)
+			}
 		case isStranded || liveness.IsLive(member.Target):
 			diff.unwanted = append(diff.unwanted, member)
 		default:

@@ -19,6 +19,11 @@ import (
 // many names the nodes of so many pods.
 func many(count int) []string { return slices.Repeat([]string{"node-1"}, count) }
 
+// endsOfBlue has what a route may keep of the Service blue when its traffic moves.
+func endsOfBlue() map[string][]gatewayv1.BackendRef {
+	return map[string][]gatewayv1.BackendRef{"dropped": nil, "at weight 0": {rig.To("blue", 0)}}
+}
+
 func countServing(r *rig.Rig, port int) int {
 	return len(lists.Only(r.GroupBehind(port).Backends, rig.HasWeight))
 }
@@ -40,8 +45,7 @@ func TestTheLastPodStaysOnASilentNodeBesideIdleOnes(t *testing.T) {
 }
 
 func TestAnIdleBackendIsNoSuccessor(t *testing.T) {
-	rows := map[string][]gatewayv1.BackendRef{"dropped": nil, "at weight 0": {rig.To("blue", 0)}}
-	rig.Each(t, rows, testIdleSuccessor)
+	rig.Each(t, endsOfBlue(), testIdleSuccessor)
 }
 
 func testIdleSuccessor(t *testing.T, old []gatewayv1.BackendRef) {
@@ -64,7 +68,8 @@ func TestIdleBackendsGiveWayInTheQuota(t *testing.T) {
 	run(t, func(r *rig.Rig) {
 		r.Backend("blue", r.PodsOn(many(150)...))
 		r.Backend("green", r.PodsOn(many(150)...))
-		r.Backend("chat/web", r.PodsOn(many(240)...))
+		pods := r.PodsOn(many(245)...)
+		chat := r.Backend("chat/web", pods[:240])
 		g := rig.Gateway("edge", rig.Listen(tcp, 80), rig.Listen(tcp, 81))
 		rig.Put(r, rig.TCPRoute("chat/web", rig.On(g, 81), rig.To("chat/web", 1)))
 		route := serve(r, g, rig.To("blue", 1))
@@ -80,6 +85,11 @@ func TestIdleBackendsGiveWayInTheQuota(t *testing.T) {
 		r.Equal("those after the switch", []int{countServing(r, 80), countServing(r, 81)}, []int{150, 240})
 		r.Equal("the weight of a blue pod", r.Weights(80)["10.1.0.1"], 0)
 		r.Equal("that of a green one", r.Weights(80)["10.1.0.151"], 100)
+
+		r.Audit()
+		r.SetEndpoints(chat, pods...)
+		r.Rest()
+		r.Equal("those once the other port has more", []int{countServing(r, 80), countServing(r, 81)}, []int{150, 245})
 	})
 }
 
@@ -104,6 +114,10 @@ func TestAnIdleBackendStaysOutWhileTheGroupIgnoresWeights(t *testing.T) {
 }
 
 func TestASwitchGoesThroughWhileTheOldBackendsFillTheQuota(t *testing.T) {
+	rig.Each(t, endsOfBlue(), testSwitchInAFullQuota)
+}
+
+func testSwitchInAFullQuota(t *testing.T, old []gatewayv1.BackendRef) {
 	run(t, func(r *rig.Rig) {
 		r.Backend("blue", r.PodsOn(many(400)...))
 		r.Backend("green", r.PodsOn(many(400)...))
@@ -113,7 +127,7 @@ func TestASwitchGoesThroughWhileTheOldBackendsFillTheQuota(t *testing.T) {
 		r.Never("fewer than half as many backends served", func(s sim.Snapshot) bool {
 			return len(lists.Only(rig.GroupBehind(s, 80).Backends, rig.HasWeight)) < 200
 		})
-		reroute(r, route, rig.To("blue", 0), rig.To("green", 1))
+		reroute(r, route, append(old, rig.To("green", 1))...)
 		r.Wait(3 * time.Minute)
 		r.Equal("those after the switch", countServing(r, 80), 400)
 		r.Equal("the weights of a blue and a green pod", []int{r.Weights(80)["10.1.0.1"], r.Weights(80)["10.1.2.1"]}, []int{0, 100})
