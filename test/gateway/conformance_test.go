@@ -25,12 +25,13 @@ import (
 	"sigs.k8s.io/gateway-api/conformance/utils/suite"
 	"sigs.k8s.io/gateway-api/pkg/features"
 
+	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 	"github.com/alicloud-ccm/alicloud-ccm/test/world"
 )
 
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	w := worlds.New(t, world.Options{Nodes: 2, GatewayAPI: true, Programs: standIn})
+	w := worlds.New(t, world.Options{Nodes: 2, GatewayAPI: true, Programs: standIn, Cloud: sim.Options{Answers: sim.ProfileOfTest(t)}})
 	requireLowPorts(t, w)
 	names.network.Store(w.Network)
 	waitClassAccepted(w) // The suite reads the class's features at once.

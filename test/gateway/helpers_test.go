@@ -24,7 +24,7 @@ const siteName = "site.test"
 func start(t *testing.T) (*world.World, corev1.Pod) {
 	t.Helper()
 	t.Parallel()
-	w := worlds.New(t, world.Options{Nodes: 1, GatewayAPI: true})
+	w := worlds.New(t, world.Options{Nodes: 1, GatewayAPI: true, Cloud: sim.Options{Answers: sim.ProfileOfTest(t)}})
 	return w, deploy(w, "web")
 }
 
