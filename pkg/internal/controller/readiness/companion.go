@@ -19,8 +19,8 @@ func (c *Controller) answersFor(pod *v1.Pod, name string) bool {
 	if service != nil && service.Spec.Type == v1.ServiceTypeLoadBalancer {
 		return c.Balancers.Select(service).Serving() != ""
 	}
-	// A route counts even if it gets no traffic. The webhook cannot see an older one in another namespace, and adds the gate.
-	if service != nil && len(c.View.GatewaysNaming(cache.MetaObjectToName(service))) > 0 {
+	// Any other Service may be a Gateway's backend, or have been when the pod got its gate. Nobody else would open that.
+	if service != nil && c.View.Gateways != nil {
 		return true
 	}
 	// The Service has no balancer now, and nobody else would open a gate that we closed while it had.

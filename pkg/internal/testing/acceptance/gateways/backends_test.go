@@ -169,3 +169,14 @@ func TestTheGateOfAnIdleBackendOpens(t *testing.T) {
 		r.ExpectWeights(80, map[string]int{"10.1.0.1": 100, "10.1.0.9": 0})
 	})
 }
+
+func TestACompanionOpensTheGateOfARouteThatWentBeforeItsPodWasReady(t *testing.T) {
+	run(t, func(r *rig.Rig) {
+		r.StartWith(func(s *rig.Settings) { s.Companion = true })
+		r.Backend("web", nil)
+		r.Drop(serve(r, edge(), rig.To("web", 1)))
+		pod := r.GatedPod("node-1", "10.1.0.1")
+		r.Rest()
+		r.Equal("the gate", r.GateOf(pod).Reason, "NoLoadBalancer")
+	})
+}
