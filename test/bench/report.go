@@ -83,6 +83,13 @@ func lines() []line {
 		{rowFewNodes, with(routedSeconds)}, {rowManyNodes, with(routedSeconds)}, {rowMemory, []figure{peakMiB, cpuSeconds}},
 		{rowDocumented, []figure{seconds, calls, throttledShare}}, {rowFifth, []figure{seconds, calls, throttledShare, lateThrottledShare}},
 	}
+	for _, routes := range []int{1, manyRoutes} {
+		rows := gatewayRowsOf(routes)
+		all = append(all, line{rows.create, cost})
+		for _, change := range rows.changes() {
+			all = append(all, line{change, []figure{seconds, cpuMillis, writes, reads, jobPolls, lookups, otherReads, kubeReads, kubeWrites}})
+		}
+	}
 	for _, d := range dimensions() {
 		for _, count := range d.counts() {
 			start, change, restart := d.rows(count)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
@@ -26,6 +27,8 @@ type scenario struct {
 	short bool
 	// live scenarios have Kubernetes' own controllers, pods that run, and traffic.
 	live bool
+	// gateways scenarios have the Gateway API, and our controller serves it.
+	gateways bool
 }
 
 func (s scenario) is(name string) bool { return s.name == name || strings.HasPrefix(s.name, name+"/") }
@@ -75,5 +78,5 @@ func scenarios() []scenario {
 			cloud: sim.Slow(), play: playRollout, peers: peer, live: true},
 		{name: "rollout/overlap", about: "slow: the same, and a second rollout starts when the first is half done",
 			cloud: sim.Slow(), play: playOverlap, peers: peer, live: true},
-	}, scaleScenarios()...)
+	}, slices.Concat(gatewayScenarios(), scaleScenarios())...)
 }

@@ -145,6 +145,7 @@ func (b *bench) runTrials(ctx context.Context, trials []*trial, s stage) {
 func (t *trial) runInWorld(ctx context.Context) error {
 	pool := &world.Pool{ControlPlane: cluster.Options{NoControllerManager: !t.scenario.live}}
 	options := world.Options{NoController: true, NoTraffic: !t.scenario.live, HealthTimeScale: 1, Cloud: t.scenario.cloud, Timeout: patience}
+	options.GatewayAPI = t.scenario.gateways
 	options.Cloud.LiftQuotas = true
 	// The official controller writes a CLB's ports side by side, so this is the reading that favours it.
 	options.Cloud.Answers.ParallelCLBWrites = true

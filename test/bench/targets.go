@@ -60,7 +60,7 @@ func nearTheFloor() bound {
 }
 
 func targets() []target {
-	return slices.Concat(slowTargets(), faultTargets(), quickTargets(), scaleTargets())
+	return slices.Concat(slowTargets(), faultTargets(), quickTargets(), gatewayTargets(), scaleTargets())
 }
 
 func slowTargets() []target {
@@ -102,6 +102,26 @@ func quickTargets() []target {
 		{rowMemory, peakMiB, share(2.5, official)}, {rowMemory, cpuSeconds, share(2, official)},
 		{rowDocumented, throttledShare, under(2)}, {rowFifth, lateThrottledShare, under(5)},
 	}
+}
+
+// gatewayTargets say that a pod's change costs no more among many routes than with one.
+func gatewayTargets() (all []target) {
+	one, many := gatewayRowsOf(1), gatewayRowsOf(manyRoutes)
+	for i, change := range many.changes() {
+		small := one.changes()[i]
+		// The polls of a job vary with the time, and a few milliseconds of CPU vary by a good part.
+		factors := map[figure]float64{writes: 1, lookups: 1, jobPolls: 1.25, seconds: 1.25, cpuMillis: 1.5}
+		for f, factor := range factors {
+			all = append(all, target{change, f, multiple(factor, small, "one route")})
+		}
+		for _, f := range []figure{otherReads, kubeReads, kubeWrites} {
+			all = append(all, target{change, f, atMost(0)}, target{small, f, atMost(0)})
+		}
+	}
+	for _, change := range []row{one.add, one.remove} {
+		all = append(all, target{change, writes, atMost(1)})
+	}
+	return all
 }
 
 func scaleTargets() (all []target) {

@@ -140,7 +140,10 @@ func (w *window) linger() {
 	}
 }
 
-func (w *window) count(row row) {
+func (w *window) count(row row) { w.record(w.tally(row)) }
+
+// tally adds the calls so far to the figures.
+func (w *window) tally(row row) sample {
 	f, detail := w.figures, map[string]int{}
 	for _, name := range []figure{reads, writes, throttled, kubeReads, kubeWrites, serviceWrites} {
 		f[name] = 0
@@ -177,7 +180,7 @@ func (w *window) count(row row) {
 			f[serviceWrites]++
 		}
 	}
-	w.record(sample{Row: row, Load: w.load, Figures: f, Calls: detail, Cutoff: w.cutoff})
+	return sample{Row: row, Load: w.load, Figures: f, Calls: detail, Cutoff: w.cutoff}
 }
 
 func percentThrottled(log []sim.Call) float64 {
