@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -79,17 +80,23 @@ type Path struct {
 
 func (p Path) settings() setting.Settings { return p.Group.Settings.With(p.Listener.Settings) }
 
+// get is one value of settings. It merges nothing, as each sync asks it of every listener.
+func (p Path) get(key setting.Key) string {
+	if value, found := p.Listener.Settings[key]; found {
+		return value
+	}
+	return p.Group.Settings[key]
+}
+
 // Checks reports whether members must pass a health check.
 func (p Path) Checks() bool {
-	settings := p.settings()
-	return settings[setting.HealthCheckSwitch] != setting.Off && settings[setting.HealthCheckFlag] != setting.Off
+	return p.get(setting.HealthCheckSwitch) != setting.Off && p.get(setting.HealthCheckFlag) != setting.Off
 }
 
 // ChecksNodes reports whether the check asks kube-proxy for the node's pods.
 func (p Path) ChecksNodes() bool {
-	settings := p.settings()
-	overHTTP := strings.EqualFold(settings[setting.HealthCheckType], "http")
-	return p.Checks() && overHTTP && settings[setting.HealthCheckURI] == setting.NodeCheckPath
+	overHTTP := strings.EqualFold(p.get(setting.HealthCheckType), "http")
+	return p.Checks() && overHTTP && p.get(setting.HealthCheckURI) == setting.NodeCheckPath
 }
 
 // Probe says what the health check tries.
@@ -110,13 +117,12 @@ func (p Path) Probe() string {
 
 // CheckTime is how long the checks take to pass a new member.
 func (p Path) CheckTime() time.Duration {
-	settings := p.settings()
-	interval, _ := settings.Int(setting.HealthCheckInterval)
-	threshold, _ := settings.Int(setting.HealthyThreshold)
+	interval, _ := strconv.Atoi(p.get(setting.HealthCheckInterval))
+	threshold, _ := strconv.Atoi(p.get(setting.HealthyThreshold))
 	return time.Duration(interval*threshold) * time.Second
 }
 
 // Reaches reports whether a member's weight lets it get new connections.
 func (p Path) Reaches(member Member) bool {
-	return member.Weight > 0 || !setting.UsesWeights(p.settings()[setting.Scheduler])
+	return member.Weight > 0 || !setting.UsesWeights(p.get(setting.Scheduler))
 }
