@@ -164,7 +164,8 @@ func (s gatewayScope) whyUnplanned(source *manifest.GatewayObject) string {
 
 // within reports whether a view of a namespace, or of all for "", has all that the chosen Gateways depend on.
 func (s gatewayScope) within(namespace string) bool {
-	return namespace == metav1.NamespaceAll || !slices.ContainsFunc(s.chosen, func(g *gatewayv1.Gateway) bool { return !s.Within(g, namespace) })
+	reachesOut := func(g *gatewayv1.Gateway) bool { return !s.Within(g, namespace) }
+	return namespace == metav1.NamespaceAll || !slices.ContainsFunc(s.chosen, reachesOut)
 }
 
 func (s gatewayScope) usesSecrets() bool { return slices.ContainsFunc(s.chosen, s.UsesSecrets) }

@@ -211,3 +211,16 @@ func TestAGatewaysNLBIsNotForServices(t *testing.T) {
 		s.expectNoWrites()
 	})
 }
+
+func TestPlanJudgesANewSelectorByTheNamespacesInTheFiles(t *testing.T) {
+	withGateways(t, func(s *session) {
+		s.SetNamespace("shop", map[string]string{"team": "a"})
+		s.openShared()
+		only := func(team string) string {
+			return edited(t, edgeGateway("edge", ""), "from: All", "from: Selector, selector: {matchLabels: {team: "+team+"}}")
+		}
+		s.plan(exitClean, only("a"))
+		s.plan(exitFindings, only("b")).says("- remove backends", "leave out the namespace shop")
+		s.plan(exitClean, only("b")+"---\n{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {team: b}}}")
+	})
+}

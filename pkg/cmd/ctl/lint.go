@@ -64,14 +64,15 @@ func (a *app) lint(paths []string, options lintOptions) error {
 		report.Findings = slices.DeleteFunc(report.Findings, func(f lint.Finding) bool { return f.Severity != preview.Error })
 	}
 	err = a.print(report, func(paint terminal.Palette) {
+		place := func(file string, line int) string { return paint.Bold(fmt.Sprintf("%s:%d:", terminal.Plain(file), line)) }
 		counts := map[preview.Severity]int{}
 		for _, f := range report.Findings {
 			counts[f.Severity]++
-			fmt.Fprintf(a.out, "%s %s\n", paint.Bold(fmt.Sprintf("%s:%d:", terminal.Plain(f.File), f.Line)), f.Text(paint))
+			fmt.Fprintf(a.out, "%s %s\n", place(f.File, f.Line), f.Text(paint))
 			a.printYAML(4, f.YAML)
 		}
 		for _, skip := range report.Skipped {
-			fmt.Fprintf(a.out, "%s skipped: %s\n", paint.Bold(fmt.Sprintf("%s:%d:", terminal.Plain(skip.File), skip.Line)), terminal.Plain(skip.Message))
+			fmt.Fprintf(a.out, "%s skipped: %s\n", place(skip.File, skip.Line), terminal.Plain(skip.Message))
 		}
 		checked := terminal.Count(report.Checked, "LoadBalancer Service")
 		if report.Gateways > 0 {

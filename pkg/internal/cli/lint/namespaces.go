@@ -59,5 +59,6 @@ func unknownNamespaces(set *manifest.Set, ours map[string][]served, gateways []g
 }
 
 func withoutNamespace(name string) string {
-	return fmt.Sprintf("which cannot be judged without the Namespace %s; it is taken to have no labels, so add its manifest to the input", name)
+	return fmt.Sprintf("which cannot be judged without the Namespace %s; "+
+		"it is taken to have no labels, so add its manifest to the input", name)
 }
