@@ -64,7 +64,9 @@ func (a *app) lint(paths []string, options lintOptions) error {
 		report.Findings = slices.DeleteFunc(report.Findings, func(f lint.Finding) bool { return f.Severity != preview.Error })
 	}
 	err = a.print(report, func(paint terminal.Palette) {
-		place := func(file string, line int) string { return paint.Bold(fmt.Sprintf("%s:%d:", terminal.Plain(file), line)) }
+		place := func(file string, line int) string {
+			return paint.Bold(fmt.Sprintf("%s:%d:", terminal.Plain(file), line))
+		}
 		counts := map[preview.Severity]int{}
 		for _, f := range report.Findings {
 			counts[f.Severity]++

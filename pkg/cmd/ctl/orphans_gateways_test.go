@@ -6,11 +6,12 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	clienttesting "k8s.io/client-go/testing"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/orphans"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
-	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
 const confirmed = "--confirm=" + rig.ClusterID
@@ -78,8 +79,11 @@ func TestOrphansOfAGatewayStayIfTheLastCheckCannotListGateways(t *testing.T) {
 	withGateways(t, func(s *session) {
 		s.Backend("web", nil)
 		s.abandonGateway(s.openRestricted("gone"))
-		s.Cloud.Inject(sim.Fault{Match: sim.Match{Action: "DescribeRouteEntryList"}, Nth: 2, Times: 1,
-			Before: func(sim.Call) { s.gatewayError = forbidden }})
+		lists := 0
+		s.GatewayClient.PrependReactor("list", "gateways", func(clienttesting.Action) (bool, runtime.Object, error) {
+			lists++
+			return lists > 2, nil, forbidden // Both searches succeed.
+		})
 		s.run(exitFailure, "orphans", "--delete", confirmed).says("not deleted: it has changed")
 		s.expectNoWrites()
 	})
