@@ -36,8 +36,12 @@ func (c *Controller) gatewaysOf(service *v1.Service) []*balancer {
 	name := cache.MetaObjectToName(service)
 	var leading []*balancer
 	for _, standIn := range c.View.GatewaysNaming(name) {
-		if c.Balancers.Select(standIn).Serving() != "" && c.View.Routing(standIn).Leads(name) {
-			leading = append(leading, c.balancerOf(standIn, alibaba.NLB).feeding(service))
+		if c.Balancers.Select(standIn).Serving() == "" || !c.View.Routing(standIn).Leads(name) {
+			continue
+		}
+		// A rollout must not wait for a Gateway that a mistake keeps from getting an address. No client calls that.
+		if b := c.balancerOf(standIn, alibaba.NLB); len(b.desired.Published) > 0 || !b.desired.Problems.Blocked() {
+			leading = append(leading, b.feeding(service))
 		}
 	}
 	return leading

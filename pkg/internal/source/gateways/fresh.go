@@ -58,6 +58,10 @@ func (s *Source) FreshIn(ctx context.Context, namespace string) (standIns []*v1.
 // FreshRouting implements kubeview.Gateways.
 func (s *Source) FreshRouting(ctx context.Context, standIn *v1.Service, ports []model.Port) (standin.Routing, error) {
 	objects, err := gatewayview.Snapshot(ctx, gatewayview.Clients{Core: s.View.Client, Gateway: s.Client})
+	// A CRD or a permission that has gone does not come back by itself, and the pods of all routes would wait for it.
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+		objects, err = s.Objects, nil
+	}
 	if err != nil {
 		return standin.Routing{}, err
 	}

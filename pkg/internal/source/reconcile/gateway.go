@@ -25,13 +25,14 @@ func (r *Reconciler) withVPCRanges(ctx context.Context, d *services.State, servi
 		return d, nil
 	}
 	ranges, err := finder.Ranges(ctx)
-	switch {
-	case err != nil && len(d.VPCRanges) == 0:
+	if err != nil && len(d.VPCRanges) == 0 {
 		return d, fmt.Errorf("read the VPC's ranges, which decide between pods and node ports: %w", err)
-	case err != nil || slices.Equal(ranges, d.VPCRanges):
-		return d, nil
 	}
-	return r.Desired(d.Kind, service), nil
+	// After a failure, those of the last read will do.
+	if err == nil && !slices.Equal(ranges, d.VPCRanges) {
+		d = r.Desired(d.Kind, service)
+	}
+	return d, nil
 }
 
 // freshlyRouted is a view in which a stand-in has a given routing.
