@@ -84,7 +84,7 @@ func (s *site) checkGateway(g *gateway, now sim.Snapshot) {
 	s.verify(gatewayIsServed, meta.IsStatusConditionTrue(conditions, "Accepted") &&
 		meta.IsStatusConditionTrue(conditions, "Programmed") == sound, "%s has %+v", g.name, conditions)
 	s.verify(gatewayIsServed, lb.ID != "" && stored.Labels[rig.OwnBalancerLabel] == lb.ID &&
-		slices.Equal(stored.Finalizers, []string{"alicloud-ccm.io/gateway"}), "%+v has the NLB %q: %+v", stored.ObjectMeta, lb.ID, conditions)
+		slices.Equal(stored.Finalizers, []string{"alicloud-ccm.io/gateway"}), "%+v has the NLB %q", stored.ObjectMeta, lb.ID)
 
 	var addresses []string
 	for _, address := range stored.Status.Addresses {
@@ -249,7 +249,8 @@ func (s *site) checkNothingIsSpare(now sim.Snapshot) {
 		if g.sourceRange != "" {
 			firewalls++
 		}
-		waiting[g.owner()] = slices.ContainsFunc(g.listeners, func(l gatewayListener) bool { return s.secretFault(g, l) == "InvalidCertificateRef" })
+		lacksSecret := func(l gatewayListener) bool { return s.secretFault(g, l) == "InvalidCertificateRef" }
+		waiting[g.owner()] = slices.ContainsFunc(g.listeners, lacksSecret)
 	}
 	if s.backend(namesake).exists {
 		instances++

@@ -186,7 +186,8 @@ func (s *site) checkInvariants(now sim.Snapshot) {
 				s.verify(trafficIsEntitled, port.services.Has(m.service), "%v of %s leads to %v", at, g.name, m)
 			}
 			if port.litAs != "" && had.Intersection(s.past.steady).Len() > 0 {
-				s.verify(gatewayPortStaysLit, has.Intersection(s.past.onceReady).Len() > 0, "%v of %s went from %v to %v", at, g.name, had, has)
+				lit := has.Intersection(s.past.onceReady).Len() > 0
+				s.verify(gatewayPortStaysLit, lit, "%v of %s went from %v to %v", at, g.name, had, has)
 			}
 		}
 	}

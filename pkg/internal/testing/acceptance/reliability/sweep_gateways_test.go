@@ -40,7 +40,10 @@ func gatewayLives(t *testing.T) []gatewayLife {
 			s.issue("edge/first", first)
 			s.issue("shop/second", second)
 			g.sourceRange = "203.0.113.0/24"
-			g.addresses = []string{s.Cloud.AddEIP(sim.EIP{Address: "192.0.2.80"}).Address, s.Cloud.AddEIP(sim.EIP{Address: "192.0.2.81"}).Address}
+			g.addresses = []string{"192.0.2.80", "192.0.2.81"}
+			for _, address := range g.addresses {
+				s.Cloud.AddEIP(sim.EIP{Address: address})
+			}
 			g.listeners = []gatewayListener{{protocol: tcp, port: 80}, {protocol: udp, port: 53},
 				{protocol: tls, port: 443, secrets: []string{"edge/first"}}, {protocol: tls, port: 8443, secrets: []string{"shop/second"}}}
 			for _, l := range g.listeners {
