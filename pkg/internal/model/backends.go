@@ -17,6 +17,8 @@ type Backends struct {
 	IsFreed func(Target) bool
 	// ChangedAt is when the pods or nodes last changed, by the API server's clock.
 	ChangedAt time.Time
+	// Undated says that they also follow objects whose changes leave no time behind.
+	Undated bool
 }
 
 // Within returns them as the members of one set's group are judged.

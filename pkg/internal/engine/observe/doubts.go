@@ -78,7 +78,7 @@ func (c *Cache) MayMissTakenBack(d *model.Balancer) (visibleAt time.Time, may bo
 	elected := visibleAt.Add(-c.journal.lag)
 	// The second lag allows for the difference between two machines' clocks.
 	changedLate := c.changedAt.After(elected.Add(-2 * c.journal.lag))
-	return visibleAt, c.Wait(PredecessorMembers) > 0 && (changedLate || d.LeavesSharedGroup())
+	return visibleAt, c.Wait(PredecessorMembers) > 0 && (changedLate || d.Undated || d.LeavesSharedGroup())
 }
 
 // TokenMayBeUsed reports whether a creation had an unknown outcome of late, here or under the previous leader.

@@ -52,6 +52,7 @@ func (p *portBuilder) addRoutedPorts() {
 	}
 	sets := p.Sets
 	p.Backends = endpoints.Together(r.choosers)
+	p.Undated = true // Nothing says when a route, a grant or a Service was deleted.
 	p.Sets = sets
 }
 

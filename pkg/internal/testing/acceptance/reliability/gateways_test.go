@@ -61,3 +61,16 @@ func TestListenersOfALostNLBAreNotProgrammed(t *testing.T) {
 		s.ExpectCondition(status.Listeners[0].Conditions, "Programmed", false, "BalancerLost")
 	})
 }
+
+func TestNewLeaderTakesBackAnUnseenWriteForARouteThatIsGone(t *testing.T) {
+	runSite(t, plainPort(), func(s *site, g *gateway) {
+		s.deleteRoute(s.routes[0])
+		s.conclude()
+		s.Cloud.Inject(sim.Fault{Match: sim.Match{Action: s.AddAction()}, Times: 1, Invisible: lag, After: func(sim.Call) { s.Crash() }})
+		r := s.route(g, g.listeners[0], backendRef{"shop/blue", 1})
+		s.Eventually("the write", s.Crashed)
+		s.deleteRoute(r)
+		s.Start()
+		s.conclude()
+	})
+}
