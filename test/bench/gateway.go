@@ -50,8 +50,8 @@ func gatewayScenarios() (all []scenario) {
 	return all
 }
 
-// routed is a route, and what its listener's group is to hold.
-type routed struct {
+// gatewayRoute is a route, and what its listener's group is to hold.
+type gatewayRoute struct {
 	listener gatewayv1.Listener
 	app      *app
 	// canary, if set, gets canaryPercent of the traffic.
@@ -60,7 +60,7 @@ type routed struct {
 	group string
 }
 
-func (r *routed) object(gateway *gatewayv1.Gateway) world.Route {
+func (r *gatewayRoute) object(gateway *gatewayv1.Gateway) world.Route {
 	backends := world.To(r.app.Name)
 	if r.canary != nil {
 		backends = []gatewayv1.BackendRef{world.Weighted(r.app.Name, 100-canaryPercent), world.Weighted(r.canary.Name, canaryPercent)}
@@ -77,9 +77,9 @@ func playGateway(t *trial, count int) {
 	apps := t.apps("web", count+1, shape{ports: []int{80}, pods: 3, modes: []world.ServiceOption{clusterIP}})
 	t.expose(apps...)
 	gateway := world.Gateway("edge")
-	var routes []*routed
+	var routes []*gatewayRoute
 	for i, a := range apps[:count] {
-		r := &routed{listener: world.Listener(gatewayv1.TCPProtocolType, firstListener+i), app: a}
+		r := &gatewayRoute{listener: world.Listener(gatewayv1.TCPProtocolType, firstListener+i), app: a}
 		gateway.Spec.Listeners = append(gateway.Spec.Listeners, r.listener)
 		t.ApplyRoute(r.object(gateway))
 		routes = append(routes, r)
@@ -106,7 +106,7 @@ func playGateway(t *trial, count int) {
 }
 
 // comeAndGo adds new pods to a route's Service, and then takes them away.
-func (t *trial) comeAndGo(r *routed, add, remove row) {
+func (t *trial) comeAndGo(r *gatewayRoute, add, remove row) {
 	var spares []pod
 	for range gatewayChanges {
 		spares = append(spares, t.sparePod(r.app))
@@ -116,7 +116,7 @@ func (t *trial) comeAndGo(r *routed, add, remove row) {
 }
 
 // changeOften records the cost of one change: the median of the times, and the mean of the calls.
-func (t *trial) changeOften(row row, r *routed, next func(i int) []pod) {
+func (t *trial) changeOften(row row, r *gatewayRoute, next func(i int) []pod) {
 	w := t.begin()
 	var times, costs spread
 	for i := range gatewayChanges {
@@ -153,8 +153,8 @@ func (t *trial) hasVerdict(gateway *gatewayv1.Gateway, condition string) *goal {
 }
 
 // carrying is reached when each route's listener runs with exactly the right pods, and a canary has its share within two points.
-func (t *trial) carrying(routes ...*routed) *goal {
-	return every("the routes", routes, func(r *routed) error {
+func (t *trial) carrying(routes ...*gatewayRoute) *goal {
+	return every("the routes", routes, func(r *gatewayRoute) error {
 		if r.group == "" {
 			for _, lb := range t.Cloud.NLBs() {
 				if listener, _ := lb.Listener("TCP", int(r.listener.Port)); listener.Status == "Running" {
@@ -170,7 +170,7 @@ func (t *trial) carrying(routes ...*routed) *goal {
 	})
 }
 
-func (r *routed) check(backends []sim.Backend) error {
+func (r *gatewayRoute) check(backends []sim.Backend) error {
 	var canaries []pod
 	var wantedShare float64
 	if r.canary != nil {

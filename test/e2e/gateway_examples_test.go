@@ -23,6 +23,7 @@ func TestGatewayAPIExampleOfTwoTeamsWithACompanion(t *testing.T) {
 	t.Parallel()
 	const host = "shop.example.com"
 	w := worlds.New(t, world.Options{GatewayAPI: true, NoController: true})
+	// A companion leaves the nodes to the cluster's own controller.
 	w.StartController(world.ControllerOptions{Flags: []string{"--controllers=node,route", world.GatewayFlag + "=false"}})
 	w.AddNodes(2)
 	w.Controller.Stop()

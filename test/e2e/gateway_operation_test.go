@@ -63,14 +63,14 @@ func TestGatewayAPIOnNodePortsBesideAServiceOfItsName(t *testing.T) {
 
 func checkGatewayDriftAndPause(t *testing.T, w *world.World, gateway *gatewayv1.Gateway, target world.Target, pods []corev1.Pod) {
 	t.Helper()
-	const paused, repairs = "alicloud-ccm.io/paused", "ccm_service_drift_repairs_total"
+	const inSync, paused, repairs = "LoadBalancerInSync", "alicloud-ccm.io/paused", "ccm_service_drift_repairs_total"
 	stopListener := func() {
 		_, err := w.Cloud.Console(sim.ProductNLB, "StopListener", map[string]string{"ListenerId": w.NLBOfGateway(gateway).Listeners[0].ID})
 		w.Must(err)
 	}
 	stopListener()
 	const report = "wanted running, found stopped"
-	w.WaitGatewayCondition(gateway, world.Condition{Type: "LoadBalancerInSync", Status: metav1.ConditionTrue, Reason: "DriftRepaired", Says: report})
+	w.WaitGatewayCondition(gateway, world.Condition{Type: inSync, Status: metav1.ConditionTrue, Reason: "DriftRepaired", Says: report})
 	w.WaitEvent(gateway, "DriftRepaired", report)
 	w.WaitServedBy(target, pods...)
 	w.Controller.WaitMetric(1, repairs, "service=gateway/web")
@@ -79,18 +79,18 @@ func checkGatewayDriftAndPause(t *testing.T, w *world.World, gateway *gatewayv1.
 	}
 
 	w.UpdateGateway(gateway, withSetting(paused, "on"))
-	w.WaitGatewayCondition(gateway, world.Condition{Type: "LoadBalancerInSync", Status: metav1.ConditionFalse, Reason: "Paused"})
+	w.WaitGatewayCondition(gateway, world.Condition{Type: inSync, Status: metav1.ConditionFalse, Reason: "Paused"})
 	w.Cloud.ResetCalls()
 	stopListener()
 	w.UpdateGateway(gateway, withSetting("idle-timeout", "300"))
-	w.WaitGatewayCondition(gateway, world.Condition{Type: "LoadBalancerInSync", Status: metav1.ConditionFalse, Reason: "Paused"})
+	w.WaitGatewayCondition(gateway, world.Condition{Type: inSync, Status: metav1.ConditionFalse, Reason: "Paused"})
 	w.Controller.WaitMetric(w.Controller.Metrics().Sum("ccm_audits_total")+4, "ccm_audits_total")
 	if writes := w.Cloud.Calls(sim.Match{Writes: true}); len(writes) > 0 {
 		t.Errorf("while it was paused, it wrote %v", writes)
 	}
 
 	w.UpdateGateway(gateway, withSetting(paused, "off"))
-	w.WaitGatewayCondition(gateway, world.Condition{Type: "LoadBalancerInSync", Status: metav1.ConditionTrue})
+	w.WaitGatewayCondition(gateway, world.Condition{Type: inSync, Status: metav1.ConditionTrue})
 	w.WaitServedBy(target, pods...)
 	if timeout := w.NLBOfGateway(gateway).Listeners[0].Attributes["IdleTimeout"]; timeout != "300" {
 		t.Errorf("the edit that was made during the pause is not applied: the timeout is %s", timeout)

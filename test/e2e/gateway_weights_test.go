@@ -23,7 +23,8 @@ func withSetting(key, value string) func(*gatewayv1.Gateway) {
 	}
 	return func(gateway *gatewayv1.Gateway) {
 		if gateway.Spec.Infrastructure == nil {
-			gateway.Spec.Infrastructure = &gatewayv1.GatewayInfrastructure{Annotations: map[gatewayv1.AnnotationKey]gatewayv1.AnnotationValue{}}
+			none := map[gatewayv1.AnnotationKey]gatewayv1.AnnotationValue{}
+			gateway.Spec.Infrastructure = &gatewayv1.GatewayInfrastructure{Annotations: none}
 		}
 		gateway.Spec.Infrastructure.Annotations[gatewayv1.AnnotationKey(key)] = gatewayv1.AnnotationValue(value)
 	}

@@ -63,7 +63,8 @@ func gatewayDoors(w *world.World) (doors []door, err error) {
 
 // doorOf calls a listener that passes TLS through by plain HTTP, as the sandbox's pods speak that.
 func doorOf(gateway *gatewayv1.Gateway, host string, listener gatewayv1.Listener) door {
-	d := door{owner: "Gateway " + gateway.Namespace + "/" + gateway.Name, host: host, port: int(listener.Port), protocol: corev1.ProtocolTCP}
+	owner := "Gateway " + gateway.Namespace + "/" + gateway.Name
+	d := door{owner: owner, host: host, port: int(listener.Port), protocol: corev1.ProtocolTCP}
 	if listener.Protocol == gatewayv1.UDPProtocolType {
 		d.protocol = corev1.ProtocolUDP
 	}
