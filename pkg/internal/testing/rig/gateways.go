@@ -67,7 +67,7 @@ func (r *Rig) newGateways(view *kubeview.View) *gateway.Controller {
 func gatewayResource(object GatewayObject) schema.GroupVersionResource {
 	kinds, _, _ := scheme.Scheme.ObjectKinds(object) // Each is in the scheme.
 	plural := strings.ToLower(kinds[0].Kind) + "s"
-	return gatewayv1.SchemeGroupVersion.WithResource(strings.Replace(plural, "classs", "classes", 1))
+	return schema.GroupVersion(gatewayv1.GroupVersion).WithResource(strings.Replace(plural, "classs", "classes", 1))
 }
 
 // Put creates an object of the Gateway API, and returns it as it is once the controller has dealt with it.
