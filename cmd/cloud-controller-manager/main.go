@@ -15,7 +15,7 @@ import (
 func main() {
 	// Most of the heap is caches that stay. Go's default would let garbage grow as large again.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(40)
+		debug.SetGCPercent(33)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.

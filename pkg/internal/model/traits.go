@@ -43,9 +43,11 @@ func (t Traits) GroupOf(owner Owner, set BackendSet, observed *Observed) *Group 
 	var match *Group
 	for i := range observed.Groups {
 		group := &observed.Groups[i]
-		named := t.IsGroupName(owner, group.Name, set.Name) && owner.OwnsGroup(*group)
+		if !t.IsGroupName(owner, group.Name, set.Name) || !owner.OwnsGroup(*group) {
+			continue
+		}
 		suits := group.AnyPort == set.AnyPort && group.ByAddress() == set.ByAddress() && (group.DualStack || !set.DualStack)
-		if named && suits && (match == nil || len(observed.ListenersOf(group.ID)) > 0) {
+		if suits && (match == nil || len(observed.ListenersOf(group.ID)) > 0) {
 			match = group
 		}
 	}

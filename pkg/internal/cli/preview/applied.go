@@ -27,7 +27,8 @@ func (g *Gateways) Concerned(set *manifest.Set, deleting bool) (concerned []cach
 	counts := map[*manifest.GatewayObject]bool{}
 	note := func(gateway *gatewayv1.Gateway) {
 		backends := g.Backends(gateway)
-		bears := slices.ContainsFunc(set.Services, func(s *manifest.Service) bool { return slices.Contains(backends, cache.MetaObjectToName(s)) })
+		isBackend := func(s *manifest.Service) bool { return slices.Contains(backends, cache.MetaObjectToName(s)) }
+		bears := slices.ContainsFunc(set.Services, isBackend)
 		for _, source := range all {
 			if source.Concerns(gateway, g.Objects) {
 				counts[source], bears = true, true

@@ -29,7 +29,8 @@ func Shadows(resolution *gateways.Resolution, route *gatewayview.Route) (verdict
 	for _, l := range resolution.Listeners {
 		if slices.Index(l.Routes, route) > 0 {
 			verdicts = append(verdicts, gateways.Verdict{Reason: routeShadowed, Message: fmt.Sprintf(
-				"shares the listener %s of the Gateway %s with the %s, and only the oldest route gets traffic; to split it, weigh the backends of one",
+				"shares the listener %s of the Gateway %s with the %s, and only the oldest route gets traffic; "+
+					"to split it, weigh the backends of one",
 				l.Name, resolution.Gateway, l.Routes[0])})
 		}
 	}

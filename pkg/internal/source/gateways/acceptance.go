@@ -58,7 +58,8 @@ func problemsOf(spec gatewayv1.GatewaySpec, class *gatewayv1.GatewayClass) (prob
 		warn("listener "+string(l.Name), "%s", l.Accepted.Message)
 	}
 	if class == nil {
-		warn("spec.gatewayClassName", "there is no GatewayClass %s; the NLB serves on until that names another controller", spec.GatewayClassName)
+		warn("spec.gatewayClassName", "there is no GatewayClass %s; the NLB serves on until that names another controller",
+			spec.GatewayClassName)
 	}
 	if spec.Infrastructure != nil && len(spec.Infrastructure.Labels) > 0 {
 		warn("spec.infrastructure.labels", "do nothing, as no Kubernetes object is made; for tags use %s", annotation.Tags)

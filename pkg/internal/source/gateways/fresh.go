@@ -75,7 +75,8 @@ func (s *Source) FreshRouting(ctx context.Context, standIn *v1.Service, ports []
 			if _, read := backends.read[name]; read || len(validation.IsDNS1123Label(name.Name)) > 0 {
 				continue
 			}
-			service, endpointSlices, err := s.View.Fresh(ctx, &v1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name}}, true)
+			named := &v1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name}}
+			service, endpointSlices, err := s.View.Fresh(ctx, named, true)
 			if err != nil {
 				return standin.Routing{}, err
 			}

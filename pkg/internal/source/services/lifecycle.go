@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/plan"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/standin"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/applied"
@@ -57,7 +58,9 @@ type Facts struct {
 // FactsOf reads the facts that are stored on a Service.
 func FactsOf(service *v1.Service, role Role, full bool) Facts {
 	service = applied.Restored(service)
-	return Facts{Role: role, Full: full, Forced: applied.LabelledHash(service) == "", Unedited: applied.HashMatches(service),
+	// A sync of members asks only at a takeover, which no Gateway has. Its hash would cost as much as all its routes.
+	unedited := (full || !standin.Is(service)) && applied.HashMatches(service)
+	return Facts{Role: role, Full: full, Forced: applied.LabelledHash(service) == "", Unedited: unedited,
 		Bound: len(applied.Kinds(service)) > 0, Copied: applied.HasCopy(service)}
 }
 

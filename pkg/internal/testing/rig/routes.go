@@ -100,7 +100,8 @@ func TLSRoute(name, hostname string, on gatewayv1.CommonRouteSpec, backends ...g
 
 // Grant lets objects of a kind in one namespace use all of another kind in the grant's.
 func Grant(name, fromKind, fromNamespace, toKind string) *gatewayv1.ReferenceGrant {
-	from := gatewayv1.ReferenceGrantFrom{Group: gatewayv1.GroupName, Kind: gatewayv1.Kind(fromKind), Namespace: gatewayv1.Namespace(fromNamespace)}
+	from := gatewayv1.ReferenceGrantFrom{Group: gatewayv1.GroupName, Kind: gatewayv1.Kind(fromKind),
+		Namespace: gatewayv1.Namespace(fromNamespace)}
 	return &gatewayv1.ReferenceGrant{ObjectMeta: metaOf(name), Spec: gatewayv1.ReferenceGrantSpec{
 		From: []gatewayv1.ReferenceGrantFrom{from}, To: []gatewayv1.ReferenceGrantTo{{Kind: gatewayv1.Kind(toKind)}}}}
 }
