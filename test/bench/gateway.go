@@ -131,7 +131,9 @@ func (t *trial) changeOften(row row, r *gatewayRoute, next func(i int) []pod) {
 	f := s.Figures
 	f[jobPolls] = float64(t.Cloud.Count(sim.Match{Action: "ListAsynJobs"}) + t.Cloud.Count(sim.Match{Action: "GetJobStatus"}))
 	f[lookups] = float64(t.Cloud.Count(sim.Match{Action: "DescribeNetworkInterfaces"}))
-	f[otherReads] = f[reads] - f[jobPolls] - f[lookups]
+	// The route controller reads its table at times of its own.
+	ofRoutes := float64(t.Cloud.Count(sim.Match{Action: "DescribeRouteEntryList"}))
+	f[otherReads] = f[reads] - f[jobPolls] - f[lookups] - ofRoutes
 	for name := range f {
 		if name != throttledShare {
 			f[name] /= gatewayChanges
