@@ -82,6 +82,16 @@ gatewayAPI:
   # The GatewayClass to install; empty installs none. Helm never deletes it, since Gateways may still use it.
   className: alicloud-nlb
 
+# Give every Service the name <service>.<namespace>.svc in a PrivateZone. Not for a companion. See docs/private-zone.md.
+# This adds pvtz to --controllers, also to a list in extraArgs.
+# With existingConfigMap, set only enabled, and write privateZoneId and privateZoneRecordTTL into that ConfigMap.
+privateZone:
+  enabled: false
+  # Required: the id of a zone that is bound to the cluster's VPC. Quote it, or YAML may read it as a number.
+  id: ""
+  # In seconds, from 5 to 86400. Null: the controller's default, 60.
+  recordTTL: null
+
 # Add readiness gates to new pods in namespaces labelled k8s.alibabacloud.com/pod-readiness-gate-inject=enabled.
 gateInjection:
   enabled: false

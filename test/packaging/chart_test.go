@@ -194,7 +194,7 @@ func TestCloudConfigChangeRestartsThePods(t *testing.T) {
 	changed := render(t, "cloudConfig.region=cn-beijing,cloudConfig.disablePublicSLB=true")
 
 	const want = "Global:\n  clusterID: prod-1\n  disablePublicSLB: true\n  region: cn-beijing\n"
-	if got := decode[corev1.ConfigMap](t, changed, "ConfigMap/"+controllerName).Data["cloud-config.conf"]; got != want {
+	if got := changed.cloudConfig(t); got != want {
 		t.Errorf("cloud config:\n%s\nwant:\n%s", got, want)
 	}
 	if cmp.Equal(render(t).deployment(t).Spec.Template, changed.deployment(t).Spec.Template) {

@@ -137,6 +137,11 @@ func (m manifest) pod(t *testing.T) corev1.PodSpec {
 	return m.deployment(t).Spec.Template.Spec
 }
 
+func (m manifest) cloudConfig(t *testing.T) string {
+	t.Helper()
+	return decode[corev1.ConfigMap](t, m, "ConfigMap/"+controllerName).Data["cloud-config.conf"]
+}
+
 func writeFile(t *testing.T, name, content string) {
 	t.Helper()
 	if err := os.MkdirAll(filepath.Dir(name), 0o700); err != nil {

@@ -131,6 +131,10 @@ subjects:
 {{- end -}}
 {{- $global := set (deepCopy .Values.cloudConfig) "clusterID" $id -}}
 {{- with .Values.policies }}{{ $_ := set $global "policies" . }}{{ end -}}
+{{- if include "ccm.privateZone" . -}}
+{{- $_ := set $global "privateZoneId" .Values.privateZone.id -}}
+{{- with .Values.privateZone.recordTTL }}{{ $_ := set $global "privateZoneRecordTTL" . }}{{ end -}}
+{{- end -}}
 {{- toYaml (dict "Global" $global) -}}
 {{- end }}
 
@@ -174,6 +178,9 @@ This only spares a failed rollout: where Helm cannot look into the cluster, the 
 {{- end }}
 {{- if include "ccm.gatewayAPI" . }}
 - --enable-gateway-api
+{{- end }}
+{{- if include "ccm.privateZone" . }}
+- --controllers={{ include "ccm.privateZoneControllers" . }}
 {{- end }}
 {{- if .Values.gateInjection.enabled }}
 - --gate-webhook-bind-addr=:{{ .Values.ports.webhook }}

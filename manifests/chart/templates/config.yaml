@@ -1,4 +1,7 @@
 {{- include "ccm.checkRestrictions" . }}
+{{- if include "ccm.privateZone" . }}
+{{- include "ccm.checkPrivateZone" . }}
+{{- end }}
 {{- if .Values.existingConfigMap }}
 {{- if or .Values.clusterID .Values.cloudConfig }}
 {{- fail "existingConfigMap holds the whole cloud config, so clusterID and cloudConfig would be ignored: set one or the other" }}
