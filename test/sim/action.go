@@ -41,7 +41,7 @@ var products = sync.OnceValue(declareProducts)
 
 func declareProducts() map[string]*product {
 	byVersion := map[string]*product{}
-	for _, p := range []*product{slbProduct(), nlbProduct(), vpcProduct(), ecsProduct(), casProduct(), stsProduct()} {
+	for _, p := range []*product{slbProduct(), nlbProduct(), vpcProduct(), ecsProduct(), casProduct(), pvtzProduct(), stsProduct()} {
 		p.ramPrefix = cmp.Or(p.ramPrefix, p.name)
 		p.invalidCode = cmp.Or(p.invalidCode, "InvalidParameter")
 		p.deniedCode = cmp.Or(p.deniedCode, "Forbidden.RAM")

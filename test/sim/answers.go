@@ -40,6 +40,24 @@ type Answers struct {
 	AnyTagMatches bool
 	// HiddenTrunkMembers leaves the members of a trunk out of an interface lookup that does not ask for their type.
 	HiddenTrunkMembers bool
+	// Records are the answers about PrivateZone.
+	Records RecordAnswers
+}
+
+// RecordAnswers say how PrivateZone treats records.
+type RecordAnswers struct {
+	// RespeltValues lists a name in lower case with a dot at its end, and an IPv6 address in full and in upper case.
+	RespeltValues bool
+	// NewestFirst lists the newest record first, so that each new one shifts every page.
+	NewestFirst bool
+	// MissingBlamesZone answers Zone.NotExists for a record that does not exist, in place of InvalidParameter.
+	MissingBlamesZone bool
+	// StoresTwice takes a record that equals another, in place of refusing it as a conflict.
+	StoresTwice bool
+	// SingleCNAME refuses a second CNAME at a name.
+	SingleCNAME bool
+	// FixedTypes refuses an update that changes the type of a record.
+	FixedTypes bool
 }
 
 // Answers returns those that the cloud now gives.
@@ -64,6 +82,9 @@ func Harsh() Answers {
 		FrozenRedirects:     true,
 		AnyTagMatches:       true,
 		HiddenTrunkMembers:  true,
+		Records: RecordAnswers{
+			RespeltValues: true, NewestFirst: true, MissingBlamesZone: true, StoresTwice: true, SingleCNAME: true, FixedTypes: true,
+		},
 	}
 }
 

@@ -25,6 +25,7 @@ const (
 
 var versions = map[string]string{
 	"slb": "2014-05-15", "nlb": "2022-04-30", "vpc": "2016-04-28", "ecs": "2014-05-26", "cas": "2020-04-07", "sts": "2015-04-01",
+	"pvtz": "2018-01-01",
 }
 
 // client calls a Cloud through the vendor's own signing and transport.

@@ -28,6 +28,8 @@ const (
 	ProductECS = "ecs"
 	ProductCAS = "cas"
 	ProductSTS = "sts"
+
+	ProductPVTZ = "pvtz" // PrivateZone
 )
 
 // What every account starts with.
@@ -41,6 +43,9 @@ const (
 	VSwitchI        = "vsw-bp1example000000000i" // 10.16.0.0/12, in ZoneI
 	ResourceGroupID = "rg-acfmexample00001"
 	AccountID       = "1234567890123456"
+
+	PrivateZoneID   = "5d1e0a7c3b9f4e62a8c04f1b7d2e9a01" // empty, and bound to VPCID
+	PrivateZoneName = "corp.example"
 
 	AccessKeyID     = "LTAIsimulatedkey"
 	AccessKeySecret = "simulated-access-key-secret"
@@ -114,6 +119,8 @@ type Cloud struct {
 	billingOrders  map[string]*time.Timer // by CLB
 	faults         []*Injection
 	observers      []*func(Snapshot)
+	watches        []*NameWatch
+	nameServer     *nameServer // nil until it is asked for
 	outage         bool
 	metadataOutage bool
 	metadataReads  int
@@ -142,6 +149,7 @@ func New(options Options) (*Cloud, error) {
 	c.AddVPC(VPC{ID: VPCID, CIDR: "10.0.0.0/8", IPv6CIDR: "2001:db8:0:100::/56", RouteTableID: RouteTableID})
 	c.AddVSwitch(VSwitch{ID: VSwitchH, Zone: ZoneH, CIDR: "10.0.0.0/12", IPv6CIDR: "2001:db8:0:100::/64"})
 	c.AddVSwitch(VSwitch{ID: VSwitchI, Zone: ZoneI, CIDR: "10.16.0.0/12", IPv6CIDR: "2001:db8:0:101::/64"})
+	c.AddPrivateZone(PrivateZone{ID: PrivateZoneID, Name: PrivateZoneName, VPCIDs: []string{VPCID}})
 
 	if options.InMemory {
 		return c, c.calls.open(options.LogDir)
@@ -189,6 +197,7 @@ func (c *Cloud) shutDown() error {
 		c.plain.Close()
 		c.tls.Close()
 	}
+	err := c.stopNameServer()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, j := range c.jobs {
@@ -197,7 +206,7 @@ func (c *Cloud) shutDown() error {
 	for _, timer := range c.billingOrders {
 		timer.Stop()
 	}
-	err := errors.Join(c.calls.close(), c.traffic.err)
+	err = errors.Join(err, c.calls.close(), c.traffic.err)
 	if c.caFile != "" {
 		err = errors.Join(err, os.Remove(c.caFile))
 	}
@@ -230,7 +239,7 @@ func (c *Cloud) CAFile() string { return c.caFile }
 // Env returns the KEY=value pairs that point a controller at this Cloud and at nothing else. It holds no credentials.
 func (c *Cloud) Env() []string {
 	env := []string{"ALICLOUD_CLIENT_SCHEME=HTTP", "STS_ENDPOINT=" + c.TLSURL(), "SSL_CERT_FILE=" + c.caFile}
-	for _, name := range []string{"SLB", "NLB", "VPC", "ECS", "CAS", "EFLO_CONTROLLER", "METADATA"} {
+	for _, name := range []string{"SLB", "NLB", "VPC", "ECS", "CAS", "PVTZ", "EFLO_CONTROLLER", "METADATA"} {
 		env = append(env, name+"_ENDPOINT="+c.URL())
 	}
 	return env
@@ -282,6 +291,9 @@ func (c *Cloud) edit() (done func()) {
 
 func (c *Cloud) publish() {
 	c.syncTraffic()
+	for _, w := range c.watches {
+		w.look()
+	}
 	for _, observe := range c.observers {
 		(*observe)(c.snapshot())
 	}

@@ -34,6 +34,8 @@ var otherCodes = []struct{ product, code, actions string }{
 	{ProductVPC, "IdempotentParameterMismatch", "*EipAddress CreateRouteEntry"},
 	{ProductECS, "IdempotentParameterMismatch", "*SecurityGroup*"},
 	{ProductECS, "DryRunOperation", "DescribeInstances"},
+	// They give this for the call that changes a remark.
+	{ProductPVTZ, "Zone.Remark", "AddZoneRecord"},
 	// The vendor's Terraform provider.
 	{ProductSLB, "InvalidLoadBalancerId.NotFound", "*LoadBalancer* *VServerGroup* *BackendServers *DomainExtension* *Tags DescribeHealthStatus"},
 	{ProductSLB, "ServiceIsConfiguring", "*LoadBalancer* *VServerGroup* *BackendServers *DomainExtension* *Tags *agResources"},
@@ -44,6 +46,10 @@ var otherCodes = []struct{ product, code, actions string }{
 	{ProductNLB, "OperationFailed.ResourceIsConfiguring", "*"},
 	{ProductVPC, "LastTokenProcessing", "*EipAddress CreateRouteEntry"},
 	{ProductVPC, "TaskConflict", "CreateRouteEntries"},
+	{ProductPVTZ, "Record.Invalid.Conflict", "AddZoneRecord UpdateZoneRecord"},
+	{ProductPVTZ, "System.Busy", "*ZoneRecord"},
+	{ProductPVTZ, "Zone.Invalid.Id", "AddZoneRecord DescribeZoneRecords"},
+	{ProductPVTZ, "Zone.NotExists", "*ZoneRecord DescribeZoneRecords"},
 	// Codes that the official controller acts on.
 	{ProductSLB, "InstanceBackendServerNumberOverLimit", "CreateVServerGroup Add*BackendServers Modify*BackendServers"},
 	{ProductECS, "InvalidOperation.Conflict", "ModifyNetworkInterfaceAttribute"},
@@ -69,7 +75,7 @@ type schemas map[string]map[string]struct{ Errors map[int][]string }
 func readSchemas(t *testing.T) schemas {
 	t.Helper()
 	all := schemas{}
-	for _, product := range []string{ProductSLB, ProductNLB, ProductVPC, ProductECS, ProductCAS} {
+	for _, product := range []string{ProductSLB, ProductNLB, ProductVPC, ProductECS, ProductCAS, ProductPVTZ} {
 		text, err := os.ReadFile(filepath.Join(os.Getenv("REFERENCE_DIR"), "openapi", product+".json"))
 		if err != nil {
 			t.Fatal(err)

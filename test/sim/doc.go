@@ -1,6 +1,6 @@
 // Package sim is a simulated Alibaba Cloud account for tests: one HTTP server
-// that speaks the RPC protocol of SLB, NLB, VPC, ECS, CAS and STS, and serves
-// instance metadata. It shares no code with the controller.
+// that speaks the RPC protocol of SLB, NLB, VPC, ECS, CAS, PrivateZone and STS,
+// and serves instance metadata. It shares no code with the controller.
 //
 // # Starting
 //
@@ -9,7 +9,8 @@
 //	cmd.Env = append(cmd.Env, cloud.Env()...) // every endpoint variable
 //
 // The account starts in [Region] with one VPC, its route table, two vSwitches,
-// the key [AccessKeyID] and the role [RoleARN]. The Add methods seed more. They
+// the empty zone [PrivateZoneID], the key [AccessKeyID] and the role [RoleARN].
+// The Add methods seed more. They
 // fill in what is left empty and return the result, and they panic when given
 // an ID that does not exist, since that is a bug in the test.
 //
@@ -59,4 +60,11 @@
 // does. Without a network, addresses are only
 // numbers, and a backend is healthy while its server runs, unless
 // [Cloud.SetHealth] says otherwise.
+//
+// # Names
+//
+// The private zones that are bound to the default VPC answer queries, at once
+// even while reads lag. [Cloud.ResolveName] asks without a socket, and
+// [Cloud.WatchName] keeps every answer that a name has had. [Cloud.Resolver] and
+// [Cloud.DNSAddress] speak real DNS on loopback. No query is ever forwarded.
 package sim

@@ -50,13 +50,14 @@ const (
 	QuotaRoutes             Quota = "custom routes per table"         // 200
 	QuotaSecurityGroupRules Quota = "rules per security group"        // 1000
 	QuotaTags               Quota = "tags per resource"               // 20
+	QuotaZoneRecords        Quota = "records per private zone"        // 100000
 )
 
 var defaultQuotas = map[Quota]int{
 	QuotaCLBs: 60, QuotaCLBListeners: 50, QuotaCLBBackends: 200, QuotaCLBAttachments: 50, QuotaDomainExtensions: 3,
 	QuotaCLBCertificates: 100, QuotaACLEntries: 300, QuotaNLBs: 60, QuotaNLBGroups: 3000, QuotaNLBListeners: 50,
 	QuotaNLBBackends: 400, QuotaNLBAttachments: 200, QuotaNLBCertificates: 25, QuotaNLBSecurityGroups: 4,
-	QuotaRoutes: 200, QuotaSecurityGroupRules: 1000, QuotaTags: 20,
+	QuotaRoutes: 200, QuotaSecurityGroupRules: 1000, QuotaTags: 20, QuotaZoneRecords: 100000,
 }
 
 func (c *Cloud) quota(quota Quota) (most int, applies bool) {

@@ -61,8 +61,10 @@ func (c *Cloud) hollowed(r *request, reply object, body []byte) (sent []byte, ho
 	case 0:
 		return []byte("{}"), true
 	case 1:
-		if count, counted := reply["TotalCount"]; counted {
-			rest["TotalCount"] = count
+		for _, field := range []string{"TotalCount", "TotalItems", "TotalPages"} {
+			if count, counted := reply[field]; counted {
+				rest[field] = count
+			}
 		}
 	}
 	_, sent = encodeReply(rest, nil)

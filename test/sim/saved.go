@@ -23,6 +23,7 @@ type savedCounters struct {
 	AddressOwners                       map[string]string
 	Allocated                           map[string]int
 	LastCertID                          int
+	RecordsMade                         int64
 }
 
 const countersKind = "counters"
@@ -36,7 +37,7 @@ type savedTable interface {
 func (s *state) savedTables() []savedTable {
 	return []savedTable{
 		s.vpcs, s.vswitches, s.routeTables, s.routes, s.instances, s.enis, s.eips, s.securityGroups, s.certificates,
-		s.acls, s.clbs, s.clbListeners, s.clbGroups, s.nlbs, s.nlbListeners, s.nlbGroups,
+		s.acls, s.clbs, s.clbListeners, s.clbGroups, s.nlbs, s.nlbListeners, s.nlbGroups, s.privateZones, s.zoneRecords,
 	}
 }
 
@@ -53,7 +54,9 @@ func (c *Cloud) Save() ([]byte, error) {
 		}
 		lines = append(lines, more...)
 	}
-	counters, err := briefJSON(savedCounters{c.bandwidthPackages, c.securityPolicies, c.addressOwners, c.allocated, c.lastCertID})
+	counters, err := briefJSON(savedCounters{
+		c.bandwidthPackages, c.securityPolicies, c.addressOwners, c.allocated, c.lastCertID, c.recordsMade,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +107,7 @@ func (s *state) loadLine(line savedLine) error {
 	maps.Copy(s.securityPolicies, counters.SecurityPolicies)
 	maps.Copy(s.addressOwners, counters.AddressOwners)
 	maps.Copy(s.allocated, counters.Allocated)
-	s.lastCertID = counters.LastCertID
+	s.lastCertID, s.recordsMade = counters.LastCertID, counters.RecordsMade
 	return err
 }
 
@@ -113,7 +116,7 @@ func (t *table[T]) name() string { return t.kind }
 func (t *table[T]) save() ([]savedLine, error) {
 	var lines []savedLine
 	for _, r := range t.rows {
-		if slices.Contains([]string{VPCID, RouteTableID, VSwitchH, VSwitchI}, r.id) {
+		if slices.Contains([]string{VPCID, RouteTableID, VSwitchH, VSwitchI, PrivateZoneID}, r.id) {
 			continue
 		}
 		value, err := briefJSON(r.value)

@@ -23,6 +23,8 @@ type state struct {
 	nlbs           *table[NLB]
 	nlbListeners   *table[Listener]
 	nlbGroups      *table[ServerGroup]
+	privateZones   *table[PrivateZone]
+	zoneRecords    *table[ZoneRecord]
 
 	bandwidthPackages map[string]bool
 	addressOwners     map[string]string // the ENI or balancer that holds each private address
@@ -33,6 +35,7 @@ type state struct {
 	changingServers   map[string]serversChange // what each NLB group's running job does to its servers
 	settledStatus     map[string]string        // the status of each NLB listener before its running job
 	lastCertID        int
+	recordsMade       int64
 
 	certificateStore string   // the region that ends the ID of a CAS certificate
 	refusesECDSA     bool     // SLB takes no certificate with such a key
@@ -48,6 +51,7 @@ func newState() state {
 		acls: newTable[ACL]("ACL"), clbs: newTable[CLB]("CLB"), nlbs: newTable[NLB]("NLB"),
 		clbListeners: newTable[Listener]("CLB listener"), clbGroups: newTable[ServerGroup]("CLB server group"),
 		nlbListeners: newTable[Listener]("NLB listener"), nlbGroups: newTable[ServerGroup]("NLB server group"),
+		privateZones: newTable[PrivateZone]("private zone"), zoneRecords: newTable[ZoneRecord]("zone record"),
 		bandwidthPackages: map[string]bool{}, addressOwners: map[string]string{},
 		allocated: map[string]int{}, attachments: map[Backend]int{}, lastCertID: 20000000,
 		certificateStore: "cn-hangzhou", nlbZones: []string{ZoneH, ZoneI, "cn-hangzhou-j", "cn-hangzhou-k"},
@@ -65,7 +69,7 @@ type anyTable interface {
 func (s *state) tables() []anyTable {
 	return []anyTable{
 		s.clbs, s.clbListeners, s.clbGroups, s.acls, s.nlbs, s.nlbListeners, s.nlbGroups,
-		s.securityGroups, s.certificates, s.eips, s.routes, s.enis,
+		s.securityGroups, s.certificates, s.eips, s.routes, s.enis, s.zoneRecords,
 	}
 }
 
@@ -79,13 +83,14 @@ type Snapshot struct {
 	Routes         []Route
 	EIPs           []EIP
 	Certificates   []Certificate
+	ZoneRecords    []ZoneRecord // of every private zone
 }
 
 func (s *state) snapshot() Snapshot {
 	return Snapshot{
 		CLBs: each(s.clbs.all(), s.wholeCLB), NLBs: each(s.nlbs.all(), s.wholeNLB), NLBGroups: copies(s.nlbGroups.all()),
 		ACLs: copies(s.acls.all()), SecurityGroups: copies(s.securityGroups.all()), Routes: copies(s.routes.all()),
-		EIPs: copies(s.eips.all()), Certificates: copies(s.certificates.all()),
+		EIPs: copies(s.eips.all()), Certificates: copies(s.certificates.all()), ZoneRecords: copies(s.zoneRecords.all()),
 	}
 }
 

@@ -48,7 +48,7 @@ func newSession(t *testing.T, options rig.Options) *session {
 func sessionOn(r *rig.Rig) *session {
 	s := &session{Rig: r, t: r.T.(*testing.T), transport: r.Cloud, env: map[string]string{"ALICLOUD_CLIENT_SCHEME": "HTTP",
 		"ALIBABA_CLOUD_ACCESS_KEY_ID": sim.AccessKeyID, "ALIBABA_CLOUD_ACCESS_KEY_SECRET": sim.AccessKeySecret}}
-	for _, product := range []string{"SLB", "NLB", "VPC", "ECS", "CAS", "EFLO_CONTROLLER", "STS", "METADATA"} {
+	for _, product := range []string{"SLB", "NLB", "VPC", "ECS", "CAS", "PVTZ", "EFLO_CONTROLLER", "STS", "METADATA"} {
 		s.env[product+"_ENDPOINT"] = r.Cloud.URL()
 	}
 	s.configure(`{"Global": {"clusterID": "` + rig.ClusterID + `"}}`)

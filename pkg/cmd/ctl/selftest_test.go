@@ -35,7 +35,7 @@ func asCustomer(t *testing.T, test func(*testing.T, *customer)) {
 		cloud := sim.Start(t, sim.Options{InMemory: true, Latency: 50 * time.Millisecond, JobTime: time.Second, Answers: sim.ProfileOfTest(t)})
 		env := map[string]string{"ALIBABA_CLOUD_ACCESS_KEY_ID": sim.AccessKeyID, "ALIBABA_CLOUD_ACCESS_KEY_SECRET": sim.AccessKeySecret,
 			"ALICLOUD_CLIENT_SCHEME": "HTTP"}
-		for _, product := range []string{"SLB", "NLB", "VPC", "ECS", "CAS", "STS", "METADATA"} {
+		for _, product := range []string{"SLB", "NLB", "VPC", "ECS", "CAS", "PVTZ", "STS", "METADATA"} {
 			env[product+"_ENDPOINT"] = cloud.URL()
 		}
 		test(t, &customer{Cloud: cloud, t: t, env: env})

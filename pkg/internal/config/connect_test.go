@@ -28,7 +28,7 @@ func instance(t *testing.T, items map[string]string) map[string]string {
 	}))
 	t.Cleanup(server.Close)
 	env := map[string]string{}
-	for name := range strings.FieldsSeq("METADATA SLB NLB VPC ECS CAS STS") {
+	for name := range strings.FieldsSeq("METADATA SLB NLB VPC ECS CAS PVTZ STS") {
 		env[name+"_ENDPOINT"] = server.URL
 	}
 	return env

@@ -3,6 +3,7 @@ package selftest_test
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -38,10 +39,17 @@ func truth(a sim.Answers) map[string]selftest.Verdict {
 	}
 }
 
+// switches leaves out those of PrivateZone, which the selftest never calls.
+func switches() []reflect.StructField {
+	return slices.DeleteFunc(reflect.VisibleFields(reflect.TypeFor[sim.Answers]()), func(field reflect.StructField) bool {
+		return field.Type == reflect.TypeFor[sim.RecordAnswers]()
+	})
+}
+
 // flips returns each profile, and that of the test with each switch turned the other way.
 func flips(t *testing.T) map[string]sim.Answers {
 	all := profiles()
-	fields := reflect.VisibleFields(reflect.TypeFor[sim.Answers]())
+	fields := switches()
 	for i := 0; i < len(fields); i += stride() {
 		field, flipped := fields[i], sim.ProfileOfTest(t)
 		switch value := reflect.ValueOf(&flipped).Elem().FieldByIndex(field.Index); {
@@ -60,7 +68,7 @@ func flips(t *testing.T) map[string]sim.Answers {
 func TestEveryCheckPassesAndEachSwitchIsReported(t *testing.T) {
 	t.Parallel()
 	const known = 15
-	if n := reflect.TypeFor[sim.Answers]().NumField(); n != known {
+	if n := len(switches()); n != known {
 		t.Errorf("the simulator has %d switches, and the selftest asks about %d", n, known)
 	}
 	for name, answers := range flips(t) {
