@@ -154,7 +154,7 @@ func (f *flags) addServing(fs *pflag.FlagSet) {
 	fs.StringVar(&f.healthAddress, "health-probe-bind-addr", ":10258", "Address of /healthz and /readyz. 0 turns them off.")
 	fs.StringVar(&f.metricsAddress, "metrics-bind-addr", ":8080", "Address of /metrics. 0 turns it off.")
 	fs.StringVar(&f.pprofAddress, "pprof-bind-addr", "", "Address of /debug/pprof/, which has no authentication. Off by default.")
-	fs.IntVar(&f.securePort, "secure-port", 0, "Must be 0: nothing is served over HTTPS.")
+	fs.IntVar(&f.securePort, "secure-port", 0, "Must be 0: health and metrics are served over plain HTTP.")
 }
 
 func addIgnored(fs *pflag.FlagSet) {
