@@ -10,9 +10,9 @@
 //
 // The account starts in [Region] with one VPC, its route table, two vSwitches,
 // the empty zone [PrivateZoneID], the key [AccessKeyID] and the role [RoleARN].
-// The Add methods seed more. They
-// fill in what is left empty and return the result, and they panic when given
-// an ID that does not exist, since that is a bug in the test.
+// The Add methods seed more. They fill in what is left empty and return the
+// result, and they panic when given an ID that does not exist, since that is a
+// bug in the test.
 //
 // # Strictness
 //

@@ -25,6 +25,11 @@
 //	w.ApplyRoute(world.Route{Kind: world.TCPRoute, Name: "web", Parents: world.Parents(gateway), Backends: world.To("web")})
 //	w.WaitServedBy(w.GatewayTarget(w.WaitProgrammed(gateway), 80), pods...)
 //
+// With [WithPrivateZone] it publishes names, which a test asks for over real DNS:
+//
+//	w := worlds.New(t, world.Options{Nodes: 2, Controller: world.WithPrivateZone(world.ControllerOptions{})})
+//	w.WaitResolves(world.PrivateName(service), world.Address(service))
+//
 // Programs call [Pool.Run] instead, and get the same World.
 //
 // A helper that fails ends the test or the Run, as t.Fatal does, so call helpers from that goroutine only.

@@ -41,6 +41,7 @@ func (w *World) finish() {
 	}
 	section("Services", w.describeServices(ctx)...)
 	section("Gateways", w.describeGateways(ctx)...)
+	section("zone records", w.describeRecords()...)
 	section("Warning events", w.describeWarnings(ctx)...)
 	section("requests that RBAC refused", w.describeRefusals()...)
 	section("the last cloud calls", w.describeCalls()...)
@@ -87,6 +88,13 @@ func (w *World) describeRefusals() (lines []string) {
 		if r.Code == http.StatusForbidden {
 			lines = append(lines, fmt.Sprintf("%s %s %s/%s", r.Verb, r.Resource, r.Namespace, r.Name))
 		}
+	}
+	return lines
+}
+
+func (w *World) describeRecords() (lines []string) {
+	for _, record := range w.Cloud.Snapshot().ZoneRecords {
+		lines = append(lines, record.String()+" "+record.Remark)
 	}
 	return lines
 }
