@@ -44,7 +44,7 @@ func TestMistakesAtStartGiveOneLine(t *testing.T) {
 	w := worlds.New(t, world.Options{NoController: true})
 	nobody := w.FreeAddress()
 	for want, options := range map[string]world.ControllerOptions{
-		"--controllers: pvtz (PrivateZone) is not supported": {Flags: []string{"--controllers=node,pvtz"}},
+		"--controllers: ingress (ALB Ingress) is not supported": {Flags: []string{"--controllers=node,ingress"}},
 		"no such file":                        {Flags: []string{"--cloud-config=" + w.Dir + "/missing"}},
 		"did you mean accessKeySecret?":       {Config: map[string]any{"accessKeySecret": nil, "accessKeySecert": sim.AccessKeySecret}},
 		"did you mean reuseNamespaces,":       {Config: map[string]any{"reuseNamespace": "ingress"}},

@@ -19,6 +19,9 @@ func (f *flags) narrowToCompanion(given *pflag.FlagSet, mistakes *config.Mistake
 			mistakes.Addf("--controllers: --companion runs no node or route controller; name only service and nlb")
 		}
 	}
+	if f.selected.pvtz {
+		mistakes.Addf("--controllers: --companion cannot run pvtz, as the names of all Services are the other controller's job; remove it")
+	}
 	if given.Changed("configure-cloud-routes") && f.configureRoutes {
 		mistakes.Addf("--configure-cloud-routes: --companion keeps no routes; remove the flag")
 	}

@@ -6,6 +6,8 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/gateway"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/provider"
 )
 
@@ -20,17 +22,32 @@ type wiring struct {
 	controllers map[string]startFunc
 	// dryRun runs in place of the controllers under --dry-run, without a lease.
 	dryRun func(context.Context) error
+	// view and gateways are shared by controllers. Each is nil until one needs it.
+	view     *kubeview.View
+	gateways *gateway.Controller
 }
 
 // wire builds what m.flags.selected asks for. It runs in every replica before
 // the election, so it must not write to the cluster or the cloud.
 func (m *manager) wire(ctx context.Context, w *wiring) error {
-	for _, add := range []func(context.Context, *wiring) error{m.wireNodes, m.wireRoutes, m.wireServices} {
+	for _, add := range []func(context.Context, *wiring) error{m.wireNodes, m.wireRoutes, m.wireServices, m.wireDNS} {
 		if err := add(ctx, w); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (m *manager) sharedView(w *wiring) (*kubeview.View, error) {
+	if w.view != nil {
+		return w.view, nil
+	}
+	client, err := m.kube.client("service-controller")
+	if err != nil {
+		return nil, err
+	}
+	w.view, err = kubeview.New(client, m.kube.informers, m.extras())
+	return w.view, err
 }
 
 // startControllers starts the controllers, and then their informers, which wait for an API server that is away.

@@ -97,7 +97,7 @@ func (f *flags) addGeneral(fs *pflag.FlagSet) {
 	fs.StringVar(&f.cloudConfig, "cloud-config", "", "Path of the cloud config file. Required.")
 	fs.StringVar(&f.cloudProvider, "cloud-provider", provider.Name, "Name of the cloud provider. Any other is ignored with a warning.")
 	fs.StringSliceVar(&f.controllerNames, "controllers", []string{"node", "route", "service", "nlb"},
-		"Controllers to run: node, route, service (CLB) and nlb. '*' means all, and -name leaves one out.")
+		"Controllers to run: node, route, service (CLB), nlb and pvtz (PrivateZone). '*' means all but pvtz, and -name leaves one out.")
 	fs.BoolVar(&f.companion, "companion", false,
 		"Run beside another controller: serve only the classes alicloud-ccm.io/clb and alicloud-ccm.io/nlb, "+
 			"under a lease of its own, and leave nodes and routes alone.")

@@ -25,14 +25,17 @@ func parseFlags(t *testing.T, line string) (*flags, error) {
 
 func TestControllerSelection(t *testing.T) {
 	for line, want := range map[string]selection{
-		"":                                       {true, true, true, true, true},
+		"":                                       {true, true, true, true, true, false},
 		"--controllers=node --controllers=nlb":   {node: true, nodeLifecycle: true, nlb: true},
-		"--controllers=-service,*,-pvtz":         {true, true, true, false, true},
+		"--controllers=-service,*,-pvtz":         {true, true, true, false, true, false},
+		"--controllers=*":                        {true, true, true, true, true, false},
+		"--controllers=*,pvtz":                   {true, true, true, true, true, true},
+		"--controllers=pvtz":                     {pvtz: true},
 		"--controllers=node,-cloud-node":         {nodeLifecycle: true},
-		"--configure-cloud-routes=false":         {true, true, false, true, true},
+		"--configure-cloud-routes=false":         {true, true, false, true, true, false},
 		"--controllers=service --cluster-cidr=":  {clb: true},
 		"--controllers=service --cluster-cidr=x": {clb: true},
-		"--dry-run --cluster-cidr=":              {true, true, true, true, true},
+		"--dry-run --cluster-cidr=":              {true, true, true, true, true, false},
 	} {
 		if f, err := parseFlags(t, line); err != nil || f.selected != want {
 			t.Errorf("%q: %+v, %v; want %+v", line, f.selected, err, want)
@@ -53,7 +56,8 @@ func TestACompanionRunsOnlyTheServiceControllers(t *testing.T) {
 		}
 	}
 	for _, flag := range []string{
-		"--controllers=node,service", "--controllers=*,route", "--configure-cloud-routes=true", "--cluster-cidr=10.0.0.0/8",
+		"--controllers=node,service", "--controllers=*,route", "--controllers=*,pvtz",
+		"--configure-cloud-routes=true", "--cluster-cidr=10.0.0.0/8",
 		"--leader-elect-resource-name=ccm", "--leader-elect-resource-namespace=other",
 	} {
 		name, _, _ := strings.Cut(flag, "=")

@@ -75,6 +75,20 @@ func (c *cluster) recorder(ctx context.Context) record.EventRecorder {
 	return events.NewRecorder(scheme.Scheme, corev1.EventSource{Component: programName})
 }
 
+// serviceEvents sends events with a client of their own, so that a flood of them delays no status.
+func (c *cluster) serviceEvents(ctx context.Context, name string) (record.EventBroadcaster, error) {
+	client, err := c.client(name)
+	if err != nil {
+		return nil, err
+	}
+	// The default spam filter would drop a Service's warnings after 25 events of any reason.
+	events := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{
+		SpamKeyFunc: func(e *corev1.Event) string { return string(e.InvolvedObject.UID) + e.Reason },
+	}))
+	events.StartRecordingToSink(&typedcore.EventSinkImpl{Interface: client.CoreV1().Events("")})
+	return events, nil
+}
+
 // findKubeconfig returns the path to use, which is empty for the pod's service account.
 func findKubeconfig(f *flags) (string, error) {
 	if f.kubeconfig != "" {

@@ -79,7 +79,7 @@ func (m *manager) features() needs.Features {
 	election := m.flags.election
 	features := needs.Features{
 		Services: selected.clb || selected.nlb, TLSSecrets: m.extras().Secrets, NamespaceLabels: m.extras().Namespaces,
-		Nodes: selected.node, NodeLifecycle: selected.nodeLifecycle, Routes: selected.route,
+		Nodes: selected.node, NodeLifecycle: selected.nodeLifecycle, Routes: selected.route, PrivateZone: selected.pvtz,
 	}
 	if election.enabled {
 		features.Lease = types.NamespacedName{Namespace: election.namespace, Name: election.name}

@@ -11,9 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
-	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/cloud-provider/names"
 	"k8s.io/klog/v2"
@@ -46,7 +44,7 @@ func (f *serviceFlags) add(fs *pflag.FlagSet) {
 	fs.IntVar(&f.maxConcurrentActions, "max-concurrent-actions", 10,
 		"Listener and server group changes that one sync sends at once. Those for leaving pods, and waits for jobs, do not count.")
 	fs.DurationVar(&f.driftPeriod, "drift-period", 10*time.Minute,
-		"Time between audits of all balancers for changes made from outside. 0 leaves only the audit at the start.")
+		"Time between audits of all balancers and DNS records for changes made from outside. 0 leaves only the audit at the start.")
 	fs.StringVar(&f.driftPolicy, "drift-policy", "repair",
 		"What an audit does about such a change: repair or report. A Service can override it.")
 	fs.StringVar(&f.adoption, "adoption", "conservative",
@@ -95,19 +93,15 @@ func (m *manager) wireServices(ctx context.Context, w *wiring) error {
 	if len(m.flags.selected.kinds()) == 0 {
 		return nil
 	}
-	client, err := m.kube.client("service-controller")
-	if err != nil {
-		return err
-	}
 	if m.flags.dryRun {
-		w.dryRun = func(ctx context.Context) error { return m.dryRun(ctx, client) }
+		w.dryRun = m.dryRun
 		return nil
 	}
-	view, err := kubeview.New(client, m.kube.informers, m.extras())
+	view, err := m.sharedView(w)
 	if err != nil {
 		return err
 	}
-	gateways, err := m.newGateways(view)
+	w.gateways, err = m.newGateways(view)
 	if err != nil {
 		return err
 	}
@@ -115,19 +109,13 @@ func (m *manager) wireServices(ctx context.Context, w *wiring) error {
 	if err != nil {
 		return err
 	}
-	w.parts.LoadBalancer = loadbalancer.Adapter{Reconciler: balancers, Client: client}
+	w.parts.LoadBalancer = loadbalancer.Adapter{Reconciler: balancers, Client: view.Client}
 	m.readiness.add("endpointslices", view.Ready)
 
-	// Events have a client of their own, so that a flood of them delays no status.
-	eventClient, err := m.kube.client("service-events")
+	events, err := m.kube.serviceEvents(ctx, "service-events")
 	if err != nil {
 		return err
 	}
-	// The default spam filter would drop a Service's warnings after 25 events of any reason.
-	events := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{
-		SpamKeyFunc: func(e *corev1.Event) string { return string(e.InvolvedObject.UID) + e.Reason },
-	}))
-	events.StartRecordingToSink(&typedcore.EventSinkImpl{Interface: eventClient.CoreV1().Events("")})
 	recorders := map[alibaba.Kind]record.EventRecorder{}
 	for _, kind := range m.flags.selected.kinds() {
 		recorders[kind] = events.NewRecorder(scheme.Scheme, corev1.EventSource{Component: service.Source(kind)})
@@ -152,8 +140,8 @@ func (m *manager) wireServices(ctx context.Context, w *wiring) error {
 	start := func(ctx context.Context) error {
 		go services.Run(ctx)
 		go pods.Run(ctx)
-		if gateways != nil {
-			go gateways.Run(ctx, services)
+		if w.gateways != nil {
+			go w.gateways.Run(ctx, services)
 		}
 		return nil
 	}
@@ -162,7 +150,11 @@ func (m *manager) wireServices(ctx context.Context, w *wiring) error {
 }
 
 // dryRun prints the plan, and writes the pre-check Event. Like the official controller's, it succeeds whatever it finds.
-func (m *manager) dryRun(ctx context.Context, client kubernetes.Interface) error {
+func (m *manager) dryRun(ctx context.Context) error {
+	client, err := m.kube.client("service-controller")
+	if err != nil {
+		return err
+	}
 	view, err := preview.Snapshot(ctx, client, "", m.extras())
 	if err != nil {
 		return err

@@ -19,7 +19,7 @@ import (
 )
 
 // selection is what --controllers and --configure-cloud-routes ask for.
-type selection struct{ node, nodeLifecycle, route, clb, nlb bool }
+type selection struct{ node, nodeLifecycle, route, clb, nlb, pvtz bool }
 
 // kinds lists the kinds of balancer that are served.
 func (s selection) kinds() (kinds []alibaba.Kind) {
@@ -90,6 +90,7 @@ func parseControllers(items []string, mistakes *config.Mistakes) selection {
 		"route":   {&s.route},
 		"service": {&s.clb},
 		"nlb":     {&s.nlb},
+		"pvtz":    {&s.pvtz},
 
 		// The names that other providers use.
 		"cloud-node":                       {&s.node},
@@ -108,7 +109,7 @@ func parseControllers(items []string, mistakes *config.Mistakes) selection {
 		case unsupported != "":
 			mistakes.Addf("--controllers: %s (%s) is not supported; remove it, and run that controller separately", name, unsupported)
 		case parts[name] == nil:
-			mistakes.Addf("--controllers: unknown controller %q; there are node, route, service and nlb", name)
+			mistakes.Addf("--controllers: unknown controller %q; there are node, route, service, nlb and pvtz", name)
 		case without:
 			leftOut = append(leftOut, parts[name]...)
 		default:
@@ -198,8 +199,14 @@ func (e electionFlags) check(mistakes *config.Mistakes) {
 	}
 }
 
-// applySettings lets the cloud config's worker counts take effect.
+// applySettings lets the cloud config's worker counts take effect, and warns of keys that the flags make idle.
 func (f *flags) applySettings(settings config.Settings) {
+	if settings.PrivateZone.ID != "" && !f.selected.pvtz {
+		f.warnings = append(f.warnings, "privateZoneId has no effect without pvtz in --controllers")
+	}
+	if settings.PrivateZone.TTL != 0 && !f.selected.pvtz {
+		f.warnings = append(f.warnings, "privateZoneRecordTTL has no effect without pvtz in --controllers")
+	}
 	// The stock controller asks about one node per worker, so a full batch needs as many workers.
 	// With two, one batch is looked up while the other is written.
 	f.nodeWorkers = cmp.Or(f.nodeWorkers, f.nodeBatchSize*max(2, settings.NodeWorkers))

@@ -1,12 +1,16 @@
 package config
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/pvtz"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/suggest"
 )
 
@@ -54,6 +58,9 @@ func Keys() []Key {
 			field(namespaces, func(f *File) *[]string { return &f.ReuseNamespaces })},
 		{"policies", "", "List of [defaults and limits for namespaces](policies.md).",
 			field(policies, func(f *File) *Policies { return &f.Policies })},
+		{"privateZoneId", "", "The [private zone](private-zone.md) that gets the names of Services, if `--controllers` has `pvtz`.",
+			field(word, func(f *File) *string { return &f.PrivateZone.ID })},
+		{"privateZoneRecordTTL", "`60`", "Seconds for which clients may cache those names, from 5 to 86400.", setRecordTTL},
 		{"featureGates", "",
 			"`Name=true,Name=false`, of `IPv6DualStack`, `LoadBalancerTypeAnnotation` and `FilterServiceOnNodeChange`, all off by default.",
 			setFeatures},
@@ -81,8 +88,6 @@ func Keys() []Key {
 		{Name: "serviceMaxConcurrentReconciles", Help: "all Services sync side by side, and the rate limits set the pace"},
 		{Name: "nodeMonitorPeriod", Help: "use --node-monitor-period"},
 		{Name: "nodeAddrSyncPeriod", Help: "use --node-status-update-frequency"},
-		{Name: "privateZoneId", Help: "PrivateZone is not supported"},
-		{Name: "privateZoneRecordTTL", Help: "PrivateZone is not supported"},
 	}
 }
 
@@ -101,6 +106,24 @@ func setBackendType(f *File, node *yaml.Node) error {
 		f.warnf(`serviceBackendType %q means nodes: only "eni", in lower case, means pods`, value)
 	}
 	return err
+}
+
+// setRecordTTL only warns of a number out of range, as the official controller starts with any.
+func setRecordTTL(f *File, node *yaml.Node) error {
+	value, err := word(node)
+	if err != nil {
+		return err
+	}
+	seconds, err := strconv.Atoi(strings.TrimSuffix(value, ".0"))
+	if err != nil {
+		return fmt.Errorf("%q is not a whole number of seconds", value)
+	}
+	seconds = cmp.Or(seconds, pvtz.DefaultTTL)
+	f.PrivateZone.TTL = min(max(seconds, pvtz.MinTTL), pvtz.MaxTTL)
+	if f.PrivateZone.TTL != seconds {
+		f.warnf("privateZoneRecordTTL must be from %d to %d, so %d counts as %d", pvtz.MinTTL, pvtz.MaxTTL, seconds, f.PrivateZone.TTL)
+	}
+	return nil
 }
 
 func setFeatures(f *File, node *yaml.Node) error {

@@ -38,6 +38,8 @@ type Settings struct {
 	// Companion is set if another controller serves the cluster, and this one only its own classes.
 	Companion bool
 
+	PrivateZone PrivateZone
+
 	// NodeWorkers is 0 unless the config sets it.
 	NodeWorkers int
 
@@ -50,6 +52,13 @@ const (
 	DefaultClusterID     = "clusterid"
 	DefaultClusterTagKey = "ack.aliyun.com"
 )
+
+// PrivateZone says where the names of Services are published, if --controllers has pvtz.
+type PrivateZone struct {
+	ID string
+	// TTL is in seconds, and 0 unless the config sets it.
+	TTL int
+}
 
 // Features are the config's feature gates.
 type Features struct {

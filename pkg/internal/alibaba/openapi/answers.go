@@ -1,6 +1,7 @@
 package openapi
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/url"
@@ -56,7 +57,7 @@ func promisedItems(q question, a answer) int {
 	if q.params.Has("NextToken") || a.text("NextToken") != "" {
 		return 0 // The items may be spread over the pages in any way.
 	}
-	total := number(a.text("TotalCount"))
+	total := number(a.total())
 	size := max(number(q.params.Get("PageSize")), number(q.params.Get("ShowSize")), number(q.params.Get("MaxResults")))
 	if size == 0 {
 		return min(total, 1)
@@ -81,16 +82,19 @@ func (a answer) text(name string) string {
 	return ""
 }
 
+// total is the answer's count of the items on all pages, or empty.
+func (a answer) total() string { return cmp.Or(a.text("TotalCount"), a.text("TotalItems")) }
+
 // isBare reports whether an answer says nothing of its items: it has no list, no count of 0, and no token for more.
 func (a answer) isBare() bool {
 	for field := range a {
 		switch field {
-		case "RequestId", "PageNumber", "PageSize", "CurrentPage", "ShowSize", "MaxResults", "NextToken", "TotalCount":
+		case "RequestId", "PageNumber", "PageSize", "CurrentPage", "ShowSize", "MaxResults", "NextToken", "TotalCount", "TotalItems", "TotalPages":
 		default:
 			return false
 		}
 	}
-	return a.text("TotalCount") != "0" && a.text("NextToken") == ""
+	return a.total() != "0" && a.text("NextToken") == ""
 }
 
 // items counts the objects of the longest list, which stands by itself or in a wrapper.

@@ -169,7 +169,9 @@ func (c *Client) send(ctx context.Context, action Action, send func(context.Cont
 	c.metrics.CloudCalls.WithLabelValues(action.Product(), action.Name(), outcome.label()).Inc()
 	c.metrics.CloudLatency.WithLabelValues(action.Product(), action.Name()).Observe(took.Seconds())
 	klog.FromContext(ctx).V(4).Info("Cloud call", "action", action, "outcome", outcome, "took", took)
-	c.recordHealth(outcome, failure)
+	if !c.products[action.Product()].Optional {
+		c.recordHealth(outcome, failure)
+	}
 	return failure
 }
 

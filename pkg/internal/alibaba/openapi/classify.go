@@ -55,7 +55,7 @@ type rule struct {
 var (
 	// rulesForAnyStatus come before the rule that a status from 500 is the cloud's own failure.
 	rulesForAnyStatus = []rule{
-		{classThrottled, "throttling"},
+		{classThrottled, "throttling speedlimit"},
 		// An earlier attempt is still running.
 		{classUnknown, "tokenisprocessing tokenprocessing processingsamerequest idempotentprocessing"},
 		// These states do not end within a call's retries.

@@ -20,6 +20,8 @@ type Product struct {
 	Home func(region string) string
 	// NoRegionID says that no action takes the parameter RegionId.
 	NoRegionID bool
+	// Optional says that the controller is healthy without the product.
+	Optional bool
 	// InBody reports whether a parameter goes into a form body. Without it, all go into the query.
 	InBody func(action Action, param string) bool
 

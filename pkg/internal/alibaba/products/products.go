@@ -7,6 +7,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/ecs"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/nlb"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/pvtz"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
 )
 
@@ -18,5 +19,6 @@ func All() openapi.Products {
 		vpc.Product(),
 		ecs.Product(),
 		cas.Product(),
+		pvtz.Product(),
 	}
 }

@@ -48,7 +48,11 @@ type Options struct {
 // Controller follows Gateways.
 type Controller struct {
 	Options
-	Caches    *gatewayview.Caches
+	Caches *gatewayview.Caches
+	// Observer may be set before Run. It hears of each change of a stand-in, and must return quickly.
+	Observer func(old, current *v1.Service)
+
+	serving   atomic.Bool
 	source    *gateways.Source
 	balancers Balancers
 	available *prometheus.GaugeVec
@@ -100,6 +104,7 @@ func (c *Controller) Run(ctx context.Context, balancers Balancers) {
 	if err != nil || !cache.WaitForCacheSync(ctx.Done(), seen...) {
 		return // Only a cache that has stopped refuses a handler.
 	}
+	c.serving.Store(true)
 	c.source.Settle(true)
 	available.Set(1)
 	klog.FromContext(ctx).Info("Serving Gateways", "controllerName", gateways.ControllerName)
@@ -108,6 +113,9 @@ func (c *Controller) Run(ctx context.Context, balancers Balancers) {
 	}
 	<-ctx.Done()
 }
+
+// Serving reports whether every Gateway of ours has its stand-in.
+func (c *Controller) Serving() bool { return c.serving.Load() }
 
 // awaitAPI logs each new cause of its wait. It returns false if ctx ends first.
 func (c *Controller) awaitAPI(ctx context.Context) bool {

@@ -73,6 +73,9 @@ func (c *Controller) follow(name cache.ObjectName, gateway *gatewayv1.Gateway) {
 	if old, current := c.source.Follow(name, gateway); old != nil || current != nil {
 		c.balancers.StandInChanged(old, current)
 		c.statuses.Add(name)
+		if c.Observer != nil {
+			c.Observer(old, current)
+		}
 	}
 }
 

@@ -94,7 +94,7 @@ func slimEndpoints(endpoints []discoveryv1.Endpoint) []discoveryv1.Endpoint {
 	texts, flags := pool[string]{}, pool[bool]{}
 	slim := make([]discoveryv1.Endpoint, len(endpoints))
 	for i, e := range endpoints {
-		slim[i] = discoveryv1.Endpoint{Addresses: e.Addresses, NodeName: texts.share(e.NodeName)}
+		slim[i] = discoveryv1.Endpoint{Addresses: e.Addresses, Hostname: e.Hostname, NodeName: texts.share(e.NodeName)}
 		slim[i].Conditions = discoveryv1.EndpointConditions{
 			Ready: flags.share(e.Conditions.Ready), Serving: flags.share(e.Conditions.Serving),
 			Terminating: flags.share(e.Conditions.Terminating),

@@ -54,6 +54,17 @@ const (
 	DriftDetected        Reason = "DriftDetected"
 )
 
+// The reasons that a private zone, or a name in it, can have.
+const (
+	PrivateZoneNotFound  Reason = "PrivateZoneNotFound"
+	PrivateZoneNotBound  Reason = "PrivateZoneNotBound"
+	PrivateZoneReserved  Reason = "PrivateZoneReserved"
+	PrivateZoneForbidden Reason = "PrivateZoneForbidden"
+	PrivateZoneFailed    Reason = "PrivateZoneFailed"
+	PrivateNameTaken     Reason = "PrivateNameTaken"
+	InvalidPrivateName   Reason = "InvalidPrivateName"
+)
+
 // Effect says what a problem does to a sync.
 type Effect int
 

@@ -13,7 +13,7 @@ import (
 
 // Features are the parts of the controller that are turned on.
 type Features struct {
-	Services, Nodes, NodeLifecycle, Routes, TLSSecrets bool
+	Services, Nodes, NodeLifecycle, Routes, TLSSecrets, PrivateZone bool
 	// NamespaceLabels is set if a policy has a namespaceSelector.
 	NamespaceLabels bool
 	// Lease is that of the election, or empty without one.
@@ -64,6 +64,9 @@ func (f Features) grants() []Grant {
 		essential("patch", "services/status", "no Service gets an address"),
 		optional("list watch", "pods", "readiness gates stay closed"),
 		optional("patch", "pods/status", "readiness gates stay closed"))
+	add(f.PrivateZone && !f.Services,
+		essential("list watch", "endpointslices.discovery.k8s.io", "no name is published"),
+		essential("get list watch", "services", "no name is published"))
 	add(f.Services && f.TLSSecrets, optional("list watch", "secrets", "no certificate is taken from a Secret"))
 	add(f.Services && f.NamespaceLabels, essential("list watch", "namespaces", "no Service is synced, as its policy is unknown"))
 	add(true,

@@ -1,0 +1,211 @@
+package dnsnames
+
+import (
+	"cmp"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/pvtz"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/standin"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+)
+
+// Plan is what one stem needs.
+type Plan struct {
+	Stem string
+	// Owner is the one that the stem leads to. It is nil if there is none.
+	Owner *v1.Service
+	// Claimed says that the stem is not the owner's own, but one of its annotation.
+	Claimed  bool
+	Changes  []Change
+	Findings []Finding
+	// Leftovers have no owner, and stay because they may be another cluster's or an unseen owner's.
+	Leftovers []pvtz.Record
+}
+
+// Finding is a problem with the owner who should hear of it.
+type Finding struct {
+	Owner *v1.Service
+	problem.Problem
+}
+
+func (p *Plan) tell(owner *v1.Service, reason problem.Reason, format string, args ...any) {
+	field := ""
+	if stemOfOwner(owner) != p.Stem {
+		field = string(annotation.PrivateDNSNames)
+	}
+	p.Findings = append(p.Findings, Finding{owner, problem.New(problem.Fails, reason, field, format, args...)})
+}
+
+func isService(owner *v1.Service) bool { return !standin.Is(owner) }
+
+func describe(owner *v1.Service) string {
+	if isService(owner) {
+		return "the Service " + cache.MetaObjectToName(owner).String()
+	}
+	return "the Gateway " + standin.GatewayOf(owner).String()
+}
+
+func (b *Book) subject(owner *v1.Service) subject {
+	return subject{Service: owner, slices: b.slicesOf(owner), zone: b.zone}
+}
+
+// Plan needs the zone to have been read. It remembers whom it gives a claimed name, so that no later claim displaces that one.
+func (b *Book) Plan(stem string) Plan {
+	p := Plan{Stem: stem, Owner: b.owners[stem]}
+	for _, mistake := range b.claims.mistakes[stem] {
+		p.Findings = append(p.Findings, Finding{p.Owner, mistake})
+	}
+	if p.Owner == nil {
+		p.Owner = b.chooseHolder(stem)
+		p.Claimed = p.Owner != nil
+	}
+	b.tellRivals(&p)
+	switch {
+	case p.Owner == nil:
+		b.planRemoval(&p)
+	case !isPaused(p.Owner) && (p.Claimed || isService(p.Owner)):
+		b.planEntries(&p)
+	}
+	return p
+}
+
+// isPaused takes a value that cannot be read for a pause, as the balancers do.
+func isPaused(owner *v1.Service) bool {
+	pause := annotation.Word(owner.Annotations, string(annotation.Paused))
+	return pause != "" && !annotation.IsOff(pause)
+}
+
+// chooseHolder prefers the claimant that the name leads to already, as an earlier leader has given it to that one.
+func (b *Book) chooseHolder(name string) *v1.Service {
+	claimants := b.claims.claimants[name]
+	if b.holders[name] != "" || len(claimants) == 0 {
+		return b.owners[b.holders[name]]
+	}
+	chosen := 0
+	if b.vacated[name] == 0 {
+		chosen = slices.IndexFunc(claimants, func(claimant string) bool { return b.leadsTo(name, claimant) })
+	}
+	if chosen < 0 && b.mayHaveUnseenOwner(name) {
+		return nil
+	}
+	b.holders[name] = claimants[max(chosen, 0)]
+	return b.owners[b.holders[name]]
+}
+
+// leadsTo reports whether our records at a name have a value of an owner's, or one that its own name has had until now.
+func (b *Book) leadsTo(name, owner string) bool {
+	values := map[string]bool{}
+	for _, entry := range b.subject(b.owners[owner]).entriesAt(name) {
+		values[entry.Value] = true
+	}
+	for _, record := range b.records[owner] {
+		if record.Name == owner && b.isMarked(record) {
+			values[record.Value] = true
+		}
+	}
+	return slices.ContainsFunc(b.records[name], func(record pvtz.Record) bool { return b.isOurs(record) && values[record.Value] })
+}
+
+// mayHaveUnseenOwner reports whether a stem has records with our remark that could belong to an owner whom the book lacks.
+func (b *Book) mayHaveUnseenOwner(stem string) bool {
+	ours := lists.Only(b.records[stem], b.isOurs)
+	if len(ours) == 0 || b.vacated[stem] != 0 {
+		return false
+	}
+	// Every cluster that states no id has this one.
+	if b.Settings.ClusterID == config.DefaultClusterID {
+		return true
+	}
+	// Only a Service's own name has records below it.
+	if slices.ContainsFunc(ours, func(record pvtz.Record) bool { return record.Name != stem }) {
+		return false
+	}
+	for owner := range b.claims.mistakes {
+		if b.leadsTo(stem, owner) {
+			return true
+		}
+	}
+	return b.GatewaysUnknown
+}
+
+// tellRivals tells the claimants who do not get the name.
+func (b *Book) tellRivals(p *Plan) {
+	name := FullName(p.Stem, b.zone)
+	for _, claimant := range b.claims.claimants[p.Stem] {
+		rival := b.owners[claimant]
+		switch {
+		case rival == p.Owner:
+		case p.Owner == nil:
+			p.tell(rival, problem.PrivateNameTaken,
+				"%s has records that may be in use by another; choose another name, or delete them from the zone", name)
+		case p.Claimed:
+			p.tell(rival, problem.PrivateNameTaken, "%s has an older claim to %s; choose another name", describe(p.Owner), name)
+		default:
+			p.tell(rival, problem.PrivateNameTaken, "%s is the name of %s; choose another name", name, describe(p.Owner))
+		}
+	}
+}
+
+// planRemoval takes the official controller's records only from a Service that was seen in this cluster.
+func (b *Book) planRemoval(p *Plan) {
+	sweeps := !b.mayHaveUnseenOwner(p.Stem)
+	for _, record := range b.records[p.Stem] {
+		switch {
+		case b.isOurs(record) && sweeps, isOfficial(record) && b.vacated[p.Stem] == serviceLeft:
+			p.Changes = append(p.Changes, Change{Verb: Delete, Old: record})
+		case b.isMarked(record):
+			p.Leftovers = append(p.Leftovers, record)
+		}
+	}
+}
+
+func (b *Book) planEntries(p *Plan) {
+	owner := b.subject(p.Owner)
+	var ours, foreign []pvtz.Record
+	inherits := !p.Claimed || b.vacated[p.Stem] == serviceLeft
+	for _, record := range b.records[p.Stem] {
+		if b.isOurs(record) || isOfficial(record) && inherits {
+			ours = append(ours, record)
+		} else {
+			foreign = append(foreign, record)
+		}
+	}
+	if owner.awaitsAddress() && b.vacated[p.Stem] == 0 {
+		return
+	}
+	ttl := cmp.Or(b.Settings.PrivateZone.TTL, pvtz.DefaultTTL)
+	w := wish{stem: p.Stem, zone: b.zone, ttl: ttl, remark: b.remark, ours: ours}
+	if p.Claimed {
+		w.entries = owner.entriesAt(p.Stem)
+	} else {
+		w.entries = owner.ownEntries()
+	}
+	if b.keepsOfficialForms(p.Owner) && !p.Claimed {
+		w.keepOfficialForms(owner)
+	}
+	if w.dropLoop() {
+		p.tell(p.Owner, problem.InvalidPrivateName, "%s would be an alias of itself; it must differ from the host name that it leads to",
+			FullName(p.Stem, b.zone))
+	}
+	for _, record := range w.yieldTo(foreign, p.Claimed) {
+		p.tell(p.Owner, problem.PrivateNameTaken, "%s has a record of someone else's (%s %s, with the remark %q); %s",
+			FullName(record.Name, b.zone), record.Type, record.Value, record.Remark, "delete that from the zone, or use another name")
+	}
+	p.Changes = w.changes()
+}
+
+func (b *Book) keepsOfficialForms(service *v1.Service) bool {
+	switch annotation.Word(service.Annotations, string(annotation.Adoption)) {
+	case "complete":
+		return false
+	case "conservative":
+		return true
+	}
+	return !b.CompleteAdoption
+}
