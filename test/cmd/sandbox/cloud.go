@@ -48,6 +48,9 @@ func describeCloud(cloud sim.Snapshot) (lines []string) {
 	for _, route := range cloud.Routes {
 		add("Route %s -> %s", route.Destination, route.NextHopID)
 	}
+	for _, record := range cloud.ZoneRecords {
+		add("Record %d: %s", record.ID, record)
+	}
 	if len(lines) == 0 {
 		add("The cloud is empty: no load balancer, server group, address or route is left.")
 	}
@@ -73,9 +76,11 @@ func cloudHandler(cloud *sim.Cloud) http.Handler {
 		}
 	})
 	mux.HandleFunc("GET /dns/{name}", func(w http.ResponseWriter, r *http.Request) {
-		addresses := cloud.Resolve(r.PathValue("name"))
+		name := r.PathValue("name")
+		// An NLB's own order comes first, since the printed commands have its first address.
+		addresses := append(cloud.Resolve(name), cloud.ResolveName(name, "A").Values...)
 		if len(addresses) == 0 {
-			http.Error(w, "no NLB has that name", http.StatusNotFound)
+			http.Error(w, "that name has no address", http.StatusNotFound)
 			return
 		}
 		fmt.Fprintln(w, addresses[0])

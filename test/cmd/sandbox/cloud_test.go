@@ -20,7 +20,7 @@ func TestConsole(t *testing.T) {
 		"a wrong parameter": {"POST", create, "Colour=red", "", http.StatusBadRequest, 0, "Colour"},
 		"a malformed form":  {"POST", create, "LoadBalancerName=%zz", "", http.StatusBadRequest, 0, "%zz"},
 		"a wrong action":    {"POST", "/console/slb/Paint", "", "", http.StatusNotFound, 0, "slb Paint is unknown"},
-		"an unknown host":   {"GET", "/dns/nlb.example.com", "", "", http.StatusNotFound, 0, "no NLB has that name"},
+		"an unknown host":   {"GET", "/dns/nlb.example.com", "", "", http.StatusNotFound, 0, "that name has no address"},
 		"a link":            {"GET", create, "", "", http.StatusMethodNotAllowed, 0, "Not Allowed"},
 		"a web page":        {"POST", create, "", "https://page.test", http.StatusForbidden, 0, "cross-origin"},
 	} {

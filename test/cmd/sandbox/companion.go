@@ -63,11 +63,11 @@ image: {repository: example.com/alicloud-ccm}
 func managedFlags() []string { return []string{"--controllers=node,route", "--metrics-bind-addr=0"} }
 
 // forCompanion leaves the class and the permissions for Gateways to the chart.
-func forCompanion(w *world.World, n *narrator) []string {
+func forCompanion(w *world.World, n *narrator) world.ControllerOptions {
 	if announceGatewayCRDs(w, n) {
 		w.InstallGatewayCRDs()
 	}
-	return managedFlags()
+	return world.ControllerOptions{Flags: managedFlags()}
 }
 
 // companion plays the kubelet for the chart's Deployment, with one process for all its pods.

@@ -24,7 +24,8 @@ import (
 const usage = `usage: sandbox demo | up [CONTROLLER-FLAG...] | fetch
 
   demo   create, use, scale and delete a CLB and an NLB, move a Service between the two, and show each step
-  up     leave the cluster and the cloud running, for kubectl and curl; the flags go to the controller, which serves Gateways too
+  up     leave the cluster and the cloud running, for kubectl and curl; the flags go to the controller
+         it serves Gateways too, and publishes names in a private zone
          with --companion, it is a managed cluster into which you install the chart
   fetch  only install etcd and Kubernetes into the user's cache
 
@@ -70,11 +71,12 @@ func run(ctx context.Context, command string, out io.Writer, controllerFlags ...
 		if slices.Contains(controllerFlags, companionFlag) {
 			return inWorld(ctx, out, forCompanion, func(w *world.World, n *narrator) { upForCompanion(w, n, controllerFlags) })
 		}
-		withGateways := func(w *world.World, n *narrator) []string {
-			controllerFlags = append(installGateways(w, n), controllerFlags...)
-			return controllerFlags
+		var controller world.ControllerOptions
+		withEverything := func(w *world.World, n *narrator) world.ControllerOptions {
+			controller = world.WithPrivateZone(world.ControllerOptions{Flags: append(installGateways(w, n), controllerFlags...)})
+			return controller
 		}
-		return inWorld(ctx, out, withGateways, func(w *world.World, n *narrator) { up(w, n, controllerFlags) })
+		return inWorld(ctx, out, withEverything, func(w *world.World, n *narrator) { up(w, n, controller) })
 	case "fetch":
 		_, err := binaries.Find(ctx, out)
 		return err
@@ -82,10 +84,10 @@ func run(ctx context.Context, command string, out io.Writer, controllerFlags ...
 	return fmt.Errorf("unknown command %q\n%s", command, usage)
 }
 
-// preparation runs before the controller starts, and returns its flags.
-type preparation func(*world.World, *narrator) []string
+// preparation runs before the controller starts, and returns its options.
+type preparation func(*world.World, *narrator) world.ControllerOptions
 
-func forDemo(*world.World, *narrator) []string { return nil }
+func forDemo(*world.World, *narrator) world.ControllerOptions { return world.ControllerOptions{} }
 
 // inWorld starts everything, runs a script, and leaves nothing behind.
 func inWorld(ctx context.Context, out io.Writer, prepare preparation, script func(*world.World, *narrator)) error {
@@ -98,9 +100,9 @@ func inWorld(ctx context.Context, out io.Writer, prepare preparation, script fun
 	n := newNarrator(out)
 	n.step("Starting etcd, kube-apiserver, kube-controller-manager and a simulated Alibaba Cloud (the %s profile)", profile)
 	err = pool.Run(ctx, world.Options{NoController: true, Cloud: sim.Options{Answers: answers}}, func(w *world.World) {
-		controllerFlags := prepare(w, n)
-		n.step("%s", strings.Join(append([]string{"Starting the cloud-controller-manager"}, controllerFlags...), " "))
-		w.StartController(world.ControllerOptions{Flags: controllerFlags})
+		controller := prepare(w, n)
+		n.step("%s", strings.Join(append([]string{"Starting the cloud-controller-manager"}, controller.Flags...), " "))
+		w.StartController(controller)
 		n.step("Adding %d nodes, for the controller to initialize and route", nodeCount)
 		w.WaitRouted(w.AddNodes(nodeCount)...)
 		script(w, n)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"net/http/httptest"
 	"path/filepath"
 	"slices"
@@ -29,8 +30,8 @@ In another terminal:
 Reach the pods (the exact command for each Service appears below, as soon as it serves):
 
   CLB:  curl http://EXTERNAL-IP:PORT/
-  NLB:  curl --resolve HOSTNAME:PORT:IP http://HOSTNAME:PORT/    # no DNS server knows its name; curl $CLOUD/dns/HOSTNAME gives the IP
-%[13]s
+  NLB:  curl --resolve HOSTNAME:PORT:IP http://HOSTNAME:PORT/    # only the sandbox knows its name; curl $CLOUD/dns/HOSTNAME gives the IP
+%[13]s%[14]s
 Look around:
 
   curl $CLOUD/    # what the cloud holds; /json has every detail, /calls the API calls
@@ -44,7 +45,7 @@ Point ccmctl at the simulated cloud (run this in the source tree; see docs/ccmct
   bin/ccmctl plan -f manifests/examples/clb-public.yaml
   bin/ccmctl selftest %[12]s
 
-Edit the cloud as a person at the console would, with any API action of slb, nlb, vpc or ecs:
+Edit the cloud as a person at the console would, with any API action of slb, nlb, vpc, ecs or pvtz:
 
   CLB=$(curl -s $CLOUD/ | awk '$1 == "CLB" { print $2; exit }')
   curl $CLOUD/console/slb/StopLoadBalancerListener -d LoadBalancerId=$CLB -d ListenerPort=8000
@@ -74,21 +75,21 @@ Ctrl-C stops everything and removes these files.
 
 `
 
-func up(w *world.World, n *narrator, flags []string) {
+func up(w *world.World, n *narrator, controller world.ControllerOptions) {
 	console := serveCloud(w)
 	defer console.Close()
-	showInstallation(w, flags)
+	showInstallation(w, controller)
 	n.step("The sandbox is running")
 	fmt.Fprintf(n.out, instructions, w.Cluster.Kubeconfig, filepath.Dir(w.Cluster.Kubectl), w.WriteFile("example.yaml", example),
 		console.Listener.Addr(), w.Controller.MetricsURL, w.Controller.LogPath(), world.NLBClass, world.AnnotationPrefix, world.ZoneMaps,
-		prometheusFlags(w), writeCtlEnv(w), selftestFlags(w), gatewayInstructions(w))
+		prometheusFlags(w), writeCtlEnv(w), selftestFlags(w), gatewayInstructions(w), startNameServer(w))
 	stayUp(w, n, func() {})
 }
 
 func upForCompanion(w *world.World, n *narrator, flags []string) {
 	console := serveCloud(w)
 	defer console.Close()
-	showInstallation(w, managedFlags())
+	showInstallation(w, world.ControllerOptions{Flags: managedFlags()})
 	writeCtlEnv(w)
 	installed := newCompanion(w, n, flags)
 	n.step("The sandbox is running")
@@ -146,12 +147,14 @@ func standIn(flags []string) *appsv1.DaemonSet {
 }
 
 // showInstallation stores the cloud config and the flags where ccmctl looks for them.
-func showInstallation(w *world.World, flags []string) {
-	text := w.CloudConfig(map[string]any{"zoneid": nil}) // Only the official controller has a use for it, so the doctor would warn.
+func showInstallation(w *world.World, controller world.ControllerOptions) {
+	keys := map[string]any{"zoneid": nil} // Only the official controller has a use for it, so the doctor would warn.
+	maps.Copy(keys, controller.Config)
+	text := w.CloudConfig(keys)
 	config := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "cloud-config"}, Data: map[string]string{"cloud-config.conf": text}}
 	_, err := w.Client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Create(w.Context(), config, metav1.CreateOptions{})
 	w.Must(err)
-	_, err = w.Client.AppsV1().DaemonSets(metav1.NamespaceSystem).Create(w.Context(), standIn(flags), metav1.CreateOptions{})
+	_, err = w.Client.AppsV1().DaemonSets(metav1.NamespaceSystem).Create(w.Context(), standIn(controller.Flags), metav1.CreateOptions{})
 	w.Must(err)
 }
 

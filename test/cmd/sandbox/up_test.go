@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"os/exec"
 	"path/filepath"
@@ -64,7 +65,7 @@ func (o *terminal) read(t *testing.T, pattern string) (groups []string) {
 	return groups[1:]
 }
 
-func TestAGatewayIsReachedByWhatTheSandboxPrints(t *testing.T) {
+func TestAGatewayAndANameAreReachedByWhatTheSandboxPrints(t *testing.T) {
 	t.Parallel()
 	out := &terminal{ended: make(chan struct{})}
 	ctx, interrupt := context.WithCancel(t.Context())
@@ -93,6 +94,22 @@ func TestAGatewayIsReachedByWhatTheSandboxPrints(t *testing.T) {
 	out.await(t, func() error {
 		if pod, err := process.Get(ctx, process.DirectClient(), "http://"+ip+":"+port); !strings.HasPrefix(pod, "hello-") {
 			return errors.Join(err, fmt.Errorf("the answer is %q", pod))
+		}
+		return nil
+	})
+
+	dig := out.read(t, `dig \+short @(127\.\S+) -p (\d+) web-nlb\.(\S+)`)
+	resolver := &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, network, net.JoinHostPort(dig[0], dig[1]))
+	}}
+	name := "hello." + dig[2]
+	out.await(t, func() error {
+		addresses, err := resolver.LookupHost(ctx, name+".")
+		if err != nil {
+			return err
+		}
+		if found, err := process.Get(ctx, process.DirectClient(), cloud+"/dns/"+name); found != addresses[0]+"\n" {
+			return errors.Join(err, fmt.Errorf("curl gives %q, and DNS %s", found, addresses))
 		}
 		return nil
 	})
