@@ -88,7 +88,7 @@ var (
 		{classQuota, "notenough availableipnotexist ipexhaust noavailableprivateip"},
 		// No Service chooses these, and no resource is missing.
 		{classRefused, "invalidaction invalidapi invalidversion invalidregion regionnotfound unsupportedregion .regionid$ nexttoken"},
-		{classRefused, "notsupportram usertype owner aliuid .bid$ .context$ .creating$ ^invalidchargetype$"},
+		{classRefused, "notsupportram usertype ^illegaluser$ owner aliuid .bid$ .context$ .creating$ ^invalidchargetype$"},
 		// What these do not find is a parameter's value among those allowed.
 		{classParameter, "filterkey.notfound type.notfound lockreason.notfound language.notfound ^invalidstatus.notfound"},
 		{classNotFound, "notfound notexist invalidparameter.domainextensionid invalidparam.securitygroupruleid$"},
