@@ -3,12 +3,17 @@
 package packaging
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
 )
 
 const zoneValues = "privateZone.enabled=true,privateZone.id=df2d03865266bd9842306db586d3a1b2"
@@ -132,4 +137,45 @@ func TestNotesNameThePrivateZone(t *testing.T) {
 			t.Errorf("%s: error %v, and the notes lack %q:\n%s", values, err, want, notes)
 		}
 	}
+}
+
+// TestInstalledControllerPublishesNames runs the binary as the chart describes it, under the shipped roles.
+func TestInstalledControllerPublishesNames(t *testing.T) {
+	t.Parallel()
+	plane := startControlPlane(t)
+	operator{t, plane}.kubectl("", "create", "service", "externalname", "db", "--external-name=db.example.com")
+
+	for name, tc := range map[string]struct {
+		values string
+		ttl    int
+	}{
+		"default controllers": {"privateZone.recordTTL=30", 30},
+		"own controllers":     {`extraArgs={--controllers=node\,route}`, 60},
+	} {
+		t.Run(name, func(t *testing.T) {
+			o := operator{t, plane}
+			cloud := sim.Start(t, sim.Options{})
+			if err := cloud.SetPolicy([]byte(readFile(t, "cloud-config/ram-policy.json"))); err != nil {
+				t.Fatal(err)
+			}
+			o.mustHelm("install", "ccm", chart, "--set", requiredValues, "--set", tc.values,
+				"--set", "privateZone.enabled=true,privateZone.id="+sim.PrivateZoneID)
+			defer o.mustHelm("uninstall", "ccm")
+			controller, _ := runPod(o, cloud, controllerName)
+			defer o.kubectl("", "delete", "--ignore-not-found", "lease/ccm", "lease/"+companionName)
+			defer controller.Kill()
+
+			assertServesNewNode(o, cloud, controller)
+			isWanted := func(r sim.ZoneRecord) bool {
+				return r.String() == "db.kube-system.svc CNAME db.example.com" && r.TTL == tc.ttl
+			}
+			err := wait.PollUntilContextTimeout(t.Context(), 50*time.Millisecond, patience, true, func(context.Context) (bool, error) {
+				return slices.ContainsFunc(cloud.ZoneRecords(sim.PrivateZoneID), isWanted), nil
+			})
+			if err != nil {
+				t.Errorf("no CNAME with a TTL of %d among %v:\n%s", tc.ttl, cloud.ZoneRecords(sim.PrivateZoneID), controller.Tail(30))
+			}
+		})
+	}
+	assertNothingForbidden(t, plane)
 }

@@ -27,18 +27,12 @@ import (
 // TestPrometheusWatchesTheController has a real Prometheus scrape a leader and a standby, first well and then in trouble.
 func TestPrometheusWatchesTheController(t *testing.T) {
 	t.Parallel()
-	pool := &world.Pool{}
-	t.Cleanup(func() {
-		if err := pool.Close(); err != nil {
-			t.Error(err)
-		}
-	})
-	options := world.ControllerOptions{
+	options := world.WithPrivateZone(world.ControllerOptions{
 		Flags: []string{"--drift-period=1s", "--drift-policy=report"},
 		// The instance role's credential expires, as an AccessKey does not.
 		Config: map[string]any{"accessKeyID": nil, "accessKeySecret": nil},
-	}
-	w := pool.New(t, world.Options{Nodes: 1, Controller: options})
+	})
+	w := newWorld(t, world.Options{Nodes: 1, Controller: options})
 	w.StartController(options)
 	p := startPrometheus(t, w)
 
@@ -113,6 +107,55 @@ func TestPrometheusWatchesTheController(t *testing.T) {
 	// The remedy in the troubleshooting entry ends the alert.
 	w.UpdateService(reported, func(s *corev1.Service) { delete(s.Labels, "service.beta.kubernetes.io/hash") })
 	p.wait(`absent(ALERTS{alertname="AlicloudCCMDrift", service="web"})`)
+}
+
+// TestAnOldPrivateZoneRoleRaisesNoAlert gives the controller only the three actions that the official one needs, and then fewer.
+func TestAnOldPrivateZoneRoleRaisesNoAlert(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, world.Options{NoController: true})
+	w.Cloud.Deny("pvtz:DescribeZoneInfo", "pvtz:UpdateZoneRecord")
+	w.StartController(world.WithPrivateZone(world.ControllerOptions{Flags: []string{"--drift-period=1s"}}))
+	p := startPrometheus(t, w)
+
+	db := w.CreateService(externalName("db", "10.0.0.1"))
+	w.WaitResolves(world.PrivateName(db), "10.0.0.1")
+	// A rate needs a sample from before the event, so the type changes twice.
+	w.Cloud.AddZoneRecord(sim.ZoneRecord{Name: "host", Type: "A", Value: "10.0.0.2"})
+	w.UpdateService(db, func(s *corev1.Service) { s.Spec.ExternalName = world.InZone("host") })
+	w.WaitResolves(world.PrivateName(db), "10.0.0.2")
+	p.wait(`ccm_cloud_calls_total{action="UpdateZoneRecord", outcome="permission"} > 0`)
+	w.UpdateService(db, func(s *corev1.Service) { s.Spec.ExternalName = "10.0.0.3" })
+	w.WaitResolves(world.PrivateName(db), "10.0.0.3")
+	p.wait(`increase(ccm_cloud_calls_total{action="AddZoneRecord", outcome="conflict"}[5m]) > 0`)
+	p.wait(`increase(ccm_cloud_calls_total{action="DescribeZoneInfo", outcome="permission"}[5m]) > 0`)
+	p.wait(`sum(max_over_time(ccm_private_zone_problems[1h])) == 0`)
+	// Pending alerts count too. Prometheus evaluates the rules before its first scrape, and may do so before the election.
+	p.wait(`absent(last_over_time(ALERTS{alertname!~"AlicloudCCM(Absent|NoLeader)"}[1h]))`)
+
+	w.UpdateService(db, func(s *corev1.Service) {
+		metav1.SetMetaDataAnnotation(&s.ObjectMeta, "alicloud-ccm.io/private-dns-names", "*.db")
+	})
+	p.wait(`ALERTS{alertname="AlicloudCCMPrivateNameRefused", reason="InvalidPrivateName"}`)
+	w.Cloud.Deny("pvtz:*")
+	p.wait(`ALERTS{alertname="AlicloudCCMPrivateZoneFailing", reason="PrivateZoneForbidden"}`)
+}
+
+func externalName(name, target string) *corev1.Service {
+	return &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: name},
+		Spec:       corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: target},
+	}
+}
+
+func newWorld(t *testing.T, options world.Options) *world.World {
+	t.Helper()
+	pool := &world.Pool{}
+	t.Cleanup(func() {
+		if err := pool.Close(); err != nil {
+			t.Error(err)
+		}
+	})
+	return pool.New(t, options)
 }
 
 // removeQuicklyThenSlowly takes two of the three pods of "web" away. It does not wait for the second removal,

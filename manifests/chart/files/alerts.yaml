@@ -243,3 +243,24 @@ groups:
         annotations:
           summary: "{{ $value }} node(s) are kept although their instances are gone, because too many vanished at once."
           runbook_url: https://github.com/alicloud-ccm/alicloud-ccm/blob/main/docs/troubleshooting.md#alicloudccmnodedeletionhalted
+
+  # The waits outlast an audit period, so a failure that the next audit mends raises no alert.
+  - name: alicloud-ccm.private-zone
+    rules:
+      - alert: AlicloudCCMPrivateZoneFailing
+        expr: max by (cluster, job, reason) (ccm_private_zone_problems{reason!~"PrivateNameTaken|InvalidPrivateName"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Names in the PrivateZone may be missing or stale ({{ $labels.reason }}).
+          description: '"ccmctl doctor" checks the zone, its VPC and the RAM permissions.'
+          runbook_url: https://github.com/alicloud-ccm/alicloud-ccm/blob/main/docs/troubleshooting.md#alicloudccmprivatezonefailing
+
+      # Whoever owns the Service or Gateway can mend these, so they have an alert that can be routed apart.
+      - alert: AlicloudCCMPrivateNameRefused
+        expr: max by (cluster, job, reason) (ccm_private_zone_problems{reason=~"PrivateNameTaken|InvalidPrivateName"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A Service or Gateway does not get one of its names in the PrivateZone ({{ $labels.reason }}).
+          runbook_url: https://github.com/alicloud-ccm/alicloud-ccm/blob/main/docs/troubleshooting.md#alicloudccmprivatenamerefused

@@ -356,3 +356,59 @@ tests:
         eval_time: 5m
         exp_samples:
           - {labels: '{alertname="AlicloudCCMNodeDeletionHalted", severity="warning", job="ccm"}', value: 1}
+
+  - name: the role has only the official controller's three PrivateZone actions
+    interval: 1m
+    input_series:
+      - *leader
+      # Most calls are refused: the optional actions, and the CNAMEs that meet an A record before it is deleted.
+      - {series: 'ccm_cloud_calls_total{job="ccm", instance="a", product="pvtz", action="DescribeZoneInfo", outcome="permission"}', values: 1+1x60}
+      - {series: 'ccm_cloud_calls_total{job="ccm", instance="a", product="pvtz", action="UpdateZoneRecord", outcome="permission"}', values: 0+1x60}
+      - {series: 'ccm_cloud_calls_total{job="ccm", instance="a", product="pvtz", action="AddZoneRecord", outcome="conflict"}', values: 0+1x60}
+      - {series: 'ccm_cloud_calls_total{job="ccm", instance="a", product="pvtz", action="DescribeZoneRecords", outcome="success"}', values: 1+0.1x60}
+      - {series: 'ccm_cloud_calls_total{job="ccm", instance="a", product="pvtz", action="AddZoneRecord", outcome="success"}', values: 0+1x60}
+      - {series: 'ccm_cloud_calls_total{job="ccm", instance="a", product="pvtz", action="DeleteZoneRecord", outcome="success"}', values: 0+1x60}
+      # One failure stands until the next audit, and a name is claimed twice while it moves to another Service.
+      - {series: 'ccm_private_zone_problems{job="ccm", instance="a", reason="PrivateZoneFailed"}', values: 0x9 1x10 0x39}
+      - {series: 'ccm_private_zone_problems{job="ccm", instance="a", reason="PrivateNameTaken"}', values: 0x29 1x5 0x24}
+      - {series: 'ccm_private_zone_problems{job="ccm", instance="a", reason="PrivateZoneForbidden"}', values: 0x60}
+    promql_expr_test:
+      - {expr: 'count_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 1h, exp_samples: []}
+
+  - name: the zone has each problem that the operator must mend
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'ccm_private_zone_problems{job="ccm", instance="a", reason="PrivateZoneNotFound"}', values: 2x20 0x39}
+      - {series: 'ccm_private_zone_problems{job="ccm", instance="a", reason="PrivateZoneNotBound"}', values: 2x20 0x39}
+      - {series: 'ccm_private_zone_problems{job="ccm", instance="a", reason="PrivateZoneReserved"}', values: 2x20 0x39}
+      - {series: 'ccm_private_zone_problems{job="ccm", instance="a", reason="PrivateZoneForbidden"}', values: 2x20 0x39}
+      - {series: 'ccm_private_zone_problems{job="ccm", instance="a", reason="PrivateZoneFailed"}', values: 2x20 0x39}
+      - {series: 'ccm_private_zone_problems{job="ccm", instance="a", reason="PrivateNameTaken"}', values: 0x60}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 14m, exp_samples: []}
+      - expr: *firing
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="AlicloudCCMPrivateZoneFailing", severity="warning", job="ccm", reason="PrivateZoneNotFound"}', value: 1}
+          - {labels: '{alertname="AlicloudCCMPrivateZoneFailing", severity="warning", job="ccm", reason="PrivateZoneNotBound"}', value: 1}
+          - {labels: '{alertname="AlicloudCCMPrivateZoneFailing", severity="warning", job="ccm", reason="PrivateZoneReserved"}', value: 1}
+          - {labels: '{alertname="AlicloudCCMPrivateZoneFailing", severity="warning", job="ccm", reason="PrivateZoneForbidden"}', value: 1}
+          - {labels: '{alertname="AlicloudCCMPrivateZoneFailing", severity="warning", job="ccm", reason="PrivateZoneFailed"}', value: 1}
+      - {expr: *firing, eval_time: 21m, exp_samples: []}
+
+  - name: names in the zone are refused
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'ccm_private_zone_problems{job="ccm", instance="a", reason="PrivateNameTaken"}', values: 2x20 0x39}
+      - {series: 'ccm_private_zone_problems{job="ccm", instance="a", reason="InvalidPrivateName"}', values: 2x20 0x39}
+      - {series: 'ccm_private_zone_problems{job="ccm", instance="a", reason="PrivateZoneNotFound"}', values: 0x60}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 14m, exp_samples: []}
+      - expr: *firing
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="AlicloudCCMPrivateNameRefused", severity="warning", job="ccm", reason="PrivateNameTaken"}', value: 1}
+          - {labels: '{alertname="AlicloudCCMPrivateNameRefused", severity="warning", job="ccm", reason="InvalidPrivateName"}', value: 1}
+      - {expr: *firing, eval_time: 21m, exp_samples: []}
