@@ -84,6 +84,7 @@ webhooks:
     matchConditions:
       - name: load-balancers
         expression: object.spec.type == 'LoadBalancer'{{ if include "ccm.companion" . }} && has(object.spec.loadBalancerClass){{ end }}
+          {{- if include "ccm.privateZone" . }} || has(object.metadata.annotations) && 'alicloud-ccm.io/private-dns-names' in object.metadata.annotations{{ end }}
       - name: not-the-controller
         expression: request.userInfo.username != 'system:serviceaccount:{{ include "ccm.namespace" . }}:{{ include "ccm.name" . }}'
     {{- end }}

@@ -74,7 +74,7 @@ func (a *app) explain(known *annotation.Table, args []string) error {
 		}
 		var kinds []string
 		for _, kind := range []alibaba.Kind{alibaba.CLB, alibaba.NLB} {
-			if rule := row.For(kind); rule != nil {
+			if rule := cmp.Or(row.For(kind), row.Apart); rule != nil {
 				d := annotation.Describe(rule)
 				kinds = append(kinds, string(kind))
 				e.Kinds = append(e.Kinds, kindExplanation{

@@ -19,10 +19,10 @@ func annotationsPage() (string, error) {
 		title string
 		takes func(annotation.Row) bool
 	}{
-		{"Backends", func(row annotation.Row) bool { return cmp.Or(row.NLB, row.CLB).Scope == annotation.Backends }},
+		{"Backends", func(row annotation.Row) bool { return cmp.Or(row.NLB, row.CLB, row.Apart).Scope == annotation.Backends }},
 		{"Health checks", func(row annotation.Row) bool { return strings.Contains(string(row.Key), "health") }},
 		{"Listeners and server groups", func(row annotation.Row) bool {
-			rule := cmp.Or(row.CLB, row.NLB)
+			rule := cmp.Or(row.CLB, row.NLB, row.Apart)
 			return rule.Scope == setting.Listener || rule.Scope == setting.Group || rule.Change == setting.Replaces
 		}},
 		{"Instance", func(row annotation.Row) bool { return !isOwn(row) }},
@@ -47,6 +47,10 @@ func annotationTable(rows []annotation.Row) string {
 		add := func(kinds string, cells []string) {
 			lines = append(lines, append([]string{key, help, perPort, kinds + cells[0]}, cells[1:]...))
 			key, help, perPort = "", "", ""
+		}
+		if row.Apart != nil {
+			add("any", ruleCells(row.Apart))
+			continue
 		}
 		clb, nlb := ruleCells(row.CLB), ruleCells(row.NLB)
 		if slices.Equal(clb, nlb) {

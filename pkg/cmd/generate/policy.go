@@ -7,6 +7,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/products"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/pvtz"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/preflight/needs"
 )
@@ -20,7 +21,9 @@ type statement struct {
 
 func fullRAMPolicy() (string, error) { return ramPolicy(nil) }
 
-func companionRAMPolicy() (string, error) { return ramPolicy(needs.NodeAndRouteActions()) }
+func companionRAMPolicy() (string, error) {
+	return ramPolicy(slices.Concat(needs.NodeAndRouteActions(), pvtz.Product().Actions))
+}
 
 // ramPolicy has one statement per product, so that an unused one is easy to take out.
 func ramPolicy(without []openapi.Action) (string, error) {
@@ -30,7 +33,9 @@ func ramPolicy(without []openapi.Action) (string, error) {
 		for _, action := range slices.Sorted(slices.Values(lists.Missing(product.Actions, without))) {
 			s.Action = append(s.Action, product.Permission(action))
 		}
-		statements = append(statements, s)
+		if len(s.Action) > 0 {
+			statements = append(statements, s)
+		}
 	}
 	// The cloud creates this role, with the caller's permissions, for an account's first NLB.
 	statements = append(statements, statement{Effect: "Allow", Action: []string{"ram:CreateServiceLinkedRole"}, Resource: "*",

@@ -43,6 +43,7 @@ func run(ctx context.Context, f *flags) error {
 	m.api = cloud.API
 	m.settings = cloud.Settings
 	m.settings.Companion = f.companion
+	m.settings.PrivateZone.Off = !f.selected.pvtz
 	f.applySettings(m.settings)
 	if m.kube, err = newCluster(f); err != nil {
 		return err

@@ -33,7 +33,7 @@ var runsOn = regexp.MustCompile(`^$|[\s;]\S+=`)
 func isOwnersAlone(key setting.Key) bool {
 	return slices.Contains([]setting.Key{annotation.ID, annotation.VGroupPort, annotation.Weight, setting.IP, annotation.TypeKey,
 		annotation.Paused, annotation.Adoption, annotation.Recreate, annotation.Reclaim,
-		annotation.MoveTo, annotation.Publish, annotation.Retire}, key)
+		annotation.MoveTo, annotation.Publish, annotation.Retire, annotation.PrivateDNSNames}, key)
 }
 
 func (r annotationReader) read(object *yaml.Node) (Annotations, error) {

@@ -58,6 +58,8 @@ type PrivateZone struct {
 	ID string
 	// TTL is in seconds, and 0 unless the config sets it.
 	TTL int
+	// Off is set if the controller is known to run without pvtz.
+	Off bool
 }
 
 // Features are the config's feature gates.

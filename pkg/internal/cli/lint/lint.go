@@ -18,6 +18,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/workload"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/plan"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
@@ -81,7 +82,7 @@ func (l *Linter) Service(service *v1.Service) problem.List {
 }
 
 func (l *Linter) check(service *v1.Service, selection services.Selection) problem.List {
-	problems := l.misplaced(service)
+	problems := append(l.misplaced(service), mistakesInNames(service)...)
 	switch kind := selection.Serving(); {
 	case kind == "":
 	case len(selection) == 2 && selection[1].Side == applied.New:
@@ -143,7 +144,7 @@ func Check(set *manifest.Set, policy services.Policy, assumed Assumptions) Repor
 		ours[namespace] = withFeed(ours[namespace], feed, files.services[cache.MetaObjectToName(feed.Service)].source,
 			assumed.injectsGates(set, namespace))
 	}
-	report.Findings = append(report.Findings, slices.Concat(found, checkWorkloads(set, ours), notes)...)
+	report.Findings = append(report.Findings, slices.Concat(found, checkNames(set, files), checkWorkloads(set, ours), notes)...)
 	slices.SortStableFunc(report.Findings, func(a, b Finding) int {
 		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
 	})
@@ -197,9 +198,14 @@ func (l *Linter) misplaced(service *v1.Service) problem.List {
 	for _, key := range l.settingsIn(service.Labels) {
 		problems.Add(problem.Warns, problem.NoEffect, "metadata.labels."+key, "does nothing as a label; move it to metadata.annotations")
 	}
-	if keys := l.settingsIn(service.Annotations); len(keys) > 0 && service.Spec.Type != v1.ServiceTypeLoadBalancer {
+	keys := lists.Missing(l.settingsIn(service.Annotations), []string{namesField})
+	if len(keys) > 0 && service.Spec.Type != v1.ServiceTypeLoadBalancer {
 		problems.Add(problem.Warns, problem.NoEffect, "spec.type",
 			"is not LoadBalancer, so %s does nothing; set the type, or remove the annotation", keys[0])
+	}
+	// The parser finds a slip in this key only where there is a balancer.
+	if l.policy.Select(service).Serving() == "" {
+		problems.Append(l.table.SlipsInNames(service.Annotations)...)
 	}
 	problems.Append(services.MisspeltClass(service)...)
 	return problems

@@ -44,7 +44,7 @@ func (c *comparison) compareInstance() {
 		c.carried.add("source ranges", "", "are enforced on both")
 	}
 	for _, row := range c.table.Rows() {
-		if !row.PerPort() && !hasOwnNote(row.Key) {
+		if !row.PerPort() && row.Apart == nil && !hasOwnNote(row.Key) {
 			c.compareRow(row)
 		}
 	}

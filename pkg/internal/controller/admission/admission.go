@@ -113,8 +113,11 @@ func (v *Validator) examine(ctx context.Context, request *admissionv1.AdmissionR
 		}
 	}
 	service.Namespace = request.Namespace
-	if service.DeletionTimestamp != nil || service.Spec.Type != v1.ServiceTypeLoadBalancer || asksTheSame(&old, &service) {
+	if service.DeletionTimestamp != nil || asksTheSame(&old, &service) {
 		return verdict{}, nil
+	}
+	if service.Spec.Type != v1.ServiceTypeLoadBalancer {
+		return verdict{warnings: v.mistakesInNames(&service)}, nil
 	}
 	policy, err := reconcile.WithFreshNamespace(ctx, v.options.Client, v.options.Policy, request.Namespace)
 	if err != nil {

@@ -208,3 +208,17 @@ func TestAFailureAdmits(t *testing.T) {
 		}
 	}
 }
+
+func TestPrivateNamesOnlyWarn(t *testing.T) {
+	t.Parallel()
+	named := func(names string) rig.Edit { return rig.Annotate(string(annotation.PrivateDNSNames), names) }
+	full, companion := options(config.Settings{}), options(config.Settings{Companion: true})
+	web := rig.Service(alibaba.CLB, "web")
+	inner := edited(web, func(s *v1.Service) { s.Spec.Type = v1.ServiceTypeClusterIP })
+	for _, service := range []*v1.Service{web, inner} {
+		expect(t, full, nil, edited(service, named("api, shop.corp.example")), "allowed")
+		expect(t, full, nil, edited(service, named("*.shop")), "warned", "is a wildcard")
+		expect(t, companion, nil, edited(service, named("*.shop")), "allowed")
+	}
+	expect(t, companion, nil, edited(web, rig.OwnClass(alibaba.CLB), named("api")), "warned", "without pvtz")
+}

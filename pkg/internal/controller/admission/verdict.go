@@ -26,7 +26,7 @@ func (v *Validator) judge(policy services.Policy, old, service *v1.Service) verd
 	selection := policy.Select(service)
 	product, served := v.options.Kinds[selection.Serving()]
 	if !served {
-		return verdict{warnings: services.MisspeltClass(service)}
+		return verdict{warnings: append(services.MisspeltClass(service), v.mistakesInNames(service)...)}
 	}
 	e := edit{old: old, service: service, live: policy.BuildAlone(product, service)}
 	e.liveBlockers = e.live.Problems.With(problem.Blocks)
@@ -55,6 +55,18 @@ func (v *Validator) judge(policy services.Policy, old, service *v1.Service) verd
 		found.warnings.Append(v.newlyForbidden(policy, e)...)
 	}
 	return found
+}
+
+// mistakesInNames is all that is checked of a Service without a balancer of ours.
+func (v *Validator) mistakesInNames(service *v1.Service) problem.List {
+	key := string(annotation.PrivateDNSNames)
+	if v.options.Policy.NoPrivateZone || service.Annotations[key] == "" {
+		return nil
+	}
+	bare := &v1.Service{}
+	bare.Namespace = service.Namespace
+	bare.Annotations = map[string]string{key: service.Annotations[key]}
+	return v.options.Lint(nil, bare)
 }
 
 // newlyForbidden lists the edited annotations that a policy would refuse a new Service.

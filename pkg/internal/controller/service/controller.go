@@ -78,6 +78,8 @@ type tracked struct {
 	contest contest
 	// lastBalanced is the Service as it was just before its type stopped being LoadBalancer.
 	lastBalanced *v1.Service
+	// renamedFrom holds the Service as it was before each edit of its private names, until a sync has seen those.
+	renamedFrom []*v1.Service
 	// gone holds the former Services of this name, until they are released or forgotten.
 	gone []*v1.Service
 	// waitsOn lists the instances on which the Service waits for a neighbour to give way.

@@ -56,6 +56,7 @@ func (c *Controller) sync(ctx context.Context, j queue.Job) queue.Verdict {
 	leaving := selection.Leaving()
 	if selection.Ours() {
 		r.restoreMarks(ctx)
+		r.carryHashLabel(ctx)
 	}
 	if _, moving := applied.ReadMove(r.Service); moving && selection.Ours() && len(leaving) == 0 {
 		// Pods must be followed all the same. But a full sync would apply an edit to a balancer that it retires.

@@ -59,10 +59,18 @@ func (c *Controller) serviceChanged(old, current *v1.Service) {
 	if t := c.tracked[name]; t != nil && old != nil && current != nil && old.Spec.Type != current.Spec.Type {
 		t.lastBalanced = old
 	}
+	renamed := known && old != nil && current != nil && onlyRenamed(old, current)
+	if renamed {
+		c.tracked[name].renamedFrom = append(c.tracked[name].renamedFrom, old)
+	}
 	if went {
 		c.tracked[name].gone = append(c.tracked[name].gone, old)
 	}
 	c.mu.Unlock()
+	if renamed && !c.Balancers.WarnsOfNames() {
+		c.queue.Add(name, queue.Members, openapi.PriorityConfig)
+		return
+	}
 	c.passOnPlace(old, current)
 	if went || known && old != nil && (applied.Edited(old, current) || !slices.Equal(applied.InstancesOf(old), applied.InstancesOf(current))) {
 		c.wakeNeighbours(name, applied.InstancesOf(old)...)

@@ -82,7 +82,7 @@ func (r *Parser) Read(annotations map[string]string, moving bool) Reading {
 func (t *Table) read(kind alibaba.Kind, annotations map[string]string, moving bool) Reading {
 	var withKind []string
 	for name := range annotations {
-		if _, _, found := splitKind(name); found {
+		if _, _, found := splitKind(name); found && !t.meansNames(name) {
 			withKind = append(withKind, name)
 		}
 	}
@@ -107,7 +107,7 @@ func (t *Table) read(kind alibaba.Kind, annotations map[string]string, moving bo
 		theirs := t.keysOfOther(kind, annotations, reading, moving)
 		maps.DeleteFunc(reading.Annotations, func(name, value string) bool {
 			key, _, known := t.Resolve(name)
-			idle := moving && t.byKey[key].For(kind) == nil && !Restricts(key, value)
+			idle := moving && t.byKey[key].For(kind) == nil && t.byKey[key].Apart == nil && !Restricts(key, value)
 			return known && reading.Typed[name] == "" && (idle || slices.Contains(theirs, key))
 		})
 	}

@@ -77,7 +77,7 @@ func (r *Parser) Parse(annotations map[string]string, hold Hold) *Parsed {
 		}
 	}
 	for _, row := range r.table.rows {
-		if name, ok := p.spelling[row.Key]; ok {
+		if name, ok := p.spelling[row.Key]; ok && row.Apart == nil {
 			r.read(p, row, forms[row.Key], annotations[name], hold)
 		}
 	}
@@ -87,8 +87,9 @@ func (r *Parser) Parse(annotations map[string]string, hold Hold) *Parsed {
 		}
 	}
 	r.holdHealthChecks(p, hold)
+	p.Problems.Append(r.table.SlipsInNames(annotations)...)
 	for _, name := range unknown {
-		if r.readForPort(p, name, annotations[name]) {
+		if r.table.meansNames(name) || r.readForPort(p, name, annotations[name]) {
 			continue
 		}
 		r.explainUnknown(p, name, annotations[name], hold)

@@ -38,6 +38,8 @@ type Row struct {
 	// Critical is set where a misspelt key could expose something, or lose it.
 	Critical bool
 	CLB, NLB *setting.Rule
+	// Apart takes their place for an annotation that concerns no balancer. It is only described: no parser reads its value.
+	Apart *setting.Rule
 }
 
 // For returns the row's rule for a kind, or nil.
@@ -57,7 +59,7 @@ type Table struct {
 // NewTable builds the table.
 func NewTable() *Table {
 	t := &Table{
-		rows:  slices.Concat(instanceRows(), listenerRows(), tlsRows(), healthRows(), backendRows(), ownRows(), moveRows()),
+		rows:  slices.Concat(instanceRows(), listenerRows(), tlsRows(), healthRows(), backendRows(), ownRows(), moveRows(), nameRows()),
 		byKey: map[setting.Key]Row{},
 	}
 	for i := range t.rows {

@@ -29,9 +29,6 @@ const (
 	Reclaim     setting.Key = OwnPrefix + "reclaim"
 )
 
-// PrivateDNSNames concerns no balancer: source/dnsnames reads it, on Services of every type.
-const PrivateDNSNames setting.Key = OwnPrefix + "private-dns-names"
-
 // Record is the annotation in which the controller notes what it applied. It is not a setting.
 const Record = OwnPrefix + "applied"
 

@@ -20,7 +20,11 @@ func (r *Parser) explainUnknown(p *Parsed, name, raw string, hold Hold) {
 	switch {
 	case asksForPrivate(word, raw) && !p.Values.Has(setting.AddressType) && (!near || row.Key != setting.IPv6AddressType):
 		row, near = r.table.Row(setting.AddressType)
-	case word == "slb-network-type" || word == "region" || strings.HasPrefix(word, "private-zone-") || word == "tunnel-type":
+	case strings.HasPrefix(word, "private-zone-"):
+		p.Problems.Add(problem.Warns, problem.NoEffect, name,
+			"this annotation has no effect; remove it, and for a name in the private zone use %s", PrivateDNSNames)
+		return
+	case word == "slb-network-type" || word == "region" || word == "tunnel-type":
 		p.Problems.Add(problem.Warns, problem.NoEffect, name, "this annotation has no effect; remove it")
 		return
 	}
@@ -83,7 +87,7 @@ func (r *Parser) related(word string) (best Row, found bool) {
 			}
 		}
 		share := float64(2*shared) / float64(len(letters)+len(strings.Join(words, "")))
-		if share > bestShare && row.For(r.kind) != nil {
+		if share > bestShare && (row.For(r.kind) != nil || row.Apart != nil) {
 			best, bestShare, found = row, share, true
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/pvtz"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
@@ -26,8 +27,7 @@ var errNeedsZoneName = errors.New("has dots, so it can only be placed by the zon
 // A name that then cannot be placed has a problem with the reason PrivateZoneForbidden.
 func Claimed(owner *v1.Service, zone string) (names []string, problems problem.List) {
 	field := string(annotation.PrivateDNSNames)
-	isSeparator := func(r rune) bool { return r == ',' || setting.IsPadding(r) }
-	items := strings.FieldsFunc(owner.Annotations[field], isSeparator)
+	items := itemsOf(owner)
 	if len(items) > maxClaims {
 		problems.Add(problem.Fails, problem.InvalidPrivateName, field, "has %d names; the limit is %d", len(items), maxClaims)
 		return nil, problems
@@ -47,6 +47,19 @@ func Claimed(owner *v1.Service, zone string) (names []string, problems problem.L
 		}
 	}
 	return names, problems
+}
+
+func itemsOf(owner *v1.Service) []string {
+	isSeparator := func(r rune) bool { return r == ',' || setting.IsPadding(r) }
+	return strings.FieldsFunc(owner.Annotations[string(annotation.PrivateDNSNames)], isSeparator)
+}
+
+// Stated lists the names in an owner's annotation as they are written, but for letter case and a final dot.
+func Stated(owner *v1.Service) (names []string) {
+	for _, item := range itemsOf(owner) {
+		names = append(names, strings.TrimSuffix(strings.ToLower(item), "."))
+	}
+	return lists.Union(names)
 }
 
 // place turns a full or a relative name into a relative one.

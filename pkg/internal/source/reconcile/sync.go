@@ -202,3 +202,6 @@ func (r *Reconciler) release(ctx context.Context, assignment services.Assignment
 	}
 	return b
 }
+
+// WarnsOfNames reports whether a full sync tells a Service that its private names have no effect.
+func (r *Reconciler) WarnsOfNames() bool { return r.policy.NoPrivateZone }

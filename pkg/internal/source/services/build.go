@@ -194,6 +194,10 @@ func (b *builder) readAnnotations() {
 		b.report(problem.Warns, problem.NoEffect, annotation.TypeKey,
 			"is read only with the feature gate LoadBalancerTypeAnnotation; for an NLB set spec.loadBalancerClass to %s", NLBClass)
 	}
+	if b.policy.NoPrivateZone && b.word(annotation.PrivateDNSNames) != "" {
+		b.report(problem.Warns, problem.NoEffect, annotation.PrivateDNSNames,
+			"does nothing, as the controller runs without pvtz in --controllers, which only a full installation can have")
+	}
 	if !b.isGateway {
 		b.Problems.Append(PinnedKind(b.service)...)
 	}

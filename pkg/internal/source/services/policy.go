@@ -29,6 +29,8 @@ type Policy struct {
 	TypeAnnotation, IPv6 bool
 	// Companion leaves every Service alone that is not of our own classes.
 	Companion bool
+	// NoPrivateZone is set if the controller is known to publish no names.
+	NoPrivateZone bool
 	// VPCRanges returns those that have been read. It may be nil.
 	VPCRanges func() []netip.Prefix
 
@@ -49,7 +51,8 @@ func PolicyOf(settings config.Settings) Policy {
 		defaults[setting.ResourceGroupID] = settings.ResourceGroupID
 	}
 	return Policy{ClusterID: settings.ClusterID, Defaults: defaults, Policies: settings.AllPolicies(),
-		TypeAnnotation: settings.Features.LoadBalancerTypeAnnotation, IPv6: settings.Features.IPv6DualStack, Companion: settings.Companion}
+		TypeAnnotation: settings.Features.LoadBalancerTypeAnnotation, IPv6: settings.Features.IPv6DualStack, Companion: settings.Companion,
+		NoPrivateZone: settings.PrivateZone.Off || settings.Companion}
 }
 
 // Product is one kind of balancer, as a Service sees it.
