@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
@@ -71,9 +70,6 @@ func (r *gatewayRoute) object(gateway *gatewayv1.Gateway) world.Route {
 func playGateway(t *trial, count int) {
 	rows := gatewayRowsOf(count)
 	machines := t.boot(usualNodes)
-	clusterIP := func(s *corev1.Service) {
-		s.Spec.Type, s.Spec.LoadBalancerClass, s.Annotations = corev1.ServiceTypeClusterIP, nil, nil
-	}
 	apps := t.apps("web", count+1, shape{ports: []int{80}, pods: 3, modes: []world.ServiceOption{clusterIP}})
 	t.expose(apps...)
 	gateway := world.Gateway("edge")
@@ -134,14 +130,7 @@ func (t *trial) changeOften(row row, r *gatewayRoute, next func(i int) []pod) {
 	// The route controller reads its table at times of its own.
 	ofRoutes := float64(t.Cloud.Count(sim.Match{Action: "DescribeRouteEntryList"}))
 	f[otherReads] = f[reads] - f[jobPolls] - f[lookups] - ofRoutes
-	for name := range f {
-		if name != throttledShare {
-			f[name] /= gatewayChanges
-		}
-	}
-	slices.Sort(times)
-	slices.Sort(costs)
-	f[seconds], f[cpuMillis] = times.median(), costs.median()
+	f.perChange(times, costs)
 	t.record(s)
 }
 

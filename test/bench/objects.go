@@ -95,6 +95,15 @@ func usual(modes ...world.ServiceOption) shape {
 	return shape{ports: []int{80, 443}, pods: 3, modes: modes}
 }
 
+func clusterIP(s *corev1.Service) {
+	s.Spec.Type, s.Spec.LoadBalancerClass, s.Annotations = corev1.ServiceTypeClusterIP, nil, nil
+}
+
+func headless(s *corev1.Service) {
+	clusterIP(s)
+	s.Spec.ClusterIP = corev1.ClusterIPNone
+}
+
 // apps starts the pods of apps, of which every other one is to have an NLB.
 func (t *trial) apps(prefix string, count int, s shape) []*app {
 	var ports []corev1.ServicePort
@@ -179,8 +188,12 @@ func (a *app) slices() []*discoveryv1.EndpointSlice {
 		}
 		for _, p := range pods {
 			terminating := slices.ContainsFunc(a.terminating, func(other pod) bool { return other.name == p.name })
+			var hostname *string
+			if a.Spec.ClusterIP == corev1.ClusterIPNone {
+				hostname = &p.name
+			}
 			slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{
-				Addresses: []string{p.ip}, NodeName: &p.host.Name,
+				Addresses: []string{p.ip}, NodeName: &p.host.Name, Hostname: hostname,
 				Conditions: discoveryv1.EndpointConditions{Ready: new(!terminating), Serving: new(true), Terminating: &terminating},
 				TargetRef:  &corev1.ObjectReference{Kind: "Pod", Namespace: namespace, Name: p.name, UID: p.uid},
 			})

@@ -90,6 +90,13 @@ func lines() []line {
 			all = append(all, line{change, []figure{seconds, cpuMillis, writes, reads, jobPolls, lookups, otherReads, kubeReads, kubeWrites}})
 		}
 	}
+	few, many := zoneSizes()
+	for _, s := range []zoneSize{few, many} {
+		add, remove := s.rows()
+		all = append(all, line{add, with(cpuMillis)}, line{remove, with(cpuMillis)})
+	}
+	all = append(all, line{rowZoneEmpty, with(unthrottledWrites, floorSeconds, throttledShare, cpuSeconds, peakMiB)})
+	all = append(all, line{rowZoneRight, with(cpuSeconds, peakMiB)})
 	for _, d := range dimensions() {
 		for _, count := range d.counts() {
 			start, change, restart := d.rows(count)

@@ -69,7 +69,7 @@ func TestEveryTargetIsShown(t *testing.T) {
 
 func TestScenariosAreChosenByName(t *testing.T) {
 	t.Parallel()
-	for list, want := range map[string]int{"nodes": 1, "budget,single": 3, "scale/nodes/500": 1, "scale": 6, "rollout": 2, "gateway": 2, "slow": 3, "": len(scenarios()), "single,nonsense": 0} {
+	for list, want := range map[string]int{"nodes": 1, "budget,single": 3, "scale/nodes/500": 1, "scale": 6, "rollout": 2, "gateway": 2, "dns": 3, "slow": 3, "": len(scenarios()), "single,nonsense": 0} {
 		if chosen, err := chooseScenarios(list); len(chosen) != want || (err != nil) != (want == 0) {
 			t.Errorf("%q chose %d scenarios (%v), want %d", list, len(chosen), err, want)
 		}

@@ -39,6 +39,9 @@ const (
 	rowThrottling row = "100 Services catch up after 30 s of throttling"
 	rowOutage     row = "100 Services catch up after 100 s of errors"
 
+	rowZoneEmpty row = "PrivateZone, 1,000 Services: a start on an empty zone"
+	rowZoneRight row = "PrivateZone, 1,000 Services: a start on a zone that is right"
+
 	rowSlowCreateCLB    row = "Slow: create one CLB"
 	rowSlowCreateNLB    row = "Slow: create one NLB"
 	rowSlowRemovePodCLB row = "Slow: a pod leaves, CLB"
@@ -64,6 +67,7 @@ const (
 	calls              figure = "cloud calls"
 	reads              figure = "cloud reads"
 	writes             figure = "cloud writes"
+	unthrottledWrites  figure = "writes that were not throttled"
 	jobPolls           figure = "of those, job polls"
 	lookups            figure = "of those, interface lookups"
 	otherReads         figure = "of those, other reads"
@@ -92,6 +96,18 @@ const (
 )
 
 type figures map[figure]float64
+
+// perChange turns the counts of several changes into their mean, and adds the medians of their seconds and CPU milliseconds.
+func (f figures) perChange(times, costs spread) {
+	for name := range f {
+		if name != throttledShare {
+			f[name] /= float64(len(times))
+		}
+	}
+	slices.Sort(times)
+	slices.Sort(costs)
+	f[seconds], f[cpuMillis] = times.median(), costs.median()
+}
 
 // sample is one run of a row.
 type sample struct {

@@ -78,8 +78,7 @@ func (t *trial) coldStart(row row, apps []*app, flags ...string) {
 	}
 	saveProfiles(func() { w.reach(goals...) })
 	t.settle()
-	w.figures[cpuSeconds], w.figures[peakMiB] = t.cpuTime().Seconds(), t.peakMemory()
-	w.count(row)
+	w.countWithUse(row)
 }
 
 func playMemory(t *trial) {
@@ -126,6 +125,5 @@ func playScale(t *trial, d dimension, count int) {
 		t.await(t.firstCall())
 		t.settle()
 	})
-	w.figures[cpuSeconds], w.figures[peakMiB] = t.cpuTime().Seconds(), t.peakMemory()
-	w.count(restart)
+	w.countWithUse(restart)
 }

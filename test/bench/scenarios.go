@@ -78,5 +78,5 @@ func scenarios() []scenario {
 			cloud: sim.Slow(), play: playRollout, peers: peer, live: true},
 		{name: "rollout/overlap", about: "slow: the same, and a second rollout starts when the first is half done",
 			cloud: sim.Slow(), play: playOverlap, peers: peer, live: true},
-	}, slices.Concat(gatewayScenarios(), scaleScenarios())...)
+	}, slices.Concat(gatewayScenarios(), dnsScenarios(), scaleScenarios())...)
 }

@@ -14,7 +14,7 @@ const wariness = 45 * time.Second
 // unlimited lifts the rates to which our controller holds itself.
 func unlimited() world.ControllerOptions {
 	rates := map[string]string{}
-	for _, product := range []string{sim.ProductSLB, sim.ProductNLB, sim.ProductVPC, sim.ProductECS} {
+	for _, product := range []string{sim.ProductSLB, sim.ProductNLB, sim.ProductVPC, sim.ProductECS, sim.ProductPVTZ} {
 		rates[product+":*"] = "10000/s"
 	}
 	return world.ControllerOptions{

@@ -60,7 +60,7 @@ func nearTheFloor() bound {
 }
 
 func targets() []target {
-	return slices.Concat(slowTargets(), faultTargets(), quickTargets(), gatewayTargets(), scaleTargets())
+	return slices.Concat(slowTargets(), faultTargets(), quickTargets(), gatewayTargets(), dnsTargets(), scaleTargets())
 }
 
 func slowTargets() []target {
@@ -120,6 +120,31 @@ func gatewayTargets() (all []target) {
 	}
 	for _, change := range []row{one.add, one.remove} {
 		all = append(all, target{change, writes, atMost(1)})
+	}
+	return all
+}
+
+// dnsTargets say that a start reads the zone once, and that an endpoint's change costs only its own records.
+func dnsTargets() []target {
+	const pages = (startRecords + recordPage - 1) / recordPage
+	// One read tries the credential, and one is for the zone's name.
+	const besidePages = 2
+	const chartRequestMiB = 200
+	all := []target{
+		{rowZoneEmpty, reads, atMost(besidePages + 1)}, {rowZoneEmpty, unthrottledWrites, atMost(startRecords)},
+		{rowZoneEmpty, seconds, nearTheFloor()}, {rowZoneEmpty, throttledShare, under(2)},
+		{rowZoneRight, reads, atMost(besidePages + pages)}, {rowZoneRight, writes, atMost(0)},
+		{rowZoneEmpty, peakMiB, atMost(chartRequestMiB)}, {rowZoneRight, peakMiB, atMost(chartRequestMiB)},
+	}
+	few, many := zoneSizes()
+	for _, s := range []zoneSize{few, many} {
+		add, remove := s.rows()
+		for _, change := range []row{add, remove} {
+			all = append(all, target{change, writes, atMost(recordsPerEndpoint)}, target{change, seconds, atMost(0.5)})
+			for _, f := range []figure{reads, kubeReads, kubeWrites} {
+				all = append(all, target{change, f, atMost(0)})
+			}
+		}
 	}
 	return all
 }

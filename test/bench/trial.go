@@ -142,6 +142,12 @@ func (w *window) linger() {
 
 func (w *window) count(row row) { w.record(w.tally(row)) }
 
+// countWithUse adds what the controller has used since its start.
+func (w *window) countWithUse(row row) {
+	w.figures[cpuSeconds], w.figures[peakMiB] = w.cpuTime().Seconds(), w.peakMemory()
+	w.count(row)
+}
+
 // tally adds the calls so far to the figures.
 func (w *window) tally(row row) sample {
 	f, detail := w.figures, map[string]int{}
