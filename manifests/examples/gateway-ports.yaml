@@ -14,7 +14,7 @@ metadata:
 spec:
   type: LoadBalancer
   selector:
-    app: web
+    app: gateway
   ports:
     - name: tls
       port: 443

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/doctor"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/preview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/terminal"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/preflight/needs"
@@ -22,13 +23,14 @@ func (a *app) doctorCommand() *cobra.Command {
 		Long: `Checks the cloud config, credentials, RAM and RBAC permissions, VPC, vSwitches, route tables and cluster CIDR,
 and whether the workloads behind the Services have what a rollout needs: in all namespaces, or in that of -n.
 With --enable-gateway-api it also checks the CRDs, permissions and class that Gateways need.
+With pvtz in --controllers it checks the private zone.
 It changes nothing. The cloud is asked with your credential, so use the controller's to check its RAM policy.`,
 		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.doctor(cmd.Context(), account) },
 	}
 	cmd.Flags().StringVar(&account, "service-account", "",
 		"The controller's account, in its namespace. Without it: the installed controller's, or that of the shipped manifest.")
-	a.controller.offer(cmd.Flags(), "cluster-cidr", "configure-cloud-routes", "enable-tls-secrets", "enable-gateway-api")
+	a.controller.offer(cmd.Flags(), "cluster-cidr", "configure-cloud-routes", "enable-tls-secrets", "enable-gateway-api", "controllers")
 	return cmd
 }
 
@@ -47,6 +49,8 @@ func (a *app) doctor(ctx context.Context, account string) error {
 		Connect:    func() (*config.Cloud, error) { return a.connectCloud(ctx, false) },
 		TLSSecrets: a.controller.tlsSecrets, Routes: a.controller.routes, ClusterCIDRs: a.controller.clusterCIDRs,
 		Controllers: a.controller.controllers, WorkloadsIn: a.namespace, GatewayAPI: a.controller.gatewayAPI,
+		PrivateZone: a.controller.publishesNames(),
+		Survey:      func(cloud *config.Cloud) (*preview.Survey, error) { return a.surveyZone(ctx, cloud, true) },
 	}, func(name string) { a.progress("Checking " + name) })
 	if err != nil {
 		return err

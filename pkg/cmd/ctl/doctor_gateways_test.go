@@ -5,9 +5,12 @@ import (
 	"testing"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
+	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	clienttesting "k8s.io/client-go/testing"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/preflight/needs"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
@@ -55,5 +58,22 @@ func TestDoctorMissesTheGatewayClass(t *testing.T) {
 		s.run(exitFindings, "doctor", "--enable-gateway-api").says(warning, "helm upgrade")
 		s.gatewayError = forbidden
 		s.run(exitFindings, "doctor", "--enable-gateway-api").says("the GatewayClasses could not be read").lacks(warning)
+	})
+}
+
+func TestDoctorLooksAtTheWorkloadsBehindGateways(t *testing.T) {
+	withGateways(t, func(s *session) {
+		s.CreatePod("pod-10-1-0-1", "node-1", "10.1.0.1", ofDeployment)
+		s.Backend("web", s.PodsOn("node-1"), rig.TCPPorts(80, 81), func(service *v1.Service) {
+			service.Spec.Ports[0].TargetPort, service.Spec.Ports[1].TargetPort = intstr.FromInt32(9090), intstr.FromInt32(9091)
+		})
+		g := rig.Gateway("edge", rig.Listen(gatewayv1.TCPProtocolType, 80))
+		rig.Put(s.Rig, rig.TCPRoute("web", rig.On(g, 80), rig.To("web", 1)))
+		s.Open(g)
+		s.run(exitFindings, "doctor", "--enable-gateway-api").says("Deployment web lacks the readiness gate of the Service web",
+			"sleep: {seconds: 15}", "port 80 leads to 9090/TCP").lacks("9091")
+		s.run(exitFindings, "doctor", "--enable-gateway-api", "-n", "shop").says("nothing is missing in the 0 workloads")
+		s.gatewayError = forbidden
+		s.run(exitFindings, "doctor", "--enable-gateway-api").says("the backends of Gateways are left out")
 	})
 }

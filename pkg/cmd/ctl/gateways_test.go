@@ -224,3 +224,10 @@ func TestPlanJudgesANewSelectorByTheNamespacesInTheFiles(t *testing.T) {
 		s.plan(exitClean, only("b")+"---\n{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {team: b}}}")
 	})
 }
+
+func TestStatusNamesThePodsBehindAGateway(t *testing.T) {
+	withGateways(t, func(s *session) {
+		s.openShared()
+		s.run(exitClean, "status", "gateway/edge").says("80/TCP pod-10-1-0-1 10.1.0.1:8080", "80/TCP pod-10-1-0-3 10.1.0.3:8080")
+	})
+}

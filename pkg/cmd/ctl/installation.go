@@ -97,6 +97,11 @@ func (f *controllerFlags) complete(words []string) error {
 	return errors.Join(errs...)
 }
 
+// publishesNames reports whether the controller runs pvtz. No command calls PrivateZone otherwise.
+func (f *controllerFlags) publishesNames() bool {
+	return !f.companion && needs.RunsPrivateZone(f.controllers)
+}
+
 // installation is what the controller's workload tells. All but the namespace is empty if there is none that the user may read.
 type installation struct {
 	namespace                   string
@@ -257,6 +262,7 @@ func (a *app) readConfig(ctx context.Context) (file *config.File, source string,
 		return nil, "", err
 	}
 	file.Companion = a.controller.companion
+	file.PrivateZone.Off = len(a.installed.words)+len(a.controller.controllers) > 0 && !a.controller.publishesNames()
 	if file.Companion {
 		return file, source, clusterid.CheckCompanionRecord(ctx, a.client, file.ClusterID)
 	}

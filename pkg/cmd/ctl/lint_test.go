@@ -165,3 +165,8 @@ func TestExplain(t *testing.T) {
 	s.run(exitFailure, "explain", "acl").says("did you mean acl-", "acl-id", "acl-status", "acl-type")
 	s.run(exitClean, "__complete", "explain", "sched").says("scheduler")
 }
+
+func TestTheExamplesEarnNoNote(t *testing.T) {
+	t.Parallel()
+	offline(t).run(exitClean, "lint", "--strict", "../../../manifests/examples").says("0 errors, 0 warnings.")
+}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/ecs"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/pvtz"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/orphans"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/terminal"
@@ -31,7 +32,7 @@ func (a *app) orphansCommand() *cobra.Command {
 		Use:   "orphans",
 		Short: "List what the controller made for Services, Gateways and Nodes that are gone",
 		Long: `Lists the cloud resources that this cluster's controller provably made for a Service, a Gateway or a Node that is gone.
-It always reads all namespaces.
+It always reads all namespaces. If the controller runs pvtz, it lists the records that are left in the private zone too.
 
 With --delete it asks you to type the cluster id, searches again, and deletes what both searches found.`,
 		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
@@ -39,7 +40,7 @@ With --delete it asks you to type the cluster id, searches again, and deletes wh
 	}
 	cmd.Flags().BoolVar(&deleting, "delete", false, "Delete them, after a confirmation and a fresh check.")
 	cmd.Flags().StringVar(&confirmation, "confirm", "", "The cluster id, in place of typing it.")
-	a.controller.offer(cmd.Flags(), "cluster-cidr")
+	a.controller.offer(cmd.Flags(), "cluster-cidr", "controllers")
 	return cmd
 }
 
@@ -68,6 +69,9 @@ func (a *app) orphans(ctx context.Context, deleting bool, confirmation string) e
 	}
 	if finder.Unjudged > 0 {
 		a.warn("left out %s of Gateways, as you may not list the Gateways of all namespaces", terminal.Count(finder.Unjudged, "resource"))
+	}
+	if finder.ZoneProblem != nil {
+		a.warn("left out the private zone: %v", finder.ZoneProblem)
 	}
 	count := len(lists.Only(found, func(o orphans.Orphan) bool { return o.KeptBecause == "" }))
 	if deleting && count > 0 {
@@ -120,8 +124,12 @@ func (a *app) newFinder(ctx context.Context, writable bool) (*orphans.Finder, er
 	if err := errors.Join(reconcilerErr, machinesErr, networkErr); err != nil {
 		return nil, err
 	}
+	var zone *pvtz.Client
+	if a.controller.publishesNames() {
+		zone = pvtz.New(cloud.API, cloud.Settings.PrivateZone.ID)
+	}
 	return &orphans.Finder{
-		Client: a.client, Gateways: a.gateways, Settings: cloud.Settings, ECS: machines, VPC: network,
+		Client: a.client, Gateways: a.gateways, Settings: cloud.Settings, ECS: machines, VPC: network, Zone: zone,
 		ClusterCIDRs: a.controller.clusterCIDRs, APIServer: a.apiServer,
 		Engines: map[alibaba.Kind]*engine.Engine{alibaba.CLB: reconciler.Engine(alibaba.CLB), alibaba.NLB: reconciler.Engine(alibaba.NLB)},
 	}, nil
@@ -152,6 +160,9 @@ func printOrphans(out io.Writer, found []orphans.Orphan) {
 			state = "deleted"
 		}
 		madeFor := cmp.Or(o.Service, o.Owner)
+		if o.IsRecord() {
+			madeFor = o.Name
+		}
 		if namespace, name, known := strings.Cut(o.Gateway, "/"); known {
 			madeFor = standin.Name(cache.NewObjectName(namespace, name)).String()
 		}

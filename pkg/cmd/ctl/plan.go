@@ -1,6 +1,7 @@
 package ctl
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,6 +29,7 @@ func (a *app) planCommand() *cobra.Command {
 		Long: `Shows what the controller would create, change and delete, field by field. It writes nothing.
 With -f, it asks the API server for a dry run, which needs the permission to create or patch those objects.
 It then also plans each Gateway that their routes, grants and Services bear on.
+If the controller runs pvtz, it shows the records in the private zone too, for Services of every type.
 
 The exit status is 1 if something would change, or a Service or Gateway has an error.`,
 		Example:           "  ccmctl plan -A\n  ccmctl plan -f service.yaml\n  ccmctl plan --delete web",
@@ -36,7 +38,7 @@ The exit status is 1 if something would change, or a Service or Gateway has an e
 	}
 	cmd.Flags().StringArrayVarP(&files, "filename", "f", nil, "Plan as if this file or folder, or - for standard input, had been applied.")
 	cmd.Flags().BoolVar(&deleting, "delete", false, "Plan as if the Services and Gateways had been deleted.")
-	a.controller.offer(cmd.Flags(), "drift-policy", "adoption", "enable-tls-secrets", "sg-batch-size")
+	a.controller.offer(cmd.Flags(), "drift-policy", "adoption", "enable-tls-secrets", "sg-batch-size", "controllers")
 	return cmd
 }
 
@@ -46,7 +48,7 @@ func (a *app) plan(ctx context.Context, names, files []string, deleting bool) er
 	var err error
 	switch {
 	case len(files) == 0:
-		s, services, err = a.visitAll(ctx, names)
+		s, services, err = a.visitPlanned(ctx, names)
 	case len(names) > 0:
 		err = errors.New("give either the names of Services or -f, and -f once for each file")
 	default:
@@ -63,7 +65,10 @@ func (a *app) plan(ctx context.Context, names, files []string, deleting bool) er
 		services[i].DeletionTimestamp = new(metav1.Now())
 	}
 	plan := preview.Build(ctx, s.reconciler, services, a.counter("Planning Services", len(services)))
-	if err := ctx.Err(); err != nil {
+	if a.controller.publishesNames() {
+		plan.PrivateZone, err = a.planZone(ctx, s, services, zoneQuestion{named: len(names) > 0, applied: len(files) > 0, deleted: deleting})
+	}
+	if err := cmp.Or(ctx.Err(), err); err != nil {
 		return err
 	}
 	if err := a.print(plan, func(paint terminal.Palette) { plan.Print(a.out, paint) }); err != nil {
@@ -72,7 +77,11 @@ func (a *app) plan(ctx context.Context, names, files []string, deleting bool) er
 	if unknown := plan.Unknown(); unknown > 0 {
 		return fmt.Errorf("%s could not be planned", terminal.Count(unknown, "Service"))
 	}
-	return findings(plan.Count(func(s preview.Service) bool { return s.Action != preview.None || s.Failing() }) > 0)
+	zone := cmp.Or(plan.PrivateZone, &preview.Zone{})
+	if zone.Error != "" {
+		return errors.New("the private zone could not be planned")
+	}
+	return findings(zone.NeedsAttention() || plan.Count(func(s preview.Service) bool { return s.Action != preview.None || s.Failing() }) > 0)
 }
 
 func refuseMistakes(mistakes []manifest.Mistake) error {

@@ -26,6 +26,7 @@ import (
 
 // site is a cluster and its cloud at one moment.
 type site struct {
+	cloud      *config.Cloud
 	view       *kubeview.View
 	reconciler *reconcile.Reconciler
 	gateways   gatewayScope
@@ -59,7 +60,7 @@ func (a *app) visit(ctx context.Context, namespace string, gateways gatewayScope
 		return nil, err
 	}
 	reconciler, err := a.newReconciler(cloud, view)
-	return &site{view: view, reconciler: reconciler, gateways: gateways}, err
+	return &site{cloud: cloud, view: view, reconciler: reconciler, gateways: gateways}, err
 }
 
 // snapshot reads all namespaces if the Gateways reach beyond one. Where that is forbidden, it drops those that were not named.
@@ -86,17 +87,29 @@ func (a *app) visitServices(ctx context.Context, names []string) (*site, []manif
 	if i := slices.IndexFunc(names, isGatewayName); i >= 0 {
 		return nil, nil, fmt.Errorf("%s is a Gateway, which can neither move nor reclaim a balancer; name a Service", names[i])
 	}
-	return a.visitChosen(ctx, names, func(context.Context, string, []string) (gatewayScope, error) { return gatewayScope{}, nil })
+	noGateways := func(context.Context, string, []string) (gatewayScope, error) { return gatewayScope{}, nil }
+	return a.visitChosen(ctx, names, noGateways, (*site).hasBalancer)
 }
 
 // visitAll is visitServices with Gateways, which it returns as stand-ins.
 func (a *app) visitAll(ctx context.Context, names []string) (*site, []manifest.Stored, error) {
-	return a.visitChosen(ctx, names, a.chooseGateways)
+	return a.visitChosen(ctx, names, a.chooseGateways, (*site).hasBalancer)
 }
+
+// visitPlanned is visitAll with the Services that have only names in the private zone.
+func (a *app) visitPlanned(ctx context.Context, names []string) (*site, []manifest.Stored, error) {
+	return a.visitChosen(ctx, names, a.chooseGateways, func(s *site, service *v1.Service) bool {
+		return a.controller.publishesNames() || s.hasBalancer(service)
+	})
+}
+
+func (s *site) hasBalancer(service *v1.Service) bool { return s.reconciler.Select(service).Ours() }
 
 type gatewayChooser func(ctx context.Context, namespace string, names []string) (gatewayScope, error)
 
-func (a *app) visitChosen(ctx context.Context, names []string, chooseGateways gatewayChooser) (*site, []manifest.Stored, error) {
+func (a *app) visitChosen(
+	ctx context.Context, names []string, chooseGateways gatewayChooser, counts func(*site, *v1.Service) bool,
+) (*site, []manifest.Stored, error) {
 	namespace := metav1.NamespaceAll
 	if !a.allNamespaces {
 		namespace = a.defaultNamespace()
@@ -117,7 +130,7 @@ func (a *app) visitChosen(ctx context.Context, names []string, chooseGateways ga
 	var chosen []*v1.Service
 	if len(names) == 0 {
 		chosen = lists.Only(s.view.AllServices(), func(service *v1.Service) bool {
-			return (a.allNamespaces || service.Namespace == namespace) && s.reconciler.Select(service).Ours()
+			return (a.allNamespaces || service.Namespace == namespace) && counts(s, service)
 		})
 	}
 	for _, name := range lists.Without(names, isGatewayName) {
@@ -130,10 +143,10 @@ func (a *app) visitChosen(ctx context.Context, names []string, chooseGateways ga
 			return nil, nil, fmt.Errorf("the namespace %s has no Service %q; for its Gateway, write gateway/%[2]s", namespace, name)
 		case service == nil:
 			return nil, nil, fmt.Errorf("the namespace %s has no Service %q%s", namespace, name, likelyMeaning(name))
-		case !s.reconciler.Select(service).Ours() && a.controller.companion:
+		case !counts(s, service) && a.controller.companion:
 			return nil, nil, fmt.Errorf("the Service %s/%s is left to another controller: a companion serves only the classes %s and %s",
 				namespace, name, services.OwnCLBClass, services.OwnNLBClass)
-		case !s.reconciler.Select(service).Ours():
+		case !counts(s, service):
 			return nil, nil, fmt.Errorf("the Service %s/%s neither has nor asks for a CLB or NLB", namespace, name)
 		case !slices.Contains(chosen, service):
 			chosen = append(chosen, service)

@@ -20,8 +20,6 @@ type wiring struct {
 	parts provider.Parts
 	// controllers are started in the leader, before the shared informers.
 	controllers map[string]startFunc
-	// dryRun runs in place of the controllers under --dry-run, without a lease.
-	dryRun func(context.Context) error
 	// view and gateways are shared by controllers. Each is nil until one needs it.
 	view     *kubeview.View
 	gateways *gateway.Controller

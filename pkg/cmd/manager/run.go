@@ -78,8 +78,8 @@ func run(ctx context.Context, f *flags) error {
 		return err
 	}
 	if f.dryRun {
-		if w.dryRun == nil {
-			return errors.New("--dry-run checks Services: select service or nlb in --controllers")
+		if len(f.selected.kinds()) == 0 && !f.selected.pvtz {
+			return errors.New("--dry-run checks Services: select service, nlb or pvtz in --controllers")
 		}
 		if err := cloud.Probe(ctx); err != nil {
 			return err
@@ -87,7 +87,7 @@ func run(ctx context.Context, f *flags) error {
 		if err := m.awaitClusterID(ctx); err != nil {
 			return err
 		}
-		return w.dryRun(ctx)
+		return m.dryRun(ctx)
 	}
 
 	if err := m.checkPermissions(ctx); err != nil {

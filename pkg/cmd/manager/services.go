@@ -1,29 +1,20 @@
 package manager
 
 import (
-	"cmp"
 	"context"
-	"os"
-	"slices"
 	"time"
 
 	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/cloud-provider/names"
-	"k8s.io/klog/v2"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/manifest"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/preview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/readiness"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/service"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/gatewayview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/preflight/needs"
@@ -90,11 +81,7 @@ func (m *manager) newBalancers(view *kubeview.View) (*reconcile.Reconciler, erro
 // wireServices adds the Service controller, in place of the stock one.
 func (m *manager) wireServices(ctx context.Context, w *wiring) error {
 	f := m.flags.services
-	if len(m.flags.selected.kinds()) == 0 {
-		return nil
-	}
-	if m.flags.dryRun {
-		w.dryRun = m.dryRun
+	if len(m.flags.selected.kinds()) == 0 || m.flags.dryRun {
 		return nil
 	}
 	view, err := m.sharedView(w)
@@ -147,57 +134,4 @@ func (m *manager) wireServices(ctx context.Context, w *wiring) error {
 	}
 	w.controllers[names.ServiceLBController] = start
 	return nil
-}
-
-// dryRun prints the plan, and writes the pre-check Event. Like the official controller's, it succeeds whatever it finds.
-func (m *manager) dryRun(ctx context.Context) error {
-	client, err := m.kube.client("service-controller")
-	if err != nil {
-		return err
-	}
-	view, err := preview.Snapshot(ctx, client, "", m.extras())
-	if err != nil {
-		return err
-	}
-	balancers, err := m.newBalancers(view)
-	if err != nil {
-		return err
-	}
-	services, err := m.previewGateways(ctx, view)
-	if err != nil {
-		return err
-	}
-	for _, service := range view.AllServices() {
-		services = append(services, manifest.Stored{Service: service})
-	}
-	services = slices.DeleteFunc(services, func(service manifest.Stored) bool {
-		return !slices.Contains(m.flags.selected.kinds(), preview.KindOf(balancers, service.Service))
-	})
-	plan := preview.Build(ctx, balancers, services, func() {})
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	plan.Print(os.Stdout, false)
-	return plan.Precheck().Publish(ctx, client)
-}
-
-// previewGateways adds Gateways to the view of a dry run, and returns their stand-ins. Services do not wait for CRDs or permissions.
-func (m *manager) previewGateways(ctx context.Context, view *kubeview.View) ([]manifest.Stored, error) {
-	if !m.flags.services.gatewayAPI {
-		return nil, nil
-	}
-	clients, err := m.kube.gatewayClients("gateway-controller")
-	if err != nil {
-		return nil, err
-	}
-	gateways, err := preview.ReadGateways(ctx, clients)
-	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
-		klog.FromContext(ctx).Error(cmp.Or(gatewayview.Probe(ctx, clients), err), "The dry run leaves Gateways out")
-		return nil, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	gateways.Join(view)
-	return gateways.Stored(view, gateways.OursIn(metav1.NamespaceAll)), nil
 }

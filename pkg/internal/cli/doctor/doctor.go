@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/preview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/gatewayview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/preflight/needs"
@@ -49,6 +50,9 @@ type Options struct {
 	// Companion is set if the controller serves only our own classes.
 	Companion                      bool
 	TLSSecrets, Routes, GatewayAPI bool
+	// PrivateZone is set if the controller runs pvtz. Survey then plans its records.
+	PrivateZone bool
+	Survey      func(*config.Cloud) (*preview.Survey, error)
 	// ClusterCIDRs is empty if the controller's flag is unknown.
 	ClusterCIDRs []netip.Prefix
 	// Controllers has the names in the installed controller's --controllers, if it has that flag.
@@ -98,6 +102,9 @@ func Run(ctx context.Context, options Options, starting func(name string)) ([]Ch
 	}
 	if d.GatewayAPI {
 		steps = append(steps, step{"Gateway API", nil, d.checkGatewayAPI})
+	}
+	if d.PrivateZone {
+		steps = append(steps, step{"private zone", &c.connected, c.checkPrivateZone})
 	}
 	for _, check := range steps {
 		d.name = check.name

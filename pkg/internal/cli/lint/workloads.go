@@ -10,7 +10,6 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/manifest"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/preview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/workload"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/endpoints"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/services"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/serving"
 )
@@ -19,23 +18,16 @@ import (
 type served struct {
 	workload.Front
 	source *manifest.Service
-	// routed has the ports that routes name. It is nil for a Service with a balancer of its own, whose ports all count.
-	routed []v1.ServicePort
 }
 
 // withFeed adds a Gateway's backend to the Services of its namespace. Each is there once, however many balancers lead to it.
 func withFeed(all []served, feed services.Feed, source *manifest.Service, gateInjected bool) []served {
 	i := slices.IndexFunc(all, func(s served) bool { return s.source == source })
 	if i < 0 {
-		front := workload.Front{Service: feed.Service, Mode: feed.Mode, GateInjected: gateInjected}
-		return append(all, served{Front: front, source: source, routed: []v1.ServicePort{feed.Port}})
+		front := workload.Front{Service: feed.Service, Mode: feed.Mode, GateInjected: gateInjected, Routed: []v1.ServicePort{feed.Port}}
+		return append(all, served{Front: front, source: source})
 	}
-	if all[i].routed != nil {
-		all[i].routed = append(all[i].routed, feed.Port)
-	}
-	if feed.Mode == endpoints.PodMode { // It asks most of a workload.
-		all[i].Mode = feed.Mode
-	}
+	all[i].Join(feed.Mode, feed.Port)
 	return all
 }
 
@@ -77,7 +69,7 @@ func (s served) checkTargets(pods []*v1.Pod) []Finding {
 	var findings []Finding
 	for i, stated := range s.Service.Spec.Ports {
 		port, undeclared := workload.CheckTarget(s.Service, i, pods)
-		if !undeclared || s.routed != nil && !slices.Contains(s.routed, stated) {
+		if !undeclared || !s.Uses(stated) {
 			continue
 		}
 		p := preview.Problem{Severity: preview.Info, Reason: serving.TargetPortUndeclared, Field: port.Field, Message: port.Message}

@@ -28,6 +28,8 @@ type Stored struct {
 	*v1.Service
 	// Remarks are problems of a Gateway that the controller would report on its routes.
 	Remarks problem.List
+	// GetsClusterIP says that the API server has yet to choose the cluster IPs.
+	GetsClusterIP bool
 
 	standInPorts []string
 }
@@ -99,6 +101,7 @@ func (s *Service) AsWritten() Stored {
 // AsBackend is AsWritten with the defaults that a route relies on, for a Service of any type.
 func (s *Service) AsBackend() Stored {
 	stored := s.AsWritten()
+	stored.GetsClusterIP = lacksClusterIP(s.Service)
 	for i, port := range stored.Spec.Ports {
 		stored.Spec.Ports[i] = services.WithDefaults(port)
 		if stored.Spec.Type == v1.ServiceTypeNodePort && port.NodePort == 0 {
@@ -115,6 +118,7 @@ func withStandIns(result, written, live *v1.Service) Stored {
 		stored.UID = standInUID
 		live = &v1.Service{}
 	}
+	stored.GetsClusterIP = lacksClusterIP(written) && live.Spec.ClusterIP == ""
 	settled := map[int32]int32{0: 0}
 	for _, port := range slices.Concat(nodePortsOf(written), nodePortsOf(live)) {
 		settled[*port] = *port
@@ -126,6 +130,10 @@ func withStandIns(result, written, live *v1.Service) Stored {
 		*port = settled[*port]
 	}
 	return stored
+}
+
+func lacksClusterIP(service *v1.Service) bool {
+	return service.Spec.ClusterIP == "" && len(service.Spec.ClusterIPs) == 0 && service.Spec.Type != v1.ServiceTypeExternalName
 }
 
 func nodePortsOf(service *v1.Service) []*int32 {

@@ -32,6 +32,8 @@ type cluster struct {
 	mentioned map[string]string
 	instances map[string]bool
 	podRanges map[netip.Prefix]bool
+	// all has the Services and the stand-ins.
+	all []*v1.Service
 }
 
 func (c *cluster) names(asset driver.Asset) bool { return c.named[asset.ID] || c.named[asset.Address] }
@@ -105,6 +107,7 @@ func (f *Finder) readCluster(ctx context.Context) (*cluster, error) {
 }
 
 func (c *cluster) addOwner(service *v1.Service) {
+	c.all = append(c.all, service)
 	c.owners[services.DefaultName(service)] = service
 	c.named[service.Labels[applied.Official.InstanceLabel()]] = true
 	c.named[service.Labels[applied.Own.InstanceLabel()]] = true

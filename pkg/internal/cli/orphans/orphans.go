@@ -15,6 +15,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/ecs"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/pvtz"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/vpc"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine"
@@ -22,6 +23,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/gatewayview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 )
 
 // ErrSharedClusterID refuses a deletion in a cluster whose resources cannot be told from those of others.
@@ -30,13 +32,13 @@ var ErrSharedClusterID = fmt.Errorf("the cluster id is the default, %q, which ot
 
 // Orphan is one resource. Its JSON form is a promise to users.
 type Orphan struct {
-	// Type is "route", or a kind and a driver.AssetType, as in "NLB server group".
+	// Type is "route", a record as in "DNS A record", or a kind and a driver.AssetType, as in "NLB server group".
 	Type string `json:"type"`
 	// ID is, for a route, its table and destination.
 	ID      string `json:"id"`
 	Name    string `json:"name,omitempty"`
 	Address string `json:"address,omitempty"`
-	// Owner is the owner tag, or the instance that a route leads to.
+	// Owner is the owner tag, the remark of a record, or the instance that a route leads to.
 	Owner string `json:"owner"`
 	// Service or Gateway is the namespace and name of the former owner, where the resource tells.
 	Service string `json:"service,omitempty"`
@@ -49,6 +51,7 @@ type Orphan struct {
 
 	remains *remains
 	route   *tableRoute
+	record  *pvtz.Record
 }
 
 // Finder searches one cluster's part of a region.
@@ -59,6 +62,8 @@ type Finder struct {
 	Engines  map[alibaba.Kind]*engine.Engine
 	ECS      *ecs.Client
 	VPC      *vpc.Client
+	// Zone is nil unless the controller runs pvtz.
+	Zone *pvtz.Client
 	// ClusterCIDRs is empty if the controller's flag is unknown.
 	ClusterCIDRs []netip.Prefix
 	// APIServer is the host by which the cluster is reached.
@@ -66,6 +71,8 @@ type Finder struct {
 
 	// Unjudged counts the resources that the last search left out, as they are of Gateways, which the user may not list.
 	Unjudged int
+	// ZoneProblem is why the last search left the private zone out, or nil.
+	ZoneProblem *problem.Problem
 }
 
 // Find lists the orphans. It fails if any part cannot be read, since what is unknown may be in use.
@@ -86,6 +93,10 @@ func (f *Finder) Find(ctx context.Context) ([]Orphan, error) {
 	if err != nil {
 		return nil, fmt.Errorf("list the routes: %w", err)
 	}
+	zone, err := f.readZone(ctx)
+	if err != nil {
+		return nil, err
+	}
 	// The cluster comes last: whatever was in the cloud by then has an owner that is older still.
 	live, err := f.readCluster(ctx)
 	if err != nil {
@@ -102,7 +113,8 @@ func (f *Finder) Find(ctx context.Context) ([]Orphan, error) {
 		}
 	}
 	stale, err := f.staleRoutes(ctx, routes, live)
-	return append(found, stale...), err
+	records, recordsErr := f.staleRecords(ctx, zone, live)
+	return append(found, slices.Concat(stale, records)...), cmp.Or(err, recordsErr)
 }
 
 // Delete searches afresh, and deletes those of the confirmed orphans that still are some. It notes each outcome in the list.
@@ -132,6 +144,8 @@ func (f *Finder) Delete(ctx context.Context, confirmed []Orphan, done func()) er
 		switch {
 		case j < 0:
 			err = errChanged
+		case fresh[j].record != nil:
+			err = f.deleteRecord(ctx, *fresh[j].record)
 		case fresh[j].route != nil:
 			err = f.deleteRoute(ctx, *fresh[j].route)
 		default:

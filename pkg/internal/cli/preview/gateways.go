@@ -50,6 +50,14 @@ func (g *Gateways) standIn(gateway *gatewayv1.Gateway) *v1.Service {
 	return gateways.StandIn(gateway, g.Class(gateway.Spec.GatewayClassName))
 }
 
+// StandIns returns those of all our Gateways.
+func (g *Gateways) StandIns() (all []*v1.Service) {
+	for _, gateway := range g.OursIn(metav1.NamespaceAll) {
+		all = append(all, g.standIn(gateway))
+	}
+	return all
+}
+
 // Backends lists the Services that the routes of a Gateway name.
 func (g *Gateways) Backends(gateway *gatewayv1.Gateway) (names []cache.ObjectName) {
 	for _, route := range g.RoutesOf(cache.MetaObjectToName(gateway)) {

@@ -25,6 +25,8 @@ import (
 // Plan is what would happen to some Services. The JSON form of these types is a promise to users.
 type Plan struct {
 	Services []Service `json:"services"`
+	// PrivateZone is nil unless the controller runs pvtz.
+	PrivateZone *Zone `json:"privateZone,omitempty"`
 }
 
 // Service is what would happen to one balancer of a Service, or to that of a Gateway, whose name is gateway/<name>.

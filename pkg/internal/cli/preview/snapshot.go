@@ -65,7 +65,7 @@ func AssumeEndpoints(ctx context.Context, view *kubeview.View, service, live *v1
 	sameEndpoints := live != nil && maps.Equal(spec.Selector, live.Spec.Selector) &&
 		slices.EqualFunc(spec.Ports, live.Spec.Ports, samePort) && spec.PublishNotReadyAddresses == live.Spec.PublishNotReadyAddresses
 	balanced := spec.Type == v1.ServiceTypeLoadBalancer || len(view.GatewaysNaming(cache.MetaObjectToName(service))) > 0
-	if sameEndpoints || len(spec.Selector) == 0 || !balanced {
+	if sameEndpoints || len(spec.Selector) == 0 || !balanced && spec.ClusterIP != v1.ClusterIPNone {
 		return nil
 	}
 	// The view's pods lack their addresses and ports.
@@ -102,6 +102,11 @@ func slicesOf(service *v1.Service, pod *v1.Pod) []*discoveryv1.EndpointSlice {
 	ready := service.Spec.PublishNotReadyAddresses || serving && !terminating
 	conditions := discoveryv1.EndpointConditions{Ready: &ready, Serving: &serving, Terminating: &terminating}
 
+	var hostname *string
+	if pod.Spec.Hostname != "" && pod.Spec.Subdomain == service.Name {
+		hostname = &pod.Spec.Hostname
+	}
+
 	var made []*discoveryv1.EndpointSlice
 	for i, ip := range pod.Status.PodIPs {
 		family := v1.IPv4Protocol
@@ -114,6 +119,7 @@ func slicesOf(service *v1.Service, pod *v1.Pod) []*discoveryv1.EndpointSlice {
 					Labels: map[string]string{discoveryv1.LabelServiceName: service.Name}},
 				AddressType: discoveryv1.AddressType(family), Ports: ports,
 				Endpoints: []discoveryv1.Endpoint{{Addresses: []string{ip.IP}, Conditions: conditions, NodeName: &pod.Spec.NodeName,
+					Hostname:  hostname,
 					TargetRef: &v1.ObjectReference{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}}},
 			})
 		}

@@ -34,6 +34,9 @@ func (p Plan) Print(out io.Writer, paint terminal.Palette) {
 	add("with errors", Service.Failing)
 	add("against a policy", Service.Violating)
 	fmt.Fprintf(out, "%s %s.\n", paint.Bold("Plan:"), cmp.Or(strings.Join(parts, ", "), "no Service has or asks for a CLB or NLB"))
+	if p.PrivateZone != nil {
+		p.PrivateZone.Print(out, paint)
+	}
 }
 
 func (s Service) print(out io.Writer, paint terminal.Palette) {

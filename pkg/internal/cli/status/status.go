@@ -297,12 +297,13 @@ func backends(d *services.State, path model.Path, verdicts model.ListenerHealth)
 	names := map[model.Target]string{}
 	for _, group := range d.Sets {
 		for _, wanted := range group.Backends {
-			names[wanted.Target(path.Group.ByAddress())] = wanted.Name
+			names[withoutInterface(wanted.Target(path.Group.ByAddress()))] = wanted.Name
 		}
 	}
 	list := make([]Backend, len(path.Group.Members))
 	for i, member := range path.Group.Members {
-		list[i] = Backend{Name: names[member.Target], Address: member.String(), Weight: member.Weight, Health: Unchecked, member: member.Target}
+		list[i] = Backend{Name: names[withoutInterface(member.Target)], Address: member.String(), Weight: member.Weight,
+			Health: Unchecked, member: member.Target}
 		verdict, listed := verdicts.Of(member.Target)
 		switch {
 		case !path.Checks() || verdicts.ChecksOff:
@@ -314,4 +315,12 @@ func backends(d *services.State, path model.Path, verdicts model.ListenerHealth)
 	}
 	slices.SortFunc(list, func(a, b Backend) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Address, b.Address)) })
 	return list
+}
+
+// withoutInterface knows a pod by its address, as only the engine looks up the interfaces of those that are wanted.
+func withoutInterface(target model.Target) model.Target {
+	if target.Type == model.InterfaceMember {
+		target.ID = ""
+	}
+	return target
 }

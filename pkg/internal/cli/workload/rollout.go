@@ -40,6 +40,25 @@ type Front struct {
 	Mode endpoints.Mode
 	// GateInjected is set if new pods get the Service's gate at admission.
 	GateInjected bool
+	// Routed has the ports that the routes of Gateways name. It is nil for a Service with a balancer of its own, whose ports all count.
+	Routed []v1.ServicePort
+}
+
+// Join adds a further route to the Service.
+func (f *Front) Join(mode endpoints.Mode, port v1.ServicePort) {
+	if f.Routed != nil {
+		f.Routed = append(f.Routed, port)
+	}
+	if mode == endpoints.PodMode { // It asks most of a workload.
+		f.Mode = mode
+	}
+}
+
+// Uses reports whether a balancer leads to a port of the Service.
+func (f Front) Uses(port v1.ServicePort) bool {
+	return f.Routed == nil || slices.ContainsFunc(f.Routed, func(routed v1.ServicePort) bool {
+		return routed.Port == port.Port && routed.Name == port.Name
+	})
 }
 
 // sleep is how many seconds a pod should go on serving once it is told to stop.

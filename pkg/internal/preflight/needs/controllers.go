@@ -7,6 +7,7 @@ import (
 	"k8s.io/cloud-provider/names"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/pvtz"
 )
 
 // KindsOff lists the kinds of balancer that a value of --controllers leaves out. The default leaves out none.
@@ -31,4 +32,12 @@ func UnsupportedController(name string) string {
 		return "ALB Ingress"
 	}
 	return ""
+}
+
+// RunsPrivateZone reports whether --controllers has pvtz, which * does not include.
+func RunsPrivateZone(controllers []string) bool {
+	has := func(name string) bool {
+		return slices.ContainsFunc(controllers, func(item string) bool { return strings.TrimSpace(item) == name })
+	}
+	return has(pvtz.Name) && !has("-"+pvtz.Name)
 }

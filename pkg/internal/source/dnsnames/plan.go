@@ -26,6 +26,8 @@ type Plan struct {
 	Findings []Finding
 	// Leftovers have no owner, and stay because they may be another cluster's or an unseen owner's.
 	Leftovers []pvtz.Record
+	// AwaitsAddress says that the stem stays as it is until the owner's balancer has one.
+	AwaitsAddress bool
 }
 
 // Finding is a problem with the owner who should hear of it.
@@ -177,6 +179,7 @@ func (b *Book) planEntries(p *Plan) {
 		}
 	}
 	if owner.awaitsAddress() && b.vacated[p.Stem] == 0 {
+		p.AwaitsAddress = true
 		return
 	}
 	ttl := cmp.Or(b.Settings.PrivateZone.TTL, pvtz.DefaultTTL)

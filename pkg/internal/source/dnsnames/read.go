@@ -76,16 +76,21 @@ func ProblemOf(err error, zoneID string) problem.Problem {
 // The owners must be those of all namespaces. There are no plans unless the reading is whole.
 func Survey(ctx context.Context, api *openapi.Client, book *Book, owners []*v1.Service) (Reading, []Plan) {
 	reading := Read(ctx, pvtz.New(api, book.Settings.PrivateZone.ID), book.Settings, "")
+	return reading, book.PlanAll(reading, owners)
+}
+
+// PlanAll is Survey for a reading that has been made.
+func (b *Book) PlanAll(reading Reading, owners []*v1.Service) []Plan {
 	if !reading.Whole() {
-		return reading, nil
+		return nil
 	}
 	for _, owner := range owners {
-		book.SetOwner(owner)
+		b.SetOwner(owner)
 	}
-	book.SetZone(reading.Name, reading.Records)
+	b.SetZone(reading.Name, reading.Records)
 	var plans []Plan
-	for _, stem := range book.Stems() {
-		plans = append(plans, book.Plan(stem))
+	for _, stem := range b.Stems() {
+		plans = append(plans, b.Plan(stem))
 	}
-	return reading, plans
+	return plans
 }
