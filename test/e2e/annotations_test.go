@@ -126,7 +126,8 @@ func TestExamples(t *testing.T) {
 	existing, err := w.Cloud.Console(sim.ProductSLB, "CreateLoadBalancer", map[string]string{})
 	w.Must(err)
 	placeholders := strings.NewReplacer("vsw-example-a", sim.VSwitchH, "vsw-example-b", sim.VSwitchI, "clb-certificate-example", clbCertificate,
-		"nlb-certificate-example", nlbCertificate, "lb-example", existing.Text("LoadBalancerId"), "203.0.113.0/24", "127.1.2.0/24")
+		"nlb-certificate-example", nlbCertificate, "lb-example", existing.Text("LoadBalancerId"), "203.0.113.0/24", "127.1.2.0/24",
+		"app: gateway", "app: web")
 	files, err := filepath.Glob(w.ProjectFile("manifests/examples/*.yaml"))
 	w.Must(err)
 	for _, file := range files {

@@ -254,3 +254,12 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+// Otherwise ccmctl move would advise to remove them.
+func TestPrivateNamesAreReadDuringAMove(t *testing.T) {
+	t.Parallel()
+	stated := map[string]string{string(PrivateDNSNames): "api"}
+	if diff := cmp.Diff(stated, NewTable().Parser(alibaba.NLB).Read(stated, true).Annotations); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
