@@ -62,6 +62,7 @@ func (c *Controller) audit(ctx context.Context) bool {
 	c.mu.Lock()
 	began := time.Now()
 	c.journal.keepFrom = began
+	c.audited = false
 	knownName := c.book.Zone()
 	c.mu.Unlock()
 
@@ -85,6 +86,7 @@ func (c *Controller) audit(ctx context.Context) bool {
 		c.usable = false
 	}
 	c.journal.keepFrom = time.Time{}
+	c.audited = true
 	c.backlog = append(c.book.Stems(), c.reporter.stems()...)
 	return reading.Whole()
 }

@@ -67,6 +67,11 @@ type Controller struct {
 	zoneProblem *problem.Problem
 	// backlog has the stems that the last audit has yet to queue. They go in one by one, so that no change waits behind them all.
 	backlog []string
+	// audited says that an audit has ended and no other is under way. syncing counts the stems that workers have in hand.
+	audited bool
+	syncing int
+	// failed has the stems whose last sync has failed.
+	failed map[string]bool
 }
 
 // New returns a controller that follows the view's informers. It makes no request.
@@ -81,6 +86,7 @@ func New(options Options) (*Controller, error) {
 		book:     dnsnames.NewBook(options.Options, options.View.SlicesOf),
 		journal:  journal{lag: options.ReadLag},
 		doubts:   doubts{},
+		failed:   map[string]bool{},
 	}
 	services, servicesErr := c.View.Services.AddEventHandlerWithResyncPeriod(kubeview.Handler(true, c.OwnerChanged), 0)
 	_, slicesErr := c.View.Slices.AddEventHandlerWithResyncPeriod(kubeview.Handler(false, c.sliceChanged), 0)
@@ -116,14 +122,40 @@ func (c *Controller) work(ctx context.Context) {
 		if stopped || ctx.Err() != nil {
 			return
 		}
+		c.begin()
 		c.feed()
-		if c.sync(ctx, stem) {
-			c.stems.Forget(stem)
-		} else {
-			c.stems.AddRateLimited(stem)
-		}
-		c.stems.Done(stem)
+		c.end(stem, c.sync(ctx, stem))
 	}
+}
+
+func (c *Controller) begin() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.syncing++
+}
+
+func (c *Controller) end(stem string, succeeded bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if succeeded {
+		delete(c.failed, stem)
+		c.stems.Forget(stem)
+	} else {
+		c.failed[stem] = true
+		c.stems.AddRateLimited(stem)
+	}
+	c.stems.Done(stem)
+	c.syncing--
+}
+
+// Idle reports whether no audit or sync is waiting or running, and whether a failure or a doubt has set a later one.
+func (c *Controller) Idle() (idle, retrying bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	unread := c.zoneProblem != nil && c.zoneProblem.Effect != problem.Warns
+	asked := len(c.audits) > 0 && !unread
+	idle = c.audited && !asked && c.syncing == 0 && c.stems.Len() == 0 && len(c.backlog) == 0
+	return idle, unread || len(c.failed) > 0 || len(c.doubts) > 0
 }
 
 // feed keeps one stem of the backlog waiting in the queue.

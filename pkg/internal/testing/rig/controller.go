@@ -64,6 +64,9 @@ func (r *Rig) Launch() {
 		options.Engine = engine.Options{MaxAge: r.Options.DriftPeriod}
 		backoff = 0
 	}
+	if r.Options.PrivateZone {
+		options.Settings.PrivateZone.ID = sim.PrivateZoneID
+	}
 	if r.Options.Configure != nil {
 		r.Options.Configure(&options)
 	}
@@ -74,6 +77,10 @@ func (r *Rig) Launch() {
 	r.gateways = nil
 	if r.Options.Gateways {
 		r.gateways = r.newGateways(view)
+	}
+	r.names = nil
+	if r.Options.PrivateZone {
+		r.names = r.newNames(options)
 	}
 	r.Reconciler, err = reconcile.New(options)
 	r.Must(err)
@@ -137,6 +144,9 @@ func (r *Rig) Launch() {
 	var running sync.WaitGroup
 	running.Go(func() { controller.Run(ctx) })
 	running.Go(func() { runReadiness(ctx) })
+	if names := r.names; names != nil {
+		running.Go(func() { names.Run(ctx) })
+	}
 	if gateways := r.gateways; gateways != nil {
 		running.Go(func() { gateways.Run(ctx, controller) })
 		r.Eventually("the Gateways", view.Gateways.Settled)

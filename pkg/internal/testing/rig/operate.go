@@ -58,7 +58,7 @@ func (r *Rig) clientOptions() openapi.Options {
 	return options
 }
 
-// Audit runs one audit of all Services. In a Bubble it comes, as most audits do, once reads show the last writes.
+// Audit runs one audit of all Services, and of the private zone. In a Bubble it comes, as most audits do, once reads show the last writes.
 func (r *Rig) Audit() {
 	r.T.Helper()
 	r.OutlastLag()
@@ -69,6 +69,9 @@ func (r *Rig) Audit() {
 func (r *Rig) AuditAtOnce() {
 	r.T.Helper()
 	r.Controller.Audit()
+	if r.names != nil {
+		r.names.Audit()
+	}
 	r.Settle()
 }
 

@@ -17,6 +17,7 @@
 //	edits.go      builds and changes a Service
 //	services.go   acts as the user, as do nodes.go, endpoints.go, pods.go, secrets.go, replace.go and backup.go
 //	gateways.go   acts as the user of the Gateway API, whose objects routes.go builds
+//	zone.go       runs the controller of private names, and reads their zone
 //	console.go    acts as a person at the cloud's console
 //	operate.go    restarts the controller and runs audits
 //	wait.go       lets time pass
@@ -42,6 +43,7 @@ import (
 	fakegateway "sigs.k8s.io/gateway-api/pkg/client/clientset/versioned/typed/apis/v1/fake"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/dns"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/gateway"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/controller/service"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/metrics"
@@ -72,6 +74,8 @@ type Options struct {
 	TLSSecrets bool
 	// Gateways turns the Gateway API on in a Bubble, and Secrets with it.
 	Gateways bool
+	// PrivateZone runs the controller of names in a Bubble, for the simulator's default zone.
+	PrivateZone bool
 	// DocumentedRates keeps the client's own budget, which is otherwise lifted.
 	DocumentedRates bool
 	// Readiness runs the controller for gates and hooks too. Settle does not wait for it.
@@ -108,6 +112,7 @@ type Rig struct {
 
 	store, gatewayStore *store
 	gateways            *gateway.Controller
+	names               *dns.Controller
 	// seen counts the watch events that the controller has handled, from the number of writes at its start.
 	seen map[string]*atomic.Int64
 	stop func()
@@ -167,7 +172,7 @@ func startCloud(t testing.TB, options sim.Options) *sim.Cloud {
 // Neighbour starts a second cluster in the same account. Its id is "cother", and its one node is other-1.
 func (r *Rig) Neighbour() *Rig {
 	r.T.Helper()
-	other := New(r.T, Options{Cloud: r.Options.Cloud, Shared: r.Cloud, NoController: true})
+	other := New(r.T, Options{Cloud: r.Options.Cloud, Shared: r.Cloud, PrivateZone: r.Options.PrivateZone, NoController: true})
 	other.Kind = r.Kind
 	other.pods = 5000
 	other.AddNode("other-1")

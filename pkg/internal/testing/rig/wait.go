@@ -49,6 +49,10 @@ func (r *Rig) quiet(noRetries bool) bool {
 		written, failed := r.gateways.Idle()
 		idle, retrying = idle && written, retrying || failed
 	}
+	if r.names != nil {
+		published, failed := r.names.Idle()
+		idle, retrying = idle && published, retrying || failed
+	}
 	_, writesAfter := r.countWrites()
 	return unseen == 0 && writesAfter == writesBefore && idle && (!noRetries || !retrying)
 }
