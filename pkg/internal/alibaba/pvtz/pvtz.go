@@ -4,6 +4,7 @@ package pvtz
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
@@ -71,6 +72,8 @@ type Client struct {
 
 	mu       sync.Mutex
 	refusals map[openapi.Action]refusal
+	// filled says that the zone had records by its own count, when that was last asked for.
+	filled atomic.Bool
 }
 
 type refusal struct {

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/wire"
 )
@@ -29,14 +31,17 @@ type Zone struct {
 // Zone reads the zone's name and bindings.
 func (c *Client) Zone(ctx context.Context) (Zone, error) {
 	var reply struct {
-		ZoneName string
-		BindVpcs struct {
+		ZoneName    string
+		RecordCount int
+		BindVpcs    struct {
 			Vpc []struct {
 				ID string `json:"VpcId"`
 			}
 		}
 	}
-	if err := c.call(ctx, DescribeZone, openapi.Params{"ZoneId": c.zoneID}, &reply); err != nil {
+	err := c.call(ctx, DescribeZone, openapi.Params{"ZoneId": c.zoneID}, &reply)
+	c.filled.Store(err == nil && reply.RecordCount > 0)
+	if err != nil {
 		return Zone{}, err
 	}
 	zone := Zone{Name: strings.TrimSuffix(strings.ToLower(reply.ZoneName), ".")}
@@ -86,12 +91,17 @@ func (c *Client) readPages(ctx context.Context, params openapi.Params, found map
 	total := 0
 	for page := 1; page <= maxPages; page++ {
 		var reply struct {
-			TotalItems int
+			TotalItems *int
 			Records    struct{ Record []listed }
 		}
 		params["PageNumber"] = wire.Number(page)
 		if err := c.call(ctx, ListRecords, params, &reply); err != nil {
 			return false, err
+		}
+		// A reply without a list or a count can stand for an empty list, but not where there is known to be more.
+		bare := reply.TotalItems == nil && len(reply.Records.Record) == 0
+		if bare && (total > (page-1)*pageSize || page == 1 && params["Keyword"] == "" && c.filled.Load()) {
+			return false, openapi.Incomplete(ListRecords)
 		}
 		for _, item := range reply.Records.Record {
 			if item.ID == 0 || item.Name == "" || item.Type == "" || item.Value == nil {
@@ -102,8 +112,9 @@ func (c *Client) readPages(ctx context.Context, params openapi.Params, found map
 				ID:    item.ID, TTL: item.TTL, Remark: item.Remark, Disabled: strings.EqualFold(item.Status, "DISABLE"),
 			}
 		}
-		shifted = shifted || page > 1 && reply.TotalItems != total
-		total = reply.TotalItems
+		counted := ptr.Deref(reply.TotalItems, 0)
+		shifted = shifted || page > 1 && counted != total
+		total = counted
 		if len(reply.Records.Record) < pageSize || total == page*pageSize {
 			return shifted || len(found) < total, nil
 		}

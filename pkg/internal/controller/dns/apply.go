@@ -19,23 +19,36 @@ const changesPerTurn = 20
 // apply makes one turn of changes, and returns the first failure. A refusal holds up only the changes that wait for it.
 func (c *Controller) apply(ctx context.Context, plan dnsnames.Plan) (first error) {
 	failed := map[string]bool{}
+	tried := map[string]bool{}
 	made := 0
 	for _, change := range plan.Changes {
 		if change.Waits && failed[change.Name()] {
 			continue
 		}
-		err := c.change(ctx, change)
+		var err error
+		if change.MakesWayFor != nil && !tried[change.Name()] {
+			tried[change.Name()] = true
+			err = c.add(ctx, *change.MakesWayFor)
+			if err == nil {
+				break // Nothing was in the way, which calls for another plan.
+			}
+		}
+		// Only a conflict shows that the old records are all that is in the way.
+		if err == nil || openapi.IsConflict(err) {
+			err = c.change(ctx, change)
+		} else {
+			change = dnsnames.Change{Verb: dnsnames.Add, New: *change.MakesWayFor}
+		}
 		if err != nil {
 			first = cmp.Or(first, fmt.Errorf("cannot %s: %w", change, err))
-			failed[change.Name()] = true
 			c.doubt(plan.Stem, change.Name(), err)
+			failed[change.Name()] = true
 			if ctx.Err() != nil || openapi.Outage(err) != "" || pvtz.IsNoZone(err) {
 				break
 			}
 			continue
 		}
-		klog.FromContext(ctx).V(2).Info("Changed the private zone", "change", change.String())
-		if plan.Claimed && change.Verb != dnsnames.Delete {
+		if plan.Claimed && change.Verb != dnsnames.Delete && change.Verb != dnsnames.SetTTL {
 			c.reporter.published(plan, c.fullName(plan.Stem))
 		}
 		made++
@@ -71,9 +84,21 @@ func (c *Controller) change(ctx context.Context, change dnsnames.Change) error {
 	case dnsnames.Replace:
 		return c.replace(ctx, change.Old, change.New)
 	case dnsnames.SetTTL:
-		return c.update(ctx, change.New)
+		return c.setTTL(ctx, change.New)
 	}
 	return c.remove(ctx, change.Old)
+}
+
+// setTTL needs a permission that a role may well lack, so that refusal is no failure.
+func (c *Controller) setTTL(ctx context.Context, record pvtz.Record) error {
+	err := c.update(ctx, record)
+	if !openapi.IsPermission(err) {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.keepsTTLs = true
+	return nil
 }
 
 // replace takes the way with the shortest gap that the role and the zone allow.
@@ -112,7 +137,7 @@ func isRefusal(err error) bool {
 func (c *Controller) add(ctx context.Context, record pvtz.Record) (err error) {
 	record.ID, err = c.zone.Add(ctx, record)
 	if err == nil {
-		c.wrote(record)
+		c.wrote(ctx, record)
 	}
 	return err
 }
@@ -120,12 +145,13 @@ func (c *Controller) add(ctx context.Context, record pvtz.Record) (err error) {
 func (c *Controller) update(ctx context.Context, record pvtz.Record) error {
 	err := c.zone.Update(ctx, record)
 	if err == nil {
-		c.wrote(record)
+		c.wrote(ctx, record)
 	}
 	return err
 }
 
-func (c *Controller) wrote(record pvtz.Record) {
+func (c *Controller) wrote(ctx context.Context, record pvtz.Record) {
+	klog.FromContext(ctx).V(2).Info("Wrote a record of the private zone", "record", record.String(), "ttl", record.TTL)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.book.Put(record)
@@ -136,6 +162,7 @@ func (c *Controller) remove(ctx context.Context, record pvtz.Record) error {
 	if err := c.zone.Delete(ctx, record.ID); err != nil {
 		return err
 	}
+	klog.FromContext(ctx).V(2).Info("Deleted a record of the private zone", "record", record.String())
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.book.Remove(record)

@@ -63,7 +63,7 @@ func (c *Controller) audit(ctx context.Context) bool {
 	began := time.Now()
 	c.journal.keepFrom = began
 	c.audited = false
-	knownName := c.book.Zone()
+	knownName := c.zoneName
 	c.mu.Unlock()
 
 	reading := dnsnames.Read(openapi.WithPriority(ctx, openapi.PriorityAudit), c.zone, c.Settings, knownName)
@@ -76,12 +76,12 @@ func (c *Controller) audit(ctx context.Context) bool {
 	defer c.mu.Unlock()
 	c.logReading(ctx, reading)
 	c.zoneProblem = reading.Problem
+	c.zoneName = cmp.Or(reading.Name, c.zoneName)
 	switch {
 	case reading.Whole():
 		c.book.GatewaysUnknown = gatewaysUnknown
-		c.book.SetZone(reading.Name, c.journal.over(reading.Records, began))
-		c.doubts.endAll(began)
-		c.usable = true
+		c.takeRecords(reading, began)
+		c.usable, c.keepsTTLs = true, false
 	case reading.Problem.Effect == problem.Blocks:
 		c.usable = false
 	}
@@ -89,6 +89,18 @@ func (c *Controller) audit(ctx context.Context) bool {
 	c.audited = true
 	c.backlog = append(c.book.Stems(), c.reporter.stems()...)
 	return reading.Whole()
+}
+
+// takeRecords needs the lock. A page can hide a record while others come and go, so one that is missed counts as gone
+// only when a read of its name agrees.
+func (c *Controller) takeRecords(reading dnsnames.Reading, began time.Time) {
+	missed := c.book.SetZone(reading.Name, c.journal.over(reading.Records, began))
+	c.doubts.endAll(began)
+	for stem, names := range missed {
+		for _, name := range names {
+			c.doubts.add(stem, name, began)
+		}
+	}
 }
 
 // logReading needs the lock. It logs only what has changed.

@@ -63,6 +63,10 @@ type Controller struct {
 	doubts  doubts
 	// usable says that the zone has been read, and has not been found missing since.
 	usable bool
+	// zoneName is the last that was read, even of a zone that is not usable.
+	zoneName string
+	// keepsTTLs says that the role was refused a change of TTL since the last audit.
+	keepsTTLs bool
 	// zoneProblem is that of the last audit, or nil.
 	zoneProblem *problem.Problem
 	// backlog has the stems that the last audit has yet to queue. They go in one by one, so that no change waits behind them all.

@@ -72,7 +72,7 @@ func (r *reporter) report(ctx context.Context, plan dnsnames.Plan, zoneProblem *
 	for _, finding := range findings {
 		about := topicOf(finding)
 		at := before[about]
-		if time.Since(at) > retellAfter {
+		if time.Since(at) > retellAfter && (isAboutName(finding.Reason) || r.zoneEvents.TryAccept()) {
 			at = time.Now()
 			r.warn(ctx, plan.Stem, finding)
 		}
@@ -100,9 +100,6 @@ func topicOf(finding dnsnames.Finding) topic {
 }
 
 func (r *reporter) warn(ctx context.Context, stem string, finding dnsnames.Finding) {
-	if !isAboutName(finding.Reason) && !r.zoneEvents.TryAccept() {
-		return
-	}
 	klog.FromContext(ctx).Info("A private name has a problem", "name", stem, "reason", finding.Reason, "problem", finding.Error())
 	if finding.Owner != nil {
 		r.recorder.Event(standin.Subject(finding.Owner), v1.EventTypeWarning, string(finding.Reason), finding.Error())

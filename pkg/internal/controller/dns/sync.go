@@ -50,6 +50,9 @@ func (c *Controller) plan(stem string) dnsnames.Plan {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	plan := c.book.Plan(stem)
+	if c.keepsTTLs {
+		plan.Changes = slices.DeleteFunc(plan.Changes, func(change dnsnames.Change) bool { return change.Verb == dnsnames.SetTTL })
+	}
 	if len(plan.Changes) == 0 && len(c.doubts[stem]) == 0 {
 		c.book.Settle(stem)
 	}

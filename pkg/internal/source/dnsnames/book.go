@@ -63,7 +63,11 @@ func (b *Book) SetOwner(owner *v1.Service) (concerned, begun []string) {
 	if old := b.owners[stem]; old != nil && old.UID != owner.UID {
 		concerned = b.DropOwner(old)
 	}
+	wasKeeping := b.claims.keeping[stem]
 	begun, ended := b.claims.state(owner, b.zone)
+	if wasKeeping && !b.claims.keeping[stem] {
+		concerned = append(concerned, b.unheld()...)
+	}
 	if b.owners[stem] == nil && isService(owner) {
 		begun = append(begun, stem)
 		delete(b.holders, stem)
@@ -78,9 +82,23 @@ func (b *Book) DropOwner(owner *v1.Service) []string {
 	stem := stemOfOwner(owner)
 	delete(b.owners, stem)
 	b.vacated[stem] = serviceLeft
+	concerned := []string{stem}
+	if b.claims.keeping[stem] {
+		concerned = append(concerned, b.unheld()...)
+	}
 	ended := b.claims.drop(stem)
 	b.release(stem, ended)
-	return append(ended, stem)
+	return append(ended, concerned...)
+}
+
+// unheld lists the stems that have our records and no owner. An earlier leader may have kept one for an owner who no longer states it.
+func (b *Book) unheld() (stems []string) {
+	for stem, records := range b.records {
+		if b.owners[stem] == nil && b.holders[stem] == "" && slices.ContainsFunc(records, b.isOurs) {
+			stems = append(stems, stem)
+		}
+	}
+	return stems
 }
 
 func (b *Book) release(holder string, names []string) {
@@ -132,17 +150,29 @@ func (b *Book) Count() (count int) {
 // Zone is the zone's name, which is empty while it is not known.
 func (b *Book) Zone() string { return b.zone }
 
-// SetZone takes a read of the whole zone.
-func (b *Book) SetZone(name string, records []pvtz.Record) {
+// SetZone takes a read of the whole zone. It returns, for the stems that have an owner or a claim, the names that have lost a record.
+func (b *Book) SetZone(name string, records []pvtz.Record) (missed map[string][]string) {
 	if b.records == nil || name != b.zone {
 		b.zone = name
 		b.placeClaims()
 	}
+	before := b.records
 	b.records = map[string][]pvtz.Record{}
+	found := map[int64]bool{}
 	for _, record := range records {
 		stem := stemOfRecord(record)
 		b.records[stem] = append(b.records[stem], record)
+		found[record.ID] = true
 	}
+	missed = map[string][]string{}
+	for stem, known := range before {
+		for _, record := range known {
+			if !found[record.ID] && (b.owners[stem] != nil || len(b.claims.claimants[stem]) > 0) {
+				missed[stem] = append(missed[stem], record.Name)
+			}
+		}
+	}
+	return missed
 }
 
 // placeClaims reads all annotations again. When their claims were made is not known, so the age of the owner stands in for that.

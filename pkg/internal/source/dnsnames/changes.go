@@ -26,6 +26,8 @@ type Change struct {
 	Old, New pvtz.Record
 	// Waits says that the change must not be made if an earlier one at its name has failed.
 	Waits bool
+	// MakesWayFor is set in a Delete that has no use unless that record can then be added.
+	MakesWayFor *pvtz.Record
 }
 
 // Name is the name that the change is made at.
@@ -84,7 +86,7 @@ func (w *wish) changes() (changes []Change) {
 	return append(changes, retimed...)
 }
 
-// sortOut finds one record for each entry that has any. The stale ones have SRV first, as that points to the others.
+// sortOut finds one record for each entry that has any.
 func (w *wish) sortOut() (live map[pvtz.Entry]pvtz.Record, stale, disabled []pvtz.Record) {
 	wanted := map[pvtz.Entry]bool{}
 	for _, entry := range w.entries {
@@ -103,9 +105,12 @@ func (w *wish) sortOut() (live map[pvtz.Entry]pvtz.Record, stale, disabled []pvt
 			stale = append(stale, record)
 		}
 	}
-	slices.SortStableFunc(stale, func(a, b pvtz.Record) int { return cmp.Compare(b.Type, a.Type) })
+	slices.SortStableFunc(stale, srvFirst)
 	return live, stale, disabled
 }
+
+// srvFirst is the order in which records go, as SRV points to the others.
+func srvFirst(a, b pvtz.Record) int { return cmp.Compare(b.Type, a.Type) }
 
 // isInTheWay looks at one record only: if any at a name is a CNAME, all are.
 func isInTheWay(stale []pvtz.Record, entry pvtz.Entry) bool {
@@ -116,7 +121,7 @@ func isInTheWay(stale []pvtz.Record, entry pvtz.Entry) bool {
 func replacement(old []pvtz.Record, wanted pvtz.Record) (changes []Change) {
 	last := len(old) - 1
 	for _, record := range old[:last] {
-		changes = append(changes, Change{Verb: Delete, Old: record})
+		changes = append(changes, Change{Verb: Delete, Old: record, Waits: true, MakesWayFor: &wanted})
 	}
 	return append(changes, Change{Verb: Replace, Old: old[last], New: wanted, Waits: true})
 }

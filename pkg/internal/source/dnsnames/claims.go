@@ -15,18 +15,27 @@ type claims struct {
 	names, claimants map[string][]string
 	// mistakes has what is wrong with an owner's annotation.
 	mistakes map[string]problem.List
+	// keeping has the owners who keep what they claimed before, whatever their annotation says now.
+	keeping map[string]bool
 }
 
 func newClaims() claims {
-	return claims{names: map[string][]string{}, claimants: map[string][]string{}, mistakes: map[string]problem.List{}}
+	return claims{
+		names: map[string][]string{}, claimants: map[string][]string{}, mistakes: map[string]problem.List{}, keeping: map[string]bool{},
+	}
 }
 
 // state takes an owner's annotation. A mistake in it may be a misspelling of an earlier claim, so all of those stay.
+// They also stay during a pause.
 func (c claims) state(owner *v1.Service, zone string) (begun, ended []string) {
 	stem := stemOfOwner(owner)
 	names, mistakes := Claimed(owner, zone)
 	setOrDelete(c.mistakes, stem, mistakes)
-	if len(mistakes) > 0 && len(c.names[stem]) <= maxClaims {
+	delete(c.keeping, stem)
+	if len(mistakes) > 0 || isPaused(owner) {
+		c.keeping[stem] = true
+	}
+	if c.keeping[stem] && len(c.names[stem]) <= maxClaims {
 		names = lists.Union(names, c.names[stem])
 	}
 	return c.set(stem, names)
@@ -35,6 +44,7 @@ func (c claims) state(owner *v1.Service, zone string) (begun, ended []string) {
 // drop forgets an owner.
 func (c claims) drop(stem string) (ended []string) {
 	delete(c.mistakes, stem)
+	delete(c.keeping, stem)
 	_, ended = c.set(stem, nil)
 	return ended
 }

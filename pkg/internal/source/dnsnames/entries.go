@@ -102,7 +102,9 @@ func (s subject) ownEntries() []pvtz.Entry {
 		entries = append(entries, s.endpointEntries(stem)...)
 	default:
 		for _, port := range s.Spec.Ports {
-			entries = append(entries, srvEntry(srvName(port.Name, port.Protocol, stem), port.Port, FullName(stem, s.zone)))
+			if port.Name != "" {
+				entries = append(entries, srvEntry(srvName(port.Name, port.Protocol, stem), port.Port, FullName(stem, s.zone)))
+			}
 		}
 	}
 	return sorted(entries)
@@ -117,8 +119,8 @@ func (s subject) endpointEntries(stem string) (entries []pvtz.Entry) {
 			entries = append(entries, addressEntries(target, endpoint.Addresses)...)
 		}
 		for _, port := range slice.Ports {
-			if port.Port != nil {
-				name := srvName(ptr.Deref(port.Name, ""), ptr.Deref(port.Protocol, ""), stem)
+			if port.Port != nil && ptr.Deref(port.Name, "") != "" {
+				name := srvName(*port.Name, ptr.Deref(port.Protocol, ""), stem)
 				entries = append(entries, srvEntry(name, *port.Port, FullName(target, s.zone)))
 			}
 		}
@@ -126,7 +128,7 @@ func (s subject) endpointEntries(stem string) (entries []pvtz.Entry) {
 	return entries
 }
 
-// srvName is "_._tcp" and the stem for a port without a name, as with the official controller.
+// srvName starts with "_._" for a port without a name. Only the official controller writes that, as a zone may refuse it.
 func srvName(port string, protocol v1.Protocol, stem string) string {
 	return "_" + port + "._" + strings.ToLower(string(cmp.Or(protocol, v1.ProtocolTCP))) + "." + stem
 }

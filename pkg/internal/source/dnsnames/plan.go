@@ -128,7 +128,7 @@ func (b *Book) mayHaveUnseenOwner(stem string) bool {
 	if slices.ContainsFunc(ours, func(record pvtz.Record) bool { return record.Name != stem }) {
 		return false
 	}
-	for owner := range b.claims.mistakes {
+	for owner := range b.claims.keeping {
 		if b.leadsTo(stem, owner) {
 			return true
 		}
@@ -157,7 +157,7 @@ func (b *Book) tellRivals(p *Plan) {
 // planRemoval takes the official controller's records only from a Service that was seen in this cluster.
 func (b *Book) planRemoval(p *Plan) {
 	sweeps := !b.mayHaveUnseenOwner(p.Stem)
-	for _, record := range b.records[p.Stem] {
+	for _, record := range slices.SortedStableFunc(slices.Values(b.records[p.Stem]), srvFirst) {
 		switch {
 		case b.isOurs(record) && sweeps, isOfficial(record) && b.vacated[p.Stem] == serviceLeft:
 			p.Changes = append(p.Changes, Change{Verb: Delete, Old: record})

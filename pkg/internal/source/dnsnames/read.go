@@ -43,11 +43,12 @@ func Read(ctx context.Context, client *pvtz.Client, settings config.Settings, na
 		return Reading{Problem: new(ProblemOf(err, id))}
 	case err != nil:
 		reading.NameErr = err
-	case strings.HasPrefix(zone.Name, virtualNodeZone) && !strings.Contains(zone.Name[len(virtualNodeZone):], "."):
-		return Reading{Problem: new(problem.New(problem.Blocks, problem.PrivateZoneReserved, "privateZoneId",
-			"%s is the zone %s of the virtual node add-on, which is left alone; name a zone of your own", id, zone.Name))}
 	default:
 		reading.Name = zone.Name
+	}
+	if cluster, ok := strings.CutPrefix(reading.Name, virtualNodeZone); ok && !strings.Contains(cluster, ".") {
+		return Reading{Name: reading.Name, Problem: new(problem.New(problem.Blocks, problem.PrivateZoneReserved, "privateZoneId",
+			"%s is the zone %s of the virtual node add-on, which is left alone; name a zone of your own", id, reading.Name))}
 	}
 	if err == nil && !slices.Contains(zone.VPCs, settings.VPCID) {
 		reading.Problem = new(problem.New(problem.Warns, problem.PrivateZoneNotBound, "privateZoneId",
