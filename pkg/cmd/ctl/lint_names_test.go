@@ -4,7 +4,7 @@ import "testing"
 
 func namedService(name, spec, names string) string {
 	return "---\napiVersion: v1\nkind: Service\nmetadata:\n  name: " + name +
-		"\n  annotations:\n    alicloud-ccm.io/private-dns-names: '" + names + "'\nspec: {ports: [{port: 80}], " + spec + "}\n"
+		"\n  annotations:\n    alicloud-ccm.io/private-dns-names: '" + names + "'\nspec: {ports: [{name: http, port: 80}], " + spec + "}\n"
 }
 
 func namedGateway(names string) string {
