@@ -179,3 +179,13 @@ func TestInstalledControllerPublishesNames(t *testing.T) {
 	}
 	assertNothingForbidden(t, plane)
 }
+
+// The API server compiles the condition when it stores it.
+func TestAdmissionSeesEveryServiceWithPrivateNames(t *testing.T) {
+	t.Parallel()
+	o := operator{t, startControlPlane(t)}
+	o.mustHelm("install", "ccm", chart, "--set", requiredValues, "--set", zoneValues+",admission.enabled=true")
+	o.assertField("validatingwebhookconfiguration/alicloud-ccm-services", ".webhooks[0].matchConditions[0].expression",
+		"object.spec.type == 'LoadBalancer' || has(object.metadata.annotations) && "+
+			"'alicloud-ccm.io/private-dns-names' in object.metadata.annotations")
+}
