@@ -1,16 +1,12 @@
 package config
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/openapi"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/pvtz"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/suggest"
 )
 
@@ -59,7 +55,7 @@ func Keys() []Key {
 		{"policies", "", "List of [defaults and limits for namespaces](policies.md).",
 			field(policies, func(f *File) *Policies { return &f.Policies })},
 		{"privateZoneId", "", "The [private zone](private-zone.md) that gets the names of Services, if `--controllers` has `pvtz`.",
-			field(word, func(f *File) *string { return &f.PrivateZone.ID })},
+			setZoneID},
 		{"privateZoneRecordTTL", "`60`", "Seconds for which clients may cache those names, from 5 to 86400.", setRecordTTL},
 		{"featureGates", "",
 			"`Name=true,Name=false`, of `IPv6DualStack`, `LoadBalancerTypeAnnotation` and `FilterServiceOnNodeChange`, all off by default.",
@@ -106,24 +102,6 @@ func setBackendType(f *File, node *yaml.Node) error {
 		f.warnf(`serviceBackendType %q means nodes: only "eni", in lower case, means pods`, value)
 	}
 	return err
-}
-
-// setRecordTTL only warns of a number out of range, as the official controller starts with any.
-func setRecordTTL(f *File, node *yaml.Node) error {
-	value, err := word(node)
-	if err != nil {
-		return err
-	}
-	seconds, err := strconv.Atoi(strings.TrimSuffix(value, ".0"))
-	if err != nil {
-		return fmt.Errorf("%q is not a whole number of seconds", value)
-	}
-	seconds = cmp.Or(seconds, pvtz.DefaultTTL)
-	f.PrivateZone.TTL = min(max(seconds, pvtz.MinTTL), pvtz.MaxTTL)
-	if f.PrivateZone.TTL != seconds {
-		f.warnf("privateZoneRecordTTL must be from %d to %d, so %d counts as %d", pvtz.MinTTL, pvtz.MaxTTL, seconds, f.PrivateZone.TTL)
-	}
-	return nil
 }
 
 func setFeatures(f *File, node *yaml.Node) error {
