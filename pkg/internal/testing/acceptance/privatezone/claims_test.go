@@ -1,8 +1,13 @@
 package privatezone
 
 import (
+	"errors"
+	"sync/atomic"
 	"testing"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	clienttesting "k8s.io/client-go/testing"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
@@ -263,5 +268,26 @@ func TestDefaultClusterIDSweepsNothingThatItCannotAccountFor(t *testing.T) {
 		s.expectAtRest()
 		s.Remove(service)
 		s.ExpectZone(unknown...)
+	})
+}
+
+func TestGatewayKeepsItsNameWhileGatewaysCannotBeRead(t *testing.T) {
+	runWith(t, rig.Options{Nodes: 1, Gateways: true}, func(s site) {
+		_, host := s.openGateway("web", "edge")
+		service := s.create("web", rig.ExternalName("192.0.2.1"), rig.Claim("edge"))
+		s.Stop()
+		var forbidden atomic.Bool
+		forbidden.Store(true)
+		s.GatewayClient.PrependReactor("list", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {
+			return forbidden.Load(), nil, apierrors.NewForbidden(action.GetResource().GroupResource(), "", errors.New("by RBAC"))
+		})
+		name := s.watch("edge")
+		s.Restart()
+		s.Apply(service, rig.ExternalName("192.0.2.2"))
+		s.ExpectZone("edge CNAME "+host, web+" A 192.0.2.2")
+		forbidden.Store(false)
+		s.Wait(pastRetries)
+		s.expectAtRest()
+		s.Equal("the number of answers", len(name.States()), 1)
 	})
 }

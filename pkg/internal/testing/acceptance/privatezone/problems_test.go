@@ -183,3 +183,20 @@ func TestFullZoneKeepsItsNamesAndFillsWhenThereIsRoom(t *testing.T) {
 		s.expectProblems(nil)
 	})
 }
+
+// The vendor names no code for a full zone. One that speaks of a quota spares the other records their calls.
+func TestQuotaThatIsNamedCostsFewCalls(t *testing.T) {
+	run(t, func(s site) {
+		full := s.Cloud.Inject(sim.Fault{Match: sim.Match{Action: addRecord}, Code: "QuotaExceeded.Record"})
+		service := rig.Service(rig.CLB, "db", rig.Headless)
+		s.SetEndpoints(service, hosts("10.1.0.1", "10.1.0.2", "10.1.0.3")...)
+		s.expectCost(calls{listRecords: 1, addRecord: 1}, func() {
+			s.Create(service)
+			s.Wait(9 * time.Second)
+		})
+		s.expectWarning(service, "PrivateZoneFailed", "QuotaExceeded.Record")
+		full.Remove()
+		s.Converge()
+		s.ExpectAnswer(db, "A", "10.1.0.1", "10.1.0.2", "10.1.0.3")
+	})
+}

@@ -2,6 +2,7 @@ package privatezone
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
@@ -164,5 +165,32 @@ func TestOldRoleKeepsWhatTheFullRoleHasWritten(t *testing.T) {
 		s.deny()
 		s.expectAtRest()
 		s.expectProblems(nil)
+	})
+}
+
+func TestTakeoverOfABalancersName(t *testing.T) {
+	rig.Each(t, map[string]rig.Kind{"CLB": rig.CLB, "NLB": rig.NLB}, func(t *testing.T, kind rig.Kind) {
+		withANode(t, func(s site) {
+			s.Kind, s.Options.PrivateZone = kind, false
+			s.Start()
+			service := s.Serve("web")
+			s.Inherit(service)
+			address := s.Published(service)
+			// The official controller cannot write a record for a host name.
+			official, missing := []string{webPort + " SRV 0 100 8080 " + web}, []string{web + " CNAME " + address}
+			if kind == rig.CLB {
+				numbers := strings.Split(address, ".")
+				slices.Reverse(numbers)
+				official, missing = append(official, web+" A "+address, strings.Join(numbers, ".")+" PTR "+web), nil
+			}
+			s.inherit(official...)
+			s.useOldRole()
+			s.Options.PrivateZone = true
+			s.expectWrites(rig.Pick(kind, nil, calls{addRecord: 1}), s.Restart)
+			s.ExpectZone(append(official, missing...)...)
+			s.Remove(service)
+			s.ExpectZone()
+			s.expectNoComplaint(service)
+		})
 	})
 }

@@ -373,7 +373,7 @@ func (m *gatewayModel) tamper(g *gateway) {
 func TestModelOfGateways(t *testing.T) {
 	options := modelOptions()
 	options.Gateways = true
-	campaign{options: options, claims: append(claimsBetween(firstGatewayClaim, claimCount), nothingLeaks),
+	campaign{options: options, claims: append(claimsBetween(firstGatewayClaim, firstNameClaim), nothingLeaks),
 		seeds: 4, steps: 200, short: stride() > 1,
 		begin: func(r *rig.Rig, seed uint64, counts *tally) playable { return newGatewayModel(r, seed, counts) }}.play(t)
 }

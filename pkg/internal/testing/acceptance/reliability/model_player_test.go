@@ -11,7 +11,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 )
 
-// player is what the models of Services and of Gateways share: chance, bad luck and a history.
+// player is what the models share: chance, bad luck and a history.
 type player struct {
 	*rig.Rig
 	random   *rand.Rand
@@ -86,7 +86,8 @@ func (m *player) stopIfFailed() {
 	}
 	for _, call := range m.CloudWrites() {
 		m.trace = append(m.trace, fmt.Sprint(call.Time.Format("15:04:05.000    "), call, " ",
-			call.Params["ListenerPort"], call.Params["ServerGroupId"], call.Params["VServerGroupId"]))
+			call.Params["ListenerPort"], call.Params["ServerGroupId"],
+			call.Params["VServerGroupId"], call.Params["Rr"], call.Params["Value"]))
 	}
 	slices.SortStableFunc(m.trace, func(a, b string) int { return strings.Compare(a[:12], b[:12]) })
 	m.T.Fatalf("since the last rest:\n%s", strings.Join(m.trace, "\n"))

@@ -101,8 +101,16 @@ const (
 	youngerRouteWaits
 	classChanged
 
+	foreignNameUntouched
+	ownNameIsRight
+	nameHasOneHolder
+	holderKeepsName
+	noRecordIsSpare
+	zoneAuditIsQuiet
+
 	claimCount
 	firstGatewayClaim = gatewayPortClosed
+	firstNameClaim    = foreignNameUntouched
 )
 
 // claimsBetween leaves out the last.
@@ -202,6 +210,13 @@ func (c claim) String() string {
 		gatewayAuditIsQuiet:      "at rest: a further audit writes nothing, to the cloud or a status",
 		youngerRouteWaits:        "case: two routes are attached to one listener",
 		classChanged:             "case: a Gateway goes to another controller, or comes back",
+
+		foreignNameUntouched: "always: a name with someone else's record has only that",
+		ownNameIsRight:       "at rest: a Service's name has exactly its values",
+		nameHasOneHolder:     "at rest: a claimed name has exactly the values of one claimant",
+		holderKeepsName:      "at rest: a contested name has stayed with its holder",
+		noRecordIsSpare:      "at rest: no record is spare or disabled",
+		zoneAuditIsQuiet:     "at rest: a further audit writes no record",
 	}[c]
 }
 
