@@ -147,3 +147,17 @@ func TestTroubleWithThePrivateZoneStopsNothingElse(t *testing.T) {
 	}
 	awaitNoZoneProblem(w)
 }
+
+func TestANewLeaderLooksAgainAtAZoneThatWasChanging(t *testing.T) {
+	t.Parallel()
+	w := zoneWorld(t, world.Options{Controller: world.ControllerOptions{Flags: []string{"--controllers=pvtz"}}})
+	w.Cloud.Inject(sim.Fault{Match: sim.Match{Action: "AddZoneRecord"}, Times: 6, Invisible: 30 * time.Second})
+	stays, goes := w.CreateService(world.Backend("stays")), w.CreateService(world.Backend("goes"))
+	w.WaitResolves(world.PrivateName(stays), stays.Spec.ClusterIP)
+	w.WaitResolves(world.PrivateName(goes), goes.Spec.ClusterIP)
+	w.Controller.Stop()
+	w.DeleteService(goes)
+	w.Controller.Restart()
+	awaitNoRecords(w, "goes.default.svc")
+	w.WaitResolves(world.PrivateName(stays), stays.Spec.ClusterIP)
+}

@@ -29,6 +29,7 @@ func (m *manager) wireDNS(ctx context.Context, w *wiring) error {
 	}
 	options := dns.Options{
 		Options: m.dnsOptions(), API: m.api, View: view, Metrics: m.metrics, DriftPeriod: m.flags.services.driftPeriod,
+		LastLed:  m.lastLed,
 		Recorder: events.NewRecorder(scheme.Scheme, corev1.EventSource{Component: dns.Source}),
 	}
 	if w.gateways != nil {

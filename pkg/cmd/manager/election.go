@@ -31,8 +31,10 @@ type lease struct {
 
 	mu      sync.Mutex
 	renewed time.Time // zero until the lease is won
-	err     error     // of the latest request
-	lose    context.CancelCauseFunc
+	// othersLed is the latest time at which another replica is known to have held the lease.
+	othersLed time.Time
+	err       error // of the latest request
+	lose      context.CancelCauseFunc
 }
 
 func (m *manager) newLease(ctx context.Context) (*lease, error) {
@@ -123,6 +125,9 @@ func vacate(ctx context.Context, lock resourcelock.Interface) error {
 func (l *lease) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
 	record, raw, err := l.Interface.Get(ctx)
 	l.record(err, time.Time{})
+	if err == nil && record.HolderIdentity != l.Identity() {
+		l.noteOther(record)
+	}
 	takenOver := err == nil && record.HolderIdentity != l.Identity() && record.HolderIdentity != ""
 	if takenOver && !l.lastRenewal().IsZero() {
 		l.lost("it is held by " + record.HolderIdentity)
@@ -156,6 +161,26 @@ func (l *lease) record(err error, wrote time.Time) {
 		l.renewed = wrote
 		l.api.AllowWritesUntil(wrote.Add(l.flags.leaseDuration.Truncate(time.Second))) // The record has whole seconds.
 	}
+}
+
+// noteOther goes by our own clock while the lease is held. The time of a release is by another's, and cannot be later than now.
+func (l *lease) noteOther(record *resourcelock.LeaderElectionRecord) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.othersLed = time.Now()
+	if record.HolderIdentity == "" && record.RenewTime.Time.Before(l.othersLed) {
+		l.othersLed = record.RenewTime.Time
+	}
+}
+
+// lastLed is zero without an election, and for the first leader of a cluster.
+func (m *manager) lastLed() time.Time {
+	if m.lease == nil {
+		return time.Time{}
+	}
+	m.lease.mu.Lock()
+	defer m.lease.mu.Unlock()
+	return m.lease.othersLed
 }
 
 func (l *lease) lastRenewal() time.Time {

@@ -27,6 +27,8 @@ type manager struct {
 	api      *openapi.Client
 	metrics  *metrics.Metrics
 	kube     *cluster
+	// lease is nil without an election.
+	lease *lease
 
 	liveness, readiness checks
 }
@@ -110,14 +112,14 @@ func run(ctx context.Context, f *flags) error {
 	if err != nil {
 		return err
 	}
-	lease, err := m.newLease(ctx)
+	m.lease, err = m.newLease(ctx)
 	if err != nil {
 		return err
 	}
-	m.liveness.add("lease", lease.live)
-	m.readiness.add("lease", lease.ready)
+	m.liveness.add("lease", m.lease.live)
+	m.readiness.add("lease", m.lease.ready)
 	reached.Store(true)
-	return lease.whileLeading(ctx, lead)
+	return m.lease.whileLeading(ctx, lead)
 }
 
 func (m *manager) addChecks(cloud *config.Cloud, reached *atomic.Bool) error {

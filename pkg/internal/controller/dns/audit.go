@@ -28,10 +28,16 @@ func (c *Controller) Audit() {
 }
 
 func (c *Controller) keepAuditing(ctx context.Context) {
+	caughtUp := c.LastLed().Add(c.ReadLag)
 	for retry := firstRetry; ctx.Err() == nil; {
+		early := time.Now().Before(caughtUp)
 		if c.audit(ctx) {
 			retry = firstRetry
-			c.awaitAudit(ctx)
+			var secondLook <-chan time.Time
+			if early {
+				secondLook = time.After(time.Until(caughtUp))
+			}
+			c.awaitAudit(ctx, secondLook)
 			continue
 		}
 		select {
@@ -42,19 +48,33 @@ func (c *Controller) keepAuditing(ctx context.Context) {
 	}
 }
 
-func (c *Controller) awaitAudit(ctx context.Context) {
+// awaitAudit takes a second look, if the last read may have missed the previous leader's writes and names have been changing.
+// A quiet cluster is read only once.
+func (c *Controller) awaitAudit(ctx context.Context, secondLook <-chan time.Time) {
+	period := time.NewTicker(cmp.Or(c.DriftPeriod, troubledPeriod))
+	defer period.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-c.audits:
 			return
-		case <-time.After(cmp.Or(c.DriftPeriod, troubledPeriod)):
+		case <-secondLook:
+			if c.hasChanged() {
+				return
+			}
+		case <-period.C:
 			if c.DriftPeriod != 0 || len(c.problemCounts()) > 0 {
 				return
 			}
 		}
 	}
+}
+
+func (c *Controller) hasChanged() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.changed
 }
 
 // audit reports whether it has read the records. Syncs go on meanwhile, and after a failure, from what is known.

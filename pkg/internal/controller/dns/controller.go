@@ -42,6 +42,8 @@ type Options struct {
 	DriftPeriod time.Duration
 	// GatewaysKnown reports whether all Gateways have been passed to OwnerChanged. It is nil if they are turned off.
 	GatewaysKnown func() bool
+	// LastLed returns when another leader last ran, which is zero if that is not known.
+	LastLed func() time.Time
 	// ReadLag is how long reads may not show a write. It has a default.
 	ReadLag time.Duration
 }
@@ -65,6 +67,8 @@ type Controller struct {
 	usable bool
 	// zoneName is the last that was read, even of a zone that is not usable.
 	zoneName string
+	// changed says that a sync has found something to change since the start.
+	changed bool
 	// keepsTTLs says that the role was refused a change of TTL since the last audit.
 	keepsTTLs bool
 	// zoneProblem is that of the last audit, or nil.

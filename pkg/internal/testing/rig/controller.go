@@ -164,6 +164,7 @@ func (r *Rig) Stop() {
 	if r.stop != nil {
 		r.stop()
 		r.stop = nil
+		r.lastLed = time.Now()
 	}
 }
 

@@ -113,6 +113,7 @@ type Rig struct {
 	store, gatewayStore *store
 	gateways            *gateway.Controller
 	names               *dns.Controller
+	lastLed             time.Time
 	// seen counts the watch events that the controller has handled, from the number of writes at its start.
 	seen map[string]*atomic.Int64
 	stop func()

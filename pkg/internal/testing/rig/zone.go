@@ -3,6 +3,7 @@ package rig
 import (
 	"slices"
 	"strings"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -23,10 +24,11 @@ const (
 
 // newNames wires the controller of private names as the manager does. It comes after that of Gateways, which it follows.
 func (r *Rig) newNames(options ProviderOptions) *dns.Controller {
+	lastLed := r.lastLed
 	wiring := dns.Options{
 		Options: dnsnames.Options{Settings: options.Settings, CompleteAdoption: options.Defaults[annotation.Adoption] == "complete"},
 		API:     options.API, View: options.View, Metrics: r.Metrics, DriftPeriod: r.Options.DriftPeriod,
-		Recorder: recorder{rig: r, source: dns.Source},
+		Recorder: recorder{rig: r, source: dns.Source}, LastLed: func() time.Time { return lastLed },
 	}
 	if r.gateways != nil {
 		wiring.GatewaysKnown = r.gateways.Serving

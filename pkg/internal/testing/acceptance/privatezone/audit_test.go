@@ -20,6 +20,32 @@ func TestRecordsOfAServiceDeletedInDowntimeGoAtTheNextStart(t *testing.T) {
 	})
 }
 
+func TestNewLeaderLooksAgainAtAZoneThatWasChanging(t *testing.T) {
+	prepare(t, func(s site) {
+		s.Cloud.Inject(sim.Fault{Match: sim.Match{Action: addRecord}, Times: 4, Invisible: 30 * time.Second})
+		s.Start()
+		s.Create(rig.Service(rig.CLB, "web", rig.ClusterIP("172.16.0.1")))
+		gone := s.Create(rig.Service(rig.CLB, "db", rig.ClusterIP("172.16.0.2")))
+		s.Stop()
+		s.Remove(gone)
+		s.Start()
+		time.Sleep(time.Minute)
+		s.Converge()
+		s.ExpectZone(web+" A 172.16.0.1", webSRV)
+	})
+}
+
+func TestNewLeaderReadsAQuietZoneOnce(t *testing.T) {
+	run(t, func(s site) {
+		s.create("web", rig.ClusterIP("172.16.0.1"))
+		s.OutlastLag()
+		s.expectCost(calls{describeZone: 1, listRecords: 1}, func() {
+			s.Start()
+			time.Sleep(pastRetries)
+		})
+	})
+}
+
 func TestFailedDeletionIsTriedAgain(t *testing.T) {
 	run(t, func(s site) {
 		service := s.create("web", rig.ClusterIP("172.16.0.1"))

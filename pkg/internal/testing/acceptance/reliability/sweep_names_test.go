@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/testing/rig"
 	"github.com/alicloud-ccm/alicloud-ccm/test/sim"
@@ -178,7 +179,11 @@ func (tr trial) runOnNames(s nameStory) {
 	s.suffer(tr.point, tr.way, meanwhile)
 	// A new leader does not know of its predecessor's last writes until reads show them.
 	if tr.way.kills && (tr.way.fault.Invisible > 0 || s.Cloud.Answers().ReadLag > 0) {
-		s.Audit()
+		time.Sleep(time.Minute)
+		// If those were all that a deleted Service had, the zone looks right, and only an audit reads it again.
+		if tr.deleted {
+			s.Audit()
+		}
 		s.Converge()
 	}
 	s.expectRecords(reached)
