@@ -23,6 +23,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/standin"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 )
 
 func (a *app) orphansCommand() *cobra.Command {
@@ -97,6 +98,9 @@ func (a *app) orphans(ctx context.Context, deleting bool, confirmation string) e
 	})
 	if slices.ContainsFunc(found, func(o orphans.Orphan) bool { return o.Error != "" }) {
 		return cmp.Or(err, errors.New("not everything was deleted"))
+	}
+	if finder.ZoneProblem != nil && finder.ZoneProblem.Effect == problem.Fails {
+		return cmp.Or(err, errors.New("could not read the private zone"))
 	}
 	return cmp.Or(err, findings(slices.ContainsFunc(found, func(o orphans.Orphan) bool { return !o.Deleted })))
 }

@@ -180,7 +180,7 @@ func TestAZoneThatCannotBeUsed(t *testing.T) {
 		s.Cloud.Deny("pvtz:DescribeZoneInfo", "pvtz:DescribeZoneRecords")
 		s.run(exitFindings, "doctor", withZone).says("failed private zone pvtz:DescribeZoneRecords is denied", "pvtz:DescribeZoneInfo is denied")
 		s.run(exitFailure, "plan", withZone).says("DescribeZoneRecords", "the private zone could not be planned").lacks("no record to change")
-		s.run(exitFailure, "orphans", withZone).says("read the private zone")
+		s.run(exitFailure, "orphans", withZone).says("DescribeZoneRecords", "No orphans.", "read the private zone")
 		s.expectNoWrites()
 	})
 }

@@ -71,11 +71,11 @@ type Finder struct {
 
 	// Unjudged counts the resources that the last search left out, as they are of Gateways, which the user may not list.
 	Unjudged int
-	// ZoneProblem is why the last search left the private zone out, or nil.
+	// ZoneProblem is why a search has left the private zone out, or nil.
 	ZoneProblem *problem.Problem
 }
 
-// Find lists the orphans. It fails if any part cannot be read, since what is unknown may be in use.
+// Find lists the orphans. It fails if any part but the private zone cannot be read, since what is unknown may be in use.
 func (f *Finder) Find(ctx context.Context) ([]Orphan, error) {
 	kinds := slices.Sorted(maps.Keys(f.Engines))
 	assets := map[alibaba.Kind][]driver.Asset{}
@@ -93,10 +93,7 @@ func (f *Finder) Find(ctx context.Context) ([]Orphan, error) {
 	if err != nil {
 		return nil, fmt.Errorf("list the routes: %w", err)
 	}
-	zone, err := f.readZone(ctx)
-	if err != nil {
-		return nil, err
-	}
+	zone := f.readZone(ctx)
 	// The cluster comes last: whatever was in the cloud by then has an owner that is older still.
 	live, err := f.readCluster(ctx)
 	if err != nil {

@@ -3,7 +3,6 @@ package orphans
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,24 +11,20 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/pvtz"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/cli/preview"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/dnsnames"
 )
 
-// readZone returns nil without pvtz, and if the config names no zone that the controller would write to.
-func (f *Finder) readZone(ctx context.Context) (*dnsnames.Reading, error) {
+// readZone returns nil without pvtz, and if the zone cannot be used. No other orphan depends on its records.
+func (f *Finder) readZone(ctx context.Context) *dnsnames.Reading {
 	if f.Zone == nil {
-		return nil, nil
+		return nil
 	}
 	reading := dnsnames.Read(ctx, f.Zone, f.Settings, "")
-	switch {
-	case reading.Whole():
-		return &reading, nil
-	case reading.Problem.Effect == problem.Blocks:
+	if !reading.Whole() {
 		f.ZoneProblem = reading.Problem
-		return nil, nil
+		return nil
 	}
-	return nil, fmt.Errorf("read the private zone: %w", reading.Problem)
+	return &reading
 }
 
 // staleRecords lists those of the names without an owner. The ones that a starting controller would delete are proven to be left over.
@@ -66,7 +61,7 @@ func (f *Finder) doubtAbout(record pvtz.Record, live *cluster) string {
 	case live.gatewaysHidden:
 		return "it may be a Gateway's, and you may not list those"
 	}
-	return "it leads to a Service or Gateway whose private-dns-names has a mistake"
+	return "it leads to a Service or Gateway that is paused, or has a mistake in private-dns-names"
 }
 
 func recordOrphan(stem string, record pvtz.Record, keptBecause string) Orphan {

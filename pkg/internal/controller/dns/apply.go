@@ -13,16 +13,21 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/dnsnames"
 )
 
-// changesPerTurn lets other stems pass a large one, and keeps a plan from growing stale.
-const changesPerTurn = 20
+const (
+	// changesPerTurn lets other stems pass a large one, and keeps a plan from growing stale.
+	changesPerTurn = 20
+	// failuresPerName ends a turn's additions at a name. One that takes no more records would else cost a call for each endpoint.
+	failuresPerName = 5
+)
 
 // apply makes one turn of changes, and returns the first failure. A refusal holds up only the changes that wait for it.
 func (c *Controller) apply(ctx context.Context, plan dnsnames.Plan) (first error) {
-	failed := map[string]bool{}
+	failures := map[string]int{}
 	tried := map[string]bool{}
 	made := 0
 	for _, change := range plan.Changes {
-		if change.Waits && failed[change.Name()] {
+		failed := failures[change.Name()]
+		if change.Waits && failed > 0 || change.Verb == dnsnames.Add && failed >= failuresPerName {
 			continue
 		}
 		var err error
@@ -42,7 +47,7 @@ func (c *Controller) apply(ctx context.Context, plan dnsnames.Plan) (first error
 		if err != nil {
 			first = cmp.Or(first, fmt.Errorf("cannot %s: %w", change, err))
 			c.doubt(plan.Stem, change.Name(), err)
-			failed[change.Name()] = true
+			failures[change.Name()]++
 			if ctx.Err() != nil || openapi.Outage(err) != "" || pvtz.IsNoZone(err) {
 				break
 			}

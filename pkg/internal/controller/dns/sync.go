@@ -35,7 +35,8 @@ func (c *Controller) sync(ctx context.Context, stem string) bool {
 		failure := dnsnames.ProblemOf(err, c.Settings.PrivateZone.ID)
 		plan.Findings = append(plan.Findings, dnsnames.Finding{Owner: addressee(plan), Problem: failure})
 	}
-	if pvtz.IsNoZone(err) {
+	// An audit that finds the zone brings this sync again at once, so only the first failure asks for one.
+	if pvtz.IsNoZone(err) && c.stems.NumRequeues(stem) == 0 {
 		c.Audit()
 	}
 	c.reporter.report(ctx, plan, zoneProblem)

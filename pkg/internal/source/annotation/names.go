@@ -21,7 +21,8 @@ func nameRows() []Row {
 
 // meansNames recognises PrivateDNSNames in a wrong spelling, or under the prefix for one port or one kind.
 func (t *Table) meansNames(name string) bool {
-	if name == string(PrivateDNSNames) || !strings.Contains(strings.ToLower(name), "dns") {
+	lower := strings.ToLower(name)
+	if name == string(PrivateDNSNames) || !strings.Contains(lower, "dns") && !strings.Contains(lower, "names") {
 		return false
 	}
 	suffix, ours := t.ownSuffix(name)

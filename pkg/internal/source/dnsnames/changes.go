@@ -53,8 +53,8 @@ type question struct {
 
 // changes lists new values before old ones go. Only what is in the way of a new one goes first, and the last of that in one step with it.
 func (w *wish) changes() (changes []Change) {
-	live, stale, disabled := w.sortOut()
-	for _, record := range disabled {
+	live, stale, unusable := w.sortOut()
+	for _, record := range unusable {
 		changes = append(changes, Change{Verb: Delete, Old: record})
 	}
 	answered := map[question]bool{}
@@ -87,7 +87,7 @@ func (w *wish) changes() (changes []Change) {
 }
 
 // sortOut finds one record for each entry that has any.
-func (w *wish) sortOut() (live map[pvtz.Entry]pvtz.Record, stale, disabled []pvtz.Record) {
+func (w *wish) sortOut() (live map[pvtz.Entry]pvtz.Record, stale, unusable []pvtz.Record) {
 	wanted := map[pvtz.Entry]bool{}
 	for _, entry := range w.entries {
 		wanted[entry] = true
@@ -97,8 +97,8 @@ func (w *wish) sortOut() (live map[pvtz.Entry]pvtz.Record, stale, disabled []pvt
 		entry := w.meaning(record)
 		_, repeated := live[entry]
 		switch {
-		case record.Disabled:
-			disabled = append(disabled, record)
+		case record.Disabled, w.wouldInherit(record):
+			unusable = append(unusable, record)
 		case wanted[entry] && !repeated:
 			live[entry] = record
 		default:
@@ -106,7 +106,14 @@ func (w *wish) sortOut() (live map[pvtz.Entry]pvtz.Record, stale, disabled []pvt
 		}
 	}
 	slices.SortStableFunc(stale, srvFirst)
-	return live, stale, disabled
+	return live, stale, unusable
+}
+
+// wouldInherit reports whether a claim would keep, or change in place, an official record of a Service that is gone.
+// The bare remark would stay, and without that Service it marks the record as someone else's.
+func (w *wish) wouldInherit(record pvtz.Record) bool {
+	return w.claimed && isOfficial(record) &&
+		slices.ContainsFunc(w.entries, func(entry pvtz.Entry) bool { return entry == record.Entry || entry.Excludes(record.Entry) })
 }
 
 // srvFirst is the order in which records go, as SRV points to the others.

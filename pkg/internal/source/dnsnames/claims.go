@@ -7,6 +7,7 @@ import (
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
 
 // claims knows who claims which name. Owners go by their stems.
@@ -17,19 +18,24 @@ type claims struct {
 	mistakes map[string]problem.List
 	// keeping has the owners who keep what they claimed before, whatever their annotation says now.
 	keeping map[string]bool
+	table   *annotation.Table
 }
 
 func newClaims() claims {
 	return claims{
 		names: map[string][]string{}, claimants: map[string][]string{}, mistakes: map[string]problem.List{}, keeping: map[string]bool{},
+		table: annotation.NewTable(),
 	}
 }
 
-// state takes an owner's annotation. A mistake in it may be a misspelling of an earlier claim, so all of those stay.
+// state takes an owner's annotation. A mistake in it, or in its key, may be a misspelling of an earlier claim, so all of those stay.
 // They also stay during a pause.
 func (c claims) state(owner *v1.Service, zone string) (begun, ended []string) {
 	stem := stemOfOwner(owner)
 	names, mistakes := Claimed(owner, zone)
+	for _, slip := range c.table.SlipsInNames(owner.Annotations) {
+		mistakes.Add(problem.Fails, problem.InvalidPrivateName, slip.Field, "%s", slip.Message)
+	}
 	setOrDelete(c.mistakes, stem, mistakes)
 	delete(c.keeping, stem)
 	if len(mistakes) > 0 || isPaused(owner) {

@@ -14,6 +14,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/setting"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/suggest"
 )
 
 // maxClaims is the most names that one owner may claim.
@@ -92,8 +93,17 @@ func isHostName(name string) bool {
 
 // looksFull tells a name of another domain, or one with a slip in the zone's name, from a relative one such as api.prod.
 func looksFull(name, zone string) bool {
-	last := func(name string) string { return name[strings.LastIndex(name, ".")+1:] }
-	return slices.Contains([]string{last(zone), "com", "net", "org", "cn", "io", "local", "internal"}, last(name))
+	rest, ending := cutEnding(name)
+	zoneRest, zoneEnding := cutEnding(zone)
+	_, slipped := suggest.Nearest(ending, []string{zoneEnding})
+	return slipped && strings.HasSuffix(rest, "."+zoneRest) ||
+		slices.Contains([]string{zoneEnding, "com", "net", "org", "cn", "io", "local", "internal"}, ending)
+}
+
+// cutEnding parts a name at its last dot.
+func cutEnding(name string) (rest, ending string) {
+	dot := strings.LastIndex(name, ".")
+	return name[:max(dot, 0)], name[dot+1:]
 }
 
 // checkServiceName keeps claims out of the names that belong to other namespaces, and to pods and ports.

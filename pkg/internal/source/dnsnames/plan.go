@@ -8,9 +8,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/alibaba/pvtz"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/config"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/standin"
-	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/source/annotation"
 )
@@ -69,7 +67,7 @@ func (b *Book) Plan(stem string) Plan {
 	}
 	b.tellRivals(&p)
 	switch {
-	case p.Owner == nil:
+	case p.Owner == nil, isPaused(p.Owner) && b.changesHands(&p):
 		b.planRemoval(&p)
 	case !isPaused(p.Owner) && (p.Claimed || isService(p.Owner)):
 		b.planEntries(&p)
@@ -77,63 +75,14 @@ func (b *Book) Plan(stem string) Plan {
 	return p
 }
 
+// changesHands reports whether a claimed name still has the records of one who has left it.
+// Those go even if the new holder's cannot come, as their address may be given to anyone.
+func (b *Book) changesHands(p *Plan) bool { return p.Claimed && b.vacated[p.Stem] != 0 }
+
 // isPaused takes a value that cannot be read for a pause, as the balancers do.
 func isPaused(owner *v1.Service) bool {
 	pause := annotation.Word(owner.Annotations, string(annotation.Paused))
 	return pause != "" && !annotation.IsOff(pause)
-}
-
-// chooseHolder prefers the claimant that the name leads to already, as an earlier leader has given it to that one.
-func (b *Book) chooseHolder(name string) *v1.Service {
-	claimants := b.claims.claimants[name]
-	if b.holders[name] != "" || len(claimants) == 0 {
-		return b.owners[b.holders[name]]
-	}
-	chosen := 0
-	if b.vacated[name] == 0 {
-		chosen = slices.IndexFunc(claimants, func(claimant string) bool { return b.leadsTo(name, claimant) })
-	}
-	if chosen < 0 && b.mayHaveUnseenOwner(name) {
-		return nil
-	}
-	b.holders[name] = claimants[max(chosen, 0)]
-	return b.owners[b.holders[name]]
-}
-
-// leadsTo reports whether our records at a name have a value of an owner's, or one that its own name has had until now.
-func (b *Book) leadsTo(name, owner string) bool {
-	values := map[string]bool{}
-	for _, entry := range b.subject(b.owners[owner]).entriesAt(name) {
-		values[entry.Value] = true
-	}
-	for _, record := range b.records[owner] {
-		if record.Name == owner && b.isMarked(record) {
-			values[record.Value] = true
-		}
-	}
-	return slices.ContainsFunc(b.records[name], func(record pvtz.Record) bool { return b.isOurs(record) && values[record.Value] })
-}
-
-// mayHaveUnseenOwner reports whether a stem has records with our remark that could belong to an owner whom the book lacks.
-func (b *Book) mayHaveUnseenOwner(stem string) bool {
-	ours := lists.Only(b.records[stem], b.isOurs)
-	if len(ours) == 0 || b.vacated[stem] != 0 {
-		return false
-	}
-	// Every cluster that states no id has this one.
-	if b.Settings.ClusterID == config.DefaultClusterID {
-		return true
-	}
-	// Only a Service's own name has records below it.
-	if slices.ContainsFunc(ours, func(record pvtz.Record) bool { return record.Name != stem }) {
-		return false
-	}
-	for owner := range b.claims.keeping {
-		if b.leadsTo(stem, owner) {
-			return true
-		}
-	}
-	return b.GatewaysUnknown
 }
 
 // tellRivals tells the claimants who do not get the name.
@@ -183,7 +132,7 @@ func (b *Book) planEntries(p *Plan) {
 		return
 	}
 	ttl := cmp.Or(b.Settings.PrivateZone.TTL, pvtz.DefaultTTL)
-	w := wish{stem: p.Stem, zone: b.zone, ttl: ttl, remark: b.remark, ours: ours}
+	w := wish{stem: p.Stem, zone: b.zone, ttl: ttl, remark: b.remark, ours: ours, claimed: p.Claimed}
 	if p.Claimed {
 		w.entries = owner.entriesAt(p.Stem)
 	} else {
@@ -192,13 +141,19 @@ func (b *Book) planEntries(p *Plan) {
 	if b.keepsOfficialForms(p.Owner) && !p.Claimed {
 		w.keepOfficialForms(owner)
 	}
-	if w.dropLoop() {
+	loops := w.dropLoop()
+	if loops {
 		p.tell(p.Owner, problem.InvalidPrivateName, "%s would be an alias of itself; it must differ from the host name that it leads to",
 			FullName(p.Stem, b.zone))
 	}
-	for _, record := range w.yieldTo(foreign, p.Claimed) {
+	obstacles := w.yieldTo(foreign)
+	for _, record := range obstacles {
 		p.tell(p.Owner, problem.PrivateNameTaken, "%s has a record of someone else's (%s %s, with the remark %q); %s",
 			FullName(record.Name, b.zone), record.Type, record.Value, record.Remark, "delete that from the zone, or use another name")
+	}
+	if b.changesHands(p) && (loops || len(obstacles) > 0) {
+		b.planRemoval(p)
+		return
 	}
 	p.Changes = w.changes()
 }

@@ -13,6 +13,8 @@ type wish struct {
 	ttl                int
 	entries            []pvtz.Entry
 	ours               []pvtz.Record
+	// claimed says that the stem is not the owner's own.
+	claimed bool
 	// keepsOfficialTTL accepts any TTL on the official controller's records.
 	keepsOfficialTTL bool
 }
@@ -49,7 +51,7 @@ func (w *wish) dropLoop() (dropped bool) {
 
 // yieldTo keeps our entries away from names that have foreign records, and returns one such record for each name.
 // Where ours came first, they go on following their owner, as far as the zone allows that.
-func (w *wish) yieldTo(foreign []pvtz.Record, claimed bool) (obstacles []pvtz.Record) {
+func (w *wish) yieldTo(foreign []pvtz.Record) (obstacles []pvtz.Record) {
 	held, told, frozen := map[string]bool{}, map[string]bool{}, map[string]bool{}
 	for _, record := range w.ours {
 		held[record.Name] = true
@@ -61,7 +63,7 @@ func (w *wish) yieldTo(foreign []pvtz.Record, claimed bool) (obstacles []pvtz.Re
 	supplied := map[pvtz.Entry]bool{}
 	for _, record := range foreign {
 		entry, wanted := wished[record.Name]
-		if !wanted || !claimed && !competes(record.Entry, entry) {
+		if !wanted || !w.claimed && !competes(record.Entry, entry) {
 			continue
 		}
 		if !told[record.Name] {

@@ -291,3 +291,19 @@ func TestGatewayKeepsItsNameWhileGatewaysCannotBeRead(t *testing.T) {
 		s.Equal("the number of answers", len(name.States()), 1)
 	})
 }
+
+func TestSlipInTheKeyOrTheZonesEndingLosesNoName(t *testing.T) {
+	rig.Each(t, map[string][]string{
+		"a letter short":    {"alicloud-ccm.io/private-dns-name", "api"},
+		"letters swapped":   {"alicloud-ccm.io/private-dsn-names", "api"},
+		"the zone's ending": {rig.PrivateNames, "api.corp.exmaple"},
+	}, func(t *testing.T, typed []string) {
+		run(t, func(s site) {
+			service := s.create("web", rig.ExternalName("192.0.2.1"), rig.Claim("api"))
+			s.Apply(service, rig.Unannotate(rig.PrivateNames), rig.Annotate(typed...))
+			s.ExpectZone(web+" A 192.0.2.1", "api A 192.0.2.1")
+			s.expectWarning(service, "InvalidPrivateName", typed[0])
+			s.expectAtRest()
+		})
+	})
+}

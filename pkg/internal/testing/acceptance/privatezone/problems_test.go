@@ -200,3 +200,34 @@ func TestQuotaThatIsNamedCostsFewCalls(t *testing.T) {
 		s.ExpectAnswer(db, "A", "10.1.0.1", "10.1.0.2", "10.1.0.3")
 	})
 }
+
+func TestWriteThatBlamesAReadableZoneIsTriedEverMoreSlowly(t *testing.T) {
+	run(t, func(s site) {
+		refusal := s.Cloud.Inject(sim.Fault{Match: sim.Match{Action: addRecord}, Code: "Zone.Invalid.UserId"})
+		made := s.cost(func() {
+			s.Create(rig.Service(rig.CLB, "web", rig.ExternalName("192.0.2.1")))
+			s.Wait(time.Minute)
+		})
+		s.Equal("the audits", made[describeZone], 1)
+		s.expectProblem("PrivateZoneNotFound")
+		refusal.Remove()
+		s.Wait(pastRetries)
+		s.ExpectZone(web + " A 192.0.2.1")
+	})
+}
+
+func TestNameThatTakesNoMoreRecordsCostsFewCalls(t *testing.T) {
+	run(t, func(s site) {
+		service := s.createHeadless("db", hosts("10.1.0.1", "10.1.0.2")...)
+		s.Cloud.Inject(sim.Fault{Match: sim.Match{Action: addRecord}, Code: "Record.Invalid.Value"})
+		endpoints := hosts("10.1.0.1")
+		for i := range 200 {
+			endpoints = append(endpoints, rig.Host("", fmt.Sprint("10.2.0.", i)))
+		}
+		s.expectWrites(calls{addRecord: 5, deleteRecord: 1}, func() {
+			s.SetEndpoints(service, endpoints...)
+			s.Wait(900 * time.Millisecond)
+		})
+		s.ExpectAnswer(db, "A", "10.1.0.1")
+	})
+}
