@@ -27,7 +27,7 @@ func TestNewLeaderLooksAgainAtAZoneThatWasChanging(t *testing.T) {
 		s.Create(rig.Service(rig.CLB, "web", rig.ClusterIP("172.16.0.1")))
 		gone := s.Create(rig.Service(rig.CLB, "db", rig.ClusterIP("172.16.0.2")))
 		s.Stop()
-		s.Remove(gone)
+		s.Delete(gone)
 		s.Start()
 		time.Sleep(time.Minute)
 		s.Converge()
