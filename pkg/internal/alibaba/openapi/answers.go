@@ -89,7 +89,8 @@ func (a answer) total() string { return cmp.Or(a.text("TotalCount"), a.text("Tot
 func (a answer) isBare() bool {
 	for field := range a {
 		switch field {
-		case "RequestId", "PageNumber", "PageSize", "CurrentPage", "ShowSize", "MaxResults", "NextToken", "TotalCount", "TotalItems", "TotalPages":
+		case "RequestId", "PageNumber", "PageSize", "CurrentPage", "ShowSize", "MaxResults", "NextToken":
+		case "TotalCount", "TotalItems", "TotalPages":
 		default:
 			return false
 		}
