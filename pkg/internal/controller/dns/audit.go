@@ -3,6 +3,7 @@ package dns
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"k8s.io/klog/v2"
@@ -28,16 +29,11 @@ func (c *Controller) Audit() {
 }
 
 func (c *Controller) keepAuditing(ctx context.Context) {
-	caughtUp := c.LastLed().Add(c.ReadLag)
+	c.caughtUp = c.LastLed().Add(c.ReadLag)
 	for retry := firstRetry; ctx.Err() == nil; {
-		early := time.Now().Before(caughtUp)
 		if c.audit(ctx) {
 			retry = firstRetry
-			var secondLook <-chan time.Time
-			if early {
-				secondLook = time.After(time.Until(caughtUp))
-			}
-			c.awaitAudit(ctx, secondLook)
+			c.awaitAudit(ctx)
 			continue
 		}
 		select {
@@ -48,22 +44,16 @@ func (c *Controller) keepAuditing(ctx context.Context) {
 	}
 }
 
-// awaitAudit takes a second look, if the last read may have missed the previous leader's writes and names have been changing.
-// A quiet cluster is read only once.
-func (c *Controller) awaitAudit(ctx context.Context, secondLook <-chan time.Time) {
-	period := time.NewTicker(cmp.Or(c.DriftPeriod, troubledPeriod))
-	defer period.Stop()
+func (c *Controller) awaitAudit(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-c.audits:
 			return
-		case <-secondLook:
-			if c.hasChanged() {
-				return
-			}
-		case <-period.C:
+		case <-c.secondLook:
+			return
+		case <-time.After(cmp.Or(c.DriftPeriod, troubledPeriod)):
 			if c.DriftPeriod != 0 || len(c.problemCounts()) > 0 {
 				return
 			}
@@ -71,10 +61,13 @@ func (c *Controller) awaitAudit(ctx context.Context, secondLook <-chan time.Time
 	}
 }
 
-func (c *Controller) hasChanged() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.changed
+// planSecondLook needs the lock. A read that finds differences soon after another leader may have missed that one's last writes.
+// A zone that is right is read only once.
+func (c *Controller) planSecondLook(began time.Time) {
+	differs := func(stem string) bool { return len(c.book.Plan(stem).Changes) > 0 }
+	if began.Before(c.caughtUp) && slices.ContainsFunc(c.book.Stems(), differs) {
+		c.secondLook = time.After(time.Until(c.caughtUp))
+	}
 }
 
 // audit reports whether it has read the records. Syncs go on meanwhile, and after a failure, from what is known.
@@ -101,6 +94,7 @@ func (c *Controller) audit(ctx context.Context) bool {
 	case reading.Whole():
 		c.book.GatewaysUnknown = gatewaysUnknown
 		c.takeRecords(reading, began)
+		c.planSecondLook(began)
 		c.usable, c.keepsTTLs = true, false
 	case reading.Problem.Effect == problem.Blocks:
 		c.usable = false

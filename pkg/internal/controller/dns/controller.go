@@ -58,6 +58,9 @@ type Controller struct {
 	// audits asks for a read of the whole zone.
 	audits   chan struct{}
 	reporter *reporter
+	// caughtUp is when reads show all writes of the previous leader. secondLook may ask for an audit then. Only audits use these.
+	caughtUp   time.Time
+	secondLook <-chan time.Time
 
 	mu      sync.Mutex
 	book    *dnsnames.Book
@@ -67,8 +70,6 @@ type Controller struct {
 	usable bool
 	// zoneName is the last that was read, even of a zone that is not usable.
 	zoneName string
-	// changed says that a sync has found something to change since the start.
-	changed bool
 	// keepsTTLs says that the role was refused a change of TTL since the last audit.
 	keepsTTLs bool
 	// zoneProblem is that of the last audit, or nil.

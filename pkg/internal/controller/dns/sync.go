@@ -54,7 +54,6 @@ func (c *Controller) plan(stem string) dnsnames.Plan {
 	if c.keepsTTLs {
 		plan.Changes = slices.DeleteFunc(plan.Changes, func(change dnsnames.Change) bool { return change.Verb == dnsnames.SetTTL })
 	}
-	c.changed = c.changed || len(plan.Changes) > 0
 	if len(plan.Changes) == 0 && len(c.doubts[stem]) == 0 {
 		c.book.Settle(stem)
 	}

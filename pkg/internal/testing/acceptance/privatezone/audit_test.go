@@ -35,12 +35,13 @@ func TestNewLeaderLooksAgainAtAZoneThatWasChanging(t *testing.T) {
 	})
 }
 
-func TestNewLeaderReadsAQuietZoneOnce(t *testing.T) {
+func TestNewLeaderReadsAZoneThatIsRightOnceThoughEndpointsChange(t *testing.T) {
 	run(t, func(s site) {
-		s.create("web", rig.ClusterIP("172.16.0.1"))
+		service := s.createHeadless("db", hosts("10.1.0.1")...)
 		s.OutlastLag()
-		s.expectCost(calls{describeZone: 1, listRecords: 1}, func() {
+		s.expectCost(calls{describeZone: 1, listRecords: 1, addRecord: 1}, func() {
 			s.Start()
+			s.SetEndpoints(service, hosts("10.1.0.1", "10.1.0.2")...)
 			time.Sleep(pastRetries)
 		})
 	})
