@@ -112,12 +112,12 @@ func TestStatusNamesTheCause(t *testing.T) {
 		for _, kind := range rig.Kinds() {
 			t.Run(name+"/"+string(kind), func(t *testing.T) {
 				t.Parallel()
-				s := newSession(t, rig.Options{Nodes: 1})
-				c.arrange(s, kind)
-				s.Settle()
-				s.CatchUp()
-				s.run(exitFindings, "status").says(c.says...).lacks("hunter2")
-				s.run(exitFindings, "status", "-o", "json").says(`"serving": "False", "healthy": false`)
+				withNodes(t, 1, func(t *testing.T, s *session) {
+					c.arrange(s, kind)
+					s.Settle()
+					s.run(exitFindings, "status").says(c.says...).lacks("hunter2")
+					s.run(exitFindings, "status", "-o", "json").says(`"serving": "False", "healthy": false`)
+				})
 			})
 		}
 	}
@@ -125,52 +125,50 @@ func TestStatusNamesTheCause(t *testing.T) {
 
 func TestStatusOfABalancerThatRefusesTheBackends(t *testing.T) {
 	t.Parallel()
-	s := newSession(t, rig.Options{Nodes: 1})
-	vpc := s.Cloud.AddVPC(sim.VPC{})
-	elsewhere := s.Cloud.AddVSwitch(sim.VSwitch{VPCID: vpc.ID, CIDR: "192.168.0.0/24"})
-	id := s.AdminFor(alibaba.CLB).MakeBalancer("AddressType", "intranet", "VpcId", vpc.ID, "VSwitchId", elsewhere.ID)
-	s.web(alibaba.CLB, rig.Reuse(id))
-	s.Eventually("the retry to start the listener", func() bool { return rig.ListenerOn(s.Cloud.Snapshot(), 80).Status == "running" })
-	s.Settle()
-	s.CatchUp()
-	s.run(exitFindings, "status").says("has none of the Service's backends", "is in another VPC than the instance")
+	withNodes(t, 1, func(t *testing.T, s *session) {
+		vpc := s.Cloud.AddVPC(sim.VPC{})
+		elsewhere := s.Cloud.AddVSwitch(sim.VSwitch{VPCID: vpc.ID, CIDR: "192.168.0.0/24"})
+		id := s.AdminFor(alibaba.CLB).MakeBalancer("AddressType", "intranet", "VpcId", vpc.ID, "VSwitchId", elsewhere.ID)
+		s.web(alibaba.CLB, rig.Reuse(id))
+		s.Eventually("the retry to start the listener", func() bool { return rig.ListenerOn(s.Cloud.Snapshot(), 80).Status == "running" })
+		s.Settle()
+		s.run(exitFindings, "status").says("has none of the Service's backends", "is in another VPC than the instance")
+	})
 }
 
 func TestStatusDoesNotCryWolf(t *testing.T) {
 	t.Parallel()
-	s := newSession(t, rig.Options{Nodes: 1})
-	service := s.web(alibaba.CLB, target(intstr.FromInt32(9090)))
-	s.CatchUp()
-	s.run(exitClean, "status").lacks("declare")
+	withNodes(t, 1, func(t *testing.T, s *session) {
+		service := s.web(alibaba.CLB, target(intstr.FromInt32(9090)))
+		s.run(exitClean, "status").lacks("declare")
 
-	// kube-proxy answers the node check whatever the target port.
-	s.Update(service, rig.Local)
-	s.CatchUp()
-	s.run(exitClean, "status").says("HTTP /healthz on port", "warning: port 80/TCP: port 80 leads to 9090/TCP", "no health check tries that port")
-	s.Update(service, target(intstr.FromInt32(rig.PodPort)))
-	s.CatchUp()
-	s.run(exitClean, "status").lacks("declare")
+		// kube-proxy answers the node check whatever the target port.
+		s.Update(service, rig.Local)
+		s.run(exitClean, "status").says("HTTP /healthz on port", "warning: port 80/TCP: port 80 leads to 9090/TCP", "no health check tries that port")
+		s.Update(service, target(intstr.FromInt32(rig.PodPort)))
+		s.run(exitClean, "status").lacks("declare")
+	})
 }
 
 func TestStatusInventory(t *testing.T) {
 	t.Parallel()
-	s := newSession(t, rig.Options{Nodes: 1})
-	tagged := rig.Annotate("additional-resource-tags", "team=shop,cost=42")
-	web := s.web(alibaba.CLB, tagged, rig.Annotate("charge-type", "paybybandwidth", "bandwidth", "20"))
-	api := s.Create(rig.Service(alibaba.NLB, "api", rig.Annotate("address-type", "intranet"), func(s *v1.Service) { s.Namespace = "back" }))
-	s.SetEndpoints(api, s.Pod("node-1", "10.1.0.2"))
-	s.CatchUp()
+	withNodes(t, 1, func(t *testing.T, s *session) {
+		tagged := rig.Annotate("additional-resource-tags", "team=shop,cost=42")
+		web := s.web(alibaba.CLB, tagged, rig.Annotate("charge-type", "paybybandwidth", "bandwidth", "20"))
+		api := s.Create(rig.Service(alibaba.NLB, "api", rig.Annotate("address-type", "intranet"), func(s *v1.Service) { s.Namespace = "back" }))
+		s.SetEndpoints(api, s.Pod("node-1", "10.1.0.2"))
 
-	all := decode[struct{ Services []status.Service }](s.run(exitClean, "status", "-A", "-o", "json")).Services
-	network, classic := all[0], all[1]
-	s.Equal("the CLB's billing", classic.Billing.ChargeType, "paybybandwidth")
-	s.Equal("the CLB's tag", classic.Tags["team"], "shop")
-	s.Equal("the NLB's addresses", []int{len(network.PublicAddresses), len(network.PrivateAddresses)}, []int{0, 2})
-	private := strings.Join(network.PrivateAddresses, ",")
-	s.run(exitClean, "status", "-A").says("1 healthy private TCP on each backend's own port", "back/api - "+private)
-	s.run(exitClean, "status", "-A", "-o", "wide").says(
-		"back/api NLB "+s.NLB(api).ID+" false private "+private+" 80/TCP True PostPay",
-		"default/web CLB "+s.CLB(web).ID+" false public "+s.CLB(web).Address+" 80/TCP True", "PayOnDemand,PayByCLCU,paybybandwidth,20Mbit/s cost=42,team=shop")
-	s.run(exitFailure, "status", "-o", "yaml").says("text, json or wide")
-	s.run(exitFailure, "plan", "-o", "wide").says("must be text or json")
+		all := decode[struct{ Services []status.Service }](s.run(exitClean, "status", "-A", "-o", "json")).Services
+		network, classic := all[0], all[1]
+		s.Equal("the CLB's billing", classic.Billing.ChargeType, "paybybandwidth")
+		s.Equal("the CLB's tag", classic.Tags["team"], "shop")
+		s.Equal("the NLB's addresses", []int{len(network.PublicAddresses), len(network.PrivateAddresses)}, []int{0, 2})
+		private := strings.Join(network.PrivateAddresses, ",")
+		s.run(exitClean, "status", "-A").says("1 healthy private TCP on each backend's own port", "back/api - "+private)
+		s.run(exitClean, "status", "-A", "-o", "wide").says(
+			"back/api NLB "+s.NLB(api).ID+" false private "+private+" 80/TCP True PostPay",
+			"default/web CLB "+s.CLB(web).ID+" false public "+s.CLB(web).Address+" 80/TCP True", "PayOnDemand,PayByCLCU,paybybandwidth,20Mbit/s cost=42,team=shop")
+		s.run(exitFailure, "status", "-o", "yaml").says("text, json or wide")
+		s.run(exitFailure, "plan", "-o", "wide").says("must be text or json")
+	})
 }

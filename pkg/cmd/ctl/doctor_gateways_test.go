@@ -18,35 +18,36 @@ import (
 
 func TestDoctorSaysWhatGatewaysLack(t *testing.T) {
 	t.Parallel()
-	s := newSession(t, rig.Options{Nodes: 1})
-	s.installCompanion("")
-	s.Stop()
-	denied := []string{"secrets", "tcproutes"}
-	s.Client.PrependReactor("create", "subjectaccessreviews", func(action clienttesting.Action) (bool, runtime.Object, error) {
-		review := action.(clienttesting.CreateAction).GetObject().(*authorizationv1.SubjectAccessReview)
-		review.Status.Allowed = !slices.Contains(denied, review.Spec.ResourceAttributes.Resource)
-		return true, review, nil
+	withNodes(t, 1, func(t *testing.T, s *session) {
+		s.installCompanion("")
+		s.Stop()
+		denied := []string{"secrets", "tcproutes"}
+		s.Client.PrependReactor("create", "subjectaccessreviews", func(action clienttesting.Action) (bool, runtime.Object, error) {
+			review := action.(clienttesting.CreateAction).GetObject().(*authorizationv1.SubjectAccessReview)
+			review.Status.Allowed = !slices.Contains(denied, review.Spec.ResourceAttributes.Resource)
+			return true, review, nil
+		})
+		s.run(exitClean, "doctor").lacks("Gateway")
+
+		deployments := s.Client.AppsV1().Deployments("platform")
+		installed, err := deployments.Get(t.Context(), needs.CompanionName, metav1.GetOptions{})
+		s.Must(err)
+		container := &installed.Spec.Template.Spec.Containers[0]
+		container.Args = append(container.Args, "--enable-gateway-api")
+		_, err = deployments.Update(t.Context(), installed, metav1.UpdateOptions{})
+		s.Must(err)
+		s.run(exitFindings, "doctor").says("does not serve gatewayclasses, gateways, referencegrants, tcproutes, udproutes, tlsroutes at",
+			"may not list, watch tcproutes.gateway.networking.k8s.io; nor update tcproutes/status", "may not list, watch secrets")
+
+		denied = nil
+		served := &metav1.APIResourceList{GroupVersion: "gateway.networking.k8s.io/v1",
+			APIResources: []metav1.APIResource{{Name: "gatewayclasses"}, {Name: "gateways"}, {Name: "referencegrants"}, {Name: "tlsroutes"}}}
+		s.Client.Resources = []*metav1.APIResourceList{served}
+		s.run(exitFindings, "doctor").says("does not serve tcproutes, udproutes at", "v1.6 or later").lacks("may not")
+
+		served.APIResources = append(served.APIResources, metav1.APIResource{Name: "tcproutes"}, metav1.APIResource{Name: "udproutes"})
+		s.run(exitClean, "doctor").says("the cluster has the CRDs, and platform/alicloud-ccm-companion may use them")
 	})
-	s.run(exitClean, "doctor").lacks("Gateway")
-
-	deployments := s.Client.AppsV1().Deployments("platform")
-	installed, err := deployments.Get(t.Context(), needs.CompanionName, metav1.GetOptions{})
-	s.Must(err)
-	container := &installed.Spec.Template.Spec.Containers[0]
-	container.Args = append(container.Args, "--enable-gateway-api")
-	_, err = deployments.Update(t.Context(), installed, metav1.UpdateOptions{})
-	s.Must(err)
-	s.run(exitFindings, "doctor").says("does not serve gatewayclasses, gateways, referencegrants, tcproutes, udproutes, tlsroutes at",
-		"may not list, watch tcproutes.gateway.networking.k8s.io; nor update tcproutes/status", "may not list, watch secrets")
-
-	denied = nil
-	served := &metav1.APIResourceList{GroupVersion: "gateway.networking.k8s.io/v1",
-		APIResources: []metav1.APIResource{{Name: "gatewayclasses"}, {Name: "gateways"}, {Name: "referencegrants"}, {Name: "tlsroutes"}}}
-	s.Client.Resources = []*metav1.APIResourceList{served}
-	s.run(exitFindings, "doctor").says("does not serve tcproutes, udproutes at", "v1.6 or later").lacks("may not")
-
-	served.APIResources = append(served.APIResources, metav1.APIResource{Name: "tcproutes"}, metav1.APIResource{Name: "udproutes"})
-	s.run(exitClean, "doctor").says("the cluster has the CRDs, and platform/alicloud-ccm-companion may use them")
 }
 
 func TestDoctorMissesTheGatewayClass(t *testing.T) {

@@ -23,7 +23,7 @@ type session struct {
 	stdin string
 	// interactive stands for a terminal on standard input.
 	interactive bool
-	// transport is set on the simulated clock, where the cloud has no socket.
+	// transport leads to the rig's cloud, which has no socket.
 	transport http.RoundTripper
 	// gatewayError answers the requests to the Gateway API: all of them, or those for the resource gatewayErrorOn.
 	gatewayError   error
@@ -32,19 +32,13 @@ type session struct {
 
 func offline(t *testing.T) *session { return &session{t: t} }
 
-// newSession installs a cloud config that, as most do, leaves region and VPC to instance metadata.
-func newSession(t *testing.T, options rig.Options) *session {
-	s := &session{Rig: rig.New(t, options), t: t, env: map[string]string{
-		"ALIBABA_CLOUD_ACCESS_KEY_ID": sim.AccessKeyID, "ALIBABA_CLOUD_ACCESS_KEY_SECRET": sim.AccessKeySecret}}
-	for _, pair := range s.Cloud.Env() {
-		name, value, _ := strings.Cut(pair, "=")
-		s.env[name] = value
-	}
-	s.configure(`{"Global": {"clusterID": "` + rig.ClusterID + `"}}`)
-	return s
+// withNodes runs a test on a cluster with so many nodes and a running controller.
+func withNodes(t *testing.T, nodes int, test func(*testing.T, *session)) {
+	t.Helper()
+	rig.Bubble(t, rig.Options{Nodes: nodes}, func(t *testing.T, r *rig.Rig) { test(t, sessionOn(r)) })
 }
 
-// sessionOn is newSession for a rig on the simulated clock.
+// sessionOn installs a cloud config that, as most do, leaves region and VPC to instance metadata.
 func sessionOn(r *rig.Rig) *session {
 	s := &session{Rig: r, t: r.T.(*testing.T), transport: r.Cloud, env: map[string]string{"ALICLOUD_CLIENT_SCHEME": "HTTP",
 		"ALIBABA_CLOUD_ACCESS_KEY_ID": sim.AccessKeyID, "ALIBABA_CLOUD_ACCESS_KEY_SECRET": sim.AccessKeySecret}}
@@ -82,6 +76,7 @@ func (s *session) run(wantStatus int, args ...string) output {
 		getenv: func(name string) string { return s.env[name] }}
 	a.interactive = s.interactive
 	if s.Rig != nil {
+		s.CatchUp() // A person is slower than the cloud's reads.
 		a.client, a.gateways = s.Client, s.gatewayClient()
 	}
 	args = append([]string{"--kubeconfig", s.file("kubeconfig", "")}, args...)

@@ -39,42 +39,44 @@ func (s *session) installCompanion(policies string) {
 
 func TestACompanionIsFoundInAnyNamespace(t *testing.T) {
 	t.Parallel()
-	s := newSession(t, rig.Options{Nodes: 1})
-	s.Create(rig.Service(alibaba.CLB, "theirs"))
-	s.Create(rig.Service(alibaba.CLB, "ours", rig.OwnClass(alibaba.CLB)))
-	s.run(exitFailure, "plan", "--companion").says("of a companion; give --cloud-config")
+	withNodes(t, 1, func(t *testing.T, s *session) {
+		s.Create(rig.Service(alibaba.CLB, "theirs"))
+		s.Create(rig.Service(alibaba.CLB, "ours", rig.OwnClass(alibaba.CLB)))
+		s.run(exitFailure, "plan", "--companion").says("of a companion; give --cloud-config")
 
-	s.installCompanion("{maxBalancers: 9}")
-	s.run(exitClean, "plan").says("Plan: 1 unchanged.")
-	s.run(exitFailure, "plan", "theirs").says("default/theirs", "a companion serves only")
-	s.run(exitClean, "plan", "--companion=false").says("Plan: 2 unchanged.")
+		s.installCompanion("{maxBalancers: 9}")
+		s.run(exitClean, "plan").says("Plan: 1 unchanged.")
+		s.run(exitFailure, "plan", "theirs").says("default/theirs", "a companion serves only")
+		s.run(exitClean, "plan", "--companion=false").says("Plan: 2 unchanged.")
 
-	s.Must(s.Client.Tracker().Add(&coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: needs.CompanionName},
-		Spec: coordinationv1.LeaseSpec{HolderIdentity: new(needs.FullInstallation)}}))
-	s.run(exitClean, "plan").says("Plan: 2 unchanged.")
-	s.run(exitClean, "plan", "--companion").says("Plan: 1 unchanged.")
+		s.Must(s.Client.Tracker().Add(&coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: needs.CompanionName},
+			Spec: coordinationv1.LeaseSpec{HolderIdentity: new(needs.FullInstallation)}}))
+		s.run(exitClean, "plan").says("Plan: 2 unchanged.")
+		s.run(exitClean, "plan", "--companion").says("Plan: 1 unchanged.")
+	})
 }
 
 func TestDoctorAsksOnlyWhatACompanionNeeds(t *testing.T) {
 	t.Parallel()
-	s := newSession(t, rig.Options{Nodes: 1})
-	s.installCompanion("{namespaceSelector: {matchLabels: {tier: internal}}, allowPublic: false}")
-	policy, err := os.ReadFile("../../../cloud-config/ram-policy-companion.json")
-	s.Must(err)
-	s.Stop()
-	s.Must(s.Cloud.SetPolicy(policy))
-	readable := []string{"nodes", "namespaces"}
-	s.Client.PrependReactor("create", "subjectaccessreviews", func(action clienttesting.Action) (bool, runtime.Object, error) {
-		review := action.(clienttesting.CreateAction).GetObject().(*authorizationv1.SubjectAccessReview)
-		asked := review.Spec.ResourceAttributes
-		allowed := asked.Name != "ccm"
-		if asked.Resource == "nodes" || asked.Resource == "namespaces" {
-			allowed = slices.Contains(readable, asked.Resource) && slices.Contains([]string{"get", "list", "watch"}, asked.Verb)
-		}
-		review.Status.Allowed = allowed && review.Spec.User == "system:serviceaccount:platform:alicloud-ccm-companion"
-		return true, review, nil
+	withNodes(t, 1, func(t *testing.T, s *session) {
+		s.installCompanion("{namespaceSelector: {matchLabels: {tier: internal}}, allowPublic: false}")
+		policy, err := os.ReadFile("../../../cloud-config/ram-policy-companion.json")
+		s.Must(err)
+		s.Stop()
+		s.Must(s.Cloud.SetPolicy(policy))
+		readable := []string{"nodes", "namespaces"}
+		s.Client.PrependReactor("create", "subjectaccessreviews", func(action clienttesting.Action) (bool, runtime.Object, error) {
+			review := action.(clienttesting.CreateAction).GetObject().(*authorizationv1.SubjectAccessReview)
+			asked := review.Spec.ResourceAttributes
+			allowed := asked.Name != "ccm"
+			if asked.Resource == "nodes" || asked.Resource == "namespaces" {
+				allowed = slices.Contains(readable, asked.Resource) && slices.Contains([]string{"get", "list", "watch"}, asked.Verb)
+			}
+			review.Status.Allowed = allowed && review.Spec.User == "system:serviceaccount:platform:alicloud-ccm-companion"
+			return true, review, nil
+		})
+		s.run(exitClean, "doctor").says("platform/alicloud-ccm-companion has the permissions", "may read each product", "makes no routes")
+		readable = readable[:1]
+		s.run(exitFindings, "doctor").says("may not list, watch namespaces", "manifests/companion.yaml")
 	})
-	s.run(exitClean, "doctor").says("platform/alicloud-ccm-companion has the permissions", "may read each product", "makes no routes")
-	readable = readable[:1]
-	s.run(exitFindings, "doctor").says("may not list, watch namespaces", "manifests/companion.yaml")
 }

@@ -142,35 +142,36 @@ func TestLintRefusesWorkloadsThatAliasesMultiply(t *testing.T) {
 
 func TestDoctorLooksAtWorkloads(t *testing.T) {
 	t.Parallel()
-	s := newSession(t, rig.Options{Nodes: 1})
-	doctor := func(args ...string) output {
-		t.Helper()
-		return s.run(exitClean, append([]string{"doctor"}, args...)...)
-	}
-	service := s.web(alibaba.NLB, rig.ENI, target(intstr.FromInt32(9090)))
-	s.Stop()
-	doctor().says("warning workloads in default, Deployment web lacks the readiness gate of the Service web",
-		"remedy: add to spec.template.spec readinessGates: - conditionType: service.readiness.alibabacloud.com/web",
-		"lifecycle: preStop: sleep: {seconds: 15}", "in the Service default/web, port 80 leads to 9090/TCP")
-	doctor("-n", "shop").says("ok workloads nothing is missing in the 0 workloads")
+	withNodes(t, 1, func(t *testing.T, s *session) {
+		doctor := func(args ...string) output {
+			t.Helper()
+			return s.run(exitClean, append([]string{"doctor"}, args...)...)
+		}
+		service := s.web(alibaba.NLB, rig.ENI, target(intstr.FromInt32(9090)))
+		s.Stop()
+		doctor().says("warning workloads in default, Deployment web lacks the readiness gate of the Service web",
+			"remedy: add to spec.template.spec readinessGates: - conditionType: service.readiness.alibabacloud.com/web",
+			"lifecycle: preStop: sleep: {seconds: 15}", "in the Service default/web, port 80 leads to 9090/TCP")
+		doctor("-n", "shop").says("ok workloads nothing is missing in the 0 workloads")
 
-	namespace := &v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "default", Labels: map[string]string{workload.InjectionLabel: "enabled"}}}
-	_, err := s.Client.CoreV1().Namespaces().Create(t.Context(), namespace, metav1.CreateOptions{})
-	s.Must(err)
-	born := func(after time.Duration) rig.PodEdit {
-		created := metav1.NewTime(s.Get(service).CreationTimestamp.Add(after))
-		return func(pod *v1.Pod) { pod.CreationTimestamp = created }
-	}
-	s.UpdatePod("pod-10-1-0-1", born(-time.Hour))
-	doctor().lacks("readiness gate")
+		namespace := &v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "default", Labels: map[string]string{workload.InjectionLabel: "enabled"}}}
+		_, err := s.Client.CoreV1().Namespaces().Create(t.Context(), namespace, metav1.CreateOptions{})
+		s.Must(err)
+		born := func(after time.Duration) rig.PodEdit {
+			created := metav1.NewTime(s.Get(service).CreationTimestamp.Add(after))
+			return func(pod *v1.Pod) { pod.CreationTimestamp = created }
+		}
+		s.UpdatePod("pod-10-1-0-1", born(-time.Hour))
+		doctor().lacks("readiness gate")
 
-	// The newest pod speaks for the workload, and one that is younger than its Service should have been given the gate.
-	s.CreatePod("newer", "node-1", "10.1.0.2", ofDeployment)
-	s.UpdatePod("newer", born(time.Hour), func(pod *v1.Pod) {
-		pod.Spec.Containers[0].Ports[0].ContainerPort = 9090
-		pod.Spec.Containers[0].Lifecycle = &v1.Lifecycle{PreStop: &v1.LifecycleHandler{Sleep: &v1.SleepAction{Seconds: 15}}}
+		// The newest pod speaks for the workload, and one that is younger than its Service should have been given the gate.
+		s.CreatePod("newer", "node-1", "10.1.0.2", ofDeployment)
+		s.UpdatePod("newer", born(time.Hour), func(pod *v1.Pod) {
+			pod.Spec.Containers[0].Ports[0].ContainerPort = 9090
+			pod.Spec.Containers[0].Lifecycle = &v1.Lifecycle{PreStop: &v1.LifecycleHandler{Sleep: &v1.SleepAction{Seconds: 15}}}
+		})
+		doctor().says("check that gateInjection is on").lacks("preStop")
+		s.UpdatePod("newer", func(pod *v1.Pod) { pod.Spec.ReadinessGates = []v1.PodReadinessGate{{ConditionType: rig.Gate}} })
+		doctor().says("ok workloads nothing is missing in the 1 workload behind")
 	})
-	doctor().says("check that gateInjection is on").lacks("preStop")
-	s.UpdatePod("newer", func(pod *v1.Pod) { pod.Spec.ReadinessGates = []v1.PodReadinessGate{{ConditionType: rig.Gate}} })
-	doctor().says("ok workloads nothing is missing in the 1 workload behind")
 }

@@ -18,18 +18,19 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 )
 
+const (
+	// recheck is the time until a backend that could not be registered is first tried again.
+	recheck = 10 * time.Second
+	// grace is how long a backend stays after its node has stopped being ready.
+	grace = 30 * time.Second
+)
+
 // Options tune an engine. Zero means the default.
 type Options struct {
 	// Concurrency is the most calls at once in one sync.
 	Concurrency int
 	// MaxAge is how long an observed state is trusted.
 	MaxAge time.Duration
-	// VisibilityLag is how long reads may not show a write.
-	VisibilityLag time.Duration
-	// Recheck is the time until a backend that could not be registered is first tried again.
-	Recheck time.Duration
-	// Grace is how long a backend stays after its node has stopped being ready.
-	Grace time.Duration
 }
 
 // Engine is safe for concurrent use. Of the calls for one balancer, syncs of members may overlap each other and one full sync.
@@ -86,10 +87,7 @@ type balancer struct {
 func New(traits model.Traits, product driver.Driver, network driver.Network, options Options) *Engine {
 	options.Concurrency = cmp.Or(options.Concurrency, 10)
 	options.MaxAge = cmp.Or(options.MaxAge, 10*time.Minute)
-	options.VisibilityLag = cmp.Or(options.VisibilityLag, observe.ReadLag)
-	options.Recheck = cmp.Or(options.Recheck, 10*time.Second)
-	options.Grace = cmp.Or(options.Grace, 30*time.Second)
-	journal := observe.NewJournal(options.VisibilityLag)
+	journal := observe.NewJournal(observe.ReadLag)
 	return &Engine{
 		traits: traits, driver: product, options: options, seed: maphash.MakeSeed(),
 		reader:    &observe.Reader{Traits: traits, Driver: product, Network: network, Journal: journal, Concurrency: options.Concurrency},
@@ -106,9 +104,6 @@ func (e *Engine) Driver() driver.Driver { return e.driver }
 
 // Finder returns what asks the VPC about addresses.
 func (e *Engine) Finder() *backends.Finder { return e.finder }
-
-// ReadLag is how long reads may not show a write.
-func (e *Engine) ReadLag() time.Duration { return e.options.VisibilityLag }
 
 // Forget drops what is remembered of a balancer, given its owner's default name.
 func (e *Engine) Forget(defaultName string) {
@@ -144,7 +139,7 @@ func (e *Engine) Observe(ctx context.Context, d *model.Balancer) (*model.Observe
 }
 
 func (e *Engine) newBalancer() *balancer {
-	timing := backends.Timing{Lag: e.options.VisibilityLag, Recheck: e.options.Recheck, Grace: e.options.Grace}
+	timing := backends.Timing{Lag: observe.ReadLag, Recheck: recheck, Grace: grace}
 	return &balancer{cache: e.reader.NewCache(), backends: backends.NewMemory(e.traits, timing),
 		lanes: map[string]*lane{}, replacements: map[model.Port]*refusedReplacement{}}
 }

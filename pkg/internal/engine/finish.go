@@ -36,7 +36,7 @@ func (r *run) finish(cutShort error) {
 	// What was skipped for want of members that have come since is still to do.
 	skipped := !result.Done() && !result.Postponed && len(result.Failures()) == 0 && (r.leftWork || r.repeats > 0)
 	if cutShort != nil || r.found.Again || unfinished || skipped {
-		result.retryNotBefore(r.options.Recheck)
+		result.retryNotBefore(recheck)
 	}
 	// These stay overdue until a read succeeds. A sync whose read has failed, or was left to another, would be repeated without a pause.
 	if r.fresh || !r.mustRead {
@@ -141,7 +141,7 @@ func (r *run) untilSecondLook() time.Duration {
 		return 0
 	}
 	if r.secondLook.revision != r.Balancer.Revision {
-		r.secondLook = secondLook{revision: r.Balancer.Revision, due: r.cache.ReadAt().Add(r.options.VisibilityLag)}
+		r.secondLook = secondLook{revision: r.Balancer.Revision, due: r.cache.ReadAt().Add(observe.ReadLag)}
 	}
 	return max(0, r.secondLook.due.Sub(r.cache.ReadAt()))
 }

@@ -58,7 +58,7 @@ func (r *run) noteRefusedReplacements() {
 			continue
 		}
 		if r.replacements[port] == nil {
-			backoff := wait.Backoff{Duration: r.options.Recheck, Factor: 6, Cap: 24 * time.Hour, Steps: math.MaxInt}
+			backoff := wait.Backoff{Duration: recheck, Factor: 6, Cap: 24 * time.Hour, Steps: math.MaxInt}
 			r.replacements[port] = &refusedReplacement{revision: r.Balancer.Revision, forced: r.Forced, backoff: backoff}
 		}
 		replacement := r.replacements[port]

@@ -2,12 +2,10 @@
 package nlb
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -44,8 +42,6 @@ type Options struct {
 	// VSwitchIDs, and then NodeZones, give the zones of an instance without zone-maps.
 	VSwitchIDs []string
 	NodeZones  func() []string
-	// FirstPoll is the wait before the first look at a job, until the driver has learnt how long jobs take.
-	FirstPoll time.Duration
 }
 
 // Driver implements driver.Driver.
@@ -72,8 +68,7 @@ type Driver struct {
 
 // New returns a driver. It makes no call.
 func New(api *openapi.Client, compute *ecs.Client, network *vpc.Client, traits model.Traits, options Options) *Driver {
-	d := &Driver{api: api, ecs: compute, cas: cas.New(api), traits: traits, options: options,
-		pace: newPace(cmp.Or(options.FirstPoll, 500*time.Millisecond))}
+	d := &Driver{api: api, ecs: compute, cas: cas.New(api), traits: traits, options: options, pace: newPace()}
 	byID := batch.Options{MaxSize: maxIDs, Window: wire.BatchWindow}
 	d.instances = batch.New(byID, d.instancesByID)
 	d.namedInstances = batch.New(byID, d.instancesByName)

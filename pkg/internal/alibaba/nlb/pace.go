@@ -15,6 +15,8 @@ const (
 	minPoll     = 20 * time.Millisecond
 	maxPoll     = 5 * time.Second
 	waitTimeout = 5 * time.Minute
+	// firstPoll is the wait before the first look at a job, until the driver has learnt how long jobs take.
+	firstPoll = 500 * time.Millisecond
 	// A leaving pod may be waiting for a job on members, so those are looked at more often.
 	memberGuess = 2 * time.Second
 	memberPoll  = 500 * time.Millisecond
@@ -28,8 +30,8 @@ type pace struct {
 	expected map[openapi.Action]time.Duration
 }
 
-func newPace(first time.Duration) *pace {
-	return &pace{latest: first, expected: map[openapi.Action]time.Duration{}}
+func newPace() *pace {
+	return &pace{latest: firstPoll, expected: map[openapi.Action]time.Duration{}}
 }
 
 func (p *pace) poll(ctx context.Context, action openapi.Action, done func(context.Context) (bool, error)) error {

@@ -45,31 +45,32 @@ func TestCallsOfOneService(t *testing.T) {
 	} {
 		t.Run(string(kind), func(t *testing.T) {
 			t.Parallel()
-			r := rig.New(t, rig.Options{Nodes: 2})
-			secure := rig.TCP(443)
-			secure.TargetPort.IntVal = 8443
-			web := rig.Service(kind, "web", rig.ENI, rig.Ports(rig.TCP(80), secure))
-			if kind == alibaba.NLB {
-				rig.Annotate("zone-maps", sim.ZoneH+":"+sim.VSwitchH+","+sim.ZoneI+":"+sim.VSwitchI)(web)
-			}
-			first, second := r.Pod("node-1", "10.1.0.1"), r.Pod("node-2", "10.1.0.2")
-			r.SetEndpoints(web, first)
-			r.Expect(r.Create(web), service.Ready, metav1.ConditionTrue, "Ready")
-			expectCalls(t, r, "create", want.create)
+			rig.Bubble(t, rig.Options{Nodes: 2}, func(t *testing.T, r *rig.Rig) {
+				secure := rig.TCP(443)
+				secure.TargetPort.IntVal = 8443
+				web := rig.Service(kind, "web", rig.ENI, rig.Ports(rig.TCP(80), secure))
+				if kind == alibaba.NLB {
+					rig.Annotate("zone-maps", sim.ZoneH+":"+sim.VSwitchH+","+sim.ZoneI+":"+sim.VSwitchI)(web)
+				}
+				first, second := r.Pod("node-1", "10.1.0.1"), r.Pod("node-2", "10.1.0.2")
+				r.SetEndpoints(web, first)
+				r.Expect(r.Create(web), service.Ready, metav1.ConditionTrue, "Ready")
+				expectCalls(t, r, "create", want.create)
 
-			written := r.Writes("services")
-			r.Client.ClearActions()
-			r.SetEndpoints(web, first, second)
-			expectCalls(t, r, "add a pod", want.add)
-			r.SetEndpoints(web, second)
-			expectCalls(t, r, "remove a pod", want.remove)
-			if requests := r.Client.Actions(); len(requests) != 2 || r.Writes("services") != written {
-				t.Errorf("pod changes made Kubernetes requests beside the test's own two: %v", requests)
-			}
+				written := r.Writes("services")
+				r.Client.ClearActions()
+				r.SetEndpoints(web, first, second)
+				expectCalls(t, r, "add a pod", want.add)
+				r.SetEndpoints(web, second)
+				expectCalls(t, r, "remove a pod", want.remove)
+				if requests := r.Client.Actions(); len(requests) != 2 || r.Writes("services") != written {
+					t.Errorf("pod changes made Kubernetes requests beside the test's own two: %v", requests)
+				}
 
-			if held := r.Delete(web); held != nil || len(r.Cloud.Leftovers()) > 0 {
-				t.Errorf("left after the deletion: %v %v", held, r.Cloud.Leftovers())
-			}
+				if held := r.Delete(web); held != nil || len(r.Cloud.Leftovers()) > 0 {
+					t.Errorf("left after the deletion: %v %v", held, r.Cloud.Leftovers())
+				}
+			})
 		})
 	}
 }
@@ -77,19 +78,20 @@ func TestCallsOfOneService(t *testing.T) {
 func TestListenersAreReadBeyondTheFirstPage(t *testing.T) {
 	t.Parallel()
 	for _, kind := range []alibaba.Kind{alibaba.CLB, alibaba.NLB} {
-		r := rig.New(t, rig.Options{Nodes: 1, Cloud: sim.Options{LiftQuotas: true}})
-		web := rig.Service(kind, "web", rig.ENI)
-		for port := range int32(100) {
-			web.Spec.Ports = append(web.Spec.Ports, rig.TCP(1000+port))
-		}
-		r.Create(web)
-		r.Converge()
-		r.Cloud.ResetCalls()
+		rig.Bubble(t, rig.Options{Nodes: 1, Cloud: sim.Options{LiftQuotas: true}}, func(t *testing.T, r *rig.Rig) {
+			web := rig.Service(kind, "web", rig.ENI)
+			for port := range int32(100) {
+				web.Spec.Ports = append(web.Spec.Ports, rig.TCP(1000+port))
+			}
+			r.Create(web)
+			r.Converge()
+			r.Cloud.ResetCalls()
 
-		r.Start() // It remembers nothing, so it knows only what it reads.
-		pages := r.Cloud.Count(sim.Match{Action: "DescribeLoadBalancerListeners"}) + r.Cloud.Count(sim.Match{Action: "ListListeners"})
-		if writes := r.Cloud.Calls(sim.Match{Writes: true}); pages != 2 || len(writes) > 0 {
-			t.Errorf("%s: 101 listeners took %d pages and the writes %v; want 2 and none", kind, pages, writes)
-		}
+			r.Start() // It remembers nothing, so it knows only what it reads.
+			pages := r.Cloud.Count(sim.Match{Action: "DescribeLoadBalancerListeners"}) + r.Cloud.Count(sim.Match{Action: "ListListeners"})
+			if writes := r.Cloud.Calls(sim.Match{Writes: true}); pages != 2 || len(writes) > 0 {
+				t.Errorf("%s: 101 listeners took %d pages and the writes %v; want 2 and none", kind, pages, writes)
+			}
+		})
 	}
 }

@@ -3,7 +3,6 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -46,8 +45,8 @@ type Options struct {
 	Metrics   *metrics.Metrics
 	// Observer may be nil.
 	Observer Observer
-	// DriftPeriod is the time between audits; 0 turns them off. Backoff is the first wait after a failure.
-	DriftPeriod, Backoff time.Duration
+	// DriftPeriod is the time between audits; 0 turns them off.
+	DriftPeriod time.Duration
 }
 
 // Controller syncs Services.
@@ -110,8 +109,7 @@ func (t *tracked) feedsOn() endpoints.Mode {
 func New(options Options) (*Controller, error) {
 	c := &Controller{Options: options, measure: newMeasures(options.Metrics), tracked: map[cache.ObjectName]*tracked{},
 		creationRooms: newCreationRooms()}
-	c.queue = queue.New(queue.Options{Run: c.sync, Serves: c.serves, Rank: c.rank, Backoff: cmp.Or(options.Backoff, time.Second),
-		Depth: c.measure.queueDepth})
+	c.queue = queue.New(queue.Options{Run: c.sync, Serves: c.serves, Rank: c.rank, Backoff: time.Second, Depth: c.measure.queueDepth})
 	var err error
 	c.health, err = health.New(health.Options{View: c.View, Balancers: c.Balancers, Metrics: c.Metrics, Publish: c.publishServing})
 	if err != nil {

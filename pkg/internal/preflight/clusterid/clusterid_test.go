@@ -22,6 +22,7 @@ import (
 )
 
 func checker(r *rig.Rig, id string) clusterid.Checker {
+	r.CatchUp()
 	return clusterid.Checker{
 		Client: r.Client, Policy: services.PolicyOf(config.Settings{ClusterID: id}),
 		Products: services.Products(0), Engines: map[alibaba.Kind]*engine.Engine{alibaba.CLB: r.Reconciler.Engine(alibaba.CLB), alibaba.NLB: r.Reconciler.Engine(alibaba.NLB)},
@@ -59,72 +60,77 @@ func TestFirstStartLearnsTheIDFromTheCloud(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := rig.New(t, rig.Options{Nodes: 1})
-			r.Create(service(r))
-			err := checker(r, "other").Check(t.Context())
-			expectInUse(t, err, rig.ClusterID)
-			if !strings.Contains(err.Error(), "of default/web shows") {
-				t.Errorf("the error does not name the Service: %v", err)
-			}
+			rig.Bubble(t, rig.Options{Nodes: 1}, func(t *testing.T, r *rig.Rig) {
+				r.Create(service(r))
+				err := checker(r, "other").Check(t.Context())
+				expectInUse(t, err, rig.ClusterID)
+				if !strings.Contains(err.Error(), "of default/web shows") {
+					t.Errorf("the error does not name the Service: %v", err)
+				}
 
-			r.Cloud.ResetCalls()
-			r.Must(checker(r, rig.ClusterID).Check(t.Context()))
-			if calls := r.Cloud.Count(); calls != 0 {
-				t.Errorf("a later start made %d cloud calls", calls)
-			}
+				r.Cloud.ResetCalls()
+				r.Must(checker(r, rig.ClusterID).Check(t.Context()))
+				if calls := r.Cloud.Count(); calls != 0 {
+					t.Errorf("a later start made %d cloud calls", calls)
+				}
+			})
 		})
 	}
 }
 
 func TestNamesakeInAnotherClusterIsNoEvidence(t *testing.T) {
 	t.Parallel()
-	blue := rig.New(t, rig.Options{Nodes: 1})
-	id, group := usersCLB(blue)
-	shared := rig.Annotate("id", id, "vgroup-port", group+":80")
-	blue.Create(rig.Service(alibaba.CLB, "web", shared, rig.Annotate("force-override-listeners", "true")))
+	rig.Bubble(t, rig.Options{Nodes: 1}, func(t *testing.T, blue *rig.Rig) {
+		id, group := usersCLB(blue)
+		shared := rig.Annotate("id", id, "vgroup-port", group+":80")
+		blue.Create(rig.Service(alibaba.CLB, "web", shared, rig.Annotate("force-override-listeners", "true")))
 
-	green := rig.New(t, rig.Options{Shared: blue.Cloud, NoController: true})
-	green.Create(rig.Service(alibaba.CLB, "web", shared, func(web *v1.Service) {
-		web.Status.LoadBalancer.Ingress = []v1.LoadBalancerIngress{{IP: blue.Cloud.CLBs()[0].Address}}
-	}))
-	greenChecker := checker(blue, "green")
-	greenChecker.Client = green.Client
-	green.Must(greenChecker.Check(t.Context()))
+		green := blue.Beside(rig.Options{NoController: true})
+		green.Create(rig.Service(alibaba.CLB, "web", shared, func(web *v1.Service) {
+			web.Status.LoadBalancer.Ingress = []v1.LoadBalancerIngress{{IP: blue.Cloud.CLBs()[0].Address}}
+		}))
+		greenChecker := checker(blue, "green")
+		greenChecker.Client = green.Client
+		green.Must(greenChecker.Check(t.Context()))
+	})
 }
 
 func TestUnreadableCloudRecordsNothing(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, rig.Options{Nodes: 1})
-	r.Create(rig.Service(alibaba.CLB, "web"))
-	r.Cloud.Deny("slb:Describe*")
-	err := checker(r, "other").Check(t.Context())
-	if err == nil || !strings.Contains(err.Error(), "RAM permission") {
-		t.Fatalf("got the error %v, want the missing permission", err)
-	}
-	r.Cloud.Deny()
-	expectInUse(t, checker(r, "other").Check(t.Context()), rig.ClusterID)
+	rig.Bubble(t, rig.Options{Nodes: 1}, func(t *testing.T, r *rig.Rig) {
+		r.Create(rig.Service(alibaba.CLB, "web"))
+		r.Cloud.Deny("slb:Describe*")
+		err := checker(r, "other").Check(t.Context())
+		if err == nil || !strings.Contains(err.Error(), "RAM permission") {
+			t.Fatalf("got the error %v, want the missing permission", err)
+		}
+		r.Cloud.Deny()
+		expectInUse(t, checker(r, "other").Check(t.Context()), rig.ClusterID)
+	})
 }
 
 func TestOnlyAWriterRecords(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, rig.Options{})
-	dryRun := checker(r, "tried")
-	dryRun.ReadOnly = true
-	r.Must(dryRun.Check(t.Context()))
-	r.Must(checker(r, "first").Check(t.Context()))
-	expectInUse(t, dryRun.Check(t.Context()), "first")
-	expectInUse(t, clusterid.CheckRecord(t.Context(), r.Client, "second"), "first")
+	rig.Bubble(t, rig.Options{}, func(t *testing.T, r *rig.Rig) {
+		dryRun := checker(r, "tried")
+		dryRun.ReadOnly = true
+		r.Must(dryRun.Check(t.Context()))
+		r.Must(checker(r, "first").Check(t.Context()))
+		expectInUse(t, dryRun.Check(t.Context()), "first")
+		expectInUse(t, clusterid.CheckRecord(t.Context(), r.Client, "second"), "first")
+	})
 }
 
 func TestRoleWithoutLeasesStillComparesWithTheCloud(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, rig.Options{Nodes: 1})
-	r.Create(rig.Service(alibaba.CLB, "web"))
-	r.Client.PrependReactor("*", "leases", func(action clienttesting.Action) (bool, runtime.Object, error) {
-		return true, nil, apierrors.NewForbidden(action.GetResource().GroupResource(), metav1.NamespaceSystem, errors.New("not in the role"))
+	rig.Bubble(t, rig.Options{Nodes: 1}, func(t *testing.T, r *rig.Rig) {
+		r.Create(rig.Service(alibaba.CLB, "web"))
+		r.Client.PrependReactor("*", "leases", func(action clienttesting.Action) (bool, runtime.Object, error) {
+			return true, nil, apierrors.NewForbidden(action.GetResource().GroupResource(), metav1.NamespaceSystem, errors.New("not in the role"))
+		})
+		r.Must(checker(r, rig.ClusterID).Check(t.Context()))
+		expectInUse(t, checker(r, "other").Check(t.Context()), rig.ClusterID)
 	})
-	r.Must(checker(r, rig.ClusterID).Check(t.Context()))
-	expectInUse(t, checker(r, "other").Check(t.Context()), rig.ClusterID)
 }
 
 func companionChecker(r *rig.Rig, id string) clusterid.Checker {
@@ -135,34 +141,36 @@ func companionChecker(r *rig.Rig, id string) clusterid.Checker {
 
 func TestACompanionVouchesOnlyForItsOwnBalancers(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, rig.Options{Nodes: 1})
-	r.Create(rig.Service(alibaba.CLB, "official"))
-	r.Must(companionChecker(r, "trial").Check(t.Context()))
-	expectInUse(t, clusterid.CheckCompanionRecord(t.Context(), r.Client, "other"), "trial")
-	if err := companionChecker(r, "other").Check(t.Context()); err == nil || !strings.Contains(err.Error(), "lease alicloud-ccm-companion-cluster-id") {
-		t.Errorf("the error does not say how to change the companion's record: %v", err)
-	}
-
-	// With balancers under two ids, a full installation would lose track of some under either.
-	r.StartWith(func(s *rig.Settings) { s.ClusterID, s.Companion = "trial", true })
-	trial := r.Create(rig.Service(alibaba.CLB, "trial", rig.OwnClass(alibaba.CLB)))
-	for _, id := range []string{"trial", rig.ClusterID} {
-		err := checker(r, id).Check(t.Context())
-		expectInUse(t, err, rig.ClusterID)
-		if !strings.Contains(err.Error(), "two ids") {
-			t.Errorf("the error does not name the cause: %v", err)
+	rig.Bubble(t, rig.Options{Nodes: 1}, func(t *testing.T, r *rig.Rig) {
+		r.Create(rig.Service(alibaba.CLB, "official"))
+		r.Must(companionChecker(r, "trial").Check(t.Context()))
+		expectInUse(t, clusterid.CheckCompanionRecord(t.Context(), r.Client, "other"), "trial")
+		if err := companionChecker(r, "other").Check(t.Context()); err == nil || !strings.Contains(err.Error(), "lease alicloud-ccm-companion-cluster-id") {
+			t.Errorf("the error does not say how to change the companion's record: %v", err)
 		}
-	}
-	r.DeleteAndWait(trial)
-	r.Must(checker(r, rig.ClusterID).Check(t.Context()))
+
+		// With balancers under two ids, a full installation would lose track of some under either.
+		r.StartWith(func(s *rig.Settings) { s.ClusterID, s.Companion = "trial", true })
+		trial := r.Create(rig.Service(alibaba.CLB, "trial", rig.OwnClass(alibaba.CLB)))
+		for _, id := range []string{"trial", rig.ClusterID} {
+			err := checker(r, id).Check(t.Context())
+			expectInUse(t, err, rig.ClusterID)
+			if !strings.Contains(err.Error(), "two ids") {
+				t.Errorf("the error does not name the cause: %v", err)
+			}
+		}
+		r.DeleteAndWait(trial)
+		r.Must(checker(r, rig.ClusterID).Check(t.Context()))
+	})
 }
 
 func TestAFullInstallationLearnsTheIDFromACompanionsBalancers(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, rig.Options{Nodes: 1})
-	r.Create(rig.Service(alibaba.NLB, "web", rig.OwnClass(alibaba.NLB)))
-	expectInUse(t, companionChecker(r, "other").Check(t.Context()), rig.ClusterID)
-	expectInUse(t, checker(r, "other").Check(t.Context()), rig.ClusterID)
+	rig.Bubble(t, rig.Options{Nodes: 1}, func(t *testing.T, r *rig.Rig) {
+		r.Create(rig.Service(alibaba.NLB, "web", rig.OwnClass(alibaba.NLB)))
+		expectInUse(t, companionChecker(r, "other").Check(t.Context()), rig.ClusterID)
+		expectInUse(t, checker(r, "other").Check(t.Context()), rig.ClusterID)
+	})
 }
 
 func TestNewBalancerOfAMoveShowsTheID(t *testing.T) {

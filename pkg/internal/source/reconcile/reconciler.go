@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net/netip"
 	"sync/atomic"
-	"time"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -32,9 +31,8 @@ type Options struct {
 	Settings config.Settings
 	// Defaults add to the cluster's layer of settings what the cloud config has no key for.
 	Defaults setting.Settings
-	// BatchSize is the most backends in one CLB call, and FirstPoll the first wait for an NLB job.
+	// BatchSize is the most backends in one CLB call.
 	BatchSize int
-	FirstPoll time.Duration
 	Engine    engine.Options
 	// Off is to previews what that of a Request is to syncs.
 	Off []alibaba.Kind
@@ -69,7 +67,7 @@ func New(options Options) (*Reconciler, error) {
 		alibaba.CLB: clb.New(api, network, r.products[alibaba.CLB].Traits,
 			clb.Options{VPCID: settings.VPCID, VSwitchIDs: settings.VSwitchIDs}),
 		alibaba.NLB: nlb.New(api, compute, network, r.products[alibaba.NLB].Traits, nlb.Options{ClusterID: settings.ClusterID,
-			VPCID: settings.VPCID, VSwitchIDs: settings.VSwitchIDs, NodeZones: options.View.NodeZones, FirstPoll: options.FirstPoll}),
+			VPCID: settings.VPCID, VSwitchIDs: settings.VSwitchIDs, NodeZones: options.View.NodeZones}),
 	} {
 		r.engines[kind] = engine.New(r.products[kind].Traits, product, vpcLookups{compute, network}, options.Engine)
 	}

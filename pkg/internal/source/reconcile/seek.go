@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine"
+	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/engine/observe"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/lists"
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/model/problem"
@@ -62,9 +63,8 @@ func (r *Reconciler) seeking(
 	case len(ruling.Problems) > 0:
 		result.Problems = ruling.Problems
 		// The Service that it was made from may have been deleted a moment ago, with an instance that reads still show.
-		lag := r.engines[b.Kind].ReadLag()
-		if ruling.Restored && (!first.Record.Notes.Unclaimed || time.Since(service.CreationTimestamp.Time) < lag) {
-			result.RetryAfter = lag
+		if ruling.Restored && (!first.Record.Notes.Unclaimed || time.Since(service.CreationTimestamp.Time) < observe.ReadLag) {
+			result.RetryAfter = observe.ReadLag
 		}
 		return result, nil
 	case ruling.Reclaim == nil && len(result.Problems) > 0:

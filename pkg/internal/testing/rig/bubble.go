@@ -1,7 +1,6 @@
 package rig
 
 import (
-	"cmp"
 	"errors"
 	"net/http"
 	"sync"
@@ -18,20 +17,17 @@ var errUnreachable = errors.New("the connection is lost")
 
 // Bubble runs a test on a rig whose clock is that of testing/synctest, and whose cloud needs no socket.
 // Waiting is then free and exact, so the controller has its real delays, and a job takes a second.
+// There is no rig on the real clock, where the load of the machine would decide which timers fire during a test.
 func Bubble(t *testing.T, options Options, test func(*testing.T, *Rig)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		options.Cloud.InMemory = true
-		options.Cloud.JobTime = cmp.Or(options.Cloud.JobTime, time.Second)
 		// The clock stops with the test, so whatever still sleeps must wake before that.
 		t.Cleanup(func() { time.Sleep(time.Hour) })
-		test(t, New(t, options))
+		test(t, newRig(t, startCloud(t, options.Cloud), options))
 	})
 }
 
-func (r *Rig) inBubble() bool { return r.Options.Cloud.InMemory }
-
-// Crash cuts the controller of a Bubble off from the cloud and the cluster at once, as a kill does. Unlike
+// Crash cuts the controller off from the cloud and the cluster at once, as a kill does. Unlike
 // Stop, it may be called from a fault. Start replaces the controller.
 func (r *Rig) Crash() {
 	r.crashed.Store(true)
@@ -40,7 +36,7 @@ func (r *Rig) Crash() {
 // Crashed reports whether Crash was called since the last start.
 func (r *Rig) Crashed() bool { return r.crashed.Load() }
 
-// RefusePatches makes the cluster refuse the controller's writes in a Bubble, or ends that. The rig's own helpers still work.
+// RefusePatches makes the cluster refuse the controller's writes, or ends that. The rig's own helpers still work.
 func (r *Rig) RefusePatches(refuse bool) { r.refusing.Store(refuse) }
 
 func (r *Rig) guardPatches() {

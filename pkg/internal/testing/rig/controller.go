@@ -54,15 +54,9 @@ func (r *Rig) Launch() {
 	factory := informers.NewSharedInformerFactory(r.Client, 0)
 	vSwitches := []string{sim.VSwitchH, sim.VSwitchI}
 	options := reconcile.Options{
-		API: r.newClient(), FirstPoll: 5 * time.Millisecond,
-		Engine:   engine.Options{VisibilityLag: 300 * time.Millisecond, Recheck: 100 * time.Millisecond, Grace: 100 * time.Millisecond},
+		API:      r.newClient(),
+		Engine:   engine.Options{MaxAge: r.Options.DriftPeriod},
 		Settings: config.Settings{ClusterID: ClusterID, Region: sim.Region, VPCID: sim.VPCID, VSwitchIDs: vSwitches},
-	}
-	backoff := 20 * time.Millisecond
-	if r.inBubble() { // Time costs nothing there, so the real defaults apply.
-		options.FirstPoll = 0
-		options.Engine = engine.Options{MaxAge: r.Options.DriftPeriod}
-		backoff = 0
 	}
 	if r.Options.PrivateZone {
 		options.Settings.PrivateZone.ID = sim.PrivateZoneID
@@ -99,9 +93,7 @@ func (r *Rig) Launch() {
 		observer = pods
 		runReadiness = pods.Run
 	}
-	if r.inBubble() {
-		observer = &spinCheck{t: r.T, next: observer}
-	}
+	observer = &spinCheck{t: r.T, next: observer}
 
 	r.seen = map[string]*atomic.Int64{}
 	var handlers []cache.ResourceEventHandlerRegistration
@@ -117,7 +109,7 @@ func (r *Rig) Launch() {
 	}
 	controller, err := service.New(service.Options{
 		Observer: observer, View: view, Balancers: r.Reconciler, Recorders: recorders, Metrics: r.Metrics,
-		Backoff: backoff, DriftPeriod: r.Options.DriftPeriod,
+		DriftPeriod: r.Options.DriftPeriod,
 	})
 	r.Must(err)
 	r.Controller = controller

@@ -155,7 +155,7 @@ func (r *Rig) ExpectOpen(client string, ports ...int) {
 	r.Equal("the ports open to "+client, OpenTo(r.Cloud.Snapshot(), client), ports)
 }
 
-// Keeps checks that something holds for 30 seconds of a Bubble, which is long enough for the controller to do what it must not.
+// Keeps checks that something holds for 30 seconds, which is long enough for the controller to do what it must not.
 func (r *Rig) Keeps(what string, holds func() bool) {
 	r.T.Helper()
 	end := time.Now().Add(30 * time.Second)

@@ -20,7 +20,7 @@ import (
 	"github.com/alicloud-ccm/alicloud-ccm/pkg/internal/kube/kubeview"
 )
 
-// This file is the Gateway API of a Bubble with Options.Gateways. It has no schema, so objects get no defaults.
+// This file is the Gateway API of a rig with Options.Gateways. It has no schema, so objects get no defaults.
 
 // GatewayObject is a class, a Gateway, a route or a grant.
 type GatewayObject interface {

@@ -44,7 +44,7 @@ func (r *Rig) Published(service *v1.Service) string {
 	return cmp.Or(ingress[0].Hostname, ingress[0].IP)
 }
 
-// AwaitPhase waits in a Bubble until a move is in a phase and its condition has all the texts. An empty phase is no condition.
+// AwaitPhase waits until a move is in a phase and its condition has all the texts. An empty phase is no condition.
 func (r *Rig) AwaitPhase(service *v1.Service, phase string, texts ...string) {
 	r.T.Helper()
 	for deadline := time.Now().Add(10 * time.Minute); ; r.Wait(time.Second) {

@@ -46,19 +46,17 @@ func (r *Rig) clientOptions() openapi.Options {
 		Region:      sim.Region,
 		PlainHTTP:   true,
 		Metrics:     r.Metrics,
+		Transport:   memoryTransport{r},
 		Endpoints:   map[string]string{},
 		Credentials: openapi.Credential{AccessKeyID: sim.AccessKeyID, AccessKeySecret: sim.AccessKeySecret},
 	}
 	for _, product := range products.All().Names() {
 		options.Endpoints[product] = strings.TrimPrefix(r.Cloud.URL(), "http://")
 	}
-	if r.inBubble() {
-		options.Transport = memoryTransport{r}
-	}
 	return options
 }
 
-// Audit runs one audit of all Services, and of the private zone. In a Bubble it comes, as most audits do, once reads show the last writes.
+// Audit runs one audit of all Services, and of the private zone. It comes, as most audits do, once reads show the last writes.
 func (r *Rig) Audit() {
 	r.T.Helper()
 	r.OutlastLag()

@@ -58,23 +58,21 @@ func init() {
 	debug.SetGCPercent(800)
 }
 
-// Options configure a Rig. The zero value is an empty cluster and a controller at its defaults, with short waits.
+// Options configure a Rig. The zero value is an empty cluster and a controller at its defaults.
 type Options struct {
 	// Nodes is the number of nodes, which are named from node-1 up.
 	Nodes int
-	// Cloud configures a simulator of the rig's own. Shared is one to use instead, as for a second cluster.
-	// In a Bubble, a Cloud without Answers gets those of the profile that SIM_PROFILE names.
-	Cloud  sim.Options
-	Shared *sim.Cloud
+	// Cloud configures the simulator. Without Answers, it gets those of the profile that SIM_PROFILE names.
+	Cloud sim.Options
 	// Configure changes the provider's options, the cloud config's Settings among them, before each start.
 	Configure func(*ProviderOptions)
 	// NoController leaves it to the test to call Start.
 	NoController bool
 	// TLSSecrets lets the controller read Secrets.
 	TLSSecrets bool
-	// Gateways turns the Gateway API on in a Bubble, and Secrets with it.
+	// Gateways turns the Gateway API on, and Secrets with it.
 	Gateways bool
-	// PrivateZone runs the controller of names in a Bubble, for the simulator's default zone.
+	// PrivateZone runs the controller of names, for the simulator's default zone.
 	PrivateZone bool
 	// DocumentedRates keeps the client's own budget, which is otherwise lifted.
 	DocumentedRates bool
@@ -84,7 +82,7 @@ type Options struct {
 	Off Kind
 	// Rate, if set, is the budget of every action.
 	Rate openapi.Rate
-	// DriftPeriod starts regular audits, which suits a Bubble.
+	// DriftPeriod starts regular audits.
 	DriftPeriod time.Duration
 	// Rest is how long Rig.Rest takes, if not a minute.
 	Rest time.Duration
@@ -92,7 +90,7 @@ type Options struct {
 
 // Rig is a cluster, a cloud and the Service controller between them.
 type Rig struct {
-	// T is the test. In a Bubble it is the bubble's own, not the one that was given to Run.
+	// T is the bubble's own test, not the one that was given to Run.
 	T testing.TB
 	// Admin has the Kind of the rig's Services, which Run sets.
 	Admin
@@ -128,19 +126,14 @@ type Rig struct {
 	log    strings.Builder
 }
 
-// New starts a rig, which ends with the test.
-func New(t testing.TB, options Options) *Rig {
+// newRig starts a rig, which ends with the test.
+func newRig(t testing.TB, cloud *sim.Cloud, options Options) *Rig {
 	t.Helper()
-	r := &Rig{T: t, Options: options, Cloud: options.Shared, Workload: &Workload{json: "{}"}}
+	r := &Rig{T: t, Options: options, Cloud: cloud, Workload: &Workload{json: "{}"}}
 	r.Admin = r.AdminFor("")
-	if r.Cloud == nil {
-		r.Cloud = startCloud(t, options.Cloud)
-	}
 	r.Client, r.store = newClient()
-	if r.inBubble() {
-		r.guardPatches()
-		reuseWatchers(&r.Client.Fake, r.store)
-	}
+	r.guardPatches()
+	reuseWatchers(&r.Client.Fake, r.store)
 	if options.Gateways {
 		r.startGatewayAPI()
 	}
@@ -162,18 +155,25 @@ func New(t testing.TB, options Options) *Rig {
 
 func startCloud(t testing.TB, options sim.Options) *sim.Cloud {
 	t.Helper()
-	options.JobTime = cmp.Or(options.JobTime, 2*time.Millisecond)
-	if options.InMemory && options.Answers == (sim.Answers{}) {
+	options.InMemory = true
+	options.JobTime = cmp.Or(options.JobTime, time.Second)
+	if options.Answers == (sim.Answers{}) {
 		options.Answers = sim.ProfileOfTest(t)
 	}
 	options.LogDir = os.Getenv("CALL_LOG_DIR")
 	return sim.Start(t, options)
 }
 
-// Neighbour starts a second cluster in the same account. Its id is "cother", and its one node is other-1.
+// Beside starts a second cluster in the same account, under the same cluster id.
+func (r *Rig) Beside(options Options) *Rig {
+	r.T.Helper()
+	return newRig(r.T, r.Cloud, options)
+}
+
+// Neighbour is Beside for a cluster with an id of its own. That id is "cother", and its one node is other-1.
 func (r *Rig) Neighbour() *Rig {
 	r.T.Helper()
-	other := New(r.T, Options{Cloud: r.Options.Cloud, Shared: r.Cloud, PrivateZone: r.Options.PrivateZone, NoController: true})
+	other := r.Beside(Options{PrivateZone: r.Options.PrivateZone, NoController: true})
 	other.Kind = r.Kind
 	other.pods = 5000
 	other.AddNode("other-1")

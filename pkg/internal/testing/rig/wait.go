@@ -11,15 +11,12 @@ import (
 // ReadLag is how far the controller assumes that the cloud's reads may be behind.
 const ReadLag = observe.ReadLag
 
-// Eventually waits until a condition holds. In a Bubble it looks whenever all goroutines are blocked.
+// Eventually waits until a condition holds. It looks whenever all goroutines are blocked.
 func (r *Rig) Eventually(what string, holds func() bool) {
 	r.T.Helper()
-	limit, pause, yield := time.Minute, 2*time.Millisecond, func() {}
-	if r.inBubble() {
-		limit, pause, yield = time.Hour, 250*time.Millisecond, synctest.Wait
-	}
+	const limit, pause = time.Hour, 250 * time.Millisecond
 	deadline := time.Now().Add(limit)
-	for yield(); !holds(); yield() {
+	for synctest.Wait(); !holds(); synctest.Wait() {
 		if time.Now().After(deadline) {
 			r.T.Fatalf("waited %s for %s", limit, what)
 		}
@@ -81,7 +78,7 @@ func (r *Rig) Hurry(changes func()) {
 	changes()
 }
 
-// Wait lets a Bubble's clock run, and then lets the controller finish what it is doing.
+// Wait lets the clock run, and then lets the controller finish what it is doing.
 func (r *Rig) Wait(duration time.Duration) {
 	r.T.Helper()
 	time.Sleep(duration)
@@ -94,10 +91,10 @@ func (r *Rig) Rest() {
 	r.Wait(cmp.Or(r.Options.Rest, time.Minute))
 }
 
-// OutlastLag lets a Bubble's clock run until the controller trusts reads to show all that has been written.
+// OutlastLag lets the clock run until the controller trusts reads to show all that has been written.
 func (r *Rig) OutlastLag() {
 	r.T.Helper()
-	if r.inBubble() && !r.hurried {
+	if !r.hurried {
 		r.Wait(ReadLag + time.Second)
 	}
 }
